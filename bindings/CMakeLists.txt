@@ -1,0 +1,4 @@
+add_subdirectory(cpp)
+if(TILESTEP_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -1,0 +1,2 @@
+add_library(tilestep INTERFACE)
+target_link_libraries(tilestep INTERFACE tilestep_ir tilestep_interp tilestep_traces tilestep_emu)

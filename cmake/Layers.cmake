@@ -1,0 +1,31 @@
+# A static library of every .cc file under the current folder.
+function(tilestep_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_compile_options(${name} PRIVATE ${TILESTEP_COMPILE_OPTIONS})
+  target_link_libraries(${name} PUBLIC fmt::fmt)
+endfunction()
+
+# Optimises the matching sources fully: for loops over elements, tiles or messages.
+function(tilestep_hot_sources)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> -fno-math-errno
+                                                 -fno-trapping-math)
+endfunction()
+
+# Compiles a schema into `target`, whose sources then include "NAME.pb.h".
+function(tilestep_add_proto target schema)
+  cmake_path(ABSOLUTE_PATH schema)
+  cmake_path(GET schema STEM name)
+  cmake_path(GET schema PARENT_PATH folder)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb.cc ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb.h)
+  add_custom_command(
+    OUTPUT ${generated}
+    COMMAND protobuf::protoc --cpp_out=${CMAKE_CURRENT_BINARY_DIR} -I${folder} ${schema}
+    DEPENDS ${schema})
+  set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w)
+  target_sources(${target} PRIVATE ${generated})
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
+  target_link_libraries(${target} PRIVATE protobuf::libprotobuf-lite)
+endfunction()

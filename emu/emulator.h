@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "emu/target/target.h"
+#include "ir/core/engine.h"
+#include "traces/profile.h"
+
+namespace tilestep::emu {
+
+struct DeviceProgram;
+class Hardware;
+
+struct EmulatorOptions {
+  std::int64_t ioTiles = 0;  ///< Set aside on every IPU.
+  /// Moves and computes no payloads, and gives the same cycles. Streams are not read or written.
+  bool timingOnly = false;
+  /// Ticks every tile's barrel and ports on a clock, and gives the same cycles.
+  bool clocked = false;
+  /// The waveform file of a clocked run, and the half-open ranges of tiles and cycles in it.
+  std::string vcdPath;
+  std::pair<std::int64_t, std::int64_t> vcdTiles{0, 16};
+  std::pair<std::int64_t, std::int64_t> vcdCycles{0, 1'000'000};
+  bool halfPartials = false;  ///< For float16 dot and conv ops without a `partials` hint.
+  /// Float32 results round to float16 at random, in proportion to their distances.
+  bool stochasticRounding = false;
+  std::uint64_t roundingSeed = 0;
+  bool observable = false;  ///< RunHooks::observe will be used.
+};
+
+/// Lowers a program for a machine, and runs it there.
+class Emulator final : public Engine {
+ public:
+  /// `program` holds only primitives. One that does not fit is lowered all the same, so that it has a profile.
+  Emulator(const Program& program, const Target& target, const EmulatorOptions& options = {});
+  Emulator(const Emulator&) = delete;
+  Emulator& operator=(const Emulator&) = delete;
+  Emulator(Emulator&&) = delete;
+  Emulator& operator=(Emulator&&) = delete;
+  ~Emulator() override;
+
+  /// Throws OutOfMemory, naming the tile, the step and the largest live tensors. Every method of Engine checks this.
+  void checkFits() const;
+
+  const traces::StaticProgram& staticProgram() const;
+  const DeviceProgram& deviceProgram() const { return *device_; }
+  /// The device program, for people.
+  std::string listing() const;
+
+  /// These see every later run, and must outlive it.
+  std::vector<traces::Recorder*> recorders;
+
+  void run(const std::string& entry, const RunHooks& hooks) override;
+  /// The length of the last run.
+  Cycles cycles() const { return cycles_; }
+
+  Tensor read(VariableId variable, std::int64_t replica) override;
+  void write(VariableId variable, std::int64_t replica, const Tensor& value) override;
+  Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) override;
+  void write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) override;
+
+  /// Tile memory and the faults to inject, for those who study the machine itself.
+  Hardware& hardware();
+
+ private:
+  std::unique_ptr<DeviceProgram> device_;
+  std::unique_ptr<Hardware> hardware_;
+  EmulatorOptions options_;
+  Cycles cycles_ = 0;
+};
+
+}  // namespace tilestep::emu

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "ir/core/program.h"
+
+namespace tilestep {
+
+/// The host's side of one run. Each stream's transfers arrive in order on each replica; no other order is promised.
+/// An exception thrown by any of these ends the run and reaches its caller.
+struct RunHooks {
+  /// The next item of a stream to the device, of the stream's type.
+  std::function<Tensor(StreamId, std::int64_t replica)> load;
+  std::function<void(StreamId, std::int64_t replica, const Tensor&)> store;
+  /// Optional. Sees each named value that the backend holds in memory, every time that it is computed.
+  std::function<void(const std::string& name, const Origin&, std::int64_t replica, const Tensor&)> observe;
+  /// Optional. Called often, with the share of the run that is done.
+  std::function<void(double)> progress;
+  /// Optional. Takes what Print ops write; the default is standard error.
+  std::function<void(const std::string&)> print;
+};
+
+/// Runs a Program and holds its state between runs. The interpreter and the emulator are the two engines.
+class Engine {
+ public:
+  Engine() = default;
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  Engine(Engine&&) = delete;
+  Engine& operator=(Engine&&) = delete;
+  virtual ~Engine() = default;
+
+  virtual void run(const std::string& entry, const RunHooks& hooks) = 0;
+
+  virtual Tensor read(VariableId variable, std::int64_t replica) = 0;
+  virtual void write(VariableId variable, std::int64_t replica, const Tensor& value) = 0;
+  virtual Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) = 0;
+  virtual void write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) = 0;
+};
+
+/// Writes the line of a Print op.
+void printValue(const RunHooks& hooks, const std::string& title, const Tensor& value);
+
+/// Throws unless the host gave `what` a value of the type that it has.
+void checkHostValue(const std::string& what, const TensorType& expected, const Tensor& given);
+
+/// The contents of a program's remote buffers. Entries take no memory until they are written.
+class RemoteMemory {
+ public:
+  explicit RemoteMemory(std::vector<RemoteBuffer> buffers) : buffers_(std::move(buffers)) {}
+
+  /// Both throw for an entry out of range.
+  Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) const;
+  void write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value);
+
+ private:
+  const RemoteBuffer& checked(RemoteBufferId buffer, std::int64_t entry) const;
+
+  std::vector<RemoteBuffer> buffers_;
+  std::map<std::tuple<RemoteBufferId, std::int64_t, std::int64_t>, Tensor> entries_;
+};
+
+}  // namespace tilestep

@@ -1,0 +1,188 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/core/attributes.h"
+#include "ir/core/op_kind.h"
+
+namespace tilestep {
+
+/// A position in one of the program's tables, as a type of its own. The default names nothing.
+template <class Tag>
+struct Id {
+  std::int64_t index = -1;
+
+  explicit operator bool() const { return index >= 0; }
+  auto operator<=>(const Id&) const = default;
+};
+
+using ValueId = Id<struct ValueTag>;
+using GraphId = Id<struct GraphTag>;
+using VariableId = Id<struct VariableTag>;
+using StreamId = Id<struct StreamTag>;
+using RemoteBufferId = Id<struct RemoteBufferTag>;
+
+enum class TileSet : std::uint8_t { Compute, Io };
+enum class Phase : std::uint8_t { Forward, Recompute, Backward, Update };
+
+std::string_view nameOf(TileSet tileSet);
+std::string_view nameOf(Phase phase);
+
+/// The tiles that run an op and hold its results. The IPU is counted within a replica.
+struct Place {
+  std::int64_t ipu = 0;
+  TileSet tileSet = TileSet::Compute;
+
+  auto operator<=>(const Place&) const = default;
+};
+
+/// What the user wrote that led to an op. Every op derived from theirs inherits it.
+struct Origin {
+  std::string type;   ///< The operator they named, such as "Softmax".
+  std::string name;   ///< The name they gave it, without the scope.
+  std::string scope;  ///< Name scopes, joined by '/'.
+  std::string file;
+  std::int64_t line = 0;
+
+  auto operator<=>(const Origin&) const = default;
+};
+
+/// Everything about an op that does not change what it computes.
+struct OpContext {
+  std::optional<std::int64_t> ipu;  ///< Unset until placed; runs on IPU 0 if it stays so.
+  TileSet tileSet = TileSet::Compute;
+  std::optional<std::int64_t> stage;
+  Phase phase = Phase::Forward;
+  Origin origin;
+  /// Advice for passes and for lowering, which reads `partials` ("float" or "half") and `memory_proportion`.
+  Attributes hints;
+
+  Place place() const { return {ipu.value_or(0), tileSet}; }
+  bool operator==(const OpContext&) const = default;
+};
+
+struct Op {
+  OpKind kind = OpKind::Composite;
+  std::string composite;        ///< For OpKind::Composite: its name in the OpTable...
+  std::int64_t version = 0;     ///< ...and the opset in which it is meant.
+  std::vector<ValueId> inputs;  ///< A composite may leave one unset: it is omitted, or held as a constant.
+  std::vector<ValueId> outputs;
+  Attributes attributes;
+  std::vector<GraphId> graphs;
+  OpContext context;
+
+  VariableId variable() const { return {attributes.integer("variable")}; }
+  StreamId stream() const { return {attributes.integer("stream")}; }
+  RemoteBufferId remoteBuffer() const { return {attributes.integer("buffer")}; }
+  OpKind combiner() const { return parseOpKind(attributes.text("combiner")); }
+  bool operator==(const Op&) const = default;
+};
+
+struct ValueInfo {
+  TensorType type;
+  std::string name;  ///< Empty for a value that users never saw.
+
+  bool operator==(const ValueInfo&) const = default;
+};
+
+/// Ops over SSA values. The order of the ops is the schedule.
+struct Graph {
+  std::string name;
+  std::vector<ValueInfo> values;
+  std::vector<ValueId> parameters;
+  std::vector<Op> ops;
+  std::vector<ValueId> results;
+
+  ValueInfo& operator[](ValueId id) { return values.at(id.index); }
+  const ValueInfo& operator[](ValueId id) const { return values.at(id.index); }
+  std::vector<TensorType> typesOf(const std::vector<ValueId>& ids) const;
+  bool operator==(const Graph&) const = default;
+};
+
+/// State that lasts from run to run. Each replica has its own, on the tiles of the ops that read and write it.
+struct Variable {
+  std::string name;
+  TensorType type;
+  Tensor initial;  ///< Of `type`, or a rank-0 fill.
+
+  bool operator==(const Variable&) const = default;
+};
+
+enum class Direction : std::uint8_t { ToDevice, ToHost };
+
+struct Stream {
+  std::string name;
+  TensorType type;  ///< Of one transfer on one replica.
+  Direction direction = Direction::ToDevice;
+  std::int64_t prefetchDepth = 1;  ///< Host buffers kept ready; with 0 every transfer waits for the host.
+
+  bool operator==(const Stream&) const = default;
+};
+
+/// Off-chip memory of equal entries, zero at first. Each replica has its own.
+struct RemoteBuffer {
+  std::string name;
+  TensorType type;  ///< Of one entry.
+  std::int64_t entries = 1;
+
+  bool operator==(const RemoteBuffer&) const = default;
+};
+
+struct Program {
+  std::deque<Graph> graphs;  ///< A deque, so that adding a graph moves no other.
+  std::vector<Variable> variables;
+  std::vector<Stream> streams;
+  std::vector<RemoteBuffer> remoteBuffers;
+  /// Graphs without parameters or results that the host can run: "main", and perhaps "load", "save" and others.
+  std::map<std::string, GraphId> entries;
+  std::int64_t replicas = 1;
+
+  GraphId addGraph(std::string name);
+  VariableId add(Variable variable);
+  StreamId add(Stream stream);
+  RemoteBufferId add(RemoteBuffer buffer);
+
+  Graph& operator[](GraphId id) { return graphs.at(id.index); }
+  const Graph& operator[](GraphId id) const { return graphs.at(id.index); }
+  const Variable& operator[](VariableId id) const { return variables.at(id.index); }
+  const Stream& operator[](StreamId id) const { return streams.at(id.index); }
+  const RemoteBuffer& operator[](RemoteBufferId id) const { return remoteBuffers.at(id.index); }
+
+  GraphId entry(const std::string& name) const;
+  bool operator==(const Program&) const = default;
+};
+
+/// The replicas that take part in a collective together.
+struct ReplicaGroups {
+  std::int64_t size = 1;
+  std::int64_t stride = 1;
+
+  static ReplicaGroups of(const Op& collective);
+  std::int64_t rankOf(std::int64_t replica) const { return replica / stride % size; }
+  /// Member `rank` of the group that `replica` is in.
+  std::int64_t member(std::int64_t replica, std::int64_t rank) const {
+    return replica + (rank - rankOf(replica)) * stride;
+  }
+  bool operator==(const ReplicaGroups&) const = default;
+};
+
+/// The graphs reachable from `roots`, these included, each after all that it calls. Throws on recursion.
+std::vector<GraphId> calleesFirst(const Program& program, const std::vector<GraphId>& roots);
+/// The same from the program's entry points.
+std::vector<GraphId> calleesFirst(const Program& program);
+
+/// One more than the highest IPU that an op of the entry points names.
+std::int64_t ipusPerReplica(const Program& program);
+
+/// Whether the op must run even if nothing uses its results: it, or an op in its graphs, writes, transfers or prints.
+bool hasSideEffects(const Program& program, const Op& op);
+
+/// For messages: "Softmax 'encoder/attention' (model.py:12)".
+std::string describe(const Origin& origin);
+std::string describe(const Op& op);
+
+}  // namespace tilestep
