@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/core/builder.h"
+#include "ir/onnx/model.h"
+
+namespace tilestep::onnx {
+
+struct ImportOptions {
+  /// Sizes of symbolic dimensions.
+  std::map<std::string, std::int64_t> dimensions;
+  /// Types of inputs, which bind their dimensions. A dtype counts only where the model declares none.
+  /// Naming one of Model::optionalInputs here or in `inputValues` makes it a parameter.
+  std::map<std::string, TensorType> inputTypes;
+  /// These count as `inputTypes` too. Their contents are read only where they decide a shape.
+  std::map<std::string, Tensor> inputValues;
+
+  /// Initializers become Variables of the same names, and are read before their first use. Otherwise they are
+  /// constants.
+  bool initializersAsVariables = false;
+  /// 64-bit integer inputs, constants and results become 32-bit ones, as in PopART.
+  bool narrowIntegers = false;
+  /// Dropout of opsets 7 to 11, which leave the mode to the runtime, drops.
+  bool training = false;
+  /// Random ops without a `seed` attribute draw from one more parameter. Otherwise they draw the same on every run.
+  bool seedAsParameter = false;
+
+  /// Computes shapes that follow from arithmetic on constants. Pass interp::evaluate.
+  Evaluator evaluator;
+};
+
+struct ImportedModel {
+  /// Has no entry points. Each node is one composite op, and each value keeps its name.
+  Program program;
+  /// Its parameters are `inputs`, then the seed if there is one. Its results are `outputs`.
+  GraphId forward;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  /// Whether the last parameter is a uint32[2] seed: one was asked for, and an op draws from it.
+  bool takesSeed = false;
+
+  /// The inputs whose given contents decided a shape. With other contents, import again.
+  std::vector<std::string> specializedInputs;
+  /// The ops, such as NonZero, whose output shapes followed from input data. No static machine can run them.
+  std::vector<Origin> dataDependentOps;
+};
+
+/// Throws for a model that cannot be run, listing all of its unknown operators at once.
+ImportedModel importModel(const Model& model, const ImportOptions& options = {});
+
+}  // namespace tilestep::onnx
