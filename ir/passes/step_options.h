@@ -68,7 +68,7 @@ struct Optimizer {
 /// How the gradients of micro-batches and replicas combine. RunningMean divides before it adds, so cannot overflow.
 enum class GradientReduction : std::uint8_t { Sum, Mean, RunningMean };
 
-enum class Recomputation : std::uint8_t { None, Standard, NormOnly, All, Pipeline };
+enum class Recomputation : std::uint8_t { Off, Standard, NormOnly, All, Pipeline };
 
 struct Training {
   std::string loss;
