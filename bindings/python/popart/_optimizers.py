@@ -1,0 +1,317 @@
+"""Optimizers: their hyper-parameters and options. The arithmetic is in ir/passes."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ._arguments import checked, tensor_ids
+from ._enums import AdamMode, AdaptiveMode, DataType, SGDAccumulatorAndMomentum, WeightDecayMode
+from ._errors import did_you_mean, popart_exception
+
+__all__ = [
+    "SGD",
+    "Adam",
+    "Adaptive",
+    "ClipNormSettings",
+    "ConstSGD",
+    "Optimizer",
+    "OptimizerValue",
+    "OptimizerValueMap",
+]
+
+
+class OptimizerValue:
+    """A hyper-parameter. One that is not constant can be changed by `updateOptimizerFromHost`."""
+
+    def __init__(self, val: float | tuple[float, bool] = 0.0, isConst: bool = True) -> None:
+        value, constant = val if isinstance(val, tuple) else (val, isConst)
+        self._value, self._constant = float(np.float32(value)), bool(constant)
+
+    def val(self) -> float:
+        return self._value
+
+    def isConst(self) -> bool:
+        return self._constant
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OptimizerValue) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        return f"OptimizerValue({self._value}, {self._constant})"
+
+
+Values = Mapping[str, tuple[float, bool] | OptimizerValue]
+
+
+class OptimizerValueMap:
+    """One hyper-parameter: its default, and the weights that have their own value."""
+
+    def __init__(self, default: OptimizerValue, specific: Mapping[str, OptimizerValue]) -> None:
+        self._default, self._specific = default, dict(specific)
+
+    def getDefault(self) -> OptimizerValue:
+        return self._default
+
+    def get(self, weightId: str) -> OptimizerValue:
+        return self._specific.get(weightId, self._default)
+
+
+@dataclass
+class ClipNormSettings:
+    """Scales a group of gradients down together if their L2 norm exceeds `maxNorm`."""
+
+    weightIds: list[str]
+    maxNorm: float
+    _all_weights: bool = False
+
+    def __post_init__(self) -> None:
+        self.weightIds, self.maxNorm = tensor_ids(self.weightIds, "weightIds"), float(self.maxNorm)
+
+    @staticmethod
+    def clipWeights(weightIds: list[str], maxNorm: float, /) -> "ClipNormSettings":
+        return ClipNormSettings(weightIds, maxNorm)
+
+    @staticmethod
+    def clipAllWeights(maxNorm: float, /) -> "ClipNormSettings":
+        return ClipNormSettings([], maxNorm, _all_weights=True)
+
+
+# How messages name the hyper-parameters that may not be negative.
+_WORDS = {
+    "learningRate": "learning rate",
+    "weightDecay": "weight decay",
+    "momentum": "momentum",
+    "dampening": "dampening",
+    "beta1": "beta1",
+    "beta2": "beta2",
+    "alpha": "alpha",
+    "eps": "eps",
+    "maxWeightNorm": "max weight norm",
+}
+
+
+def _default_key(name: str) -> str:
+    return name if name == "nesterov" else f"default{name[0].upper()}{name[1:]}"
+
+
+class Optimizer:
+    """The base of SGD, Adam and Adaptive."""
+
+    _FAMILY: ClassVar[str]
+    _DEFAULTS: ClassVar[dict[str, float]]
+
+    def __init__(self, values: Values, clipping: Iterable[ClipNormSettings], **options: Any) -> None:
+        given = self._parsed(values, [*map(_default_key, self._DEFAULTS), "lossScaling"])
+        self._loss_scaling = given.get("lossScaling", OptimizerValue(1.0))
+        self._defaults = {
+            name: given.get(_default_key(name), OptimizerValue(default)) for name, default in self._DEFAULTS.items()
+        }
+        self._check(self._defaults)
+        self._specific: dict[str, dict[str, OptimizerValue]] = {}
+        self._clipping = [checked(group, ClipNormSettings, "each of clip_norm_settings") for group in clipping]
+        self._options = options
+
+    def insertSpecific(self, weightId: str, values: Values, /) -> None:
+        """Overrides hyper-parameters for one weight."""
+        if checked(weightId, str, "weightId") in self._specific:
+            raise popart_exception(
+                f"Attempt to insert specific value for optimization Tensor {weightId} failed as there is already a "
+                "specific value for it."
+            )
+        own = self._defaults | self._parsed(values, list(self._DEFAULTS))
+        self._check(own)
+        self._specific[weightId] = own
+
+    def getLossScalingVal(self) -> float:
+        return self._loss_scaling.val()
+
+    def learningRates(self) -> OptimizerValueMap:
+        return self._values_of("learningRate")
+
+    def weightDecays(self) -> OptimizerValueMap:
+        return self._values_of("weightDecay")
+
+    def _values_of(self, name: str) -> OptimizerValueMap:
+        return OptimizerValueMap(self._defaults[name], {weight: own[name] for weight, own in self._specific.items()})
+
+    def _parsed(self, values: Values, keys: list[str]) -> dict[str, OptimizerValue]:
+        parsed = {}
+        for key, value in checked(values, dict, "the hyper-parameters").items():
+            if key not in keys:
+                raise popart_exception(
+                    f'Invalid key for {self._FAMILY}, "{key}", the allowed keys are ({", ".join(keys)}).'
+                    + did_you_mean(str(key), keys)
+                )
+            if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], numbers.Real | np.ndarray):
+                value = OptimizerValue(value)
+            if not isinstance(value, OptimizerValue):
+                raise popart_exception(
+                    f"Invalid type for {key}'s value in OptimizerValue dictionary. Give a (value, isConst) tuple."
+                )
+            parsed[key] = value
+        return parsed
+
+    def _check(self, values: dict[str, OptimizerValue]) -> None:
+        for name, value in values.items():
+            if name in _WORDS and value.val() < 0:
+                raise popart_exception(f"Negative {_WORDS[name]} ({value.val():g}) in {self._FAMILY}")
+            if name == "learningRate" and value == OptimizerValue(0.0):
+                raise popart_exception(f"Constant, zero learning rate in {self._FAMILY}")
+
+
+class SGD(Optimizer):
+    """Stochastic gradient descent, with momentum, dampening and weight decay."""
+
+    _FAMILY = "SGD"
+    _DEFAULTS: ClassVar = {
+        "learningRate": 0.1,
+        "weightDecay": 0.0,
+        "momentum": 0.0,
+        "dampening": 0.0,
+        "velocityScaling": 1.0,
+        "nesterov": 0.0,
+    }
+
+    def __init__(
+        self,
+        pyd: Values,
+        clip_norm_settings: Iterable[ClipNormSettings] = (),
+        accumulatorAndMomentum: SGDAccumulatorAndMomentum = SGDAccumulatorAndMomentum.Combined,
+        accumType: DataType = DataType.UNDEFINED,
+        accl1Type: DataType = DataType.UNDEFINED,
+        debugContext: object = "sgd",
+    ) -> None:
+        super().__init__(
+            pyd,
+            clip_norm_settings,
+            mode=checked(accumulatorAndMomentum, SGDAccumulatorAndMomentum, "accumulatorAndMomentum"),
+            accum_type=accumType,
+            accl1_type=accl1Type,
+        )
+
+    def momentums(self) -> OptimizerValueMap:
+        return self._values_of("momentum")
+
+    def dampenings(self) -> OptimizerValueMap:
+        return self._values_of("dampening")
+
+    def velocityScalings(self) -> OptimizerValueMap:
+        return self._values_of("velocityScaling")
+
+    def nesterov(self) -> OptimizerValueMap:
+        return self._values_of("nesterov")
+
+    def _check(self, values: dict[str, OptimizerValue]) -> None:
+        super()._check(values)
+        if values["velocityScaling"].val() <= 0:
+            raise popart_exception(f"Non-positive velocity scaling ({values['velocityScaling'].val():g}) in SGD")
+        if values["nesterov"].val() and not values["momentum"].val():
+            raise popart_exception("When enable nesterov momentum, the momentum must be positive")
+
+
+class ConstSGD(SGD):
+    """SGD without momentum, whose hyper-parameters are all constant."""
+
+    def __init__(
+        self,
+        learning_rate: float,
+        weight_decay: float = 0.0,
+        loss_scaling: float = 1.0,
+        clip_norm_settings: Iterable[ClipNormSettings] = (),
+    ) -> None:
+        values = {"defaultLearningRate": learning_rate, "defaultWeightDecay": weight_decay, "lossScaling": loss_scaling}
+        super().__init__({key: OptimizerValue(value) for key, value in values.items()}, clip_norm_settings)
+
+
+class Adam(Optimizer):
+    """Adam, AdamW, AdaMax and Lamb."""
+
+    _FAMILY = "Adam"
+    _DEFAULTS: ClassVar = {
+        "learningRate": 0.1,
+        "weightDecay": 0.0,
+        "beta1": 0.9,
+        "beta2": 0.999,
+        "eps": 1e-6,
+        "maxWeightNorm": 10.0,
+    }
+
+    def __init__(
+        self,
+        values: Values,
+        mode: AdamMode = AdamMode.Adam,
+        weight_decay_mode: WeightDecayMode = WeightDecayMode.Decay,
+        accum_type: DataType = DataType.UNDEFINED,
+        accl1_type: DataType = DataType.FLOAT,
+        accl2_type: DataType = DataType.FLOAT,
+        clip_norm_settings: Iterable[ClipNormSettings] = (),
+        scaled_optimizer_state: bool = False,
+        debugContext: object = "adam",
+    ) -> None:
+        super().__init__(
+            values,
+            clip_norm_settings,
+            mode=checked(mode, AdamMode, "mode"),
+            weight_decay_mode=checked(weight_decay_mode, WeightDecayMode, "weight_decay_mode"),
+            accum_type=accum_type,
+            accl1_type=accl1_type,
+            accl2_type=accl2_type,
+            scaled_state=bool(scaled_optimizer_state),
+        )
+
+    def beta1s(self) -> OptimizerValueMap:
+        return self._values_of("beta1")
+
+    def beta2s(self) -> OptimizerValueMap:
+        return self._values_of("beta2")
+
+    def epss(self) -> OptimizerValueMap:
+        return self._values_of("eps")
+
+    def maxWeightNorms(self) -> OptimizerValueMap:
+        return self._values_of("maxWeightNorm")
+
+
+class Adaptive(Optimizer):
+    """AdaGrad, RMSProp, centred RMSProp and AdaDelta."""
+
+    _FAMILY = "Adaptive"
+    _DEFAULTS: ClassVar = {"learningRate": 0.01, "weightDecay": 0.0, "alpha": 0.99, "momentum": 0.0, "eps": 1e-6}
+
+    def __init__(
+        self,
+        values: Values,
+        mode: AdaptiveMode = AdaptiveMode.RMSProp,
+        weight_decay_mode: WeightDecayMode = WeightDecayMode.Decay,
+        accum_type: DataType = DataType.UNDEFINED,
+        accl1_type: DataType = DataType.FLOAT,
+        accl2_type: DataType = DataType.FLOAT,
+        accl3_type: DataType = DataType.UNDEFINED,
+        rmsprop_tf_variant: bool = False,
+        debugContext: object = "adaptive",
+    ) -> None:
+        if rmsprop_tf_variant and mode not in (AdaptiveMode.RMSProp, AdaptiveMode.CenteredRMSProp):
+            raise popart_exception("The rmspropTFVariant parameter is only valid with RMSProp optimizers.")
+        super().__init__(
+            values,
+            (),
+            mode=checked(mode, AdaptiveMode, "mode"),
+            weight_decay_mode=checked(weight_decay_mode, WeightDecayMode, "weight_decay_mode"),
+            accum_type=accum_type,
+            accl1_type=accl1_type,
+            accl2_type=accl2_type,
+            accl3_type=accl3_type,
+            tf_variant=bool(rmsprop_tf_variant),
+        )
+
+    def alphas(self) -> OptimizerValueMap:
+        return self._values_of("alpha")
+
+    def momentums(self) -> OptimizerValueMap:
+        return self._values_of("momentum")
+
+    def epss(self) -> OptimizerValueMap:
+        return self._values_of("eps")
