@@ -1,1 +1,17 @@
-add_library(tilestep_emu INTERFACE)
+tilestep_layer(tilestep_emu)
+tilestep_hot_sources(vertices/*.cc lower/patches.cc lower/exchange_schedule.cc lower/layout.cc lower/planner.cc
+                     machine/payload.cc)
+target_link_libraries(tilestep_emu PUBLIC tilestep_ir tilestep_traces PRIVATE ${SYSTEMC_LIBRARY} Threads::Threads)
+target_include_directories(tilestep_emu PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(tilestep_emu SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
+# Debian's SystemC is built as C++17, and checks at link time that its users say the same.
+target_compile_definitions(tilestep_emu PRIVATE SC_CPLUSPLUS=201703L)
+
+# The presets are compiled in, as {name, text} pairs.
+set(presets "")
+foreach(name mk1 mk2 c200 bow c600)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS target/presets/${name}.toml)
+  file(READ target/presets/${name}.toml text)
+  string(APPEND presets "{\"${name}\", R\"toml(${text})toml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT presets.inc CONTENT "${presets}" @ONLY)

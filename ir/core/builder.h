@@ -100,19 +100,25 @@ class Builder {
 
   /// The content of `value`, if it follows from constants alone. Emits nothing.
   std::optional<Tensor> known(Value value);
-  /// Lets known() ask for a parameter's content too, which specialises the graph to the answer.
+  /// The same for a value that must be known. It may also depend on what `knownParameter` tells, which specialises
+  /// the graph to that answer.
+  std::optional<Tensor> specialized(Value value);
   std::function<std::optional<Tensor>(ValueId)> knownParameter;
 
  private:
+  using Contents = std::map<ValueId, std::optional<Tensor>>;
+
   Values append(Op op, const std::vector<TensorType>& resultTypes);
-  bool evaluate(const Op& op);
+  std::optional<Tensor> resolve(Value value, Contents& contents, bool askParameters);
+  bool evaluate(const Op& op, Contents& contents);
 
   Program& program_;
   GraphId graphId_;
   Evaluator evaluator_;
   std::vector<std::int64_t> producers_;  ///< Op index by value index, for the first `indexedOps_` ops.
   std::size_t indexedOps_ = 0;
-  std::map<ValueId, std::optional<Tensor>> known_;
+  Contents known_;
+  Contents specialized_;
 };
 
 }  // namespace tilestep

@@ -13,10 +13,10 @@ namespace tilestep {
 /// One use of a composite, as its definition sees it.
 class CompositeCall {
  public:
-  using ConstantSource = std::function<std::optional<Tensor>(std::int64_t)>;
+  using ConstantSource = std::function<std::optional<Tensor>(std::int64_t input, bool required)>;
 
   /// `findConstant` is asked for operands that the op does not yet hold as constants.
-  CompositeCall(Builder& builder, const Op& op, Values inputs, ConstantSource findConstant = {});
+  CompositeCall(Builder& target, const Op& op, Values inputs, ConstantSource findConstant = {});
 
   Builder& builder;
   const Attributes& attributes;
@@ -81,6 +81,9 @@ class OpTable {
 const OpTable& standardOps();
 
 /// Emits the ops that a composite op stands for, on `inputs`, and returns its results.
-Values expand(Builder& builder, const Op& op, const Values& inputs);
+Values expand(Builder& builder, const Op& op, const Values& inputs, CompositeCall::ConstantSource findConstant = {});
+
+/// The attribute in which a composite op holds an operand as a constant.
+std::string heldOperandName(std::int64_t input);
 
 }  // namespace tilestep

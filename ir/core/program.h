@@ -174,6 +174,8 @@ struct ReplicaGroups {
 std::vector<GraphId> calleesFirst(const Program& program, const std::vector<GraphId>& roots);
 /// The same from the program's entry points.
 std::vector<GraphId> calleesFirst(const Program& program);
+/// The same, or every graph if the program has no entry points yet. Passes may leave other graphs behind.
+std::vector<GraphId> graphsInUse(const Program& program);
 
 /// One more than the highest IPU that an op of the entry points names.
 std::int64_t ipusPerReplica(const Program& program);

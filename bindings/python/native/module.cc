@@ -1,0 +1,19 @@
+#include "bindings/python/native/areas.h"
+#include "ir/core/error.h"
+
+NB_MODULE(_core, module) {
+  namespace nb = nanobind;
+  using namespace tilestep::python;
+
+  // Objects that a program still holds when it exits are no leak.
+  nb::set_leak_warnings(false);
+  const nb::exception<tilestep::Error> error(module, "Error");
+  const nb::exception<tilestep::OutOfMemory> outOfMemory(module, "OutOfMemory", error);
+
+  bindProgram(module);
+  bindBuilder(module);
+  bindOnnx(module);
+  bindPasses(module);
+  bindTraces(module);
+  bindRuntime(module);
+}

@@ -1,0 +1,51 @@
+#include "interp/kernels.h"
+#include "ir/core/error.h"
+
+namespace tilestep::interp {
+
+std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, const TensorType& result) {
+  if (isElementwise(op.kind)) return {elementwise(op.kind, operands, result)};
+  const Attributes& attributes = op.attributes;
+  const auto ints = [&](std::string_view name) { return attributes.ints(name); };
+  switch (op.kind) {
+    case OpKind::Bitcast:
+    case OpKind::Reshape:
+    case OpKind::Copy:
+      return {operands[0].viewedAs(result)};
+    case OpKind::Transpose:
+      return {transpose(operands[0], ints("permutation"))};
+    case OpKind::Broadcast:
+      return {operands[0].broadcastTo(result.shape)};
+    case OpKind::Slice:
+      return {slice(operands[0], ints("starts"), result.shape, ints("steps"))};
+    case OpKind::Pad:
+      return {pad(operands[0], attributes.tensor("value"), ints("low"), ints("interior"), result.shape)};
+    case OpKind::Concat:
+      return {concat(operands, attributes.integer("axis"), result.shape)};
+    case OpKind::Constant:
+      return {attributes.tensor("value").broadcastTo(result.shape)};
+    case OpKind::Dot:
+      return {dot(operands[0], operands[1])};
+    case OpKind::Conv:
+      return {conv(operands[0], operands[1], ints("strides"), ints("dilations"), attributes.integer("groups"),
+                   result.shape)};
+    case OpKind::Reduce:
+      return {reduce(op.combiner(), operands[0], ints("axes"))};
+    case OpKind::WindowReduce:
+      return {
+          windowReduce(op.combiner(), operands[0], ints("window"), ints("strides"), ints("dilations"), result.shape)};
+    case OpKind::Scan:
+      return {scan(op.combiner(), operands[0])};
+    case OpKind::Sort:
+      return sort(operands[0], attributes.flag("descending"));
+    case OpKind::Gather:
+      return {gather(operands[0], operands[1], attributes.flag("strict"))};
+    default:
+      ensure(op.kind == OpKind::Scatter, "every primitive has a kernel");
+      return {scatter(operands[0], operands[1], operands[2],
+                      attributes.has("combiner") ? std::optional(op.combiner()) : std::nullopt,
+                      attributes.flag("strict"))};
+  }
+}
+
+}  // namespace tilestep::interp

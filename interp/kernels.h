@@ -1,0 +1,38 @@
+#pragma once
+
+// One kernel for each primitive that computes a value. They take operands that passed the primitive's shape rule.
+
+#include <optional>
+#include <vector>
+
+#include "ir/core/program.h"
+
+namespace tilestep::interp {
+
+Tensor elementwise(OpKind kind, const std::vector<Tensor>& operands, const TensorType& result);
+
+Tensor transpose(const Tensor& x, const Ints& permutation);
+Tensor slice(const Tensor& x, const Ints& starts, const Ints& sizes, const Ints& steps);
+Tensor pad(const Tensor& x, const Tensor& value, const Ints& low, const Ints& interior, const Shape& result);
+Tensor concat(const std::vector<Tensor>& parts, std::int64_t axis, const Shape& result);
+Tensor gather(const Tensor& data, const Tensor& indices, bool strict);
+Tensor scatter(const Tensor& data, const Tensor& indices, const Tensor& updates, std::optional<OpKind> combiner,
+               bool strict);
+
+/// These two sum float16 and bfloat16 in float32, and round once.
+Tensor dot(const Tensor& lhs, const Tensor& rhs);
+Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const Ints& dilations, std::int64_t groups,
+            const Shape& result);
+
+/// These three sum and multiply floats in float64, and round once.
+Tensor reduce(OpKind combiner, const Tensor& x, const Ints& axes);
+Tensor windowReduce(OpKind combiner, const Tensor& x, const Ints& window, const Ints& strides, const Ints& dilations,
+                    const Shape& result);
+Tensor scan(OpKind combiner, const Tensor& x);
+
+std::vector<Tensor> sort(const Tensor& x, bool descending);
+
+/// Dispatches an op that has no effect, calls no graph and involves no other replica.
+std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, const TensorType& result);
+
+}  // namespace tilestep::interp

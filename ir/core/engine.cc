@@ -1,0 +1,44 @@
+#include "ir/core/engine.h"
+
+#include <cstdio>
+
+#include "ir/core/error.h"
+
+namespace tilestep {
+
+void printValue(const RunHooks& hooks, const std::string& title, const Tensor& value) {
+  constexpr std::int64_t shownElements = 1000;
+  const std::string line = fmt::format("{}: {}\n", title, toString(value, shownElements));
+  if (hooks.print) {
+    hooks.print(line);
+  } else {
+    std::fputs(line.c_str(), stderr);
+  }
+}
+
+void checkHostValue(const std::string& what, const TensorType& expected, const Tensor& given) {
+  if (given.type() != expected) throw Error("'{}' is {}, but was given {}", what, expected, given.type());
+}
+
+const RemoteBuffer& RemoteMemory::checked(RemoteBufferId buffer, std::int64_t entry) const {
+  const RemoteBuffer& found = buffers_.at(buffer.index);
+  if (entry < 0 || entry >= found.entries) {
+    throw Error("offset {} is out of range for the remote buffer '{}', which has {} entries", entry, found.name,
+                found.entries);
+  }
+  return found;
+}
+
+Tensor RemoteMemory::read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) const {
+  const TensorType& type = checked(buffer, entry).type;
+  const auto found = entries_.find({buffer, replica, entry});
+  return found == entries_.end() ? Tensor::zeros(type) : found->second;
+}
+
+void RemoteMemory::write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) {
+  const RemoteBuffer& target = checked(buffer, entry);
+  checkHostValue(target.name, target.type, value);
+  entries_[{buffer, replica, entry}] = value;
+}
+
+}  // namespace tilestep

@@ -1,0 +1,37 @@
+#include "ir/core/error.h"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+namespace tilestep {
+namespace {
+
+/// Levenshtein distance, ignoring case.
+std::size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const unsigned char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 0; j < to.size(); ++j) {
+      const bool same = std::tolower(letter) == std::tolower(static_cast<unsigned char>(to[j]));
+      diagonal = std::exchange(row[j + 1], std::min({diagonal + (same ? 0 : 1), row[j] + 1, row[j + 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+void ensure(bool holds, const char* invariant) {
+  if (!holds) throw std::logic_error(fmt::format("internal error: expected that {}; please report it", invariant));
+}
+
+std::string didYouMean(std::string_view found, const std::vector<std::string>& candidates) {
+  const auto distance = [&](const std::string& candidate) { return editDistance(found, candidate); };
+  const auto nearest = std::ranges::min_element(candidates, {}, distance);
+  if (nearest == candidates.end() || distance(*nearest) > std::max<std::size_t>(2, found.size() / 3)) return "";
+  return fmt::format("; did you mean '{}'?", *nearest);
+}
+
+}  // namespace tilestep

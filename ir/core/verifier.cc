@@ -1,0 +1,85 @@
+#include "ir/core/verifier.h"
+
+#include "ir/core/composite.h"
+#include "ir/core/error.h"
+
+namespace tilestep {
+namespace {
+
+class GraphVerifier {
+ public:
+  GraphVerifier(const Program& program, const Graph& graph)
+      : program_(program), graph_(graph), defined_(graph.values.size()) {}
+
+  void run() {
+    for (const ValueId id : graph_.parameters) define(id);
+    for (const Op& op : graph_.ops) {
+      try {
+        check(op);
+      } catch (const Error& error) {
+        throw Error("{}: {}", describe(op), error.what());
+      }
+    }
+    for (const ValueId id : graph_.results) use(id);
+  }
+
+ private:
+  void check(const Op& op) {
+    const bool isComposite = op.kind == OpKind::Composite;
+    for (const ValueId id : op.inputs) {
+      if (id || !isComposite) use(id);
+    }
+    for (const ValueId id : op.outputs) define(id);
+    if (op.context.place().ipu < 0) throw Error("is on IPU {}", op.context.place().ipu);
+    if (isComposite) {
+      standardOps().of(op);  // Its types are checked when it is expanded.
+    } else if (inferResultTypes(program_, op, graph_.typesOf(op.inputs)) != graph_.typesOf(op.outputs)) {
+      throw Error("has results of other types than its operands give");
+    }
+  }
+
+  bool exists(ValueId id) const { return id && id.index < std::ssize(defined_); }
+
+  void define(ValueId id) {
+    if (!exists(id) || defined_[id.index]) throw Error("%{} is not a fresh value", id.index);
+    checkShape(graph_[id].type.shape);
+    defined_[id.index] = true;
+  }
+
+  void use(ValueId id) const {
+    if (!exists(id) || !defined_[id.index]) throw Error("%{} is used before it is defined", id.index);
+  }
+
+  const Program& program_;
+  const Graph& graph_;
+  std::vector<bool> defined_;
+};
+
+}  // namespace
+
+void verify(const Program& program) {
+  if (program.replicas < 1) throw Error("a program needs at least one replica, not {}", program.replicas);
+  for (const Variable& variable : program.variables) {
+    checkShape(variable.type.shape);
+    if (variable.initial.type() != variable.type && variable.initial.type() != TensorType{variable.type.dtype, {}}) {
+      throw Error("the variable '{}' is {}, but starts as {}", variable.name, variable.type, variable.initial.type());
+    }
+  }
+  for (const Stream& stream : program.streams) checkShape(stream.type.shape);
+  for (const RemoteBuffer& buffer : program.remoteBuffers) checkShape(buffer.type.shape);
+
+  for (const GraphId id : graphsInUse(program)) {
+    try {
+      GraphVerifier(program, program[id]).run();
+    } catch (const Error& error) {
+      throw Error("in the graph '{}', {}", program[id].name, error.what());
+    }
+  }
+  for (const auto& [name, id] : program.entries) {
+    if (!program[id].parameters.empty() || !program[id].results.empty()) {
+      throw Error("the entry point '{}' has parameters or results", name);
+    }
+  }
+}
+
+}  // namespace tilestep

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ir/core/dtype.h"
+
+namespace tilestep {
+
+/// The Convert primitive on `count` elements. A float too large for its new type becomes infinity, or else NaN, or
+/// else the largest value, whichever that type has. Narrow integers wrap around.
+void convertElements(DType from, const void* source, DType to, void* target, std::int64_t count);
+
+}  // namespace tilestep

@@ -1,0 +1,58 @@
+#include "ir/numerics/reduce.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/numerics/scalar_functions.h"
+#include "ir/numerics/scalar_types.h"
+
+namespace tilestep {
+
+Tensor identityOf(OpKind combiner, DType dtype) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  switch (combiner) {
+    case OpKind::Mul:
+      return Tensor::scalar(dtype, 1);
+    case OpKind::Max:
+      return Tensor::scalar(dtype, dtype == DType::Bool ? 0 : -infinity);
+    case OpKind::Min:
+      return Tensor::scalar(dtype, infinity);
+    case OpKind::And:
+      return Tensor::fromInts({dtype, {}}, {-1});
+    default:
+      return Tensor::scalar(dtype, 0);
+  }
+}
+
+void reduceMiddleAxis(OpKind combiner, DType dtype, const void* source, void* target, std::int64_t outer,
+                      std::int64_t count, std::int64_t inner) {
+  visitNative(dtype, [&]<class T> {
+    scalar::visitCombiner<T>(combiner, [=](auto combine) {
+      const T* in = static_cast<const T*>(source);
+      T* out = static_cast<T*>(target);
+      for (std::int64_t block = 0; block < outer; ++block, in += count * inner, out += inner) {
+        if (inner == 1) {
+          *out = std::accumulate(in + 1, in + count, *in, combine);
+          continue;
+        }
+        std::copy_n(in, inner, out);
+        for (std::int64_t row = 1; row < count; ++row) std::transform(out, out + inner, in + row * inner, out, combine);
+      }
+    });
+  });
+}
+
+void sortPositions(DType dtype, const void* row, std::int32_t* positions, std::int64_t count, bool descending) {
+  using Below = bool (*)(const void*, std::int32_t, std::int32_t);
+  const Below below = visitNative(dtype, []<class T>() -> Below {
+    return [](const void* keys, std::int32_t left, std::int32_t right) {
+      const T a = static_cast<const T*>(keys)[left], b = static_cast<const T*>(keys)[right];
+      return a < b || (scalar::isNan(b) && !scalar::isNan(a));
+    };
+  });
+  std::iota(positions, positions + count, 0);
+  std::stable_sort(positions, positions + count,
+                   [&](std::int32_t a, std::int32_t b) { return descending ? below(row, b, a) : below(row, a, b); });
+}
+
+}  // namespace tilestep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/core/op_kind.h"
+#include "ir/core/tensor.h"
+
+namespace tilestep {
+
+/// The scalar that a combiner leaves any other unchanged by.
+Tensor identityOf(OpKind combiner, DType dtype);
+
+/// Reduces [outer, count, inner] to [outer, inner], in index order. The dtype is native and `count` is positive.
+void reduceMiddleAxis(OpKind combiner, DType dtype, const void* source, void* target, std::int64_t outer,
+                      std::int64_t count, std::int64_t inner);
+
+/// The positions of a row's elements in stable sorted order, NaN being largest. The dtype is native.
+void sortPositions(DType dtype, const void* row, std::int32_t* positions, std::int64_t count, bool descending);
+
+}  // namespace tilestep

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "ir/core/shape.h"
+
+namespace tilestep {
+
+/// A nest of loops that copies elements between two arrays. Strides are in elements, and may be zero or negative.
+class StridedCopy {
+ public:
+  struct Loop {
+    std::int64_t count;
+    std::int64_t sourceStride;
+    std::int64_t targetStride;
+
+    auto operator<=>(const Loop&) const = default;
+  };
+
+  /// The loops go from outermost to innermost.
+  StridedCopy(std::int64_t elementBytes, std::span<const Loop> loops);
+  StridedCopy(std::int64_t elementBytes, const Shape& counts, const Ints& sourceStrides, const Ints& targetStrides);
+
+  void run(const std::byte* source, std::byte* target) const;
+  /// The copy that undoes this one.
+  StridedCopy reversed() const;
+
+  std::int64_t bytes() const;
+  /// The length of each piece that is contiguous on both sides.
+  std::int64_t runBytes() const { return runBytes_; }
+
+  auto operator<=>(const StridedCopy&) const = default;
+
+ private:
+  void addInnermost(Loop loop);
+  void absorbContiguousLoop();
+
+  std::int64_t runBytes_;
+  std::vector<Loop> loops_;  ///< Over runs, with strides in bytes.
+};
+
+}  // namespace tilestep

@@ -1,0 +1,120 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "ir/core/emit.h"
+#include "tests/support/tensors.h"
+
+namespace tilestep::test {
+namespace {
+
+Tensor on(const Tensor& x, const std::function<Value(Value)>& function) {
+  return interpret({x}, [&](Builder&, const Values& in) { return Values{function(in[0])}; })[0];
+}
+
+Tensor on(const Tensor& a, const Tensor& b, const std::function<Value(Value, Value)>& function) {
+  return interpret({a, b}, [&](Builder&, const Values& in) { return Values{function(in[0], in[1])}; })[0];
+}
+
+const Tensor twoByThree = floats({2, 3}, {1, 2, 3, 4, 5, 6});
+
+TEST(Elementwise, IntegerDivisionTruncatesAndNeverTraps) {
+  constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
+  const Tensor a = Tensor::fromInts({DType::Int64, {4}}, {-7, 7, lowest, 5});
+  const Tensor b = Tensor::fromInts({DType::Int64, {4}}, {2, -2, -1, 0});
+  EXPECT_EQ(on(a, b, [](Value x, Value y) { return x / y; }).toInts(), (Ints{-3, -3, lowest, 0}));
+  EXPECT_EQ(on(a, b, [](Value x, Value y) { return x % y; }).toInts(), (Ints{-1, 1, 0, 0}));
+}
+
+TEST(Elementwise, Float16RoundsAfterEveryOp) {
+  EXPECT_EQ(on(Tensor::scalar(DType::Float16, 2048), [](Value x) { return x + 1 - 2048; }).item(), 0);
+}
+
+TEST(Elementwise, NanWinsMaxAndMin) {
+  const Tensor a = floats({2}, {NAN, 1}), b = floats({2}, {1, NAN});
+  EXPECT_TRUE(isClose(on(a, b, [](Value x, Value y) { return maximum(x, y); }), floats({2}, {NAN, NAN})));
+  EXPECT_TRUE(isClose(on(a, b, [](Value x, Value y) { return minimum(x, y); }), floats({2}, {NAN, NAN})));
+}
+
+TEST(Elementwise, UniformDrawsAreRepeatableAndEven) {
+  const auto draw = [](std::int64_t word) {
+    return on(Tensor::fromInts({DType::UInt32, {2}}, {word, 7}),
+              [](Value seed) { return randomUniform(seed, {100, 100}); });
+  };
+  EXPECT_EQ(draw(1), draw(1));
+  EXPECT_NE(draw(1), draw(2));
+  // The mean of 10,000 draws has a standard deviation of 0.003.
+  EXPECT_NEAR(on(draw(1), [](Value x) { return reduceMean(x, {0, 1}); }).item(), 0.5, 0.012);
+}
+
+TEST(Movement, TransposeSliceAndConcat) {
+  EXPECT_EQ(on(twoByThree, [](Value x) { return transpose(x, {1, 0}); }), floats({3, 2}, {1, 4, 2, 5, 3, 6}));
+  EXPECT_EQ(on(twoByThree, [](Value x) { return sliceAxis(x, 1, 2, 2, -2); }), floats({2, 2}, {3, 1, 6, 4}));
+  EXPECT_EQ(on(twoByThree, [](Value x) { return concat({sliceAxis(x, 1, 2, 1), x}, 1); }),
+            floats({2, 4}, {3, 1, 2, 3, 6, 4, 5, 6}));
+}
+
+TEST(Movement, PadsBetweenElementsAndCrops) {
+  EXPECT_EQ(on(floats({3}, {1, 2, 3}), [](Value x) { return pad(x, {1}, {-1}, 9, {1}); }),
+            floats({5}, {9, 1, 9, 2, 9}));
+}
+
+TEST(Indexing, StrayIndicesGatherZerosOrAreRefused) {
+  const Tensor indices = ints({3}, {2, 5, 0});
+  EXPECT_EQ(on(twoByThree, indices, [](Value x, Value i) { return take(x, i, 1); }),
+            floats({2, 3}, {3, 0, 1, 6, 0, 4}));
+  EXPECT_THAT(
+      errorOf([&] { on(twoByThree, indices, [](Value x, Value i) { return take(x, i, 1, StrayIndex::Refuse); }); }),
+      testing::HasSubstr("index 5 is out of range"));
+}
+
+TEST(Indexing, RepeatedIndicesScatterInOrder) {
+  const Tensor x = floats({3}, {1, 2, 3}), indices = ints({3}, {1, 1, 0});
+  EXPECT_EQ(on(x, indices, [](Value data, Value i) { return put(data, i, data * 10, 0); }), floats({3}, {30, 20, 3}));
+  EXPECT_EQ(on(x, indices, [](Value data, Value i) { return put(data, i, data * 10, 0, OpKind::Add); }),
+            floats({3}, {31, 32, 3}));
+}
+
+TEST(Contraction, Matmul) {
+  EXPECT_EQ(on(twoByThree, [](Value x) { return matmul(x, transpose(x, {1, 0})); }), floats({2, 2}, {14, 32, 32, 77}));
+}
+
+TEST(Contraction, GroupedStridedDilatedConv) {
+  const Tensor x = floats({1, 2, 5}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10}), weights = floats({2, 1, 2}, {1, 10, 1, -1});
+  EXPECT_EQ(on(x, weights, [](Value a, Value w) { return conv(a, w, {2}, {2}, 2); }),
+            floats({1, 2, 2}, {31, 53, -2, -2}));
+}
+
+TEST(Reduction, AxesWindowsAndPrefixes) {
+  EXPECT_EQ(on(twoByThree, [](Value x) { return reduceSum(x, {0}); }), floats({1, 3}, {5, 7, 9}));
+  EXPECT_EQ(on(twoByThree, [](Value x) { return windowReduce(OpKind::Add, x, {2, 2}, {1, 1}, {1, 1}); }),
+            floats({1, 2}, {12, 16}));
+  EXPECT_EQ(on(twoByThree, [](Value x) { return scan(OpKind::Mul, x, 1); }), floats({2, 3}, {1, 2, 6, 4, 20, 120}));
+}
+
+TEST(Reduction, OfNothingIsTheIdentity) {
+  EXPECT_EQ(on(floats({0, 2}, {}), [](Value x) { return reduceMax(x, {0}); }), floats({1, 2}, {-INFINITY, -INFINITY}));
+}
+
+TEST(Sort, IsStableWithNanLargest) {
+  const Tensor x = floats({4}, {2, NAN, 1, 2});
+  EXPECT_EQ(on(x, [](Value keys) { return sort(keys, 0).positions; }), ints({4}, {2, 0, 3, 1}));
+  EXPECT_EQ(on(x, [](Value keys) { return sort(keys, 0, true).positions; }), ints({4}, {1, 0, 3, 2}));
+}
+
+TEST(ControlFlow, LoopsCarryValuesThroughBranches) {
+  // Six steps of the Collatz sequence from 6: 3, 10, 5, 16, 8, 4.
+  const Tensor result = on(ints({}, {6}), [](Value start) {
+    Builder& outer = start.builder();
+    const std::vector types{start.type()};
+    const GraphId even = outer.subgraph("even", types, [](Builder&, const Values& n) { return Values{n[0] / 2}; });
+    const GraphId odd = outer.subgraph("odd", types, [](Builder&, const Values& n) { return Values{n[0] * 3 + 1}; });
+    const GraphId step = outer.subgraph(
+        "step", types, [&](Builder& body, const Values& n) { return body.branch(equal(n[0] % 2, 0), even, odd, n); });
+    return outer.loop(step, 6, {start})[0];
+  });
+  EXPECT_EQ(result.item(), 4);
+}
+
+}  // namespace
+}  // namespace tilestep::test
