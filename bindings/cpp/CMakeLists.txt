@@ -1,2 +1,4 @@
-add_library(tilestep INTERFACE)
-target_link_libraries(tilestep INTERFACE tilestep_ir tilestep_interp tilestep_traces tilestep_emu)
+tilestep_layer(tilestep)
+tilestep_hot_sources(compare.cc)
+target_include_directories(tilestep PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(tilestep PUBLIC tilestep_emu tilestep_interp tilestep_traces tilestep_ir)

@@ -1,7 +1,131 @@
+#include "bindings/python/native/runtime.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+
+#include "bindings/cpp/executable.h"
+#include "bindings/cpp/host_arrays.h"
 #include "bindings/python/native/areas.h"
+#include "bindings/python/native/casters.h"
+#include "tilestep/compare.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
 
 namespace tilestep::python {
+namespace {
 
-void bindRuntime(nanobind::module_& /*module*/) {}
+/// Arrays cross as their bytes, because ml_dtypes' have no buffer protocol.
+template <class Byte>
+using Arrays = std::map<StreamId, nb::ndarray<Byte, nb::numpy, nb::ndim<1>, nb::c_contig>>;
+using Callbacks = std::map<StreamId, nb::callable>;
+
+void bindTarget(nb::module_& module) {
+  nb::class_<emu::Target>(module, "Target")
+      .def(
+          "__init__", [](emu::Target* self, const std::string& name) { new (self) emu::Target(emu::loadTarget(name)); },
+          "name_or_path"_a)
+      .def("set", &emu::setKey, "key"_a, "value"_a)
+      .def("to_toml", &emu::toToml)
+      .def_ro("name", &emu::Target::name)
+      .def_ro("clock_hz", &emu::Target::clockHz)
+      .def_prop_ro("tile_count", [](const emu::Target& self) { return self.tile.count; })
+      .def_prop_ro("tile_memory_bytes", [](const emu::Target& self) { return self.tile.memoryBytes; })
+      .def_prop_ro("host_bytes_per_second", [](const emu::Target& self) { return self.hostLink.bytesPerSecond; });
+  module.def("preset_names", &emu::presetNames);
+  module.def("preset_text", &emu::presetText, "name"_a);
+  module.def("target_keys", &emu::targetKeys);
+}
+
+void construct(Executable* self, Program program, std::string_view backend, const emu::Target& target, bool timingOnly,
+               std::int64_t ioTiles, bool halfPartials, bool stochasticRounding, std::uint64_t roundingSeed,
+               const std::string& profileFolder, std::int64_t profileRuns, std::optional<Program> reference) {
+  const ExecutionOptions options{.backend = parseBackend(backend),
+                                 .target = target,
+                                 .emulator = {.ioTiles = ioTiles,
+                                              .timingOnly = timingOnly,
+                                              .halfPartials = halfPartials,
+                                              .stochasticRounding = stochasticRounding,
+                                              .roundingSeed = roundingSeed,
+                                              .poll = [check = interruptible()] { check(0); }},
+                                 .profile = traces::WriterOptions{profileFolder, profileRuns}};
+  const nb::gil_scoped_release release;
+  new (self) Executable(std::move(program), options, std::move(reference));
+}
+
+void run(Executable& self, const std::string& entry, const std::string& name, const Arrays<const std::uint8_t>& sources,
+         const Arrays<std::uint8_t>& destinations, const Callbacks& loads, const Callbacks& stores) {
+  HostArrays arrays(self.program());
+  for (const auto& [stream, array] : sources) arrays.feed(stream, std::as_bytes(std::span(array.data(), array.size())));
+  for (const auto& [stream, array] : destinations) {
+    arrays.collect(stream, std::as_writable_bytes(std::span(array.data(), array.size())));
+  }
+
+  RunHooks callbacks{.progress = interruptible()};
+  callbacks.load = [&](StreamId stream, std::int64_t replica) {
+    if (!loads.contains(stream)) throw Error("no data was given for the input '{}'", self.program()[stream].name);
+    const nb::gil_scoped_acquire acquire;
+    return tensorFromPython(loads.at(stream)(replica));
+  };
+  callbacks.store = [&](StreamId stream, std::int64_t replica, const Tensor& value) {
+    if (!stores.contains(stream)) return;
+    const nb::gil_scoped_acquire acquire;
+    stores.at(stream)(replica, value);
+  };
+  const nb::gil_scoped_release release;
+  self.runNamed(entry, arrays.hooks(callbacks), name);
+}
+
+void bindExecutable(nb::module_& module) {
+  nb::class_<Executable>(module, "Executable")
+      .def("__init__", &construct, "program"_a, nb::kw_only(), "backend"_a, "target"_a, "timing_only"_a, "io_tiles"_a,
+           "half_partials"_a, "stochastic_rounding"_a, "rounding_seed"_a, "profile_folder"_a, "profile_runs"_a,
+           "reference"_a.none())
+      .def_prop_ro("replicas", [](const Executable& self) { return self.program().replicas; })
+      .def(
+          "describe_stream",
+          [](const Executable& self, StreamId stream) {
+            return std::pair{self.program()[stream].name, self.program()[stream].type.dtype};
+          },
+          "stream"_a)
+      .def("check_fits", &Executable::checkFits)
+      .def("run", &run, "entry"_a, "name"_a, "sources"_a, "destinations"_a, "loads"_a, "stores"_a)
+      .def("read_variable", nb::overload_cast<VariableId, std::int64_t>(&Executable::read), "variable"_a, "replica"_a,
+           WithoutGil())
+      .def("write_variable", nb::overload_cast<VariableId, std::int64_t, const Tensor&>(&Executable::write),
+           "variable"_a, "replica"_a, "value"_a, WithoutGil())
+      .def("read_remote", nb::overload_cast<RemoteBufferId, std::int64_t, std::int64_t>(&Executable::read), "buffer"_a,
+           "replica"_a, "entry"_a, WithoutGil())
+      .def("write_remote",
+           nb::overload_cast<RemoteBufferId, std::int64_t, std::int64_t, const Tensor&>(&Executable::write), "buffer"_a,
+           "replica"_a, "entry"_a, "value"_a, WithoutGil());
+}
+
+}  // namespace
+
+std::function<void(double)> interruptible(nb::handle report) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::milliseconds interval{50};
+  return [report, due = Clock::now() + interval, interval](double done) mutable {
+    if (Clock::now() < due) return;
+    const nb::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (!report.is_none()) report(done);
+    due = Clock::now() + interval;
+  };
+}
+
+void bindRuntime(nb::module_& module) {
+  const nb::exception<Disagreement> disagreement(module, "Disagreement", module.attr("Error"));
+  bindTarget(module);
+  bindExecutable(module);
+}
 
 }  // namespace tilestep::python

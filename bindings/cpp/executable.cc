@@ -1,0 +1,77 @@
+#include "bindings/cpp/executable.h"
+
+#include "bindings/cpp/twin_engine.h"
+#include "interp/interpreter.h"
+#include "ir/core/error.h"
+#include "ir/core/rewrite.h"
+#include "ir/core/verifier.h"
+
+namespace tilestep {
+
+void finishProgram(Program& program) {
+  decompose(program);
+  verify(program);
+}
+
+Executable::Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference)
+    : program_(std::move(program)) {
+  if (options.emulator.timingOnly && options.backend != Backend::Emulator) {
+    throw Error("a timing-only run computes no values, so it needs the backend 'emu', not '{}'",
+                nameOf(options.backend));
+  }
+  if (options.backend == Backend::Check && !reference) reference = program_;
+  finishProgram(program_);
+  if (options.backend == Backend::Interpreter) {
+    engine_ = interp::makeInterpreter(program_);
+    return;
+  }
+  startEmulator(options);
+  if (options.backend == Backend::Check) engine_ = makeTwinEngine(std::move(engine_), program_, std::move(*reference));
+}
+
+void Executable::startEmulator(const ExecutionOptions& options) {
+  auto emulator = std::make_unique<emu::Emulator>(program_, options.target, options.emulator);
+  emulator_ = emulator.get();
+  engine_ = std::move(emulator);
+}
+
+void Executable::checkFits() const {
+  if (emulator_ != nullptr) emulator_->checkFits();
+}
+
+void Executable::checkReplica(std::int64_t replica) const {
+  if (replica < 0 || replica >= program_.replicas) {
+    throw Error("there is no replica {}: the program has {}", replica, program_.replicas);
+  }
+}
+
+void Executable::runNamed(const std::string& entry, const RunHooks& hooks, const std::string& /*name*/) {
+  const auto turn = turns_.take(hooks.progress);
+  engine_->run(entry, hooks);
+}
+
+Tensor Executable::read(VariableId variable, std::int64_t replica) {
+  checkReplica(replica);
+  const auto turn = turns_.take();
+  return engine_->read(variable, replica);
+}
+
+void Executable::write(VariableId variable, std::int64_t replica, const Tensor& value) {
+  checkReplica(replica);
+  const auto turn = turns_.take();
+  engine_->write(variable, replica, value);
+}
+
+Tensor Executable::read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) {
+  checkReplica(replica);
+  const auto turn = turns_.take();
+  return engine_->read(buffer, replica, entry);
+}
+
+void Executable::write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) {
+  checkReplica(replica);
+  const auto turn = turns_.take();
+  engine_->write(buffer, replica, entry, value);
+}
+
+}  // namespace tilestep

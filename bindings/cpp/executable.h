@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "bindings/cpp/turns.h"
+#include "emu/emulator.h"
+#include "tilestep/options.h"
+#include "traces/summary.h"
+#include "traces/writer.h"
+
+namespace tilestep {
+
+struct ExecutionOptions {
+  Backend backend = Backend::Emulator;
+  /// The interpreter needs none of the rest.
+  emu::Target target;
+  emu::EmulatorOptions emulator;
+  std::optional<traces::WriterOptions> profile;
+  std::map<std::string, std::string> notes;  ///< How the program was made, for the profile.
+};
+
+/// The last passes, which leave only primitives.
+void finishProgram(Program& program);
+
+/// A program that is ready to run, with its state and its profile. Every front end runs programs through this.
+/// Threads may share one: they take turns.
+class Executable final : public Engine {
+ public:
+  /// Backend::Check runs `reference` on the interpreter: the same computation with the same names for its streams and
+  /// variables. The default is `program` as given. A program that does not fit is accepted, so that it has a profile.
+  Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference = {});
+
+  /// After the last passes.
+  const Program& program() const { return program_; }
+  /// Null on the interpreter.
+  emu::Emulator* emulator() const { return emulator_; }
+
+  /// Throws OutOfMemory, as does every method that touches the program's state.
+  void checkFits() const;
+
+  /// A run that throws leaves the variables as far as it had got.
+  void run(const std::string& entry, const RunHooks& hooks) override { runNamed(entry, hooks, ""); }
+  /// `name` labels the run in the profile.
+  void runNamed(const std::string& entry, const RunHooks& hooks, const std::string& name);
+
+  Tensor read(VariableId variable, std::int64_t replica) override;
+  void write(VariableId variable, std::int64_t replica, const Tensor& value) override;
+  Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) override;
+  void write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) override;
+
+  /// Of the last run; before any, of memory alone. The interpreter has none.
+  std::optional<traces::Summary> summary();
+  /// All that has been recorded. Throws unless the options asked for a profile on the emulator.
+  traces::Profile profile();
+
+ private:
+  void startEmulator(const ExecutionOptions& options);
+  void checkReplica(std::int64_t replica) const;
+
+  Program program_;
+  std::unique_ptr<Engine> engine_;
+  emu::Emulator* emulator_ = nullptr;  ///< Part of `engine_`.
+  Turns turns_;
+};
+
+}  // namespace tilestep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <functional>
+
+namespace tilestep::python {
+
+using WithoutGil = nanobind::call_guard<nanobind::gil_scoped_release>;
+
+/// A RunHooks::progress for work that has released the GIL. A few times a second it takes the GIL, throws what a signal
+/// handler raises (KeyboardInterrupt, for Ctrl-C), and calls `report` unless that is None. `report` must outlive it.
+std::function<void(double)> interruptible(nanobind::handle report = Py_None);
+
+/// The ONNX-level part of bindRuntime.
+void bindSession(nanobind::module_& module);
+
+}  // namespace tilestep::python

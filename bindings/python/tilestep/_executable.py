@@ -1,0 +1,117 @@
+"""Runs the Program of a PopART or PopXL session."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilestep import _core, _settings
+
+if TYPE_CHECKING:
+    from tilestep.profile import Profile
+
+Source = NDArray[Any] | Callable[[int], NDArray[Any]]
+Destination = NDArray[Any] | Callable[[int, NDArray[Any]], None]
+
+
+class Executable:
+    """A program with its state and its profile.
+
+    `backend`, `target` and `tiles` are what the user's program asked for; `tilestep.configure` and the TILESTEP_*
+    variables override them. A program that does not fit gets its profile, and raises OutOfMemory when it is used.
+    `reference` is what the backend "check" gives the interpreter, if not `program` itself.
+    """
+
+    def __init__(
+        self,
+        program: _core.Program,
+        *,
+        backend: str = "emu",
+        target: str = _settings.DEFAULT_TARGET,
+        tiles: int | None = None,
+        io_tiles: int = 0,
+        half_partials: bool = False,
+        stochastic_rounding: bool = False,
+        rounding_seed: int = 0,
+        profile_folder: str = "",
+        profile_runs: int = 2**63 - 1,
+        reference: _core.Program | None = None,
+    ) -> None:
+        settings = _settings.for_device(backend, target, tiles)
+        self.backend = settings.backend or backend
+        self.timing_only = bool(settings.timing_only)
+        self.target = settings.load_target()
+        self._native = _core.Executable(
+            program,
+            backend=self.backend,
+            target=self.target,
+            timing_only=self.timing_only,
+            io_tiles=io_tiles,
+            half_partials=half_partials,
+            stochastic_rounding=stochastic_rounding,
+            rounding_seed=rounding_seed % 2**64,
+            profile_folder=profile_folder,
+            profile_runs=profile_runs,
+            reference=reference,
+        )
+
+    def check_fits(self) -> None:
+        self._native.check_fits()
+
+    def run(
+        self,
+        entry: str = "main",
+        inputs: Mapping[int, Source] | None = None,
+        outputs: Mapping[int, Destination] | None = None,
+        name: str = "",
+    ) -> None:
+        """Runs an entry point; `name` labels the run in the profile. Outputs that are not listed are dropped.
+
+        Streams are served by callbacks, which are told the replica, or by arrays. An array is read or filled in place
+        as [transfers, replicas, item], from its start, wrapping at its end.
+        """
+        inputs, outputs = inputs or {}, outputs or {}
+        sources = {s: self._bytes(s, np.ascontiguousarray(a)) for s, a in inputs.items() if not callable(a)}
+        destinations = {s: self._bytes(s, a) for s, a in outputs.items() if not callable(a)}
+        loads = {stream: load for stream, load in inputs.items() if callable(load)}
+        stores = {stream: store for stream, store in outputs.items() if callable(store)}
+        self._native.run(entry, name, sources, destinations, loads, stores)
+
+    def read_variable(self, variable: int, replica: int = 0) -> NDArray[Any]:
+        return self._native.read_variable(variable, replica)
+
+    def write_variable(self, variable: int, value: NDArray[Any], replica: int | None = None) -> None:
+        for each in self._replicas(replica):
+            self._native.write_variable(variable, each, value)
+
+    def read_remote(self, buffer: int, entry: int, replica: int = 0) -> NDArray[Any]:
+        return self._native.read_remote(buffer, replica, entry)
+
+    def write_remote(self, buffer: int, entry: int, value: NDArray[Any], replica: int | None = None) -> None:
+        for each in self._replicas(replica):
+            self._native.write_remote(buffer, each, entry, value)
+
+    @property
+    def cycles(self) -> int:
+        """The length of the last run; 0 on the interpreter."""
+        summary = self._native.summary()
+        return 0 if summary is None else summary.cycles
+
+    def profile(self) -> Profile:
+        from tilestep.profile import Profile
+
+        return Profile(self._native.profile())
+
+    def _replicas(self, replica: int | None) -> range:
+        return range(self._native.replicas) if replica is None else range(replica, replica + 1)
+
+    def _bytes(self, stream: int, array: NDArray[Any]) -> NDArray[np.uint8]:
+        name, dtype = self._native.describe_stream(stream)
+        if array.dtype != dtype:
+            raise _core.Error(f"the array for '{name}' holds {array.dtype}, but the stream carries {dtype}")
+        if not array.flags.c_contiguous:
+            raise _core.Error(f"the array for '{name}' is filled in place, so it must be C-contiguous")
+        return array.reshape(-1).view(np.uint8)

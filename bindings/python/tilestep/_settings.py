@@ -1,0 +1,113 @@
+"""What `configure` and the TILESTEP_* variables ask for. No other module reads those variables."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Mapping
+
+from tilestep._core import Error, Target
+from tilestep._names import check_name
+
+BACKENDS = ("emu", "interp", "check")
+DEFAULT_TARGET = "mk2"
+_SWITCHES = {"1": True, "true": True, "on": True, "yes": True, "0": False, "false": False, "off": False, "no": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """A choice of machine and mode. None leaves a choice open."""
+
+    backend: str | None = None
+    target: str | None = None
+    set: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    timing_only: bool | None = None
+
+    def over(self, weaker: Settings) -> Settings:
+        """These settings, with `weaker` making the choices that they leave open."""
+        # Asking for timing alone is asking for the emulator, and asking for another backend is asking for values.
+        backend = self.backend or ("emu" if self.timing_only else weaker.backend)
+        timing_only = self.timing_only
+        if timing_only is None and self.backend in (None, "emu"):
+            timing_only = weaker.timing_only
+        return Settings(backend, self.target or weaker.target, {**weaker.set, **self.set}, timing_only)
+
+    def changes(self) -> dict[str, str]:
+        return {key: str(value) for key, value in self.set.items()}
+
+    def load_target(self) -> Target:
+        target = Target(self.target or DEFAULT_TARGET)
+        for key, value in self.changes().items():
+            target.set(key, value)
+        return target
+
+
+_configured: contextvars.ContextVar[Settings | None] = contextvars.ContextVar("tilestep.configure", default=None)
+
+
+def parse_pairs(source: str, pairs: Iterable[str]) -> dict[str, str]:
+    """Splits each of `pairs` at its first '='. `source` names them in messages."""
+    result: dict[str, str] = {}
+    for pair in pairs:
+        key, _, value = (part.strip() for part in pair.partition("="))
+        if not key or not value:
+            raise Error(f"{source}: expected NAME=VALUE, not '{pair}'")
+        result[key] = value
+    return result
+
+
+def _from_environment() -> Settings:
+    backend, target, changes, timing_only = (
+        os.environ.get(f"TILESTEP_{name}", "").strip() for name in ("BACKEND", "TARGET", "SET", "TIMING_ONLY")
+    )
+    if backend:
+        check_name("TILESTEP_BACKEND", backend, BACKENDS)
+    if timing_only:
+        check_name("TILESTEP_TIMING_ONLY", timing_only.lower(), _SWITCHES)
+    pairs = parse_pairs("TILESTEP_SET", filter(str.strip, changes.split(",")))
+    return Settings(backend or None, target or None, pairs, _SWITCHES.get(timing_only.lower()))
+
+
+def ambient() -> Settings:
+    """The enclosing `configure` blocks, over the environment."""
+    return (_configured.get() or Settings()).over(_from_environment())
+
+
+@contextlib.contextmanager
+def configure(
+    *,
+    backend: str | None = None,
+    target: str | os.PathLike[str] | None = None,
+    set: Mapping[str, object] | None = None,
+    timing_only: bool | None = None,
+) -> Iterator[None]:
+    """Chooses the machine and the mode of the sessions that this thread prepares inside the `with` block.
+
+    It overrides the TILESTEP_* variables, and the device that a PopART or PopXL program asks for.
+
+    Args:
+        backend: "emu", "interp", or "check", which runs both and raises `Disagreement` if they differ.
+        target: A preset's name or a TOML file.
+        set: Target keys to change, such as `{"tile.count": 64}`.
+        timing_only: Count cycles without computing values.
+    """
+    if backend is not None:
+        check_name("backend", backend, BACKENDS)
+    settings = Settings(backend, None if target is None else os.fspath(target), dict(set or {}), timing_only)
+    settings.load_target()  # A misspelt key is reported here, not at some later session.
+    token = _configured.set(settings.over(_configured.get() or Settings()))
+    try:
+        yield
+    finally:
+        _configured.reset(token)
+
+
+def for_device(backend: str | None, target: str, tiles: int | None) -> Settings:
+    """The settings for a PopART or PopXL program that asked for this device. No `tiles` means the whole chip."""
+    return ambient().over(Settings(backend, target, {"tile.count": tiles} if tiles else {}))
+
+
+def resolve_target(target: str = DEFAULT_TARGET, tiles: int | None = None) -> Target:
+    return for_device(None, target, tiles).load_target()
