@@ -8,14 +8,15 @@ namespace tilestep::passes {
 
 /// Emits the gradient of each `wanted` parameter of `forward`, given a run of it: its `arguments`, its `results`, and
 /// the gradients of those. An unset Value means no gradient, among those given and those returned.
-/// Interior values are computed again, and ops that turn out not to be needed are left for removeDeadOps.
-/// Every op is emitted in the builder's context. The graphs that `forward` calls must be in the builder's program.
+/// Interior values are computed again, as are the results if that list is empty; what is not needed is left for
+/// removeDeadOps. Ops go where the builder's context says. The graphs that `forward` calls must be in its program.
 Values backpropagate(Builder& builder, const Graph& forward, const Values& arguments, const Values& results,
                      const Values& resultGradients, const std::vector<bool>& wanted);
 
 /// Appends the backward pass to the builder's own graph, and returns the gradient of `loss` for each of `wanted`.
 /// A gradient op has its forward op's context, in the backward phase, and reads only that op's operands and results.
-/// A gradient is summed in the earliest stage that contributes to it.
+/// Each that is returned is a value of its own, made in the earliest stage that contributes to it.
+/// `lossGradient` counts as made in the builder's context.
 Values appendGradients(Builder& builder, Value loss, Value lossGradient, const Values& wanted);
 
 }  // namespace tilestep::passes

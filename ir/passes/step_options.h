@@ -75,7 +75,7 @@ struct Training {
   Optimizer optimizer;
   bool accumulate = false;  ///< Update once per batch. Implied by more than one inner batch.
   GradientReduction reduction = GradientReduction::Sum;
-  Recomputation recomputation = Recomputation::None;
+  Recomputation recomputation = Recomputation::Off;
   bool fuseSoftmaxNll = true;
   /// For weights that only some replicas share. The others are shared by all.
   std::map<std::string, ReplicaGroups> weightGroups;
@@ -109,6 +109,7 @@ struct StepOptions {
   /// For Auto: where each IPU after the first starts, ascending, in (0, Step::cutLimit). Empty for a balanced cut.
   Ints cuts;
   std::vector<double> splitRatios;  ///< For a balanced cut: each IPU's share. Empty for equal ones.
+  std::int64_t tilesPerIpu = 1472;  ///< For a balanced cut: weighs an op's size against its fixed cost.
   Pipelining pipelining = Pipelining::Off;
 
   std::optional<Training> training;

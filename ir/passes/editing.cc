@@ -1,0 +1,110 @@
+#include "ir/passes/editing.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <utility>
+
+#include "ir/core/emit.h"
+
+namespace tilestep::passes {
+
+Dataflow::Dataflow(const Graph& graph) : producers_(graph.values.size()), consumers_(graph.values.size()) {
+  for (const Op& op : graph.ops) {
+    for (const ValueId input : operandsOf(op)) consumers_[input.index].push_back(&op);
+    for (const ValueId output : op.outputs) producers_[output.index] = &op;
+  }
+}
+
+bool Dataflow::isMadeBy(ValueId value, OpKind kind) const {
+  const Op* producer = value ? producerOf(value) : nullptr;
+  return producer != nullptr && producer->kind == kind;
+}
+
+Values ValueMap::of(const std::vector<ValueId>& ids) const {
+  Values values;
+  for (const ValueId id : ids) values.push_back(id ? values_.at(id.index) : Value{});
+  return values;
+}
+
+void ValueMap::bind(const std::vector<ValueId>& ids, const Values& values) {
+  for (std::size_t i = 0; i < ids.size(); ++i) (*this)[ids[i]] = values.at(i);
+}
+
+Rebuild::Rebuild(Program& program, GraphId graph)
+    : old(std::exchange(program[graph], Graph{.name = program[graph].name})),
+      flow(old),
+      values(old),
+      builder(program, graph) {}
+
+Values repeatHere(Builder& builder, const Graph& source, Op op, const Values& inputs) {
+  op.context = builder.context;
+  Values results = builder.clone(source, op, inputs);
+  for (const Value result : results) builder.graph()[result.id()].name.clear();
+  return results;
+}
+
+std::vector<ValueId> operandsOf(const Op& op) {
+  std::vector<ValueId> operands;
+  std::ranges::copy_if(op.inputs, std::back_inserter(operands), [](ValueId id) { return static_cast<bool>(id); });
+  return operands;
+}
+
+ValueId findValue(const Graph& graph, std::string_view name) {
+  if (name.empty()) return {};
+  for (const ValueId parameter : graph.parameters) {
+    if (graph[parameter].name == name) return parameter;
+  }
+  for (const Op& op : graph.ops) {
+    for (const ValueId output : op.outputs) {
+      if (graph[output].name == name) return output;
+    }
+  }
+  return {};
+}
+
+VariableId findVariable(const Program& program, std::string_view name) {
+  const auto found = std::ranges::find(program.variables, name, &Variable::name);
+  return found == program.variables.end() ? VariableId{} : VariableId{found - program.variables.begin()};
+}
+
+Value alias(Value x) { return x.builder().primitive(OpKind::Reshape, {x}, {{"shape", x.shape()}}).front(); }
+
+VariableId addZeroedVariable(Program& program, std::string name, const TensorType& type) {
+  return program.add(Variable{std::move(name), type, Tensor::zeros({type.dtype, {}})});
+}
+
+Value nextCount(Builder& builder, std::string name, std::int64_t period) {
+  const VariableId counter = addZeroedVariable(builder.program(), std::move(name), {DType::Int32, {}});
+  const Value count = builder.read(counter);
+  builder.write(counter, (count + 1) % static_cast<double>(period));
+  return count;
+}
+
+OpContext contextBeside(const OpContext& beside, std::string type, std::string name) {
+  return {.ipu = beside.ipu,
+          .stage = beside.stage,
+          .phase = beside.phase,
+          .origin = {.type = std::move(type), .name = std::move(name)}};
+}
+
+GraphId addCopyOf(Program& program, GraphId graph) {
+  const GraphId copy = program.addGraph({});
+  program[copy] = program[graph];
+  return copy;
+}
+
+void removeUnusedGraphs(Program& program) {
+  std::map<GraphId, GraphId> renumbered;
+  std::deque<Graph> kept;
+  for (const GraphId id : calleesFirst(program)) {
+    renumbered[id] = {std::ssize(kept)};
+    for (Op& op : kept.emplace_back(std::move(program[id])).ops) {
+      for (GraphId& callee : op.graphs) callee = renumbered.at(callee);
+    }
+  }
+  program.graphs = std::move(kept);
+  for (auto& [name, entry] : program.entries) entry = renumbered.at(entry);
+}
+
+}  // namespace tilestep::passes

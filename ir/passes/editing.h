@@ -1,0 +1,87 @@
+#pragma once
+
+// What the passes share to look at a graph and to rebuild it.
+
+#include <string_view>
+#include <vector>
+
+#include "ir/core/builder.h"
+
+namespace tilestep::passes {
+
+/// Who makes and who uses each value. Valid while the graph's ops stay as they are.
+class Dataflow {
+ public:
+  explicit Dataflow(const Graph& graph);
+
+  /// Null for a parameter.
+  const Op* producerOf(ValueId value) const { return producers_.at(value.index); }
+  /// In order, once per use.
+  const std::vector<const Op*>& consumersOf(ValueId value) const { return consumers_.at(value.index); }
+  bool isMadeBy(ValueId value, OpKind kind) const;
+
+ private:
+  std::vector<const Op*> producers_;
+  std::vector<std::vector<const Op*>> consumers_;
+};
+
+/// Maps the values of one graph to those that stand for them in another.
+class ValueMap {
+ public:
+  explicit ValueMap(const Graph& source) : values_(source.values.size()) {}
+
+  Value& operator[](ValueId id) { return values_.at(id.index); }
+  /// An omitted operand stays omitted.
+  Values of(const std::vector<ValueId>& ids) const;
+  void bind(const std::vector<ValueId>& ids, const Values& values);
+
+ private:
+  Values values_;
+};
+
+/// Empties a graph, so that a pass can emit it again from `old`.
+struct Rebuild {
+  Rebuild(Program& program, GraphId graph);
+
+  /// Repeats an op of `old`, on the values that stand for its operands or on others.
+  void keep(const Op& op) { keep(op, values.of(op.inputs)); }
+  void keep(const Op& op, const Values& inputs) { values.bind(op.outputs, builder.clone(old, op, inputs)); }
+
+  const Graph old;
+  const Dataflow flow;
+  ValueMap values;
+  Builder builder;
+};
+
+/// Repeats an op of `source` in the builder's context. Its results have no names, so those stay unique.
+Values repeatHere(Builder& builder, const Graph& source, Op op, const Values& inputs);
+
+/// The operands that are not omitted.
+std::vector<ValueId> operandsOf(const Op& op);
+
+/// Unset if there is none.
+ValueId findValue(const Graph& graph, std::string_view name);
+VariableId findVariable(const Program& program, std::string_view name);
+
+/// The same content as another value, which can have a name of its own. It costs nothing.
+Value alias(Value x);
+
+/// A variable that starts as zeros.
+VariableId addZeroedVariable(Program& program, std::string name, const TensorType& type);
+
+/// Emits a step of a counter that runs from 0 to `period` - 1 and round again, and returns its value before the step.
+Value nextCount(Builder& builder, std::string name, std::int64_t period);
+
+/// Constants and variable reads: they have no operands and do no work, so they follow their consumers.
+inline bool isSource(const Op& op) { return op.kind == OpKind::Constant || op.kind == OpKind::VariableRead; }
+inline std::int64_t stageOf(const Op& op) { return op.context.stage.value_or(0); }
+
+/// For an op that the user did not write, on the compute tiles of the IPU and in the stage and phase of `beside`.
+OpContext contextBeside(const OpContext& beside, std::string type, std::string name = {});
+
+GraphId addCopyOf(Program& program, GraphId graph);
+
+/// Drops the graphs that no entry point reaches, which changes the ids of the others.
+void removeUnusedGraphs(Program& program);
+
+}  // namespace tilestep::passes

@@ -1,0 +1,251 @@
+#include "ir/passes/host_io.h"
+
+#include <algorithm>
+
+#include "ir/core/emit.h"
+#include "ir/passes/editing.h"
+#include "ir/passes/placement.h"
+#include "ir/passes/reserved_names.h"
+
+namespace tilestep::passes {
+namespace {
+
+HostExchange exchangeOfInput(const StepOptions& options, const std::string& name) {
+  const auto found = options.inputs.find(name);
+  return found == options.inputs.end() ? HostExchange{} : found->second;
+}
+
+std::int64_t microBatchesOf(const StepOptions& options) { return options.batches * options.innerBatches; }
+
+/// Hashes the seed variable into this replica's seed for the micro-batch, and into its own next value.
+Value drawSeed(Builder& builder, VariableId variable) {
+  const Value state = builder.read(variable);
+  const Value words = builder.iota(state.type(), 0);
+  const auto hash = [&](Value block) {
+    const auto key = [&](std::int64_t word) { return broadcastTo(sliceAxis(state, 0, word, 1), {2}); };
+    return builder.primitive(OpKind::RandomBits, {block * 2 + words, key(0), key(1)}).front();
+  };
+  const Value replica = convert(builder.primitive(OpKind::ReplicaIndex, {}).front(), DType::UInt32);
+  const Value seed = hash(replica + 1);
+  builder.write(variable, hash(fullLike(replica, 0)));
+  return seed;
+}
+
+class InputLoader {
+ public:
+  InputLoader(Step& step, GraphId graph, const StepOptions& options)
+      : step_(step), options_(options), rebuild_(step.program, graph) {}
+
+  void emit() {
+    for (const Op& op : rebuild_.old.ops) {
+      provide(operandsOf(op), op.context);
+      rebuild_.keep(op);
+    }
+    provide(rebuild_.old.results, firstPlaceOf(rebuild_.old, options_.pipelining != Pipelining::Off));
+  }
+
+ private:
+  /// Loads those of `needed` that are missing, and then hands them over, so that each kind of step can merge.
+  void provide(const std::vector<ValueId>& needed, const OpContext& consumer) {
+    Builder& builder = rebuild_.builder;
+    std::vector<ValueId> onIoTiles;
+    for (const ValueId id : needed) {
+      if (rebuild_.values[id]) continue;
+      const auto& [type, name] = rebuild_.old[id];
+      if (options_.takesSeed && id == rebuild_.old.parameters.back()) {
+        builder.context = contextBeside(consumer, "RandomSeed");
+        step_.seed = addZeroedVariable(step_.program, prefix::randomSeed, type);
+        rebuild_.values[id] = drawSeed(builder, step_.seed);
+        continue;
+      }
+      builder.context = contextBeside(consumer, "HostLoad", name);
+      Port& port = step_.inputs[name] = {type};
+      if (!options_.hostIo) {
+        port.variable = addZeroedVariable(step_.program, name, type);
+        rebuild_.values[id] = builder.read(port.variable).named(name);
+        continue;
+      }
+      const HostExchange exchange = exchangeOfInput(options_, name);
+      port.stream = step_.program.add(Stream{name, type, Direction::ToDevice, exchange.prefetchDepth});
+      port.transfers = microBatchesOf(options_);
+      builder.context.tileSet = exchange.tileSet;
+      rebuild_.values[id] = builder.load(port.stream);
+      if (exchange.tileSet == TileSet::Io) {
+        onIoTiles.push_back(id);
+      } else {
+        rebuild_.values[id].named(name);
+      }
+    }
+    for (const ValueId id : onIoTiles) {
+      const std::string& name = rebuild_.old[id].name;
+      builder.context = contextBeside(consumer, "IoTileCopy", name);
+      rebuild_.values[id] = builder.primitive(OpKind::Copy, {rebuild_.values[id]}).front().named(name);
+    }
+  }
+
+  Step& step_;
+  const StepOptions& options_;
+  Rebuild rebuild_;
+};
+
+/// A value on its way to the host.
+struct Outgoing {
+  Value value;
+  OpContext context;
+  StreamId stream;
+  TileSet tileSet = TileSet::Compute;
+};
+
+/// Hands all of them over, and then stores all, so that each kind of step can merge.
+void send(Builder& builder, std::vector<Outgoing> outgoing) {
+  const auto enter = [&](const Outgoing& item, std::string type) {
+    builder.context = contextBeside(item.context, std::move(type), builder.program()[item.stream].name);
+    builder.context.tileSet = item.tileSet;
+  };
+  std::ranges::stable_sort(outgoing, {}, &Outgoing::tileSet);
+  for (Outgoing& item : outgoing) {
+    if (item.tileSet != TileSet::Io) continue;
+    enter(item, "IoTileCopy");
+    item.value = builder.primitive(OpKind::Copy, {item.value}).front();
+  }
+  for (const Outgoing& item : outgoing) {
+    enter(item, "HostStore");
+    builder.store(item.stream, item.value);
+  }
+}
+
+/// The last op, on the variable's own IPU, that writes it or uses its content; or null.
+const Op* lastUseOf(const Graph& graph, VariableId variable) {
+  const Dataflow flow(graph);
+  const Op* last = nullptr;
+  const auto note = [&](const Op* use) {
+    if (last == nullptr || stageOf(*use) >= stageOf(*last)) last = use;
+  };
+  for (const Op& op : graph.ops) {
+    if ((op.kind != OpKind::VariableRead && op.kind != OpKind::VariableWrite) || op.variable() != variable) continue;
+    note(&op);
+    if (op.kind == OpKind::VariableWrite) continue;
+    for (const Op* user : flow.consumersOf(op.outputs[0])) {
+      if (user->context.ipu == op.context.ipu) note(user);
+    }
+  }
+  return last;
+}
+
+class AnchorWriter {
+ public:
+  AnchorWriter(Step& step, const RunParts& parts, const StepOptions& options)
+      : step_(step),
+        options_(options),
+        update_(step.program[parts.update]),
+        prologue_(step.program, parts.prologue),
+        body_(step.program, parts.microBatch),
+        epilogue_(step.program, parts.epilogue) {}
+
+  bool add(const Anchor& anchor) {
+    const VariableId variable = findVariable(step_.program, anchor.name);
+    const ValueId id = findValue(body_.graph(), anchor.name);
+    if (!variable && !id) return false;
+    const OpContext context = variable ? homeOf(variable) : body_.producerOf(body_.value(id))->context;
+    prologue_.context = body_.context = epilogue_.context = contextBeside(context, "Anchor", anchor.name);
+    const TensorType type = variable ? step_.program[variable].type : body_.graph()[id].type;
+    const auto current = [&] { return variable ? body_.read(variable) : body_.value(id); };
+
+    Port& port = step_.anchors[anchor.name] = {type};
+    if (options_.hostIo) {
+      port.stream = step_.program.add(Stream{anchor.name, type, Direction::ToHost, anchor.exchange.prefetchDepth});
+    }
+    const auto outgoing = [&](Value value) { return Outgoing{value, context, port.stream, anchor.exchange.tileSet}; };
+
+    if (options_.hostIo && anchor.type == AnchorType::All) {
+      port.transfers = microBatchesOf(options_);
+      perMicroBatch_.push_back(outgoing(current()));
+    } else if (options_.hostIo && anchor.type == AnchorType::EveryN) {
+      port.transfers = microBatchesOf(options_) / anchor.period;
+      sendEvery(anchor, outgoing(current()));
+    } else {
+      const VariableId held = anchor.type == AnchorType::Sum ? sumOf(anchor.name, current())
+                              : variable                     ? variable
+                                                             : lastOf(anchor.name, current());
+      if (options_.hostIo) {
+        port.transfers = 1;
+        perRun_.push_back(outgoing(epilogue_.read(held)));
+      } else {
+        port.variable = held;
+      }
+    }
+    return true;
+  }
+
+  void finish() {
+    send(body_, perMicroBatch_);
+    send(epilogue_, perRun_);
+  }
+
+ private:
+  OpContext homeOf(VariableId variable) const {
+    const Op* use = lastUseOf(body_.graph(), variable);
+    if (use == nullptr) use = lastUseOf(update_, variable);
+    return use != nullptr ? use->context : firstPlaceOf(body_.graph(), options_.pipelining != Pipelining::Off);
+  }
+
+  VariableId sumOf(const std::string& name, Value value) {
+    const VariableId sum = addZeroedVariable(step_.program, prefix::anchorSum + name, value.type());
+    prologue_.write(sum, prologue_.fill(value.type(), 0));
+    body_.write(sum, body_.read(sum) + value);
+    return sum;
+  }
+
+  VariableId lastOf(const std::string& name, Value value) {
+    const VariableId last = addZeroedVariable(step_.program, prefix::anchor + name, value.type());
+    body_.write(last, value);
+    return last;
+  }
+
+  void sendEvery(const Anchor& anchor, Outgoing item) {
+    const Value value = item.value;
+    const Value count = nextCount(body_, "anchorCount___" + anchor.name, anchor.period);
+    const GraphId sends = body_.subgraph("send", {value.type()}, [&](Builder& inner, const Values& parameters) {
+      item.value = parameters[0];
+      send(inner, {item});
+      return Values{};
+    });
+    const GraphId skips = body_.subgraph("skip", {value.type()}, [](Builder&, const Values&) { return Values{}; });
+    body_.branch(equal(count, static_cast<double>(anchor.period - 1)), sends, skips, {value});
+  }
+
+  Step& step_;
+  const StepOptions& options_;
+  const Graph& update_;
+  Builder prologue_, body_, epilogue_;
+  std::vector<Outgoing> perMicroBatch_, perRun_;
+};
+
+}  // namespace
+
+void addInputs(Step& step, GraphId microBatch, const StepOptions& options) {
+  InputLoader(step, microBatch, options).emit();
+}
+
+std::vector<Anchor> addAnchors(Step& step, const RunParts& parts, const std::vector<Anchor>& anchors,
+                               const StepOptions& options) {
+  AnchorWriter writer(step, parts, options);
+  std::vector<Anchor> missing;
+  for (const Anchor& anchor : anchors) {
+    if (!step.anchors.contains(anchor.name) && !writer.add(anchor)) missing.push_back(anchor);
+  }
+  writer.finish();
+  return missing;
+}
+
+std::map<StreamId, ExchangeStrategy> strategiesOf(const Step& step, const StepOptions& options) {
+  std::map<StreamId, ExchangeStrategy> strategies;
+  const auto note = [&](const Port& port, const HostExchange& exchange) {
+    if (exchange.tileSet == TileSet::Io) strategies.try_emplace(port.stream, exchange.strategy);
+  };
+  for (const auto& [name, port] : step.inputs) note(port, exchangeOfInput(options, name));
+  for (const Anchor& anchor : options.anchors) note(step.anchors.at(anchor.name), anchor.exchange);
+  return strategies;
+}
+
+}  // namespace tilestep::passes

@@ -1,0 +1,263 @@
+#include "ir/passes/update_rules.h"
+
+#include "ir/core/error.h"
+#include "ir/passes/editing.h"
+#include "ir/passes/reserved_names.h"
+
+namespace tilestep::passes {
+namespace {
+
+/// A number or a value. Arithmetic on numbers, by 0 and by 1 emits nothing, so that the equations below can be written
+/// in full and still cost only what their hyper-parameters need.
+struct Term {
+  Term(double number) : operand(number) {}  // NOLINT(google-explicit-constructor)
+  explicit Term(Operand given) : operand(given) {}
+
+  bool isNumber() const { return !operand.value; }
+  bool is(double number) const { return isNumber() && operand.number == number; }
+
+  Operand operand;
+};
+
+Term operator+(Term a, Term b) {
+  if (a.isNumber() && b.isNumber()) return a.operand.number + b.operand.number;
+  return a.is(0) ? b : b.is(0) ? a : Term(a.operand + b.operand);
+}
+
+Term operator-(Term a, Term b) {
+  if (a.isNumber() && b.isNumber()) return a.operand.number - b.operand.number;
+  return b.is(0) ? a : Term(a.operand - b.operand);
+}
+
+Term operator*(Term a, Term b) {
+  if (a.isNumber() && b.isNumber()) return a.operand.number * b.operand.number;
+  if (a.is(0) || b.is(0)) return 0;
+  return a.is(1) ? b : b.is(1) ? a : Term(a.operand * b.operand);
+}
+
+Term operator/(Term a, Term b) {
+  if (a.isNumber() && b.isNumber()) return a.operand.number / b.operand.number;
+  return b.is(1) ? a : Term(a.operand / b.operand);
+}
+
+bool hasMomentum(const Optimizer& optimizer, const std::string& weight) {
+  const HyperParameter& momentum = optimizer.get("momentum", weight);
+  return !momentum.isConstant || momentum.value != 0;
+}
+
+/// The update of one weight. It computes in float32 or wider, and rounds once into each variable.
+class WeightUpdate {
+ public:
+  WeightUpdate(Builder& builder, OptimizerVariables& variables, VariableId weight)
+      : builder_(builder),
+        variables_(variables),
+        optimizer_(variables.optimizer()),
+        id_(weight),
+        weight_(builder.program()[weight]),
+        dtype_(accumulatorOf(weight_.type.dtype)) {}
+
+  PendingUpdate begin(Value scaledGradient) const {
+    const Term scaled(convert(scaledGradient, dtype_));
+    if (optimizer_.rule == UpdateRule::Sgd && !hasMomentum(optimizer_, weight_.name)) {
+      return pending(scaled, [](const WeightUpdate& self, Term clipped) { self.plainSgd(clipped); });
+    }
+    const Term g = scaled / hyper("lossScaling");
+    switch (optimizer_.rule) {
+      case UpdateRule::Sgd:
+        return momentumSgd(g);
+      case UpdateRule::Adam:
+      case UpdateRule::AdaMax:
+      case UpdateRule::Lamb:
+        return pending(g, [](const WeightUpdate& self, Term clipped) { self.adam(clipped); });
+      default:
+        return pending(g, [](const WeightUpdate& self, Term clipped) { self.adaptive(clipped); });
+    }
+  }
+
+ private:
+  PendingUpdate pending(Term clippable, std::function<void(const WeightUpdate&, Term)> rest) const {
+    return {valueOf(clippable), [self = *this, rest = std::move(rest)](Value clipped) { rest(self, Term(clipped)); }};
+  }
+
+  void plainSgd(Term scaled) const {
+    const Term w = read(id_);
+    const Term rate = hyper("learningRate") * (1 - hyper("dampening"));
+    writeWeight(w - rate * (scaled / hyper("lossScaling") + hyper("weightDecay") * w));
+  }
+
+  /// Velocities are stored multiplied by the velocity scaling.
+  PendingUpdate momentumSgd(Term g) const {
+    const Term mm = hyper("momentum"), wd = hyper("weightDecay"), vs = hyper("velocityScaling");
+    const Term gain = vs * (1 - hyper("dampening")), nesterov = hyper("nesterov");
+    const bool combined = optimizer_.combinedVelocity;
+    const DType dtype = optimizer_.stateTypes[0].value_or(weight_.type.dtype);
+    const VariableId stored =
+        state(prefix::velocity, dtype, combined ? firstDecayTerm(dtype) : Tensor::scalar(dtype, 0));
+
+    const Term w = read(id_);
+    const Term decayed = g + wd * w;
+    const Term v = combined ? read(stored) + gain * g : mm * read(stored) + gain * decayed;
+    const Term applied = nesterov.is(0) ? v : nesterov * (vs * decayed + mm * v) + (1 - nesterov) * v;
+    return pending(applied, [=](const WeightUpdate& self, Term clipped) {
+      const Term updated = w - self.hyper("learningRate") / vs * clipped;
+      self.writeWeight(updated);
+      self.write(stored, combined ? mm * v + gain * wd * updated : v);
+    });
+  }
+
+  /// What a combined velocity holds before the first update.
+  Tensor firstDecayTerm(DType dtype) const {
+    const auto value = [&](const char* name) { return optimizer_.get(name, weight_.name).value; };
+    const double factor = value("velocityScaling") * (1 - value("dampening")) * value("weightDecay");
+    if (factor == 0) return Tensor::scalar(dtype, 0);
+    std::vector<double> terms = weight_.initial.toDoubles();
+    for (double& term : terms) term *= factor;
+    return Tensor::fromDoubles({dtype, weight_.initial.shape()}, terms);
+  }
+
+  void adam(Term g) const {
+    const Term w = read(id_), b1 = hyper("beta1"), b2 = hyper("beta2"), eps = hyper("eps");
+    g = g + regularization() * w;
+    const VariableId step = variables_.state({prefix::step + weight_.name, {DType::Float32, {}}, Tensor::zeros({})});
+    const Term t = advance(step, [](Term old) { return old + 1; });
+    const auto unbiased = [&](Term average, Term beta) {
+      return optimizer_.biasCorrection ? average / (1 - Term(power(beta.operand, t.operand))) : average;
+    };
+    const Term m = advance(moment(0), [&](Term old) { return b1 * old + (1 - b1) * g; });
+    const bool isMax = optimizer_.rule == UpdateRule::AdaMax;
+    const Term v = advance(moment(1), [&](Term old) {
+      return isMax ? Term(maximum((b2 * old).operand, abs(valueOf(g)))) : b2 * old + (1 - b2) * (g * g);
+    });
+    const Term u = unbiased(m, b1) / ((isMax ? v : root(unbiased(v, b2))) + eps) + decay() * w;
+    const Term trust = optimizer_.rule == UpdateRule::Lamb ? trustRatio(w, u) : 1;
+    writeWeight(w - hyper("learningRate") * trust * u);
+  }
+
+  Term trustRatio(Term w, Term u) const {
+    const Value weightNorm = minimum(sqrt(squaredNorm(valueOf(w))), hyper("maxWeightNorm").operand);
+    const Value updateNorm = sqrt(squaredNorm(valueOf(u)));
+    return Term(select(equal(weightNorm, 0) | equal(updateNorm, 0), 1, weightNorm / updateNorm));
+  }
+
+  void adaptive(Term g) const {
+    const UpdateRule rule = optimizer_.rule;
+    const Term w = read(id_), a = hyper("alpha"), eps = hyper("eps"), lr = hyper("learningRate");
+    const bool tensorFlow = optimizer_.tensorFlowVariant;
+    g = g + regularization() * w;
+    const auto average = [&](VariableId variable, Term x) {
+      return advance(variable, [&](Term old) { return a * old + (1 - a) * x; });
+    };
+    const VariableId squares = moment(0, tensorFlow ? 1 : 0);
+    Term s =
+        rule == UpdateRule::AdaGrad ? advance(squares, [&](Term old) { return old + g * g; }) : average(squares, g * g);
+    if (rule == UpdateRule::CenteredRmsProp) {
+      const Term c = average(moment(1), g);
+      s = s - c * c;
+    }
+    Term u = g / (tensorFlow || rule == UpdateRule::AdaDelta ? root(s + eps) : root(s) + eps);
+    if (rule == UpdateRule::AdaDelta) {
+      const VariableId deltas = moment(1);
+      u = u * root(read(deltas) + eps);
+      average(deltas, u * u);
+    }
+    Term rate = lr;
+    if (hasMomentum(optimizer_, weight_.name)) {
+      if (tensorFlow) {  // The learning rate goes inside the momentum.
+        u = lr * u;
+        rate = 1;
+      }
+      u = advance(moment(2), [&](Term old) { return hyper("momentum") * old + u; });
+    }
+    writeWeight((1 - rate * decay()) * w - rate * u);
+  }
+
+  Term regularization() const { return optimizer_.l2Regularization ? hyper("weightDecay") : 0; }
+  Term decay() const { return optimizer_.l2Regularization ? 0 : hyper("weightDecay"); }
+  Term hyper(const std::string& name) const {
+    return Term(variables_.hyperParameter(builder_, name, weight_.name, dtype_));
+  }
+
+  VariableId state(const std::string& namePrefix, DType dtype, Tensor initial) const {
+    return variables_.state({namePrefix + weight_.name, {dtype, weight_.type.shape}, std::move(initial)});
+  }
+  VariableId moment(std::size_t index, double initial = 0) const {
+    const std::array prefixes{prefix::firstState, prefix::secondState, prefix::thirdState};
+    const DType dtype = optimizer_.stateTypes.at(index).value_or(dtype_);
+    return state(prefixes.at(index), dtype, Tensor::scalar(dtype, initial));
+  }
+
+  Value valueOf(Term term) const {
+    return term.isNumber() ? builder_.fill({dtype_, weight_.type.shape}, term.operand.number) : term.operand.value;
+  }
+  Term root(Term term) const { return Term(sqrt(valueOf(term))); }
+  Term read(VariableId variable) const { return Term(convert(builder_.read(variable), dtype_)); }
+  Value write(VariableId variable, Term term) const {
+    const Value stored = convert(valueOf(term), builder_.program()[variable].type.dtype);
+    builder_.write(variable, stored);
+    return stored;
+  }
+  void writeWeight(Term term) const { write(id_, term).named(prefix::updated + weight_.name); }
+  /// Replaces a variable's content by a function of it, and returns the new content before it is rounded.
+  Term advance(VariableId variable, const std::function<Term(Term)>& next) const {
+    const Term term = next(read(variable));
+    write(variable, term);
+    return term;
+  }
+
+  Builder& builder_;
+  OptimizerVariables& variables_;
+  const Optimizer& optimizer_;
+  VariableId id_;
+  Variable weight_;
+  DType dtype_;
+};
+
+}  // namespace
+
+const HyperParameter& Optimizer::get(const std::string& name, const std::string& weight) const {
+  const auto overrides = specific.find(weight);
+  const bool isOverridden = overrides != specific.end() && overrides->second.contains(name);
+  const HyperParameters& settings = isOverridden ? overrides->second : defaults;
+  if (!settings.contains(name)) throw Error("the optimizer needs a value for '{}'", name);
+  return settings.at(name);
+}
+
+Operand OptimizerVariables::hyperParameter(Builder& builder, const std::string& name, const std::string& weight,
+                                           DType dtype) {
+  const HyperParameter& setting = optimizer_.get(name, weight);
+  if (setting.isConstant) return setting.value;
+  const std::string owner = optimizer_.specific.contains(weight) ? weight : "";
+  const std::int64_t ipu = builder.context.place().ipu;
+  VariableId& variable = hyperParameters_[{name, owner, ipu}];
+  if (!variable) {
+    variable = step_.program.add(Variable{fmt::format("{}___{}_ipu{}", name, owner.empty() ? "default" : owner, ipu),
+                                          {DType::Float32, {}},
+                                          Tensor::scalar(DType::Float32, setting.value)});
+    step_.hyperParameters.push_back({name, owner, variable});
+  }
+  return convert(builder.read(variable), dtype);
+}
+
+VariableId OptimizerVariables::state(Variable variable) {
+  VariableId id = findVariable(step_.program, variable.name);
+  if (!id) {
+    id = step_.program.add(std::move(variable));
+  } else if (step_.program[id].type != variable.type) {
+    throw Error("the model holds the optimizer state '{}' as {}, but this optimizer keeps it as {}", variable.name,
+                step_.program[id].type, variable.type);
+  }
+  step_.optimizerState.push_back(id);
+  return id;
+}
+
+bool hasCombinedVelocity(const Optimizer& optimizer, const std::string& weight) {
+  return optimizer.rule == UpdateRule::Sgd && optimizer.combinedVelocity && hasMomentum(optimizer, weight);
+}
+
+PendingUpdate beginUpdate(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient) {
+  return WeightUpdate(builder, variables, weight).begin(gradient);
+}
+
+Value squaredNorm(Value x) { return reduceSum(x * x, range(x.rank()), false); }
+
+}  // namespace tilestep::passes
