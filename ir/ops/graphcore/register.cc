@@ -1,7 +1,17 @@
 #include "ir/ops/domains.h"
+#include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops {
 
-void addGraphcoreOps(OpTable& /*table*/) {}
+void addGraphcoreOps(OpTable& table) {
+  graphcore::addArithmetic(table);
+  graphcore::addCollectives(table);
+  graphcore::addIndexing(table);
+  graphcore::addLayers(table);
+  graphcore::addLosses(table);
+  graphcore::addMovement(table);
+  graphcore::addNormalization(table);
+  graphcore::addSplines(table);
+}
 
 }  // namespace tilestep::ops

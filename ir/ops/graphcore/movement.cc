@@ -1,0 +1,170 @@
+// Operators that move elements: by their attributes, or by offsets known only at run time.
+
+#include "ir/core/error.h"
+#include "ir/ops/graphcore/families.h"
+
+namespace tilestep::ops::graphcore {
+namespace {
+
+/// Undefined contents are zeros too.
+Value init(const CompositeCall& call) {
+  return call.builder.fill({parseDType(call.attributes.text("dtype")), call.attributes.ints("shape", {})}, 0);
+}
+
+/// The ONNX operator of an opset that takes the same attributes.
+void defineAsOnnx(OpTable& table, const char* name, std::int64_t opset, std::vector<std::string> attributes) {
+  define(table, name, std::move(attributes), [name, opset](const CompositeCall& call) {
+    return call.builder.composite(name, opset, call.inputs(), call.attributes);
+  });
+}
+
+/// A size of 0 keeps the operand's, as in ONNX.
+Value reshapeByAttribute(const CompositeCall& call) {
+  Shape shape = call.attributes.ints("shape", {});
+  for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis)
+    if (shape[axis] == 0) shape[axis] = call.input(0).dim(axis);
+  return reshape(call.input(0), shape);
+}
+
+Value reverseAxes(const CompositeCall& call) { return reverse(call.input(0), call.attributes.ints("dimensions", {})); }
+
+Value subsample(const CompositeCall& call) {
+  const Value x = call.input(0);
+  Ints strides = call.attributes.ints("strides", {});
+  if (std::ssize(strides) > x.rank()) throw Error("there are {} strides for {}", strides.size(), x.type());
+  strides.resize(x.rank(), 1);
+  Shape sizes = x.shape();
+  for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (strides[axis] < 1) throw Error("Strides invalid. They must be positive, but are {}", toString(strides));
+    sizes[axis] = ceilDiv(sizes[axis], strides[axis]);
+  }
+  return slice(x, Ints(x.rank()), sizes, strides);
+}
+
+/// The part of operand 0 that starts at the offsets in operand 1. It wraps around the end of an axis.
+class Window {
+ public:
+  explicit Window(const CompositeCall& call) : shape_(call.input(0).shape()) {
+    const Ints& axes = call.attributes.ints("axes");
+    const Ints& sizes = call.attributes.ints("sizes");
+    const Value offsets = reshape(asIndices(call.input(1), "the index"), {call.input(1).elements()});
+    if (axes.empty() || sizes.size() != axes.size() || offsets.elements() != std::ssize(axes))
+      throw Error("each axis needs one size and one offset, but there are {} axes, {} sizes and {} offsets",
+                  axes.size(), sizes.size(), offsets.elements());
+    for (std::int64_t i = 0; i < std::ssize(axes); ++i) {
+      const std::int64_t axis = normalizeAxis(axes[i], std::ssize(shape_));
+      if (sizes[i] < 1 || sizes[i] > shape_[axis])
+        throw Error("a window of {} does not fit in axis {} of {}", sizes[i], axis, call.input(0).type());
+      const Value start = sliceAxis(offsets, 0, i, 1);
+      cuts_.push_back({axis, (start + positions(call.builder, sizes[i])) % static_cast<double>(shape_[axis])});
+      shape_[axis] = sizes[i];
+    }
+  }
+
+  const Shape& shape() const { return shape_; }
+
+  Value read(Value x) const {
+    for (const Cut& cut : cuts_) x = take(x, cut.indices, cut.axis);
+    return x;
+  }
+
+  /// `x` with `content` in the window, or combined with what is there. `content` may lack axes of size 1.
+  Value write(Value x, Value content, std::optional<OpKind> combiner = {}) const {
+    if (content.elements() != product(shape_))
+      throw Error("the slice is {}, but its window has the shape {}", content.type(), toString(shape_));
+    Values enclosing = {x};
+    for (std::size_t i = 0; i + 1 < cuts_.size(); ++i)
+      enclosing.push_back(take(enclosing.back(), cuts_[i].indices, cuts_[i].axis));
+    content = reshape(content, shape_);
+    for (std::size_t i = cuts_.size(); i-- > 0; combiner.reset())
+      content = put(enclosing[i], cuts_[i].indices, content, cuts_[i].axis, combiner);
+    return content;
+  }
+
+  Value clear(Value x) const { return write(x, x.builder().fill({x.dtype(), shape_}, 0)); }
+
+ private:
+  struct Cut {
+    std::int64_t axis;
+    Value indices;
+  };
+
+  Shape shape_;
+  std::vector<Cut> cuts_;
+};
+
+/// A third operand gives the result its shape.
+Value dynamicSlice(const CompositeCall& call) {
+  const Value content = Window(call).read(call.input(0));
+  return call.has(2) ? reshape(content, call.input(2).shape()) : content;
+}
+
+Value dynamicUpdate(const CompositeCall& call) { return Window(call).write(call.input(0), call.input(2)); }
+
+Value dynamicAdd(const CompositeCall& call) { return Window(call).write(call.input(0), call.input(2), OpKind::Add); }
+
+Value dynamicZero(const CompositeCall& call) { return Window(call).clear(call.input(0)); }
+
+// A window never covers an element twice, so its gradients are plain reads and writes.
+
+Values dynamicSliceGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
+  Values result(call.inputCount());
+  result[0] = Window(call).write(fullLike(call.input(0), 0), gradients[0]);
+  return result;
+}
+
+Values dynamicUpdateGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
+  const Window window(call);
+  return {window.clear(gradients[0]), {}, reshape(window.read(gradients[0]), call.input(2).shape())};
+}
+
+Values dynamicAddGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
+  return {gradients[0], {}, reshape(Window(call).read(gradients[0]), call.input(2).shape())};
+}
+
+Values dynamicZeroGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
+  return {Window(call).clear(gradients[0]), {}};
+}
+
+/// (source, destination, lengths, source offsets, destination offsets): copies runs of rows.
+Value sequenceSlice(const CompositeCall& call) {
+  const Value destination = call.input(1);
+  const auto perRun = [&](std::int64_t operand, const char* what) {
+    requireRank(call.input(operand), 1, what);
+    return withUnitAxis(asIndices(call.input(operand), what));
+  };
+  const Value lengths = perRun(2, "the lengths");
+  const Value sourceOffsets = perRun(3, "the source offsets");
+  const Value destinationOffsets = perRun(4, "the destination offsets");
+
+  const Value intoRun = positions(call.builder, destination.dim(0)) - destinationOffsets;  // [runs, rows]
+  const Value started = intoRun >= 0.0;
+  const Value covered = started & (intoRun < lengths);
+  const Value sourceRows = reduceMax(select(covered, intoRun + sourceOffsets, -1.0), {0}, /*keepDims=*/false);
+  const Value copied = take(call.input(0), sourceRows, 0);
+  requireShape(destination, copied.shape(), "the destination");
+  if (call.attributes.flag("zeroUnused")) return copied;
+  Shape perRow(destination.rank(), 1);
+  perRow[0] = destination.dim(0);
+  return select(reshape(sourceRows < 0.0, perRow), destination, copied);
+}
+
+}  // namespace
+
+void addMovement(OpTable& table) {
+  defineOne(table, "Init", {"shape", "dtype", "init_type", "batch_axis"}, init);
+  defineOne(table, "Reshape", {"shape"}, reshapeByAttribute);
+  defineOne(table, "Reverse", {"dimensions"}, reverseAxes);
+  defineOne(table, "Subsample", {"strides"}, subsample);
+  defineAsOnnx(table, "Slice", 9, {"starts", "ends", "axes"});
+  defineAsOnnx(table, "DepthToSpace", 11, {"blocksize", "mode"});
+
+  const std::vector<std::string> window = {"axes", "sizes", "noOverlap"};
+  defineOne(table, "DynamicSlice", window, dynamicSlice, dynamicSliceGradient);
+  defineOne(table, "DynamicUpdate", window, dynamicUpdate, dynamicUpdateGradient);
+  defineOne(table, "DynamicAdd", window, dynamicAdd, dynamicAddGradient);
+  defineOne(table, "DynamicZero", window, dynamicZero, dynamicZeroGradient);
+  defineOne(table, "SequenceSlice", {"zeroUnused"}, sequenceSlice);
+}
+
+}  // namespace tilestep::ops::graphcore

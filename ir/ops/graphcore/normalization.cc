@@ -1,0 +1,114 @@
+#include "ir/core/error.h"
+#include "ir/ops/graphcore/families.h"
+
+namespace tilestep::ops::graphcore {
+namespace {
+
+/// Sees [N,C,...] as [N, groups, channels of a group, the rest]. With `strided`, channel c is in group c % groups, so
+/// the middle axes change places.
+class ChannelGroups {
+ public:
+  explicit ChannelGroups(const CompositeCall& call) {
+    const Value x = call.input(0);
+    if (x.rank() < 2) throw Error("the input needs a batch and a channel axis, but is {}", x.type());
+    const std::int64_t groups = call.attributes.integer("num_groups");
+    const std::int64_t channels = x.dim(1);
+    if (groups < 1 || channels % groups != 0)
+      throw Error("the number of groups ({}) must divide the number of channels ({})", groups, channels);
+    for (const Value parameter : {call.input(1), call.input(2)})
+      if (parameter.elements() != channels)
+        throw Error("the scale and the bias need one element for each of {} channels, but one is {}", channels,
+                    parameter.type());
+
+    shape_ = {x.dim(0), groups, channels / groups, product(sizesOf(x, 2, x.rank()))};
+    if (call.attributes.flag("strided")) {
+      std::swap(shape_[1], shape_[2]);
+      within_ = {1, 3};
+    }
+  }
+
+  Value activations(Value x) const { return reshape(widen(x), shape_); }
+  Value perChannel(Value parameter) const { return reshape(widen(parameter), {1, shape_[1], shape_[2], 1}); }
+  Value perGroup(Value statistic) const {
+    Shape shape = shape_;
+    for (const std::int64_t axis : within_) shape[axis] = 1;
+    return reshape(widen(statistic), shape);
+  }
+  Value mean(Value x) const { return reduceMean(x, within_); }
+
+ private:
+  Shape shape_;
+  Ints within_ = {2, 3};
+};
+
+Value like(Value x, Value model) { return convert(reshape(x, model.shape()), model.dtype()); }
+
+/// Gives the result, and each group's mean and inverse standard deviation.
+Values groupNormalization(const CompositeCall& call) {
+  const ChannelGroups groups(call);
+  const Value x = groups.activations(call.input(0));
+  const Value mean = groups.mean(x);
+  const Value centred = x - mean;
+  const Value inverseDeviation = 1.0 / sqrt(groups.mean(centred * centred) + call.attributes.real("epsilon", 1e-5));
+  const Value whitened = centred * inverseDeviation;
+  const Value scaled = whitened * groups.perChannel(call.input(1));
+  const Value y = scaled + groups.perChannel(call.input(2));
+  const auto statistic = [&](Value value) {
+    return convert(reshape(value, {value.elements()}), call.input(0).dtype());
+  };
+  return {like(y, call.input(0)), statistic(mean), statistic(inverseDeviation)};
+}
+
+/// As in PopART, no gradient flows back from the statistics.
+Values groupNormalizationGradient(const CompositeCall& call, const Values& outputs, const Values& gradients) {
+  if (!gradients[0]) return Values(3);
+  const ChannelGroups groups(call);
+  const Values forward = outputs.size() == 3 ? outputs : groupNormalization(call);
+  const Value inverseDeviation = groups.perGroup(forward[2]);
+  const Value x = groups.activations(call.input(0));
+  const Value whitened = (x - groups.perGroup(forward[1])) * inverseDeviation;
+
+  const Value dy = groups.activations(gradients[0]);
+  const Value dWhitened = dy * groups.perChannel(call.input(1));
+  const Value centred = dWhitened - groups.mean(dWhitened);
+  const Value dx = (centred - whitened * groups.mean(dWhitened * whitened)) * inverseDeviation;
+  return {like(dx, call.input(0)), like(reduceSum(dy * whitened, {0, 3}), call.input(1)),
+          like(reduceSum(dy, {0, 3}), call.input(2))};
+}
+
+/// ONNX's operator, except that the running variance follows the unbiased estimate, as PyTorch's does.
+Values batchNormalization(const CompositeCall& call) {
+  Values results = call.builder.composite("BatchNormalization", 9, call.inputs(), call.attributes, call.outputCount());
+  if (results.size() < 3) return results;
+  const double samples = static_cast<double>(call.input(0).elements()) / static_cast<double>(call.input(4).elements());
+  if (samples <= 1) return results;
+  const Value kept = widen(call.input(4)) * call.attributes.real("momentum", 0.9);
+  const Value added = widen(results[2]) - kept;
+  results[2] = convert(kept + added * (samples / (samples - 1)), results[2].dtype());
+  return results;
+}
+
+/// (image * scale - offsets) * scales over three channels in the last axis, with a fourth channel of zeros.
+Value normalizeImage(const CompositeCall& call) {
+  const Value image = call.input(0);
+  if (image.rank() == 0 || image.dim(-1) != 3)
+    throw Error("the image needs three channels in its last axis, but is {}", image.type());
+  const Value scales = widen(call.input(2));
+  const Value pixels = convert(image, scales.dtype()) * call.attributes.real("scale", 1);
+  const Value normalized = (pixels - convert(call.input(1), scales.dtype())) * scales;
+  const Ints none(normalized.rank());
+  Ints extra = none;
+  extra.back() = 1;
+  return pad(convert(normalized, call.input(2).dtype()), none, extra);
+}
+
+}  // namespace
+
+void addNormalization(OpTable& table) {
+  define(table, "GroupNormalization", {"num_groups", "epsilon", "strided"}, groupNormalization,
+         groupNormalizationGradient);
+  define(table, "BatchNormalization", {"epsilon", "momentum"}, batchNormalization);
+  defineOne(table, "NormalizeImage", {"scale"}, normalizeImage);
+}
+
+}  // namespace tilestep::ops::graphcore
