@@ -1,1 +1,3 @@
-add_library(tilestep_traces INTERFACE)
+tilestep_layer(tilestep_traces)
+tilestep_add_proto(tilestep_traces profile.proto)
+tilestep_add_proto(tilestep_traces perfetto.proto)
