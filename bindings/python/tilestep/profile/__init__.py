@@ -1,0 +1,5 @@
+"""Reading profiles: figures, summaries and reports."""
+
+from tilestep.profile._profile import Profile
+
+__all__ = ["Profile"]
