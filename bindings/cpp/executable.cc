@@ -33,6 +33,15 @@ void Executable::startEmulator(const ExecutionOptions& options) {
   auto emulator = std::make_unique<emu::Emulator>(program_, options.target, options.emulator);
   emulator_ = emulator.get();
   engine_ = std::move(emulator);
+  analyser_ = std::make_unique<traces::Analyser>(emulator_->staticProgram());
+  emulator_->recorders.push_back(analyser_.get());
+  if (!options.profile) return;
+
+  traces::StaticProgram annotated = emulator_->staticProgram();
+  annotated.options.insert(options.notes.begin(), options.notes.end());
+  writer_ = std::make_unique<traces::ProfileWriter>(annotated, *options.profile);
+  writer_->publish();
+  emulator_->recorders.push_back(writer_.get());
 }
 
 void Executable::checkFits() const {
@@ -45,8 +54,9 @@ void Executable::checkReplica(std::int64_t replica) const {
   }
 }
 
-void Executable::runNamed(const std::string& entry, const RunHooks& hooks, const std::string& /*name*/) {
+void Executable::runNamed(const std::string& entry, const RunHooks& hooks, const std::string& name) {
   const auto turn = turns_.take(hooks.progress);
+  if (writer_) writer_->nameNextRun(name);
   engine_->run(entry, hooks);
 }
 
@@ -72,6 +82,19 @@ void Executable::write(RemoteBufferId buffer, std::int64_t replica, std::int64_t
   checkReplica(replica);
   const auto turn = turns_.take();
   engine_->write(buffer, replica, entry, value);
+}
+
+std::optional<traces::Summary> Executable::summary() {
+  if (!analyser_) return {};
+  const auto turn = turns_.take();
+  return analyser_->summary();
+}
+
+traces::Profile Executable::profile() {
+  if (emulator_ == nullptr) throw Error("the interpreter counts no cycles, so it has no profile; use the emulator");
+  if (!writer_) throw Error("this session keeps no profile; give it a folder for one");
+  const auto turn = turns_.take();
+  return writer_->read();
 }
 
 }  // namespace tilestep

@@ -63,6 +63,8 @@ class Executable final : public Engine {
   Program program_;
   std::unique_ptr<Engine> engine_;
   emu::Emulator* emulator_ = nullptr;  ///< Part of `engine_`.
+  std::unique_ptr<traces::Analyser> analyser_;
+  std::unique_ptr<traces::ProfileWriter> writer_;
   Turns turns_;
 };
 

@@ -105,7 +105,9 @@ void bindExecutable(nb::module_& module) {
            "replica"_a, "entry"_a, WithoutGil())
       .def("write_remote",
            nb::overload_cast<RemoteBufferId, std::int64_t, std::int64_t, const Tensor&>(&Executable::write), "buffer"_a,
-           "replica"_a, "entry"_a, "value"_a, WithoutGil());
+           "replica"_a, "entry"_a, "value"_a, WithoutGil())
+      .def("summary", &Executable::summary, WithoutGil())
+      .def("profile", &Executable::profile, WithoutGil());
 }
 
 }  // namespace
