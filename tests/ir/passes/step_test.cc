@@ -1,0 +1,277 @@
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "interp/interpreter.h"
+#include "ir/core/emit.h"
+#include "ir/passes/editing.h"
+#include "tests/ir/passes/models.h"
+
+namespace tilestep::test {
+namespace {
+
+using namespace passes;
+using testing::StartsWith;
+
+std::int64_t countOps(const Program& program, const std::function<bool(const Op&)>& matches) {
+  std::int64_t count = 0;
+  for (const Graph& graph : program.graphs) count += std::ranges::count_if(graph.ops, matches);
+  return count;
+}
+
+StepOptions pipelined(std::int64_t batches, std::vector<Anchor> anchors, std::optional<Training> training = {}) {
+  return {.batches = batches,
+          .anchors = std::move(anchors),
+          .sharding = Sharding::Manual,
+          .pipelining = Pipelining::Implicit,
+          .training = std::move(training),
+          .strict = true};
+}
+
+TEST(Anchors, EachTypeReturnsItsMicroBatches) {
+  Model model;
+  const Value x = model.input("x", {});
+  model.input("unused", {});
+  for (const char* name : {"every", "final", "sum"}) alias(x).named(name);
+  const Step step = model.build({.batches = 3,
+                                 .innerBatches = 2,
+                                 .anchors = {{"x"},
+                                             {"every", AnchorType::EveryN, 3, {TileSet::Io}},
+                                             {"final", AnchorType::Final},
+                                             {"sum", AnchorType::Sum}}});
+  EXPECT_EQ(step.inputs.size(), 1);
+  EXPECT_EQ(step.anchors.at("every").transfers, 2);
+
+  const Outcome outcome = interpretStep(step.program, 2);
+  std::vector<Tensor> items;
+  std::array<double, 2> sums{};
+  for (const std::int64_t i : range(12)) {
+    items.push_back(inputItem("x", x.type(), i));
+    sums.at(i / 6) += items.back().item();
+  }
+  EXPECT_EQ(outcome.anchors.at("x"), items);
+  EXPECT_EQ(outcome.anchors.at("every"), (std::vector{items[2], items[5], items[8], items[11]}));
+  EXPECT_EQ(outcome.anchors.at("final"), (std::vector{items[5], items[11]}));
+  for (const int run : {0, 1}) EXPECT_NEAR(outcome.anchors.at("sum").at(run).item(), sums.at(run), 1e-6);
+}
+
+TEST(Anchors, WithoutHostIoAreVariables) {
+  Model model;
+  (model.input("x", {2}) * 2).named("y");
+  const Step step = model.build({.batches = 2, .anchors = {{"y"}}, .hostIo = false});
+  EXPECT_TRUE(step.program.streams.empty());
+  const auto engine = interp::makeInterpreter(step.program);
+  engine->write(step.inputs.at("x").variable, 0, floats({2}, {1, 4}));
+  engine->run("main", {});
+  EXPECT_EQ(engine->read(step.anchors.at("y").variable, 0), floats({2}, {2, 8}));
+}
+
+/// loss = 3w, so each micro-batch adds 3 to the gradient.
+void addLinearLoss(Model& model) {
+  const VariableId w = model.program.add(Variable{"w", {DType::Float32, {}}, floats({}, {100})});
+  (model.builder.read(w).named("w") * 3).named("loss");
+}
+
+std::vector<double> itemsOf(const std::vector<Tensor>& scalars) {
+  std::vector<double> items;
+  for (const Tensor& scalar : scalars) items.push_back(scalar.item());
+  return items;
+}
+
+TEST(Anchors, AWeightIsReadAfterItsUpdateButBeforeThatOfItsBatch) {
+  Model model;
+  addLinearLoss(model);
+  const auto weights = [&](std::int64_t inner) {
+    const Step step = model.build({.batches = 2, .innerBatches = inner, .anchors = {{"w"}}, .training = sgd(1)});
+    return itemsOf(interpretStep(step.program).anchors.at("w"));
+  };
+  EXPECT_EQ(weights(1), (std::vector<double>{97, 94}));
+  EXPECT_EQ(weights(2), (std::vector<double>{100, 100, 94, 94}));
+}
+
+TEST(Training, ReducesOverMicroBatchesAndTheReplicasThatShareAWeight) {
+  Model model;
+  addLinearLoss(model);
+  const auto trained = [&](GradientReduction reduction, std::int64_t sharers) {
+    Training training = sgd(1);
+    training.reduction = reduction;
+    training.weightGroups["w"] = {sharers, 1};
+    return interpretStep(model.build({.innerBatches = 2, .replicas = 4, .training = training}).program)
+        .weights["w"]
+        .item();
+  };
+  EXPECT_EQ(trained(GradientReduction::Sum, 4), 76);
+  EXPECT_EQ(trained(GradientReduction::Sum, 2), 88);
+  EXPECT_EQ(trained(GradientReduction::Mean, 4), 97);
+  EXPECT_EQ(trained(GradientReduction::RunningMean, 2), 97);
+}
+
+TEST(Training, SmallGradientsOfOneIpuShareAnAllReduce) {
+  Model model;
+  addChain(model, {0, 0, 0, 1, 1});
+  const Step step = model.build({.replicas = 2, .sharding = Sharding::Manual, .training = sgd(1)});
+  EXPECT_EQ(countOps(step.program, [](const Op& op) { return op.kind == OpKind::AllReduce; }), 2);
+}
+
+TEST(Pipeline, StashesHoldOneEntryPerStageThatTheyWait) {
+  Model model;
+  addChain(model, {0, 1, 2});
+  const Step step = model.build(pipelined(7, {{"h1"}, {"Restored___h1"}}, sgd(0.1)));
+  EXPECT_EQ(step.stages, 5);
+  EXPECT_EQ(step.types.at("Stashed___x").shape, (Shape{1, 5, 16}));
+  EXPECT_EQ(step.types.at("Stashed___h1").shape, (Shape{1, 3, 16}));
+  EXPECT_FALSE(step.types.contains("Stashed___w0"));
+  const Outcome outcome = interpretStep(step.program, 2);
+  EXPECT_EQ(outcome.anchors.at("Restored___h1"), outcome.anchors.at("h1"));
+  EXPECT_EQ(interpretStep(step.reference, 2), outcome);
+}
+
+TEST(Pipeline, RecomputationStashesOnlyAStagesInputs) {
+  Model model;
+  addChain(model, {0, 0, 1});
+  Training training = sgd(0.1);
+  EXPECT_TRUE(model.build(pipelined(3, {}, training)).types.contains("Stashed___h0"));
+  training.recomputation = Recomputation::Pipeline;
+  const Step step = model.build(pipelined(3, {}, training));
+  EXPECT_EQ(step.stages, 3) << "the two stages on IPU 0 merge";
+  EXPECT_TRUE(step.types.contains("Stashed___x"));
+  EXPECT_FALSE(step.types.contains("Stashed___h0"));
+}
+
+TEST(Pipeline, TheForwardOnlyEntryTrainsNothing) {
+  Model model;
+  addChain(model, {0, 1});
+  StepOptions options = pipelined(2, {{"loss"}}, sgd(0.1));
+  options.innerBatches = 4;
+  options.training->forwardOnlyEntry = true;
+  const Step inference = model.build({.batches = 8, .anchors = {{"loss"}}});
+  EXPECT_EQ(interpretStep(model.build(options).program, 1, forwardOnlyEntryName), interpretStep(inference.program));
+}
+
+TEST(Recomputation, StandardRepeatsSomeOpsAndAllRepeatsMore) {
+  Model model;
+  addChain(model, Ints(8, 0));
+  const auto repeats = [&](Recomputation mode) {
+    Training training = sgd(0.1);
+    training.recomputation = mode;
+    return countOps(model.build({.training = training}).program,
+                    [](const Op& op) { return op.context.phase == Phase::Recompute; });
+  };
+  EXPECT_EQ(repeats(Recomputation::Off), 0);
+  EXPECT_GT(repeats(Recomputation::Standard), 0);
+  EXPECT_GT(repeats(Recomputation::All), repeats(Recomputation::Standard));
+}
+
+TEST(Seed, IsFreshForEachMicroBatchAndReplicaAndRepeatable) {
+  Model model;
+  randomUniform(model.builder.parameter({DType::UInt32, {2}}), {}).named("draw");
+  const Step step = model.build({.batches = 3, .replicas = 2, .anchors = {{"draw"}}, .takesSeed = true});
+  const auto draws = [&](std::int64_t seed) {
+    const auto engine = interp::makeInterpreter(step.program);
+    for (const std::int64_t replica : {0, 1}) {
+      engine->write(step.seed, replica, Tensor::fromInts({DType::UInt32, {2}}, {0, seed}));
+    }
+    return itemsOf(runOn(*engine, step.program, 2).anchors.at("draw"));
+  };
+  EXPECT_EQ(draws(1), draws(1));
+  std::set<double> distinct;
+  for (const std::int64_t seed : {1, 2}) std::ranges::copy(draws(seed), std::inserter(distinct, distinct.end()));
+  EXPECT_EQ(distinct.size(), 24);
+}
+
+TEST(AutoSharding, BalancesTimeAndAcceptsGivenCuts) {
+  Model model;
+  Value x = model.input("x", {1, 256, 256});
+  for (int layer = 0; layer < 8; ++layer) x = dot(x, model.builder.fill(x.type(), 1));
+  x.named("y");
+  StepOptions options{.anchors = {{"y"}}, .sharding = Sharding::Auto, .ipus = 4, .tilesPerIpu = 16};
+  EXPECT_EQ(model.build(options).cuts, (Ints{2, 4, 6}));
+  options.splitRatios = {5, 1, 1, 1};
+  EXPECT_EQ(model.build(options).cuts, (Ints{5, 6, 7}));
+  options.cuts = {1, 7};
+  EXPECT_EQ(ipusPerReplica(model.build(options).program), 3);
+  options.cuts = {3, 8};
+  EXPECT_THAT(errorOf([&] { model.build(options); }), testing::HasSubstr("at most 7"));
+  EXPECT_EQ(model.build({.anchors = {{"y"}}, .sharding = Sharding::Auto, .ipus = 64}).cuts.size(), 7);
+}
+
+TEST(AutoSharding, APipelineIsNotCutBetweenTheUsersOfAWeight) {
+  Model model;
+  const Value shared = model.weight("w", {1, 64, 64});
+  Value x = model.input("x", {1, 64, 64});
+  for (int layer = 0; layer < 5; ++layer) x = dot(x, shared);
+  tanh(x).named("y");
+  const StepOptions options{
+      .anchors = {{"y"}}, .sharding = Sharding::Auto, .ipus = 2, .pipelining = Pipelining::Implicit};
+  EXPECT_EQ(model.build(options).cuts, Ints{5});
+}
+
+std::string refusalOf(const Ints& ipus, const std::function<void(Model&, StepOptions&)>& spoil) {
+  Model model;
+  addChain(model, ipus);
+  StepOptions options = pipelined(5, {{"loss"}}, sgd(1));
+  spoil(model, options);
+  return errorOf([&] { model.build(options); });
+}
+
+/// Changes the context of each op from the `first` on.
+auto editing(std::size_t first, const std::function<void(OpContext&)>& edit) {
+  return [=](Model& model, StepOptions&) {
+    std::vector<Op>& ops = model.builder.graph().ops;
+    for (std::size_t i = first; i < ops.size(); ++i) edit(ops[i].context);
+  };
+}
+
+TEST(Refusals, OfAnnotations) {
+  const auto noIpu = [](OpContext& context) { context.ipu.reset(); };
+  const auto noStage = [](OpContext& context) { context.stage.reset(); };
+  const auto tag = [](OpContext& context) { context.hints.set("__recompute_output_in_backward_pass", 2); };
+  EXPECT_THAT(refusalOf({0, 1}, editing(3, noIpu)), StartsWith("Either all Ops must have their virtual graph ids set"));
+  EXPECT_THAT(refusalOf({0, 1}, editing(0, noIpu)), StartsWith("SessionOptions flag virtualGraphMode is"));
+  EXPECT_THAT(refusalOf({0, 1}, editing(3, noStage)), StartsWith("Only some ops have had their pipeline stage set."));
+  EXPECT_THAT(refusalOf({0, 1}, editing(5, [](OpContext& context) { context.ipu = 2; })),
+              testing::ContainsRegex("^Ops .* have the same pipeline stage 1, but different virtual graph ids"));
+  EXPECT_THAT(refusalOf({0, 1, 0}, editing(0, noStage)),
+              StartsWith("Tensor h1 is consumed in an earlier pipeline stage"));
+  EXPECT_THAT(refusalOf({0, 1}, editing(3, [](OpContext& context) { context.stage = 2; })),
+              StartsWith("The set of pipeline stages for all Ops contains"));
+  EXPECT_THAT(refusalOf({0, 1}, editing(1, tag)), StartsWith("When pipelining is enabled, user annotation"));
+}
+
+TEST(Refusals, OfOptions) {
+  const auto refusal = [](const std::function<void(StepOptions&)>& spoil) {
+    return refusalOf({0, 1, 2}, [&](Model&, StepOptions& options) { spoil(options); });
+  };
+  EXPECT_THAT(refusal([](StepOptions& o) { o.training->loss = "lose"; }),
+              StartsWith("Could not find loss tensor 'lose'"));
+  EXPECT_THAT(refusal([](StepOptions& o) { o.training->loss = "h0"; }),
+              StartsWith("Loss tensor, 'h0', must be a scalar"));
+  EXPECT_THAT(
+      refusal([](StepOptions& o) { o.batches = 4; }),
+      StartsWith("For pipelining, depth (batchesPerStep) must equal at least the number of pipeline stages (5)"));
+  EXPECT_THAT(refusal([](StepOptions& o) { o.innerBatches = 4; }),
+              StartsWith("For pipelining, depth (gradient accumulation factor)"));
+  EXPECT_THAT(refusal([](StepOptions& o) { o.anchors = {{"h7"}}; }),
+              StartsWith("Anchor tensor `h7' not in Ir Tensors."));
+  EXPECT_THAT(refusal([](StepOptions& o) { o = pipelined(5, {{"x"}}); }),
+              StartsWith("All operations in the main graph"));
+  EXPECT_THAT(refusal([](StepOptions& o) { o.training->optimizer.clipping = {{}}; }),
+              StartsWith("cannot clip 'w0' and"));
+  EXPECT_THAT(refusal([](StepOptions& o) {
+                o.training->recomputation = Recomputation::Pipeline;
+                o.anchors = {{"x"}};
+              }),
+              StartsWith("A recompute Op consumes a stashed Tensor"));
+  EXPECT_THAT(refusal([](StepOptions& o) { o.replicas = 0; }), StartsWith("the number of replicas must be"));
+}
+
+TEST(Refusals, OfAWeightOnTwoIpusOfAPipeline) {
+  const auto reuse = [](Model& model, StepOptions& options) {
+    exp(model.builder.value(findValue(model.builder.graph(), "w0"))).named("again");
+    options.anchors = {{"again"}};
+  };
+  EXPECT_THAT(refusalOf({0, 1}, reuse), StartsWith("Can not copy variable tensor w0"));
+}
+
+}  // namespace
+}  // namespace tilestep::test
