@@ -94,7 +94,10 @@ export function compareView({ report }) {
   const { comparison, profiles } = report;
   if (!comparison) return [];
   const note = `The last runs of ${profiles.map(lettered).join(" and ")}.`;
-  const totals = columns(card("Totals", note, differenceTable("", comparison.totals.map(cells))), settingsCard(profiles));
+  const totals = columns(
+    card("Totals", note, differenceTable("", comparison.totals.map(cells))),
+    settingsCard(profiles),
+  );
   if (profiles.some((profile) => lastRun(profile).figures.cycles === 0)) return [totals];
   return [
     totals,

@@ -84,7 +84,11 @@ export const bar = (share, colour) => h("div", { class: "bar" }, fillBar(share, 
 
 /** @type {(shares: Share[], whole: number) => HTMLElement} */
 export const stack = (shares, whole) =>
-  h("div", { class: "bar stack" }, ...shares.map(({ cycles, colour }) => cycles > 0 && fillBar(cycles / whole, colour)));
+  h(
+    "div",
+    { class: "bar stack" },
+    ...shares.map(({ cycles, colour }) => cycles > 0 && fillBar(cycles / whole, colour)),
+  );
 
 /**
  * @param {Child[]} headings

@@ -71,7 +71,7 @@ export function laneLegend(lanes) {
     for (const { colour, event } of blocks) if (event && !names.has(colour)) names.set(colour, kindOf(event).name);
   }
   if (lanes.some((lane) => lane.name === "Overlap")) names.set("overlap", "Compute during a host transfer");
-  return legend([...names].map(([colour, name]) => /** @type {[string, string]} */ ([name, colour])).sort());
+  return legend([...names].map(([colour, name]) => /** @type {[string, string]} */ ([name, colour])));
 }
 
 export class LaneChart extends TimeChart {
@@ -142,7 +142,12 @@ export class LaneChart extends TimeChart {
   #paintBlock({ colour, text }, left, width, { top, height }) {
     this.box(colour, left, top, width > 6 ? width - 0.75 : width, height);
     if (width < 40 || height < 16) return;
-    this.text(colour === "compute" ? "on-dark" : "on-light", this.shorten(text, width - 10), left + 5, top + height / 2 + 1);
+    this.text(
+      colour === "compute" ? "on-dark" : "on-light",
+      this.shorten(text, width - 10),
+      left + 5,
+      top + height / 2 + 1,
+    );
   }
 
   /** @type {(thin: Map<string, Float32Array>[], lane: {top: number, height: number}) => void} */

@@ -39,7 +39,9 @@ function livenessLayers(residents, count) {
 /** @type {(session: Session, residents: Resident[], position: number) => HTMLElement} */
 function tensorTable({ profile }, residents, position) {
   const live = residents
-    .filter(({ buffer }) => !buffer.live.length || buffer.live.some(([start, end]) => start <= position && position < end))
+    .filter(
+      ({ buffer }) => !buffer.live.length || buffer.live.some(([start, end]) => start <= position && position < end),
+    )
     .sort((a, b) => b.bytes - a.bytes);
   const rest = live.slice(SHOWN_TENSORS);
   const rows = live.slice(0, SHOWN_TENSORS).map(({ buffer, bytes }) => {
@@ -137,7 +139,10 @@ class Memory {
     const { buffers, tables, liveness } = this.session.profile;
     this.#residents = buffers
       .filter((buffer) => buffer.ipu === this.ipu)
-      .map((buffer) => ({ buffer, bytes: this.#wholeIpu ? buffer.bytes : figureOnTile(tables[buffer.table], this.tile) }))
+      .map((buffer) => ({
+        buffer,
+        bytes: this.#wholeIpu ? buffer.bytes : figureOnTile(tables[buffer.table], this.tile),
+      }))
       .filter(({ bytes }) => bytes > 0);
     this.#layers = livenessLayers(this.#residents, Math.max(liveness.length, 1));
     this.#position = peakOf(this.#layers);

@@ -8,7 +8,7 @@ import { compact, integer, percent, shortSource, size } from "./format.js";
 /** @import {Session} from "./session.js" */
 
 /**
- * One op, or the sum of several. `operation` is the dearest of them.
+ * One op, or the sum of several. `operation` is the costliest of them.
  * @typedef {Costs & {name: string, type: string, source: string, memory: number, operation: number}} Row
  */
 
@@ -18,7 +18,8 @@ const SUMMED = /** @type {const} */ (["cycles", "compute_cycles", "flops", "byte
 /** Each gives the rows that an op counts in. @type {Record<string, (operation: Operation) => string[]>} */
 const GROUPINGS = {
   Op: (operation) => [nameWithPhase(operation)],
-  Scope: ({ scope }) => (scope || "(no scope)").split("/").map((_, depth, parts) => parts.slice(0, depth + 1).join("/")),
+  Scope: ({ scope }) =>
+    (scope || "(no scope)").split("/").map((_, depth, parts) => parts.slice(0, depth + 1).join("/")),
   Type: ({ type }) => [type || "(no op)"],
   "Source line": ({ source }) => [source ?? "(no source line)"],
   Phase: ({ phase }) => [phase || "(no op)"],

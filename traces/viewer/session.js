@@ -44,10 +44,14 @@ export class Session {
 
   /** @param {Place} place */
   goTo(place) {
-    if (!place.view) {
-      this.select(this.trace.locate(place));
-      if (this.selected) this.range.frame(this.selected, CONTEXT);
-    }
-    this.show(place.view ?? "timeline");
+    if (place.view) this.show(place.view);
+    else this.goToEvent(this.trace.locate(place));
+  }
+
+  /** @param {TraceEvent | undefined} event */
+  goToEvent(event) {
+    this.select(event);
+    if (event) this.range.frame(event, CONTEXT);
+    this.show("timeline");
   }
 }

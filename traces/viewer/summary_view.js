@@ -1,6 +1,8 @@
 import { nameWithPhase, operationAt } from "./data.js";
 import { card, columns, factList, h, link, shareTable, stack } from "./dom.js";
 import { duration, integer, percent, size } from "./format.js";
+import { LaneChart, laneLegend, lanesOf } from "./lanes.js";
+import { TimeRange } from "./time_axis.js";
 
 /** @import {Figures, Finding, Report} from "./data.js" */
 /** @import {Child, Share} from "./dom.js" */
@@ -8,7 +10,7 @@ import { duration, integer, percent, size } from "./format.js";
 
 const SHOWN_OPERATIONS = 6;
 /** @type {Record<string, string>} */
-const LEVELS = { error: "Error", warning: "Costly", good: "Good", note: "Note" };
+const LEVELS = { error: "Error", warning: "Warning", good: "Good", note: "Note" };
 
 /** @type {(cycles: Record<string, number>, names: Record<string, string>, colour?: string) => Share[]} */
 const shares = (cycles, names, colour) =>
@@ -40,7 +42,11 @@ function headlines({ figures, machine, hasRun, report }) {
   const [[bound, cycles]] = Object.entries(figures.lower_bounds).sort((a, b) => b[1] - a[1]);
   return [
     headline("Cycles", integer(figures.cycles), `${duration(figures.seconds)} on the machine`),
-    headline("Overlap", figures.overlap.toFixed(3), `${percent(figures.host_time.hidden_share)} of host time is hidden`),
+    headline(
+      "Overlap",
+      figures.overlap.toFixed(3),
+      `${percent(figures.host_time.hidden_share)} of host time is hidden`,
+    ),
     headline("Utilisation", percent(cycles / figures.cycles), `${report.words.bounds[bound]} is the tightest bound`),
     memory,
   ];
@@ -56,6 +62,13 @@ const findingItem = (session, { level, headline, detail, place }) =>
     link(`Show ${place.view ?? "in timeline"}`, () => session.goTo(place)),
   );
 
+/** A glance at IPU 0, which leads into the timeline. @param {Session} session */
+function glance(session) {
+  const chart = new LaneChart(lanesOf(session.trace, 0, ""), new TimeRange(session.trace.end));
+  chart.onClick = (x, y) => session.goToEvent(chart.blockAt(x, y)?.event);
+  return card("IPU 0 over time", "", chart.canvas, laneLegend(chart.lanes));
+}
+
 /** @param {Session} session */
 function timingCards(session) {
   const { report, figures, profile, run } = session;
@@ -64,7 +77,7 @@ function timingCards(session) {
     { name: "Hidden behind compute tiles' work", cycles: figures.host_time.hidden, colour: "overlap" },
     ...shares(figures.host_time.exposed, report.words.exposures, "host_io"),
   ];
-  const dearest = run.costs.slice(0, SHOWN_OPERATIONS).map(({ operation, cycles }) => ({
+  const costliest = run.costs.slice(0, SHOWN_OPERATIONS).map(({ operation, cycles }) => ({
     name: nameWithPhase(operationAt(profile, operation)),
     cycles,
     colour: "neutral",
@@ -89,7 +102,7 @@ function timingCards(session) {
       "No schedule of these steps could be shorter than any of them.",
       shareTable("At the peak rate of", shares(figures.lower_bounds, report.words.bounds, "neutral"), figures.cycles),
     ),
-    card("Dearest ops", "Ops on different tiles can run at once.", shareTable("Op", dearest, figures.cycles)),
+    card("Costliest ops", "Ops on different tiles can run at once.", shareTable("Op", costliest, figures.cycles)),
   );
 }
 
@@ -100,6 +113,7 @@ export function summaryView(session) {
     h("div", { class: "headlines" }, ...headlines(session)),
     run.findings.length > 0 &&
       card("Findings", "", h("ul", { class: "findings" }, ...run.findings.map((one) => findingItem(session, one)))),
+    session.hasRun && glance(session),
     session.hasRun && timingCards(session),
     card(
       "Machine and options",

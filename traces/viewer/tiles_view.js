@@ -43,7 +43,8 @@ function paintRaster({ trace, machine, ipu }, chart) {
 
   /** @param {number} tile */
   const yOf = (tile) => AXIS_HEIGHT + (RASTER_HEIGHT * tile) / machine.tiles;
-  for (const tile of ticks(0, machine.tiles - 1, 8)) chart.text("faint", String(tile), GUTTER - 8, yOf(tile + 0.5), "right");
+  for (const tile of ticks(0, machine.tiles - 1, 8))
+    chart.text("faint", String(tile), GUTTER - 8, yOf(tile + 0.5), "right");
   const [firstIoTile] = trace.tilesOf(1);
   chart.text("ink", "Compute tiles", 0, yOf(firstIoTile / 2));
   if (machine.io_tiles === 0) return;

@@ -136,7 +136,9 @@ class Timeline {
   }
 
   #matches() {
-    return this.session.trace.events.filter((event) => this.#found?.has(event.step) && this.ipus.includes(ipuOf(event)));
+    return this.session.trace.events.filter(
+      (event) => this.#found?.has(event.step) && this.ipus.includes(ipuOf(event)),
+    );
   }
 
   /** @param {number} direction */
@@ -150,7 +152,8 @@ class Timeline {
 
   #highlight() {
     const [found, path] = [this.#found, this.#onlyCritical.checked ? this.session.trace.criticalPath : undefined];
-    this.chart.highlights = (found ?? path) && ((event) => (found?.has(event.step) ?? true) && (path?.has(event) ?? true));
+    this.chart.highlights =
+      (found ?? path) && ((event) => (found?.has(event.step) ?? true) && (path?.has(event) ?? true));
     this.chart.repaint();
   }
 
@@ -167,7 +170,9 @@ class Timeline {
   /** Left and right move along a tile group; up and down move between groups. @param {string} arrow */
   #neighbour(arrow) {
     const { selected, trace, range } = this.session;
-    const groups = this.ipus.flatMap((ipu) => [trace.ofGroup(2 * ipu), trace.ofGroup(2 * ipu + 1)]).filter((g) => g.length);
+    const groups = this.ipus
+      .flatMap((ipu) => [trace.ofGroup(2 * ipu), trace.ofGroup(2 * ipu + 1)])
+      .filter((g) => g.length);
     if (!selected) return groups[0]?.find(({ end }) => end > range.start);
     const own = trace.ofGroup(selected.group);
     const by = arrow === "ArrowLeft" || arrow === "ArrowUp" ? -1 : 1;

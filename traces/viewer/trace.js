@@ -30,7 +30,7 @@ export const ipuOf = (event) => event.group >> 1;
 /** The index of the first span that ends after `time`. @type {(spans: Span[], time: number) => number} */
 export function firstEndingAfter(spans, time) {
   let low = 0;
-  for (let high = spans.length; low < high; ) {
+  for (let high = spans.length; low < high;) {
     const middle = (low + high) >> 1;
     if (spans[middle].end > time) high = middle;
     else low = middle + 1;
@@ -49,7 +49,10 @@ export function within(spans, range) {
 /** @type {(some: Span[], others: Span[]) => Span[]} */
 const intersection = (some, others) =>
   some.flatMap((span) =>
-    within(others, span).map(({ start, end }) => ({ start: Math.max(start, span.start), end: Math.min(end, span.end) })),
+    within(others, span).map(({ start, end }) => ({
+      start: Math.max(start, span.start),
+      end: Math.min(end, span.end),
+    })),
   );
 
 /** @type {(spans: Span[]) => number} */
@@ -100,7 +103,9 @@ export class Trace {
   /** Where an IPU is in both a compute set and a host transfer. @param {number} ipu */
   overlaps(ipu) {
     return [0, 1]
-      .flatMap((io) => intersection(this.ofGroup(2 * ipu + io, "compute"), this.ofGroup(2 * ipu + 1 - io, "stream_mid")))
+      .flatMap((io) =>
+        intersection(this.ofGroup(2 * ipu + io, "compute"), this.ofGroup(2 * ipu + 1 - io, "stream_mid")),
+      )
       .sort((a, b) => a.end - b.end);
   }
 

@@ -35,7 +35,7 @@ class Finding:
 def findings(summary: _core.Summary) -> list[Finding]:
     found = list(_memory(summary))
     if _figures.has_run(summary):
-        for rule in (_host_time, _stages, _waiting, _exchange, _dearest_operation):
+        for rule in (_host_time, _stages, _waiting, _exchange, _costliest_operation):
             found += rule(summary)
     return found
 
@@ -103,11 +103,11 @@ def _exchange(summary: _core.Summary) -> Iterator[Finding]:
             )
 
 
-def _dearest_operation(summary: _core.Summary) -> Iterator[Finding]:
+def _costliest_operation(summary: _core.Summary) -> Iterator[Finding]:
     cost = next((cost for cost in summary.operations if cost.index >= 0 and cost.compute_cycles), None)
     if cost and cost.cycles > NOTABLE_SHARE * summary.cycles:
         headline = f"{_figures.label_with_phase(cost.operation)} takes {cost.cycles / summary.cycles:.0%} of the run."
         detail = (
-            f"It is the dearest op that computes: {cost.compute_cycles:,} of its {cost.cycles:,} cycles are compute."
+            f"It is the costliest op that computes: {cost.compute_cycles:,} of its {cost.cycles:,} cycles are compute."
         )
         yield Finding("note", headline, detail, {"operation": cost.index})

@@ -83,7 +83,7 @@ def _cycles_table(summary: _core.Summary, block: str) -> Table:
         ("Mean compute tile of IPU 0", named(_figures.breakdown(summary), _figures.KINDS), summary.cycles),
         ("Lower bounds", named(_figures.lower_bounds(summary), _figures.BOUNDS), summary.cycles),
         ("Host time", host, summary.host_time.total),
-        ("Dearest ops", top, summary.cycles),
+        ("Costliest ops", top, summary.cycles),
     ):
         _add_section(table, [title, "cycles", "share"], rows(cycles, whole))
     return table
