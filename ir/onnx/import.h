@@ -28,6 +28,9 @@ struct ImportOptions {
   /// Random ops without a `seed` attribute draw from one more parameter. Otherwise they draw the same on every run.
   bool seedAsParameter = false;
 
+  /// The program's, which the shapes of collectives depend on.
+  std::int64_t replicas = 1;
+
   /// Computes shapes that follow from arithmetic on constants. Pass interp::evaluate.
   Evaluator evaluator;
 };
@@ -50,5 +53,8 @@ struct ImportedModel {
 
 /// Throws for a model that cannot be run, listing all of its unknown operators at once.
 ImportedModel importModel(const Model& model, const ImportOptions& options = {});
+
+/// The operators that can be imported, each with the opsets in which it took on a meaning.
+std::map<std::string, Ints> supportedOperators();
 
 }  // namespace tilestep::onnx

@@ -1,7 +1,105 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
 #include "bindings/python/native/areas.h"
+#include "bindings/python/native/casters.h"
+#include "interp/interpreter.h"
+#include "ir/onnx/import.h"
+#include "ir/ops/onnx/support.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
 
 namespace tilestep::python {
+namespace {
 
-void bindOnnx(nanobind::module_& /*module*/) {}
+using onnx::Declaration;
+using onnx::ImportedModel;
+using onnx::Model;
+
+using DTypeAndShape = std::pair<DType, Shape>;
+
+void bindModel(nb::module_& module) {
+  nb::class_<Declaration>(module, "OnnxDeclaration")
+      .def_ro("name", &Declaration::name)
+      .def_prop_ro("dtype", [](const Declaration& declaration) { return declaration.dtype; })
+      .def_ro("shape", &Declaration::shape);
+
+  nb::class_<Model>(module, "OnnxModel")
+      .def_static("load", &Model::load, "path"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def_static(
+          "parse",
+          [](const nb::bytes& bytes, std::string name, std::optional<std::string> folder) {
+            return Model::parse({bytes.c_str(), bytes.size()}, std::move(name), std::move(folder));
+          },
+          "bytes"_a, "name"_a = "the model", "folder"_a = nb::none())
+      .def_prop_ro("name", &Model::name)
+      .def_prop_ro("inputs", &Model::inputs)
+      .def_prop_ro("optional_inputs", &Model::optionalInputs)
+      .def_prop_ro("outputs", &Model::outputs)
+      .def_prop_ro("metadata", &Model::metadata);
+}
+
+std::vector<DTypeAndShape> outputTypesOf(const ImportedModel& imported) {
+  const Graph& forward = imported.program[imported.forward];
+  std::vector<DTypeAndShape> types;
+  for (const TensorType& type : forward.typesOf(forward.results)) types.emplace_back(type.dtype, type.shape);
+  return types;
+}
+
+std::map<std::string, DTypeAndShape> valueTypesOf(const ImportedModel& imported) {
+  std::map<std::string, DTypeAndShape> types;
+  for (const auto& [type, name] : imported.program[imported.forward].values) {
+    if (!name.empty()) types[name] = {type.dtype, type.shape};
+  }
+  return types;
+}
+
+void bindImport(nb::module_& module) {
+  nb::class_<ImportedModel>(module, "ImportedModel")
+      .def_ro("program", &ImportedModel::program)
+      .def_prop_ro("forward", [](const ImportedModel& imported) { return imported.forward; })
+      .def_ro("inputs", &ImportedModel::inputs)
+      .def_ro("outputs", &ImportedModel::outputs)
+      .def_ro("takes_seed", &ImportedModel::takesSeed)
+      .def_ro("specialized_inputs", &ImportedModel::specializedInputs)
+      .def_prop_ro("output_types", outputTypesOf)
+      .def_prop_ro("value_types", valueTypesOf, "The dtype and shape of each named value of the forward graph.");
+
+  module.def(
+      "import_onnx",
+      [](const Model& model, std::map<std::string, std::int64_t> dimensions,
+         const std::map<std::string, DTypeAndShape>& inputTypes, std::map<std::string, Tensor> inputValues,
+         bool initializersAsVariables, bool narrowIntegers, bool training, bool seedAsParameter,
+         std::int64_t replicas) {
+        onnx::ImportOptions options{.dimensions = std::move(dimensions),
+                                    .inputValues = std::move(inputValues),
+                                    .initializersAsVariables = initializersAsVariables,
+                                    .narrowIntegers = narrowIntegers,
+                                    .training = training,
+                                    .seedAsParameter = seedAsParameter,
+                                    .replicas = replicas,
+                                    .evaluator = interp::evaluate};
+        for (const auto& [name, type] : inputTypes) options.inputTypes[name] = {type.first, type.second};
+        return onnx::importModel(model, options);
+      },
+      "model"_a, nb::kw_only(), "dimensions"_a = nb::dict(), "input_types"_a = nb::dict(),
+      "input_values"_a = nb::dict(), "initializers_as_variables"_a = false, "narrow_integers"_a = false,
+      "training"_a = false, "seed_as_parameter"_a = false, "replicas"_a = 1, nb::call_guard<nb::gil_scoped_release>());
+
+  module.def("supported_operators", onnx::supportedOperators);
+  module.attr("newest_opset") = ops::newestOpset;
+}
+
+}  // namespace
+
+void bindOnnx(nb::module_& module) {
+  bindModel(module);
+  bindImport(module);
+}
 
 }  // namespace tilestep::python

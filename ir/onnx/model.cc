@@ -1,0 +1,97 @@
+#include "ir/onnx/model.h"
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <set>
+
+#include "ir/core/error.h"
+#include "ir/onnx/protos.h"
+#include "ir/ops/onnx/support.h"
+
+namespace tilestep::onnx {
+namespace {
+
+void checkSize(const std::string& name, std::uintmax_t bytes) {
+  if (bytes > std::numeric_limits<int>::max()) {
+    throw Error("{} is over 2 GiB, which no ONNX file can be; save large models with external data", name);
+  }
+}
+
+Dimension dimensionOf(const tilestep_onnx::TensorShapeProto::Dimension& dimension) {
+  if (dimension.has_dim_value() && dimension.dim_value() >= 0) return dimension.dim_value();
+  // Some exporters give every open size the same placeholder.
+  const std::string& symbol = dimension.dim_param();
+  return symbol == "?" || symbol == "None" ? "" : symbol;
+}
+
+std::vector<Declaration> declaredInputs(const GraphProto& graph, bool initialized) {
+  std::set<std::string_view> stored;
+  for (const TensorProto& tensor : graph.initializer()) stored.insert(tensor.name());
+  for (const SparseTensorProto& tensor : graph.sparse_initializer()) stored.insert(tensor.values().name());
+  std::vector<Declaration> found;
+  for (const ValueInfoProto& input : graph.input()) {
+    if (stored.contains(input.name()) == initialized) found.push_back(declarationOf(input));
+  }
+  return found;
+}
+
+}  // namespace
+
+Declaration declarationOf(const ValueInfoProto& value) {
+  const auto& type = value.type().tensor_type();
+  Declaration declaration{value.name(), ops::findDType(type.elem_type())};
+  if (type.has_shape()) {
+    declaration.shape.emplace();
+    for (const auto& dimension : type.shape().dim()) declaration.shape->push_back(dimensionOf(dimension));
+  }
+  return declaration;
+}
+
+Model Model::load(const std::string& path) {
+  std::error_code failure;
+  const std::uintmax_t size = std::filesystem::file_size(path, failure);
+  if (failure) throw Error("cannot read {}: {}", path, failure.message());
+  checkSize(path, size);
+  std::string bytes(size, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
+    throw Error("cannot read {}: {}", path, std::strerror(errno));
+  }
+  return parse(bytes, path, std::filesystem::absolute(path).parent_path().string());
+}
+
+Model Model::parse(std::string_view bytes, std::string name, std::optional<std::string> folder) {
+  checkSize(name, bytes.size());
+  if (bytes.empty()) throw Error("{} is empty, not an ONNX model", name);
+  if (bytes.starts_with("version https://git-lfs")) {
+    throw Error("{} is a Git LFS pointer, not an ONNX model; fetch the model with git lfs pull", name);
+  }
+  auto proto = std::make_shared<tilestep_onnx::ModelProto>();
+  if (!proto->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto->has_graph()) {
+    throw Error("{} is not an ONNX model, or is cut short", name);
+  }
+  Model model;
+  model.proto_ = std::move(proto);
+  model.name_ = std::move(name);
+  model.folder_ = std::move(folder);
+  return model;
+}
+
+std::vector<Declaration> Model::inputs() const { return declaredInputs(proto_->graph(), false); }
+std::vector<Declaration> Model::optionalInputs() const { return declaredInputs(proto_->graph(), true); }
+
+std::vector<Declaration> Model::outputs() const {
+  std::vector<Declaration> found;
+  for (const ValueInfoProto& output : proto_->graph().output()) found.push_back(declarationOf(output));
+  return found;
+}
+
+std::map<std::string, std::string> Model::metadata() const {
+  std::map<std::string, std::string> entries;
+  for (const auto& entry : proto_->metadata_props()) entries[entry.key()] = entry.value();
+  return entries;
+}
+
+}  // namespace tilestep::onnx

@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <charconv>
+
+#include "ir/core/error.h"
+#include "ir/onnx/protos.h"
+
+namespace tilestep::onnx {
+namespace {
+
+/// PopART's annotations say where and how an op runs, not what it computes.
+bool isAnnotation(const AttributeProto& attribute) { return attribute.name().starts_with("__"); }
+
+std::optional<Attribute> valueOf(const AttributeProto& attribute, const Model& model) {
+  switch (attribute.type()) {
+    case AttributeProto::INT:
+      return std::int64_t{attribute.i()};
+    case AttributeProto::FLOAT:
+      return double{attribute.f()};
+    case AttributeProto::STRING:
+      return attribute.s();
+    case AttributeProto::TENSOR:
+      return tensorOf(attribute.t(), model);
+    case AttributeProto::SPARSE_TENSOR:
+      return tensorOf(attribute.sparse_tensor(), model);
+    case AttributeProto::INTS:
+      return Ints(attribute.ints().begin(), attribute.ints().end());
+    case AttributeProto::FLOATS:
+      return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    case AttributeProto::STRINGS:
+      return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
+    case AttributeProto::GRAPH:
+    case AttributeProto::TYPE_PROTO:
+      return std::nullopt;
+    default:
+      throw Error("the attribute '{}' has no type that an operator takes", attribute.name());
+  }
+}
+
+/// PyTorch's exporter records a Python traceback, whose last frame reads: File "model.py", line 12.
+void locateFromTraceback(std::string_view traceback, Origin& origin) {
+  constexpr std::string_view beforeFile = "File \"";
+  constexpr std::string_view beforeLine = "\", line ";
+  const std::size_t file = traceback.rfind(beforeFile);
+  const std::size_t line = traceback.find(beforeLine, file);
+  if (line == std::string_view::npos || line < file + beforeFile.size()) return;
+  origin.file = traceback.substr(file + beforeFile.size(), line - file - beforeFile.size());
+  traceback.remove_prefix(line + beforeLine.size());
+  std::from_chars(traceback.data(), traceback.data() + traceback.size(), origin.line);
+}
+
+/// A node without a name goes by its first output.
+Origin originOf(const NodeProto& node, Origin origin) {
+  origin.type = node.op_type();
+  const std::size_t slash = node.name().rfind('/');
+  origin.name = node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name().substr(slash + 1);
+  if (slash != std::string::npos && slash > 0) {
+    const std::size_t start = node.name().starts_with('/') ? 1 : 0;
+    origin.scope += (origin.scope.empty() ? "" : "/") + node.name().substr(start, slash - start);
+  }
+  for (const auto& entry : node.metadata_props()) {
+    if (entry.key() == "pkg.torch.onnx.stack_trace") locateFromTraceback(entry.value(), origin);
+  }
+  return origin;
+}
+
+std::int64_t countIn(const Attributes& annotations, std::string_view name) {
+  const std::int64_t number = annotations.integer(name);
+  if (number < 0) throw Error("{} is {}, but counts from 0", name, number);
+  return number;
+}
+
+void annotate(OpContext& context, const Attributes& annotations) {
+  for (const auto& [name, value] : annotations.entries()) {
+    if (name == "__ipu_number") {
+      context.ipu = countIn(annotations, name);
+    } else if (name == "__pipeline_stage") {
+      context.stage = countIn(annotations, name);
+    } else if (name == "__partials_type") {
+      std::string type = annotations.text(name);
+      std::ranges::transform(type, type.begin(), [](unsigned char letter) { return std::tolower(letter); });
+      if (type != "float" && type != "half") throw Error("{} is '{}', but must be 'float' or 'half'", name, type);
+      context.hints.set("partials", type);
+    } else if (name == "__available_memory") {
+      context.hints.set("memory_proportion", annotations.real(name));
+    } else if (name == "__source_file") {
+      context.origin.file = annotations.text(name);
+    } else if (name == "__source_line") {
+      context.origin.line = annotations.integer(name);
+    } else {
+      context.hints.set(name, value);
+    }
+  }
+}
+
+template <class Attributes>
+const AttributeProto* attributeNamed(const Attributes& attributes, std::string_view name) {
+  const auto found =
+      std::find_if(attributes.begin(), attributes.end(), [&](const AttributeProto& one) { return one.name() == name; });
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+void resolveReferences(GraphProto& graph, const FunctionProto& function, const NodeProto& call) {
+  for (NodeProto& node : *graph.mutable_node()) {
+    google::protobuf::RepeatedPtrField<AttributeProto> written;
+    written.Swap(node.mutable_attribute());
+    for (AttributeProto& attribute : written) {
+      if (attribute.has_g()) resolveReferences(*attribute.mutable_g(), function, call);
+      const AttributeProto* value = &attribute;
+      if (const std::string& name = attribute.ref_attr_name(); !name.empty()) {
+        value = attributeNamed(call.attribute(), name);
+        if (value == nullptr) value = attributeNamed(function.attribute_proto(), name);
+      }
+      if (value == nullptr) continue;
+      AttributeProto& resolved = *node.add_attribute() = *value;
+      resolved.set_name(attribute.name());
+    }
+  }
+}
+
+}  // namespace
+
+std::string domainOf(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+std::string operatorOf(const NodeProto& node) {
+  return domainOf(node.domain()).empty() ? node.op_type() : node.domain() + "::" + node.op_type();
+}
+
+Attributes attributesOf(const NodeProto& node, const Model& model) {
+  Attributes attributes;
+  for (const AttributeProto& attribute : node.attribute()) {
+    if (isAnnotation(attribute)) continue;
+    if (auto value = valueOf(attribute, model)) attributes.set(attribute.name(), std::move(*value));
+  }
+  return attributes;
+}
+
+const GraphProto& graphOf(const NodeProto& node, std::string_view attribute) {
+  const AttributeProto* const found = attributeNamed(node.attribute(), attribute);
+  if (found == nullptr || !found->has_g()) throw Error("it needs the graph attribute '{}'", attribute);
+  return found->g();
+}
+
+OpContext contextOf(const NodeProto& node, const Model& model, OpContext enclosing) {
+  OpContext context = std::move(enclosing);
+  context.origin = originOf(node, std::move(context.origin));
+  try {
+    Attributes annotations;
+    for (const AttributeProto& attribute : node.attribute()) {
+      if (!isAnnotation(attribute)) continue;
+      if (auto value = valueOf(attribute, model)) annotations.set(attribute.name(), std::move(*value));
+    }
+    annotate(context, annotations);
+  } catch (const Error& error) {
+    throw Error("{}: {}", describe(context.origin), error.what());
+  }
+  return context;
+}
+
+GraphProto instantiate(const FunctionProto& function, const NodeProto& call) {
+  GraphProto graph;
+  graph.set_name(function.name());
+  *graph.mutable_node() = function.node();
+  for (const std::string& name : function.input()) graph.add_input()->set_name(name);
+  for (const std::string& name : function.output()) graph.add_output()->set_name(name);
+  resolveReferences(graph, function, call);
+  return graph;
+}
+
+}  // namespace tilestep::onnx

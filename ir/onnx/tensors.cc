@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "ir/core/error.h"
+#include "ir/onnx/protos.h"
+#include "ir/ops/onnx/support.h"
+
+namespace tilestep::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little, "ONNX's raw data is little-endian");
+
+std::int64_t bitsOf(DType dtype) {
+  if (dtype == DType::Int2 || dtype == DType::UInt2) return 2;
+  if (dtype == DType::Int4 || dtype == DType::UInt4 || dtype == DType::Float4E2M1FN) return 4;
+  return 8 * bytesOf(dtype);
+}
+
+/// An array for a tensor's stored form, once the file is known to hold that much.
+Tensor storageFor(const TensorType& type, std::int64_t available) {
+  const std::int64_t needed = ceilDiv(type.elements() * bitsOf(type.dtype), 8);
+  if (available != needed) throw Error("{} takes {} bytes, but the data has {}", type, needed, available);
+  return Tensor::uninitialized({DType::UInt8, {needed}});
+}
+
+/// A typed field holds each element, or each byte of packed ones, in the low bytes of a number.
+template <class Field>
+Tensor readField(const Field& field, const TensorType& type) {
+  const std::int64_t width = bytesOf(type.dtype);
+  Tensor stored = storageFor(type, field.size() * width);
+  for (int i = 0; i < field.size(); ++i) std::memcpy(stored.data() + i * width, &field[i], width);
+  return stored;
+}
+
+Tensor readEmbedded(const TensorProto& tensor, const TensorType& type) {
+  if (tensor.has_raw_data()) {
+    Tensor stored = storageFor(type, std::ssize(tensor.raw_data()));
+    std::ranges::copy(std::as_bytes(std::span(tensor.raw_data())), stored.data());
+    return stored;
+  }
+  switch (type.dtype) {
+    case DType::Float32:
+      return readField(tensor.float_data(), type);
+    case DType::Float64:
+      return readField(tensor.double_data(), type);
+    case DType::Int64:
+      return readField(tensor.int64_data(), type);
+    case DType::UInt32:
+    case DType::UInt64:
+      return readField(tensor.uint64_data(), type);
+    default:
+      return readField(tensor.int32_data(), type);
+  }
+}
+
+bool isWithin(const fs::path& file, const fs::path& folder) {
+  const fs::path relative = file.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+/// Symbolic links are followed, and may lead only to the model's folder or, if the model is a link itself, as it is
+/// in a download cache, to the folder of its target.
+fs::path externalFile(const std::string& location, const Model& model) {
+  if (!model.folder()) throw Error("its data is in the file '{}', so load the model from its path", location);
+  std::error_code failure;
+  const fs::path folder = fs::canonical(fs::path(*model.folder()) / ".", failure);
+  if (failure) throw Error("cannot read {}: {}", *model.folder(), failure.message());
+  const fs::path named = (folder / location).lexically_normal();
+  const auto outside = [&] { return Error("its data is in '{}', which is outside the model's folder", location); };
+  if (!isWithin(named, folder)) throw outside();
+  fs::path file = fs::canonical(named, failure);
+  if (failure) throw Error("cannot read its data from {}: {}", named.string(), failure.message());
+  const fs::path link = folder / fs::path(model.name()).filename();
+  const bool besideTarget =
+      fs::is_symlink(link, failure) && file.parent_path() == fs::canonical(link, failure).parent_path();
+  if (!isWithin(file, folder) && !besideTarget) throw outside();
+  return file;
+}
+
+Tensor readExternal(const TensorProto& tensor, const TensorType& type, const Model& model) {
+  std::map<std::string, std::string> entries;
+  for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
+  const auto number = [&](const std::string& key, std::int64_t value) {
+    const std::string& text = entries[key];
+    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (!text.empty() && (failure != std::errc{} || end != text.data() + text.size() || value < 0)) {
+      throw Error("the {} of its external data is '{}', not a number of bytes", key, text);
+    }
+    return value;
+  };
+  const fs::path file = externalFile(entries["location"], model);
+  std::error_code failure;
+  const auto size = static_cast<std::int64_t>(fs::file_size(file, failure));
+  if (failure) throw Error("cannot read its data from {}: {}", file.string(), failure.message());
+  const std::int64_t offset = number("offset", 0);
+  const std::int64_t length = number("length", ceilDiv(type.elements() * bitsOf(type.dtype), 8));
+  if (length > size - offset) {
+    throw Error("{} is cut short: it has {} bytes, but {} are needed from offset {}", file.string(), size, length,
+                offset);
+  }
+  Tensor stored = storageFor(type, length);
+  if (!std::ifstream(file, std::ios::binary).seekg(offset).read(reinterpret_cast<char*>(stored.data()), length)) {
+    throw Error("cannot read its data from {}", file.string());
+  }
+  return stored;
+}
+
+/// Gives each element of a packed type a byte of its own. The first is in the lowest bits.
+Tensor unpacked(const Tensor& stored, const TensorType& type) {
+  const std::int64_t bits = bitsOf(type.dtype);
+  if (type.dtype == DType::Bool) return stored.reshaped(type.shape).converted(DType::Bool);
+  if (bits >= 8) return stored.viewedAs(type);
+  const std::span<const std::uint8_t> packed = stored.as<std::uint8_t>();
+  Tensor codes = Tensor::uninitialized({DType::UInt8, type.shape});
+  std::int64_t bit = 0;
+  for (std::uint8_t& code : codes.as<std::uint8_t>()) {
+    code = (packed[bit / 8] >> (bit % 8)) & ((1 << bits) - 1);
+    bit += bits;
+  }
+  return codes.viewedAs(type);
+}
+
+}  // namespace
+
+Tensor tensorOf(const TensorProto& tensor, const Model& model) {
+  try {
+    const TensorType type{ops::dtypeOfOnnx(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
+    checkShape(type.shape);
+    const bool external = tensor.data_location() == TensorProto::EXTERNAL;
+    return unpacked(external ? readExternal(tensor, type, model) : readEmbedded(tensor, type), type);
+  } catch (const Error& error) {
+    throw Error("the tensor '{}': {}", tensor.name(), error.what());
+  }
+}
+
+Tensor tensorOf(const SparseTensorProto& tensor, const Model& model) {
+  const Tensor values = tensorOf(tensor.values(), model);
+  const Tensor indices = tensorOf(tensor.indices(), model);
+  const Shape shape(tensor.dims().begin(), tensor.dims().end());
+  ops::checkTableSize(shape);
+  // Each value has either one offset or an index on every axis.
+  const Shape extents = indices.rank() == 1 ? Shape{product(shape)} : shape;
+  const auto malformed = [&] {
+    return Error("the indices of the sparse tensor '{}' do not suit its shape {}", tensor.values().name(),
+                 toString(shape));
+  };
+  if (indices.elements() != values.elements() * std::ssize(extents)) throw malformed();
+  const Ints numbers = indices.toInts();
+  const std::int64_t width = bytesOf(values.dtype());
+  Tensor dense = Tensor::zeros({values.dtype(), shape});
+  auto index = numbers.begin();
+  for (std::int64_t i = 0; i < values.elements(); ++i) {
+    std::int64_t offset = 0;
+    for (const std::int64_t extent : extents) {
+      if (*index < 0 || *index >= extent) throw malformed();
+      offset = offset * extent + *index++;
+    }
+    std::memcpy(dense.data() + offset * width, values.data() + i * width, width);
+  }
+  return dense;
+}
+
+}  // namespace tilestep::onnx

@@ -1,0 +1,150 @@
+#include <cmath>
+#include <limits>
+
+#include "ir/ops/onnx/families.h"
+#include "ir/ops/onnx/support.h"
+
+namespace tilestep::ops::onnx {
+namespace {
+
+constexpr double masked = -std::numeric_limits<double>::infinity();
+
+/// [batch, time, heads * size] as [batch, heads, time, size].
+Value splitHeads(Value x, std::int64_t heads) {
+  return moveAxis(reshape(x, {x.dim(0), x.dim(1), heads, divideEvenly(x.dim(2), heads, "features")}), 2, 1);
+}
+
+Value joinHeads(Value x) { return reshape(moveAxis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)}); }
+
+/// A matrix product for each head of `x`. Consecutive heads share one of `shared`, which is not copied.
+Value groupedMatmul(Value x, Value shared) {
+  const std::int64_t group = divideEvenly(x.dim(1), shared.dim(1), "query heads");
+  const Value y = matmul(reshape(x, {x.dim(0), shared.dim(1), group * x.dim(2), x.dim(3)}), shared);
+  return reshape(y, {x.dim(0), x.dim(1), x.dim(2), shared.dim(3)});
+}
+
+/// Applies attn_mask, is_causal and nonpad_kv_seqlen.
+Value maskScores(const CompositeCall& call, Value scores) {
+  const Value keys = positions(call.builder, scores.shape(), 3);
+  if (call.has(3)) {
+    Value mask = inputOfLeastRank(call, 3, 1);
+    const bool isBool = mask.dtype() == DType::Bool;
+    if (!isBool) mask = convert(mask, scores.dtype());
+    Ints missing(mask.rank(), 0);
+    missing.back() = std::max<std::int64_t>(scores.dim(3) - mask.dim(-1), 0);
+    mask = broadcastTo(pad(mask, Ints(mask.rank(), 0), missing, isBool ? 0 : masked), scores.shape());
+    scores = isBool ? select(mask, scores, masked) : scores + mask;
+  }
+  if (call.attributes.flag("is_causal")) {
+    const std::int64_t past = call.has(4) ? call.input(4).dim(2) : 0;
+    scores = select(keys <= positions(call.builder, scores.shape(), 2) + past, scores, masked);
+  }
+  if (call.has(6)) {
+    scores = select(keys < convert(reshape(call.input(6), {scores.dim(0), 1, 1, 1}), DType::Int32), scores, masked);
+  }
+  return scores;
+}
+
+/// The two products keep the operands' dtype, as they do in ONNX's definition; what lies between is widened.
+Values attention(const CompositeCall& call) {
+  const bool packed = call.input(0).rank() == 3;
+  const auto heads = [&](std::int64_t operand, std::string_view count) {
+    return packed ? splitHeads(inputOfRank(call, operand, 3), positive(call, count)) : inputOfRank(call, operand, 4);
+  };
+  const Value query = heads(0, "q_num_heads");
+  Value key = heads(1, "kv_num_heads");
+  Value value = heads(2, "kv_num_heads");
+  if (call.has(4) || call.has(5)) {
+    key = concat({call.input(4), key}, 2);
+    value = concat({call.input(5), value}, 2);
+  }
+  // Scaling each factor keeps the product of float16 operands in range.
+  const double scale = call.attributes.real("scale", 1 / std::sqrt(query.dim(3)));
+  const double root = std::sqrt(std::abs(scale));
+  const Value scaledQuery = query * std::copysign(root, scale);
+  Values stages{widen(groupedMatmul(scaledQuery, moveAxis(key * root, 3, 2)))};
+  const double cap = call.attributes.real("softcap", 0);
+  stages.push_back(cap > 0 ? tanh(stages.back() / cap) * cap : stages.back());
+  stages.push_back(maskScores(call, stages.back()));
+  const DType precision = dtypeAttribute(call, "softmax_precision", stages.back().dtype());
+  stages.push_back(softmax(widen(convert(stages.back(), precision)), {3}));
+  const Value y = convert(groupedMatmul(convert(stages.back(), value.dtype()), value), query.dtype());
+
+  const std::int64_t shown = call.attributes.integer("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown > 3) throw Error("qk_matmul_output_mode is {}, but must be from 0 to 3", shown);
+  return {packed ? joinHeads(y) : y, key, value, convert(stages[shown], query.dtype())};
+}
+
+Values linearAttention(const CompositeCall& call) {
+  const std::string rule = choice(call, "update_rule", {"gated_delta", "linear", "gated", "delta"});
+  if (rule.starts_with("gated") != call.has(4) || rule.ends_with("delta") != call.has(5)) {
+    throw Error("update_rule is '{}': the gated rules alone take decay, and the delta rules alone take beta", rule);
+  }
+  const auto heads = [&](std::int64_t operand, std::int64_t count) {
+    return splitHeads(widen(inputOfRank(call, operand, 3)), count);
+  };
+  const std::int64_t shared = positive(call, "kv_num_heads");
+  const Value query = heads(0, positive(call, "q_num_heads"));
+  const Value key = heads(1, shared);
+  const Value value = heads(2, shared);
+  const Value decay = call.has(4) ? moveAxis(exp(heads(4, shared)), 3, 2) : Value{};
+  const Value rate = call.has(5) ? heads(5, call.input(5).dim(-1)) : Value{};
+  const Shape stateShape{key.dim(0), shared, key.dim(3), value.dim(3)};
+  Value state = call.has(3) ? widen(call.input(3)) : call.builder.fill({query.dtype(), stateShape}, 0);
+  expectShape("past_state", state, stateShape);
+
+  Values steps{call.builder.fill({query.dtype(), {query.dim(0), query.dim(1), 0, value.dim(3)}}, 0)};
+  for (std::int64_t time = 0; time < query.dim(2); ++time) {
+    const auto now = [&](Value x) { return sliceAxis(x, 2, time, 1); };
+    if (decay) state = state * sliceAxis(decay, 3, time, 1);
+    const Value written = rate ? now(rate) * (now(value) - matmul(now(key), state)) : now(value);
+    state = state + moveAxis(now(key), 3, 2) * written;
+    steps.push_back(groupedMatmul(now(query), state));
+  }
+  const double given = call.attributes.real("scale", 0);
+  const Value y = joinHeads(concat(steps, 2) * (given != 0 ? given : 1 / std::sqrt(key.dim(3))));
+  return {convert(y, call.input(0).dtype()), convert(state, call.input(call.has(3) ? 3 : 0).dtype())};
+}
+
+Value rotaryEmbedding(const CompositeCall& call) {
+  const Value given = call.input(0);
+  const bool packed = given.rank() == 3;
+  const Value x = widen(packed ? splitHeads(given, positive(call, "num_heads")) : inputOfRank(call, 0, 4));
+  const std::int64_t stated = call.attributes.integer("rotary_embedding_dim", 0);
+  const std::int64_t rotated = stated != 0 ? stated : x.dim(3);
+  const std::int64_t half = divideEvenly(rotated, 2, "rotated features");
+  const auto table = [&](std::int64_t operand) {
+    const Value rows = call.has(3) ? take(inputOfRank(call, operand, 2), inputOfRank(call, 3, 2), 0, StrayIndex::Refuse)
+                                   : inputOfRank(call, operand, 3);
+    if (rows.dim(2) != half)
+      throw Error("the caches must have {} columns, but one is {}", half, call.input(operand).type());
+    return unsqueeze(widen(rows), 1);
+  };
+  const Value cosines = table(1);
+  const Value sines = table(2);
+  const bool interleaved = call.attributes.flag("interleaved");
+  const Value first = sliceAxis(x, 3, 0, half, interleaved ? 2 : 1);
+  const Value second = sliceAxis(x, 3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
+  const Value pairs = stack({cosines * first - sines * second, sines * first + cosines * second}, interleaved ? 4 : 3);
+  Value y = reshape(pairs, {x.dim(0), x.dim(1), x.dim(2), rotated});
+  if (rotated < x.dim(3)) y = concat({y, sliceAxis(x, 3, rotated, x.dim(3) - rotated)}, 3);
+  return convert(packed ? joinHeads(y) : y, given.dtype());
+}
+
+}  // namespace
+
+void addAttention(OpTable& table) {
+  define(table,
+         {"Attention", 23, "Q K V attn_mask past_key past_value nonpad_kv_seqlen",
+          "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+         attention);
+  define(table,
+         {"LinearAttention", 27, "query key value past_state decay beta",
+          "chunk_size kv_num_heads q_num_heads scale update_rule"},
+         linearAttention);
+  define(table,
+         {"RotaryEmbedding", 23, "X cos_cache sin_cache position_ids", "interleaved num_heads rotary_embedding_dim"},
+         rotaryEmbedding);
+}
+
+}  // namespace tilestep::ops::onnx

@@ -1,0 +1,128 @@
+#include "ir/ops/onnx/families.h"
+#include "ir/ops/onnx/support.h"
+#include "ir/ops/onnx/window.h"
+
+namespace tilestep::ops::onnx {
+namespace {
+
+Shape kernelOf(const CompositeCall& call, Value weights) {
+  Shape kernel = part(weights.shape(), 2);
+  if (const Shape stated = call.attributes.ints("kernel_shape", {}); !stated.empty() && stated != kernel) {
+    throw Error("kernel_shape is {}, but the weights are {}", toString(stated), weights.type());
+  }
+  return kernel;
+}
+
+/// The window whose padding ConvTranspose crops from its full result.
+Window transposedWindow(const CompositeCall& call, Value x, Value weights) {
+  Window window = Window::over(call, kernelOf(call, weights), x.shape());
+  const std::int64_t rank = window.rank();
+  const std::string mode = call.attributes.text("auto_pad", "");
+  Ints extra = call.attributes.ints("output_padding", {});
+  if (extra.empty()) extra.resize(rank);
+  Shape wanted = call.attributes.ints("output_shape", {});
+  if (std::ssize(wanted) == rank + 2) wanted = part(wanted, 2);
+  checkShape(extra);
+  checkShape(wanted);
+  if (std::ssize(extra) != rank || (!wanted.empty() && std::ssize(wanted) != rank)) {
+    throw Error("output_padding and output_shape must have {} numbers each", rank);
+  }
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    const std::int64_t size = x.dim(axis + 2);
+    const std::int64_t full = (size - 1) * window.strides[axis] + window.extent(axis) + extra[axis];
+    if (!wanted.empty() || mode.starts_with("SAME")) {
+      const std::int64_t surplus = full - (wanted.empty() ? size * window.strides[axis] : wanted[axis]);
+      window.spread(axis, std::max<std::int64_t>(surplus, 0), mode != "SAME_UPPER");
+      window.high[axis] += std::min<std::int64_t>(surplus, 0);
+    }
+    window.high[axis] -= extra[axis];
+  }
+  return window;
+}
+
+/// A plain convolution, by the mirrored kernel, of the input with zeros between its elements.
+Value convTranspose(const CompositeCall& call) {
+  const Value x = inputOfLeastRank(call, 0, 3);
+  const Value weights = inputOfRank(call, 1, x.rank());
+  const Window window = transposedWindow(call, x, weights);
+  const std::int64_t groups = positive(call, "group", 1);
+  const std::int64_t inputs = divideEvenly(weights.dim(0), groups, "input channels");
+  const Value swapped = moveAxis(reshape(weights, joined({groups, inputs, weights.dim(1)}, window.kernel)), 2, 1);
+  const Value mirrored =
+      reverse(reshape(swapped, joined({groups * weights.dim(1), inputs}, window.kernel)), axesBetween(2, x.rank()));
+  Ints low{0, 0};
+  Ints high{0, 0};
+  Ints interior{0, 0};
+  for (std::int64_t axis = 0; axis < window.rank(); ++axis) {
+    low.push_back(window.extent(axis) - 1 - window.low[axis]);
+    high.push_back(window.extent(axis) - 1 - window.high[axis]);
+    interior.push_back(window.strides[axis] - 1);
+  }
+  const Value y = conv(pad(x, low, high, 0, interior), mirrored, Ints(window.rank(), 1), window.dilations, groups);
+  return addChannelBias(call, y, 2);
+}
+
+Values causalConv(const CompositeCall& call) {
+  const Value x = inputOfRank(call, 0, 3);
+  const Value weights = inputOfRank(call, 1, 3);
+  const std::int64_t memory = weights.dim(2) - 1;
+  if (call.has(3)) expectShape("past_state", call.input(3), {x.dim(0), x.dim(1), memory});
+  const Value history = call.has(3) ? concat({call.input(3), x}, 2) : pad(x, {0, 0, memory}, {0, 0, 0});
+  Value y = addChannelBias(call, conv(history, weights, {1}, {1}, x.dim(1)), 2);
+  if (choice(call, "activation", {"none", "silu", "swish"}) != "none")
+    y = call.builder.composite("Swish", 24, {y}).front();
+  return {y, sliceAxis(history, 2, x.dim(2), memory)};
+}
+
+/// Adds each kernel position's columns to the pixels that they came from.
+Value columnsToImage(const CompositeCall& call) {
+  const Value columns = inputOfRank(call, 0, 3);
+  const Shape image = call.constant(1).toInts();
+  const Window window = Window::over(call, call.constant(2).toInts(), joined({1, 1}, image));
+  checkShape(image);
+  const Shape steps = window.stepsOver(image);
+  const std::int64_t taps = product(window.kernel);
+  const std::int64_t channels = divideEvenly(columns.dim(1), taps, "rows");
+  const Value blocks = reshape(widen(columns), joined({columns.dim(0), channels, taps}, steps));
+  Value sum;
+  Ints offset(window.rank(), 0);
+  for (std::int64_t tap = 0; tap < taps; ++tap, nextIndex(offset, window.kernel)) {
+    Ints low{0, 0};
+    Ints high{0, 0};
+    Ints interior{0, 0};
+    for (std::int64_t axis = 0; axis < window.rank(); ++axis) {
+      low.push_back(offset[axis] * window.dilations[axis] - window.low[axis]);
+      high.push_back(image[axis] - low.back() - (steps[axis] - 1) * window.strides[axis] - 1);
+      interior.push_back(window.strides[axis] - 1);
+    }
+    const Value spread = pad(pick(blocks, 2, tap), low, high, 0, interior);
+    sum = sum ? sum + spread : spread;
+  }
+  return convert(sum, columns.dtype());
+}
+
+}  // namespace
+
+Value convolve(const CompositeCall& call, Value x, Value weights) {
+  const Window window = Window::over(call, kernelOf(call, weights), x.shape());
+  return conv(window.padded(x, Tensor::scalar(x.dtype(), 0)), weights, window.strides, window.dilations,
+              positive(call, "group", 1));
+}
+
+Value addChannelBias(const CompositeCall& call, Value y, std::int64_t operand) {
+  if (!call.has(operand)) return y;
+  expectShape("the bias", call.input(operand), {y.dim(1)});
+  return y + alongAxis(call.input(operand), 1, y.rank());
+}
+
+void addConvolutions(OpTable& table) {
+  define(table, {"Conv", 1, "X W B", convolutionAttributes}, [](const CompositeCall& call) {
+    return addChannelBias(call, convolve(call, call.input(0), call.input(1)), 2);
+  });
+  define(table, {"ConvTranspose", 1, "X W B", std::string(convolutionAttributes) + " output_padding output_shape"},
+         convTranspose);
+  define(table, {"CausalConvWithState", 27, "input weight bias past_state", "activation"}, causalConv);
+  define(table, {"Col2Im", 18, "input image_shape block_shape", "dilations pads strides"}, columnsToImage);
+}
+
+}  // namespace tilestep::ops::onnx

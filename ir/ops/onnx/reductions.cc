@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <limits>
+
+#include "ir/ops/onnx/families.h"
+#include "ir/ops/onnx/support.h"
+
+namespace tilestep::ops::onnx {
+namespace {
+
+/// Reduces over `axes` and keeps them. The result may have a wider dtype.
+using Reduction = Value (*)(Value x, const Ints& axes);
+
+Value reduceWith(Reduction reduction, const CompositeCall& call) {
+  const Value x = call.input(0);
+  Ints axes = normalizeAxes(listOf(call, "axes", 1).value_or(Ints{}), x.rank());
+  if (axes.empty() && !call.attributes.flag("noop_with_empty_axes")) axes = range(x.rank());
+  const Value reduced = convert(reduction(x, axes), x.dtype());
+  if (call.attributes.flag("keepdims", true)) return reduced;
+  Ints kept = range(x.rank());
+  std::erase_if(kept, [&](std::int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  return reshape(reduced, permuted(x.shape(), kept));
+}
+
+void defineReduction(OpTable& table, std::string_view name, Reduction reduction,
+                     std::int64_t axesAreOperandSince = 18) {
+  const auto expansion = [reduction](const CompositeCall& call) { return reduceWith(reduction, call); };
+  define(table, {name, 1, "data", "axes keepdims"}, expansion);
+  define(table, {name, axesAreOperandSince, "data axes", "keepdims noop_with_empty_axes"}, expansion);
+}
+
+Value asReal(Value x) { return isFloat(x.dtype()) ? widen(x) : convert(x, DType::Float64); }
+
+Value sum(Value x, const Ints& axes) { return reduceSum(x, axes); }
+Value productOver(Value x, const Ints& axes) { return reduce(OpKind::Mul, widen(x), axes); }
+Value largest(Value x, const Ints& axes) {
+  return reduce(x.dtype() == DType::Bool ? OpKind::Or : OpKind::Max, x, axes);
+}
+Value smallest(Value x, const Ints& axes) {
+  return reduce(x.dtype() == DType::Bool ? OpKind::And : OpKind::Min, x, axes);
+}
+Value mean(Value x, const Ints& axes) { return reduceMean(widen(x), axes); }
+Value sumOfMagnitudes(Value x, const Ints& axes) { return reduceSum(abs(x), axes); }
+Value sumOfSquares(Value x, const Ints& axes) {
+  const Value wide = widen(x);
+  return reduceSum(wide * wide, axes);
+}
+Value euclideanNorm(Value x, const Ints& axes) { return sqrt(sumOfSquares(asReal(x), axes)); }
+Value logOfSum(Value x, const Ints& axes) { return log(reduceSum(asReal(x), axes)); }
+
+Value logSumExp(Value x, const Ints& axes) {
+  x = asReal(x);
+  const Value peak = reduceMax(x, axes);
+  // Subtracting an infinite peak would give NaN.
+  const Value shift = select(abs(peak) < std::numeric_limits<double>::infinity(), peak, 0);
+  return log(reduceSum(exp(x - shift), axes)) + shift;
+}
+
+Value indexOfExtreme(OpKind combiner, const CompositeCall& call) {
+  const std::int64_t axis = call.attributes.integer("axis", 0);
+  const Value index =
+      convert(argExtreme(combiner, call.input(0), axis, call.attributes.flag("select_last_index")), DType::Int64);
+  return call.attributes.flag("keepdims", true) ? index : pick(index, axis, 0);
+}
+
+Value cumulate(OpKind combiner, const CompositeCall& call) {
+  const std::int64_t axis = normalizeAxis(constantInteger(call, 1), call.input(0).rank());
+  const Ints reversed = call.attributes.flag("reverse") ? Ints{axis} : Ints{};
+  Value x = reverse(widen(call.input(0)), reversed);
+  if (call.attributes.flag("exclusive") && x.dim(axis) > 0) {
+    Ints low(x.rank(), 0);
+    Ints high(x.rank(), 0);
+    low[axis] = 1;
+    high[axis] = -1;
+    x = pad(x, low, high, combiner == OpKind::Mul ? 1 : 0);
+  }
+  return convert(reverse(scan(combiner, x, axis), reversed), call.input(0).dtype());
+}
+
+Values topK(const CompositeCall& call) {
+  const Value x = call.input(0);
+  const std::int64_t axis = call.attributes.integer("axis", -1);
+  const std::int64_t k = call.version() < 10 ? call.attributes.integer("k") : constantInteger(call, 1);
+  if (k < 0 || k > x.dim(axis)) throw Error("cannot take {} elements from axis {} of {}", k, axis, x.type());
+  const Sorted sorted = sort(x, axis, call.attributes.flag("largest", true));
+  return {sliceAxis(sorted.values, axis, 0, k), convert(sliceAxis(sorted.positions, axis, 0, k), DType::Int64)};
+}
+
+}  // namespace
+
+void addReductions(OpTable& table) {
+  defineReduction(table, "ReduceSum", sum, 13);
+  defineReduction(table, "ReduceProd", productOver);
+  defineReduction(table, "ReduceMax", largest);
+  defineReduction(table, "ReduceMin", smallest);
+  defineReduction(table, "ReduceMean", mean);
+  defineReduction(table, "ReduceL1", sumOfMagnitudes);
+  defineReduction(table, "ReduceL2", euclideanNorm);
+  defineReduction(table, "ReduceSumSquare", sumOfSquares);
+  defineReduction(table, "ReduceLogSum", logOfSum);
+  defineReduction(table, "ReduceLogSumExp", logSumExp);
+  define(table, {"ArgMax", 1, "data", "axis keepdims select_last_index"},
+         [](const CompositeCall& call) { return indexOfExtreme(OpKind::Max, call); });
+  define(table, {"ArgMin", 1, "data", "axis keepdims select_last_index"},
+         [](const CompositeCall& call) { return indexOfExtreme(OpKind::Min, call); });
+  define(table, {"CumSum", 11, "x axis", "exclusive reverse"},
+         [](const CompositeCall& call) { return cumulate(OpKind::Add, call); });
+  define(table, {"CumProd", 26, "x axis", "exclusive reverse"},
+         [](const CompositeCall& call) { return cumulate(OpKind::Mul, call); });
+  define(table, {"TopK", 1, "X", "axis k"}, topK);
+  define(table, {"TopK", 10, "X K", "axis largest sorted"}, topK);
+}
+
+}  // namespace tilestep::ops::onnx

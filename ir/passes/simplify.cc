@@ -1,0 +1,88 @@
+#include "ir/passes/simplify.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "ir/core/emit.h"
+#include "ir/core/rewrite.h"
+#include "ir/passes/fold.h"
+
+namespace tilestep::passes {
+namespace {
+
+/// Enough of a constant to tell most from one another without reading them whole.
+constexpr std::size_t sampledBytes = 64;
+
+/// Work is never merged across these: recomputation and pipelining repeat it on purpose.
+auto whereAndWhen(const OpContext& context) { return std::tuple(context.place(), context.stage, context.phase); }
+
+/// A value has one name, so one that is named can stand in only for one that is not.
+bool canStandIn(Value value, const ValueInfo& replaced) { return replaced.name.empty() || value.name().empty(); }
+
+std::optional<Values> mergeMovements(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
+  if (op.kind != OpKind::Reshape && op.kind != OpKind::Transpose && op.kind != OpKind::Broadcast) return std::nullopt;
+  const Op* const inner = builder.producerOf(inputs[0]);
+  if (inner == nullptr || inner->kind != op.kind || whereAndWhen(inner->context) != whereAndWhen(op.context))
+    return std::nullopt;
+  const Value source = builder.value(inner->inputs[0]);
+  const ValueInfo& result = old[op.outputs[0]];
+  Value merged;
+  if (op.kind == OpKind::Transpose) {
+    merged = transpose(source, permuted(inner->attributes.ints("permutation"), op.attributes.ints("permutation")));
+  } else {
+    merged = op.kind == OpKind::Reshape ? reshape(source, result.type.shape) : broadcastTo(source, result.type.shape);
+  }
+  if (canStandIn(merged, result)) return Values{merged};
+  return builder.primitive(OpKind::Reshape, {merged}, {{"shape", result.type.shape}});
+}
+
+class RepeatedWork {
+ public:
+  std::optional<Values> rewrite(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
+    if (op.kind >= OpKind::Copy) return std::nullopt;
+    std::vector<std::size_t>& candidates = earlier_[keyOf(old, op, inputs)];
+    for (const std::size_t index : candidates) {
+      const Op& other = builder.graph().ops[index];
+      Values results;
+      for (std::size_t i = 0; i < op.outputs.size(); ++i) {
+        if (canStandIn(builder.value(other.outputs[i]), old[op.outputs[i]]))
+          results.push_back(builder.value(other.outputs[i]));
+      }
+      const bool same = results.size() == op.outputs.size() && other.attributes == op.attributes &&
+                        other.context.hints == op.context.hints;
+      if (same) return results;
+    }
+    candidates.push_back(builder.graph().ops.size());
+    return std::nullopt;
+  }
+
+ private:
+  using Key = std::tuple<OpKind, std::vector<ValueId>, Ints, std::vector<std::byte>, decltype(whereAndWhen({}))>;
+
+  static Key keyOf(const Graph& old, const Op& op, const Values& inputs) {
+    std::span<const std::byte> content;
+    if (op.kind == OpKind::Constant) content = op.attributes.tensor("value").bytes();
+    content = content.first(std::min(content.size(), sampledBytes));
+    // An unrolled loop takes many slices of one shape from one value.
+    const Ints& detail = op.kind == OpKind::Slice ? op.attributes.ints("starts") : old[op.outputs[0]].type.shape;
+    return {op.kind, idsOf(inputs), detail, {content.begin(), content.end()}, whereAndWhen(op.context)};
+  }
+
+  std::map<Key, std::vector<std::size_t>> earlier_;  ///< Positions in the new graph.
+};
+
+}  // namespace
+
+void simplify(Program& program, const Evaluator& evaluator) {
+  for (const GraphId graph : calleesFirst(program)) {
+    rewriteGraph(program, graph, mergeMovements);
+    RepeatedWork repeated;
+    rewriteGraph(program, graph, std::bind_front(&RepeatedWork::rewrite, &repeated));
+    // Folding comes after sharing, and sees only live users, so that it does not copy a constant for each.
+    removeDeadOps(program, graph);
+    fold(program, graph, evaluator);
+    removeDeadOps(program, graph);
+  }
+}
+
+}  // namespace tilestep::passes
