@@ -5,11 +5,13 @@
 #include "ir/core/error.h"
 #include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
+#include "ir/passes/simplify.h"
 
 namespace tilestep {
 
 void finishProgram(Program& program) {
   decompose(program);
+  passes::simplify(program, interp::evaluate);
   verify(program);
 }
 

@@ -128,6 +128,7 @@ void bindRuntime(nb::module_& module) {
   const nb::exception<Disagreement> disagreement(module, "Disagreement", module.attr("Error"));
   bindTarget(module);
   bindExecutable(module);
+  bindSession(module);
 }
 
 }  // namespace tilestep::python

@@ -1,0 +1,29 @@
+#pragma once
+
+// The arrays that users give and get, as opposed to the micro-batches that a model computes on.
+
+#include <string>
+
+#include "ir/core/tensor.h"
+#include "tilestep/options.h"
+
+namespace tilestep {
+
+/// The dimensions that host arrays have in front of the model's own.
+Shape leadingDimensions(const SessionOptions& options);
+
+/// The type of one micro-batch of `array`. Throws unless it starts with `leading`.
+TensorType itemTypeOf(const std::string& name, const TensorType& array, const Shape& leading);
+
+/// The type of a host array of such items. Throws if this computer could not hold it.
+TensorType arrayTypeOf(const std::string& name, const TensorType& item, const Shape& leading);
+
+Tensor itemOf(const Tensor& array, const TensorType& item, std::int64_t index);
+
+/// `array` in `dtype`. Floats are rounded; any other change of a value is an error.
+Tensor convertInput(const std::string& name, const Tensor& array, DType dtype);
+
+/// A function of its arguments alone, and the same on every platform but for the rounding of the C library's functions.
+Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed);
+
+}  // namespace tilestep

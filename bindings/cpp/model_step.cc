@@ -1,0 +1,247 @@
+#include "bindings/cpp/model_step.h"
+
+#include <algorithm>
+
+#include "bindings/cpp/host_arrays.h"
+#include "bindings/cpp/host_tensors.h"
+#include "interp/interpreter.h"
+#include "ir/onnx/import.h"
+#include "ir/passes/fold.h"
+
+namespace tilestep {
+namespace {
+
+using passes::ExchangeStrategy;
+
+constexpr std::int64_t maxIpus = 8192;
+constexpr std::int64_t maxMicroBatches = std::int64_t{1} << 30;
+
+void checkRange(std::string_view option, std::int64_t value, std::int64_t lowest, std::int64_t highest) {
+  if (value < lowest || value > highest) {
+    throw Error("{} is {}, but must be from {} to {}", option, value, lowest, highest);
+  }
+}
+
+void checkWaveformRange(std::string_view option, const std::optional<std::pair<std::int64_t, std::int64_t>>& range,
+                        const std::string& vcd) {
+  if (!range) return;
+  if (vcd.empty()) throw Error("{} needs --vcd", option);
+  if (range->first < 0 || range->second <= range->first) {
+    throw Error("{} is {}:{}, but must be FIRST:END with 0 <= FIRST < END", option, range->first, range->second);
+  }
+}
+
+ExchangeStrategy exchangeStrategyOf(Strategy strategy) {
+  if (strategy == Strategy::JustInTime) return ExchangeStrategy::JustInTime;
+  return strategy == Strategy::OverlapLoops ? ExchangeStrategy::OverlapLoops : ExchangeStrategy::OverlapInnerLoop;
+}
+
+passes::StepOptions stepOptionsOf(const SessionOptions& options, const emu::Target& target,
+                                  const onnx::ImportedModel& model) {
+  const bool annotated =
+      std::ranges::any_of(model.program[model.forward].ops, [](const Op& op) { return op.context.ipu.has_value(); });
+  passes::StepOptions step{.batches = options.batches,
+                           .innerBatches = options.innerBatches,
+                           .replicas = options.replicas,
+                           .hostIo = options.hostIo,
+                           .takesSeed = model.takesSeed,
+                           .sharding = annotated || options.ipus > 1 ? passes::Sharding::Auto : passes::Sharding::Off,
+                           .ipus = options.ipus,
+                           .cuts = options.cuts,
+                           .pipelining = options.pipeline ? passes::Pipelining::Explicit : passes::Pipelining::Off};
+  step.tilesPerIpu = target.tile.count - options.ioTiles;
+  const passes::HostExchange exchange{.tileSet = options.ioTiles > 0 && options.hostIo ? TileSet::Io : TileSet::Compute,
+                                      .strategy = exchangeStrategyOf(options.strategy)};
+  for (const std::string& name : model.inputs) step.inputs[name] = exchange;
+  for (const std::string& name : model.outputs) {
+    if (std::ranges::count(step.anchors, name, &passes::Anchor::name) == 0) {
+      step.anchors.push_back({.name = name, .exchange = exchange});
+    }
+  }
+  return step;
+}
+
+onnx::ImportedModel importFor(const onnx::Model& model, const SessionOptions& options, const Tensors& inputs) {
+  const Shape leading = leadingDimensions(options);
+  onnx::ImportOptions import{.dimensions = options.dimensions, .seedAsParameter = true, .evaluator = interp::evaluate};
+  for (const auto& [name, array] : inputs) {
+    import.inputValues[name] = itemOf(array, itemTypeOf(name, array.type(), leading), 0);
+  }
+  onnx::ImportedModel imported = onnx::importModel(model, import);
+  if (options.backend != Backend::Interpreter && !imported.dataDependentOps.empty()) {
+    throw Error("{} has a result whose shape depends on its data, which the emulator cannot run; use the interpreter",
+                describe(imported.dataDependentOps.front()));
+  }
+  return imported;
+}
+
+}  // namespace
+
+void validate(const SessionOptions& options) {
+  checkRange("--ipus", options.ipus, 1, maxIpus);
+  checkRange("--replicas", options.replicas, 1, maxIpus / options.ipus);
+  checkRange("--batches", options.batches, 1, maxMicroBatches);
+  checkRange("--inner-batches", options.innerBatches, 1, maxMicroBatches / options.batches);
+  checkWaveformRange("--vcd-tiles", options.vcdTiles, options.vcd);
+  checkWaveformRange("--vcd-cycles", options.vcdCycles, options.vcd);
+  if (options.ioTiles < 0) throw Error("--io-tiles is {}, but cannot be negative", options.ioTiles);
+  if (options.strategy != Strategy::JustInTime && (options.ioTiles == 0 || !options.hostIo)) {
+    throw Error("the strategy {} moves the host's data on IO tiles, so it needs --io-tiles and host IO",
+                nameOf(options.strategy));
+  }
+  if (!options.cuts.empty() && std::ssize(options.cuts) != options.ipus - 1) {
+    throw Error("--cuts {} makes {} parts, but --ipus is {}", toString(options.cuts), options.cuts.size() + 1,
+                options.ipus);
+  }
+  if (options.backend != Backend::Interpreter) return;
+  for (const auto& [option, used] : {std::pair{"--clocked", options.clocked},
+                                     {"--vcd", !options.vcd.empty()},
+                                     {"--profile", !options.profile.empty()},
+                                     {"--partials half", options.partials == Partials::Half},
+                                     {"--stochastic-rounding", options.stochasticRounding}}) {
+    if (used) throw Error("{} needs the emulator, but the backend is the interpreter", option);
+  }
+}
+
+ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model) {
+  ExecutionOptions execution{.backend = options.backend,
+                             .target = emu::loadTarget(options.target),
+                             .emulator = {.ioTiles = options.ioTiles,
+                                          .timingOnly = options.timingOnly,
+                                          .clocked = options.clocked || !options.vcd.empty(),
+                                          .vcdPath = options.vcd,
+                                          .halfPartials = options.partials == Partials::Half,
+                                          .stochasticRounding = options.stochasticRounding,
+                                          .roundingSeed = options.seed},
+                             .notes = {{"model", model.name()},
+                                       {"batches", std::to_string(options.batches)},
+                                       {"inner_batches", std::to_string(options.innerBatches)},
+                                       {"pipeline", options.pipeline ? "true" : "false"},
+                                       {"strategy", std::string(nameOf(options.strategy))}}};
+  for (const auto& [key, value] : options.set) emu::setKey(execution.target, key, value);
+  checkRange("--io-tiles", options.ioTiles, 0, execution.target.tile.count - 1);
+  if (options.vcdTiles) execution.emulator.vcdTiles = *options.vcdTiles;
+  if (options.vcdCycles) execution.emulator.vcdCycles = *options.vcdCycles;
+  if (!options.profile.empty()) execution.profile = traces::WriterOptions{.folder = options.profile};
+  return execution;
+}
+
+ExecutionOptions pollingWith(ExecutionOptions options, const Progress& progress) {
+  if (progress) options.emulator.poll = [progress] { progress(0); };
+  return options;
+}
+
+Tensors convertInputs(const onnx::Model& model, const Tensors& inputs) {
+  std::vector<onnx::Declaration> declared = model.inputs();
+  std::ranges::copy(model.optionalInputs(), std::back_inserter(declared));
+  Tensors converted;
+  for (const auto& [name, array] : inputs) {
+    const auto found = std::ranges::find(declared, name, &onnx::Declaration::name);
+    if (found == declared.end()) {
+      std::vector<std::string> names;
+      std::string required;
+      for (const onnx::Declaration& input : declared) names.push_back(input.name);
+      for (const onnx::Declaration& input : model.inputs()) required += fmt::format(" '{}'", input.name);
+      throw Error("{} has no input '{}' (it takes{}){}", model.name(), name, required.empty() ? " none" : required,
+                  didYouMean(name, names));
+    }
+    converted[name] = convertInput(name, array, found->dtype.value_or(array.dtype()));
+  }
+  return converted;
+}
+
+ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, const emu::Target& target,
+                     const Tensors& inputs, const passes::PassObserver& observer)
+    : options_(options), leading_(leadingDimensions(options)) {
+  onnx::ImportedModel imported = importFor(model, options, inputs);
+  if (observer) observer("import", imported.program, imported.forward);
+
+  const Graph& forward = imported.program[imported.forward];
+  for (std::size_t i = 0; i < imported.inputs.size(); ++i) {
+    inputTypes_[imported.inputs[i]] = forward[forward.parameters[i]].type;
+  }
+  for (const onnx::Declaration& input : model.optionalInputs()) {
+    if (inputs.contains(input.name)) overriddenDefaults_.push_back(input.name);
+  }
+  for (const std::string& name : imported.specializedInputs) specializedTo_[name] = inputs.at(name);
+  checkSpecialization(inputs);
+  for (const Graph& graph : imported.program.graphs) {
+    for (const ValueInfo& value : graph.values) {
+      if (!value.name.empty()) valueNames_.push_back(value.name);
+    }
+  }
+
+  passes::fold(imported.program, imported.forward, interp::evaluate);
+  if (observer) observer("fold", imported.program, imported.forward);
+  const passes::StepOptions stepOptions = stepOptionsOf(options, target, imported);
+  step_ = passes::buildStep(std::move(imported.program), imported.forward, stepOptions, observer);
+
+  const auto seed = static_cast<std::int64_t>(options.seed);
+  if (const VariableId variable = step_.seed) {
+    step_.program.variables[variable.index].initial = step_.reference.variables[variable.index].initial =
+        Tensor::fromInts({DType::UInt32, {2}}, {seed, seed >> 32});
+  }
+}
+
+void ModelStep::checkSpecialization(const Tensors& inputs) const {
+  for (const auto& [name, array] : specializedTo_) {
+    const TensorType& item = inputTypes_.at(name);
+    for (std::int64_t index = 1; index < product(leading_); ++index) {
+      if (itemOf(inputs.at(name), item, index) != itemOf(array, item, 0)) {
+        throw Error("the values of '{}' decide a shape, so they must be the same in every batch and replica", name);
+      }
+    }
+  }
+}
+
+bool ModelStep::suits(const Tensors& inputs) const {
+  const auto hasItsType = [&](const auto& input) {
+    const auto found = inputTypes_.find(input.first);
+    return found != inputTypes_.end() && found->second == itemTypeOf(input.first, input.second.type(), leading_);
+  };
+  const auto isUnchanged = [&](const auto& input) {
+    return inputs.contains(input.first) && inputs.at(input.first) == input.second;
+  };
+  return std::ranges::all_of(inputs, hasItsType) && std::ranges::all_of(specializedTo_, isUnchanged) &&
+         std::ranges::all_of(overriddenDefaults_, [&](const std::string& name) { return inputs.contains(name); });
+}
+
+Tensors ModelStep::withRandomInputs(Tensors inputs) const {
+  for (const auto& [name, item] : inputTypes_) {
+    if (!inputs.contains(name)) inputs[name] = randomInput(name, arrayTypeOf(name, item, leading_), options_.seed);
+  }
+  return inputs;
+}
+
+Tensors ModelStep::run(Engine& engine, const Tensors& inputs, const RunHooks& hooks) const {
+  if (options_.timingOnly) {
+    engine.run("main", hooks);
+    return {};
+  }
+
+  HostArrays arrays(step_.program);
+  for (const auto& [name, port] : step_.inputs) {
+    if (!inputs.contains(name)) throw Error("no data was given for the input '{}'", name);
+    if (port.stream) arrays.feed(port.stream, inputs.at(name).bytes());
+    for (std::int64_t replica = 0; port.variable && replica < options_.replicas; ++replica) {
+      engine.write(port.variable, replica, itemOf(inputs.at(name), port.type, replica));
+    }
+  }
+  Tensors outputs;
+  for (const auto& [name, port] : step_.anchors) {
+    Tensor& array = outputs[name] = Tensor::uninitialized(arrayTypeOf(name, port.type, leading_));
+    if (port.stream) arrays.collect(port.stream, {array.data(), array.bytes().size()});
+  }
+
+  engine.run("main", arrays.hooks(hooks));
+
+  for (const auto& [name, port] : step_.anchors) {
+    for (std::int64_t replica = 0; port.variable && replica < options_.replicas; ++replica) {
+      const Tensor item = engine.read(port.variable, replica);
+      std::ranges::copy(item.bytes(), outputs[name].data() + replica * port.type.bytes());
+    }
+  }
+  return outputs;
+}
+
+}  // namespace tilestep

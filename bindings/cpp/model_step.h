@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bindings/cpp/executable.h"
+#include "ir/passes/step.h"
+#include "tilestep/session.h"
+
+namespace tilestep {
+
+/// Throws for options that are out of range or contradict each other.
+void validate(const SessionOptions& options);
+
+ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model);
+
+/// Lets `progress` interrupt the lowering too.
+ExecutionOptions pollingWith(ExecutionOptions options, const Progress& progress);
+
+/// `inputs` in the dtypes that the model declares. Throws for a name that it does not have.
+Tensors convertInputs(const onnx::Model& model, const Tensors& inputs);
+
+/// An ONNX model, specialised to some inputs, inside the loops and transfers of one run. All `inputs` here are host
+/// arrays that convertInputs gave.
+class ModelStep {
+ public:
+  /// `observer` sees the passes "import" and "fold", and then those of buildStep.
+  ModelStep(const onnx::Model& model, const SessionOptions& options, const emu::Target& target, const Tensors& inputs,
+            const passes::PassObserver& observer = {});
+
+  const passes::Step& step() const { return step_; }
+  /// The names of all of the model's values, including those that were folded away.
+  const std::vector<std::string>& valueNames() const { return valueNames_; }
+
+  /// Whether these inputs would give the same program.
+  bool suits(const Tensors& inputs) const;
+
+  Tensors withRandomInputs(Tensors inputs) const;
+
+  /// `engine` runs the step's program or its reference. `hooks` serves whatever streams were added to that.
+  Tensors run(Engine& engine, const Tensors& inputs, const RunHooks& hooks) const;
+
+ private:
+  void checkSpecialization(const Tensors& inputs) const;
+
+  SessionOptions options_;
+  Shape leading_;
+  std::map<std::string, TensorType> inputTypes_;  ///< Of one micro-batch.
+  std::vector<std::string> overriddenDefaults_;   ///< Inputs that were given although they have an initializer.
+  Tensors specializedTo_;
+  std::vector<std::string> valueNames_;
+  passes::Step step_;
+};
+
+}  // namespace tilestep

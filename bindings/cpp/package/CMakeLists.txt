@@ -1,0 +1,38 @@
+# What find_package(Tilestep) finds.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(headers ${CMAKE_INSTALL_INCLUDEDIR}/tilestep)
+set(config ${CMAKE_INSTALL_LIBDIR}/cmake/Tilestep)
+
+install(DIRECTORY ../include/tilestep/ DESTINATION ${headers})
+# The few headers of the other layers that the public ones need.
+foreach(header ir/core/dtype.h ir/core/error.h ir/core/shape.h ir/core/tensor.h ir/onnx/model.h traces/profile.h
+               traces/summary.h)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${headers}/layers/${folder})
+endforeach()
+
+target_compile_features(tilestep PUBLIC cxx_std_20)
+install(TARGETS tilestep tilestep_emu tilestep_interp tilestep_traces tilestep_ir EXPORT TilestepTargets
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${headers}/layers)
+install(EXPORT TilestepTargets NAMESPACE Tilestep:: DESTINATION ${config})
+
+write_basic_package_version_file(TilestepConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES TilestepConfig.cmake RunModelTest.cmake ${CMAKE_CURRENT_BINARY_DIR}/TilestepConfigVersion.cmake
+        DESTINATION ${config})
+
+if(TILESTEP_TESTS AND TILESTEP_PYTHON)
+  set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+  add_test(NAME package/install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+  add_test(
+    NAME package/example
+    COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${PROJECT_SOURCE_DIR}/examples/cmake ${CMAKE_CURRENT_BINARY_DIR}/example
+            --build-generator ${CMAKE_GENERATOR}
+            --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                            -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS} "-DTILESTEP_COMMAND=${Python_EXECUTABLE}\;-m\;tilestep"
+            --test-command ${CMAKE_CTEST_COMMAND} --output-on-failure)
+  set_tests_properties(package/install PROPERTIES FIXTURES_SETUP installed)
+  set_tests_properties(package/example PROPERTIES FIXTURES_REQUIRED installed TIMEOUT 600
+                                                  ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bindings/python)
+endif()

@@ -1,0 +1,3 @@
+from tilestep.cli import main
+
+main()

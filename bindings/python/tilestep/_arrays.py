@@ -1,0 +1,85 @@
+"""Arrays as users give them, in files or in memory."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tilestep import _core
+from tilestep._files import replacing
+from tilestep._options import FilePath, RunOptions
+
+Arrays = dict[str, NDArray[Any]]
+
+_NPY_MAGIC, _ZIP_MAGIC = b"\x93NUMPY", b"PK"
+
+
+def _load(path: FilePath) -> NDArray[Any] | Arrays:
+    with open(path, "rb") as file:
+        is_numpy = file.peek(len(_NPY_MAGIC)).startswith((_NPY_MAGIC, _ZIP_MAGIC))
+        if not is_numpy and Path(path).suffix != ".pb":
+            raise _core.Error(f"{path} is not an .npy or .npz file; write it with numpy.save or numpy.savez")
+        try:
+            if not is_numpy:
+                import onnx
+
+                return onnx.numpy_helper.to_array(onnx.load_tensor_from_string(file.read()))
+            loaded = np.load(file, allow_pickle=False)
+            return loaded if isinstance(loaded, np.ndarray) else {name: loaded[name] for name in loaded.files}
+        except Exception as error:  # These readers raise a dozen unrelated types for a damaged file.
+            raise _core.Error(f"cannot read {path}: {error}") from None
+
+
+def load_array(path: FilePath, name: str) -> NDArray[Any]:
+    """The array in an .npy or TensorProto file, or that of an .npz file which has this name or is its only one."""
+    loaded = _load(path)
+    if isinstance(loaded, np.ndarray):
+        return loaded
+    if name not in loaded and len(loaded) != 1:
+        raise _core.Error(f"{path} holds no array '{name}', but {len(loaded)} others: {', '.join(loaded)}")
+    return loaded[name] if name in loaded else next(iter(loaded.values()))
+
+
+def load_arrays(path: FilePath) -> Arrays:
+    loaded = _load(path)
+    if isinstance(loaded, np.ndarray):
+        raise _core.Error(f"{path} holds one array without a name; use an .npz file, or --input NAME={path}")
+    return loaded
+
+
+def save_arrays(path: FilePath, arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Like numpy.savez, but for any names and any suffix."""
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, array in arrays.items():
+            # The format has no names for ml_dtypes' types, so their elements are stored as raw bytes.
+            portable = array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}")
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, portable, allow_pickle=False)
+
+
+def plain_arrays(arrays: Mapping[str, ArrayLike] | None, model: _core.OnnxModel) -> Arrays:
+    """Numeric arrays in this computer's byte order. Raw bytes take the dtype that the model declares for them."""
+    if arrays is not None and not isinstance(arrays, Mapping):
+        raise _core.Error(f"expected a mapping of names to arrays, not a {type(arrays).__name__}")
+    result = {}
+    for name, value in (arrays or {}).items():
+        array = np.asarray(value)
+        if array.dtype.type is np.void and array.dtype.names is None:
+            declared = [d.dtype for d in (*model.inputs, *model.optional_inputs, *model.outputs) if d.name == name]
+            if declared and declared[0] is not None and declared[0].itemsize == array.itemsize:
+                array = array.view(declared[0])
+        if array.dtype.type is np.void or array.dtype.kind in "cmMOSTU" or array.itemsize > 8:
+            raise _core.Error(f"'{name}' holds {array.dtype}, but only booleans, integers and floats can be run")
+        result[name] = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return result
+
+
+def inputs_in_files(options: RunOptions, model: _core.OnnxModel) -> Arrays:
+    """Those of the option `input`, over those of the option `inputs`."""
+    in_archive = load_arrays(options.inputs) if options.inputs else {}
+    return plain_arrays(in_archive | {name: load_array(path, name) for name, path in options.input.items()}, model)

@@ -1,0 +1,66 @@
+"""ONNX models as users give them."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Union
+
+from tilestep import _core
+
+if TYPE_CHECKING:
+    import onnx
+
+ModelSource = Union[str, os.PathLike[str], bytes, "onnx.ModelProto", _core.OnnxModel]
+
+
+def load_model(source: ModelSource) -> _core.OnnxModel:
+    """Reads a file, in binary or in any of ONNX's text forms, or takes serialised bytes or a ModelProto."""
+    if isinstance(source, _core.OnnxModel):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _load_file(Path(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _core.OnnxModel.parse(bytes(source), "the model", None)
+    if not hasattr(source, "SerializeToString"):
+        raise _core.Error(f"a model is a path, bytes or an onnx.ModelProto, not a {type(source).__name__}")
+    return _core.OnnxModel.parse(source.SerializeToString(), "the model", None)
+
+
+def _load_file(path: Path) -> _core.OnnxModel:
+    try:
+        return _core.OnnxModel.load(str(path))
+    except _core.Error:
+        text = _text_of(path)
+        if not text:
+            raise
+    if text.startswith("version https://git-lfs"):
+        raise _core.Error(f"{path} is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`")
+    return _core.OnnxModel.parse(_parse_text(text, path), str(path), str(path.parent))
+
+
+def _text_of(path: Path) -> str | None:
+    """The contents of a file that is text."""
+    try:
+        with path.open("rb") as file:
+            is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        with path.open(encoding="utf-16" if is_wide else "utf-8-sig") as file:
+            start = file.read(4096)
+            return (start + file.read()).strip() if "".join(start.split()).isprintable() else None
+    except (OSError, UnicodeError):
+        return None
+
+
+def _parse_text(text: str, path: Path) -> bytes:
+    import onnx
+
+    form = "json" if text.startswith("{") else "onnxtxt" if text.startswith("<") else "textproto"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # onnx calls one of the forms experimental.
+            return onnx.load_model_from_string(text, form).SerializeToString()  # type: ignore[arg-type]
+    except Exception as error:  # Each parser has errors of its own.
+        reason = " ".join(str(error).split())[:300]
+        raise _core.Error(f"{path} is text, but not an ONNX model in the {form} form: {reason}") from None

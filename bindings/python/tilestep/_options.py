@@ -1,0 +1,129 @@
+"""The options of a run, which the command line, `Session` and study files share."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilestep import _core, _settings
+from tilestep._names import check_name
+
+FilePath = str | os.PathLike[str]
+
+CHOICES = {
+    "backend": _settings.BACKENDS,
+    "strategy": ("just-in-time", "overlap-inner-loop", "overlap-loops"),
+    "partials": ("float", "half"),
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The options of `tilestep run`, with underscores for hyphens. docs/command-line.md explains each.
+
+    `backend`, `timing_only` and `target`, when None, come from `tilestep.configure` or the TILESTEP_* variables.
+    """
+
+    inputs: FilePath | None = None
+    input: Mapping[str, FilePath] = dataclasses.field(default_factory=dict)
+    seed: int = 0
+    dim: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    outputs: FilePath | None = None
+
+    batches: int = 1
+    inner_batches: int = 1
+    replicas: int = 1
+
+    backend: str | None = None
+    timing_only: bool | None = None
+    clocked: bool = False
+    vcd: FilePath | None = None
+    vcd_tiles: Sequence[int] | None = None
+    vcd_cycles: Sequence[int] | None = None
+    no_host_io: bool = False
+
+    target: FilePath | None = None
+    set: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    tiles: int | None = None
+    ipus: int = 1
+    cuts: Sequence[int] = ()
+    pipeline: bool = False
+    io_tiles: int = 0
+    strategy: str = "just-in-time"
+    partials: str = "float"
+    stochastic_rounding: bool = False
+
+    profile: FilePath | None = None
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            _check_type(field.name, getattr(self, field.name), str(field.type))
+        for name, choices in CHOICES.items():
+            if getattr(self, name) is not None:
+                check_name(name, getattr(self, name), choices)
+        for name in ("vcd_tiles", "vcd_cycles"):
+            if getattr(self, name) is not None and len(getattr(self, name)) != 2:
+                raise _core.Error(f"{name} must be a range of two numbers, FIRST:END, not {getattr(self, name)}")
+        if self.seed < 0:
+            raise _core.Error(f"seed is {self.seed}, but cannot be negative")
+
+    def updated(self, changes: Mapping[str, Any]) -> RunOptions:
+        """A copy with other values for some options, or for target keys such as "tile.count"."""
+        names, keys = [field.name for field in dataclasses.fields(self)], _core.target_keys()
+        for name in changes:
+            check_name("option or target key", name, names + keys)
+        changed = dataclasses.replace(self, **{name: changes[name] for name in changes if name in names})
+        of_target = {key: changes[key] for key in changes if key not in names}
+        return dataclasses.replace(changed, set={**changed.set, **of_target})
+
+
+_KINDS: dict[str, tuple[str, Any]] = {
+    "int": ("a whole number", numbers.Integral),
+    "bool": ("true or false", bool),
+    "str": ("text", str),
+    "FilePath": ("a path", str | os.PathLike),
+    "object": ("anything", object),
+    "Sequence": ("a list", list | tuple),
+    "Mapping": ("a table of names and values", Mapping),
+}
+
+
+def _check_type(name: str, value: Any, annotation: str) -> None:
+    """Options also come from study files, which no type checker has seen."""
+    if value is None and annotation.endswith(" | None"):
+        return
+    kind, _, parameters = annotation.removesuffix(" | None").removesuffix("]").partition("[")
+    description, expected = _KINDS[kind]
+    if not isinstance(value, expected) or (kind == "int" and isinstance(value, bool)):
+        raise _core.Error(f"{name} must be {description}, not {value!r}")
+    if kind == "int" and abs(value) >= 2**63:
+        raise _core.Error(f"{name} is {value}, which is far too large")
+    if parameters:
+        for key, item in value.items() if kind == "Mapping" else enumerate(value):
+            _check_type(f"{name}[{key}]", item, parameters.removeprefix("str, "))
+
+
+def native_options(options: RunOptions) -> _core.SessionOptions:
+    """`options`, with the ambient settings for what they leave open."""
+    changes = {**options.set, **({} if options.tiles is None else {"tile.count": options.tiles})}
+    asked = _settings.Settings(options.backend, os.fspath(options.target or ""), changes, options.timing_only)
+    settings = asked.over(_settings.ambient())
+
+    native = _core.SessionOptions()
+    native.backend = settings.backend or "emu"
+    native.timing_only = bool(settings.timing_only)
+    native.target = settings.target or _settings.DEFAULT_TARGET
+    native.set = settings.changes()
+    native.dimensions = dict(options.dim)
+    native.host_io = not options.no_host_io
+    native.vcd = os.fspath(options.vcd or "")
+    native.profile = os.fspath(options.profile or "")
+    unchanged = "seed batches inner_batches replicas clocked vcd_tiles vcd_cycles ipus cuts pipeline io_tiles strategy"
+    for name in (*unchanged.split(), "partials", "stochastic_rounding"):
+        setattr(native, name, getattr(options, name))
+    if native.timing_only and options.outputs:
+        raise _core.Error("a timing-only run computes no values, so it has none for --outputs")
+    return native

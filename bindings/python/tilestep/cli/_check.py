@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilestep import _core, _session
+from tilestep._options import RunOptions
+from tilestep.cli._options import JsonOption, ModelArgument, takes_run_options
+from tilestep.cli._terminal import print_json, progress_bar
+
+
+@takes_run_options(without=("outputs", "timing_only", "no_host_io"))
+def check(
+    model: ModelArgument,
+    options: RunOptions,
+    against: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Check these values, by name, in place of the emulator's.")
+    ] = None,
+    float64: Annotated[bool, typer.Option("--float64", help="Also rank ops by the precision that they lose.")] = False,
+    rtol: Annotated[float | None, typer.Option(help="A relative tolerance, in place of the defaults.")] = None,
+    atol: Annotated[float | None, typer.Option(help="An absolute tolerance, in place of the defaults.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Compare the emulator with the interpreter, and name the first op that differs."""
+    with progress_bar(model.name) as progress:
+        result = _session.check(
+            model, None, options, against=against, float64=float64, rtol=rtol, atol=atol, progress=progress
+        )
+    if json:
+        print_json(_fields(result))
+    else:
+        print(result)
+    if not result.agrees:
+        raise typer.Exit(1)
+
+
+def _fields(record: object) -> dict[str, object]:
+    return {name: _plain(getattr(record, name)) for name in dir(record) if not name.startswith("_")}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    is_record = isinstance(value, _core.ValueCheck | _core.Site | _core.Difference | _core.Tolerance)
+    return _fields(value) if is_record else value

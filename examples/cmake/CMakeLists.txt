@@ -1,0 +1,20 @@
+# A project that keeps a model's numbers and cycles under test, with an installed Tilestep. See docs/cpp.md.
+cmake_minimum_required(VERSION 3.25)
+project(TilestepExample LANGUAGES CXX)
+
+find_package(Tilestep REQUIRED)
+find_package(GTest REQUIRED)
+enable_testing()
+
+add_executable(layer_test layer_test.cc)
+target_link_libraries(layer_test PRIVATE GTest::gtest_main GTest::gmock Tilestep::tilestep)
+add_test(NAME values COMMAND layer_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+set(machine --tiles 16 --dim rows=256 --batches 16)
+tilestep_add_test(NAME budget MODEL layer.onnx MAX_CYCLES 1000000 OPTIONS ${machine})
+tilestep_add_test(NAME overlap MODEL layer.onnx MIN_OVERLAP 0.5 TIMING_ONLY
+                  OPTIONS ${machine} --io-tiles 4 --strategy overlap-inner-loop)
+
+# A budget that cannot be met fails its test.
+tilestep_add_test(NAME impossible_budget MODEL layer.onnx MAX_CYCLES 10 TIMING_ONLY OPTIONS ${machine})
+set_tests_properties(impossible_budget PROPERTIES PASS_REGULAR_EXPRESSION "over the budget of 10")
