@@ -27,14 +27,17 @@ Recording recordingOfDump(const Tensors& dump, const ModelStep& step, const Reco
       throw Error("the tensors to check against include '{}', which the model does not have{}", name,
                   didYouMean(name, names));
     }
-    const Tensor* computed = expected.firstOf(name);
+    const auto output = step.step().anchors.find(name);
+    const bool onlyOnHost = output != step.step().anchors.end() && expected.firstOf(name) == nullptr;
+    const std::string key = onlyOnHost ? outputKey(step.step().program[output->second.stream]) : name;
+    const Tensor* computed = expected.firstOf(key);
     if (computed == nullptr) continue;  // A weight, or a value that was folded or is never needed.
     if (itemTypeOf(name, array.type(), leading).shape != computed->shape()) {
       throw Error("'{}' is {} among the tensors to check against, but the model makes it {}", name, array.type(),
                   arrayTypeOf(name, computed->type(), leading));
     }
-    recording.addArray(name, array, computed->shape(), product(leading), options.replicas);
-    anyPairs = anyPairs || recording.pairsWith(expected, name);
+    recording.addArray(key, array, computed->shape(), product(leading), options.replicas);
+    anyPairs = anyPairs || recording.pairsWith(expected, key);
   }
   if (!anyPairs) throw Error("none of the tensors to check against is a value that the model computes once per batch");
   return recording;

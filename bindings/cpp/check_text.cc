@@ -27,7 +27,7 @@ std::string describeDifference(const CheckResult& result) {
   const auto wrong = std::ranges::count_if(values, [](const ValueCheck& value) { return value.own.mismatches > 0; });
   const auto heirs = std::ranges::count_if(
       values, [](const ValueCheck& value) { return value.own.mismatches == 0 && value.total.mismatches > 0; });
-  return text + fmt::format("Of {} values, {} differ by an error of their own, and {} only by what they inherited.\n",
+  return text + fmt::format("Values compared: {}. Wrong by their own error: {}. Wrong only by inheritance: {}.\n",
                             values.size(), wrong, heirs);
 }
 
@@ -60,7 +60,7 @@ std::string describeLosses(const std::vector<ValueCheck>& losses) {
 std::string toString(const CheckResult& result) {
   std::string text = result.firstDifference ? describeDifference(result) : describeAgreement(result.values);
   if (!result.unobserved.empty()) {
-    text += fmt::format("{} more values were not to be seen, and were checked through those that use them.\n",
+    text += fmt::format("Values not observed, and so checked through their users: {}.\n",
                         result.unobserved.size());
   }
   if (result.firstInfinity) text += fmt::format("First infinity: {}\n", describe(*result.firstInfinity));

@@ -39,11 +39,21 @@ void traceNonFinite(const Site& site, const Tensor& value, CheckResult& result) 
   }
 }
 
+/// Weights are not computed, so they need no checking, and are not worth keeping twice.
+void unnameConstants(Program& program) {
+  for (Graph& graph : program.graphs) {
+    for (const Op& op : graph.ops) {
+      if (op.kind == OpKind::Constant) graph[op.outputs[0]].name.clear();
+    }
+  }
+}
+
 }  // namespace
 
 Referee::Referee(const ModelStep& step, Tensors inputs, bool inFloat64, const Progress& progress)
     : step_(step), inputs_(std::move(inputs)), program_(step.step().reference) {
   decompose(program_);
+  unnameConstants(program_);
   if (inFloat64) widenToFloat64(program_);
   expected_ = Recording(step_, *interp::makeInterpreter(program_), inputs_, progress);
 }

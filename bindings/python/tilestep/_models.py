@@ -60,7 +60,7 @@ def _parse_text(text: str, path: Path) -> bytes:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # onnx calls one of the forms experimental.
-            return onnx.load_model_from_string(text, form).SerializeToString()  # type: ignore[arg-type]
+            return bytes(onnx.load_model_from_string(text, form).SerializeToString())
     except Exception as error:  # Each parser has errors of its own.
         reason = " ".join(str(error).split())[:300]
         raise _core.Error(f"{path} is text, but not an ONNX model in the {form} form: {reason}") from None

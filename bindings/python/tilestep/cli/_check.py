@@ -23,7 +23,7 @@ def check(
     atol: Annotated[float | None, typer.Option(help="An absolute tolerance, in place of the defaults.")] = None,
     json: JsonOption = False,
 ) -> None:
-    """Compare the emulator with the interpreter, and name the first op that differs."""
+    """Find the first op on which emulator and interpreter differ."""
     with progress_bar(model.name) as progress:
         result = _session.check(
             model, None, options, against=against, float64=float64, rtol=rtol, atol=atol, progress=progress

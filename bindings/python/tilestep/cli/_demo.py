@@ -24,7 +24,7 @@ _BASE = RunOptions(backend="emu", batches=8, inner_batches=4)
 def demo(
     report: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write it.")] = Path("tilestep-demo.html"),
 ) -> None:
-    """The built-in overlap study: check, compare strategies, write the report."""
+    """Run the built-in overlap study, and write its report."""
     console = Console(highlight=False, markup=False, soft_wrap=True)
     model = _perceptron()
     console.print(
