@@ -2,6 +2,7 @@
 
 // What the passes share to look at a graph and to rebuild it.
 
+#include <algorithm>
 #include <string_view>
 #include <vector>
 
@@ -78,6 +79,16 @@ inline std::int64_t stageOf(const Op& op) { return op.context.stage.value_or(0);
 
 /// For an op that the user did not write, on the compute tiles of the IPU and in the stage and phase of `beside`.
 OpContext contextBeside(const OpContext& beside, std::string type, std::string name = {});
+
+/// Orders the ops by their `keys`. Those with equal keys keep their order.
+template <class Key>
+void sortOps(Graph& graph, const std::vector<Key>& keys) {
+  Ints order = range(std::ssize(keys));
+  std::ranges::stable_sort(order, {}, [&](std::int64_t op) { return keys[op]; });
+  std::vector<Op> sorted;
+  for (const std::int64_t op : order) sorted.push_back(std::move(graph.ops.at(op)));
+  graph.ops = std::move(sorted);
+}
 
 GraphId addCopyOf(Program& program, GraphId graph);
 

@@ -72,18 +72,20 @@ std::vector<Role> rolesOf(const Graph& body, const LoopSchedule& schedule) {
   return roles;
 }
 
+std::vector<Slot> slotsOf(const std::vector<Role>& roles) {
+  std::vector<Slot> slots;
+  for (const Role& role : roles) slots.push_back(role.slot());
+  return slots;
+}
+
 /// A copy of the micro-batch in which each stage is one call, so that peeling repeats only that.
 GraphId outlineStages(Program& program, GraphId microBatch, const LoopSchedule& schedule) {
-  const std::vector<Role> roles = rolesOf(program[microBatch], schedule);
-  Ints order = range(std::ssize(roles));
-  std::ranges::stable_sort(order, {}, [&](std::int64_t op) { return roles[op].slot(); });
-
   const GraphId body = addCopyOf(program, microBatch);
+  sortOps(program[body], slotsOf(rolesOf(program[body], schedule)));
   std::vector<std::string> callees;
-  for (const std::int64_t op : order) {
-    program[body].ops[callees.size()] = program[microBatch].ops[op];
-    const std::string callee = schedule.pipelined ? fmt::format("stage{}", roles[op].offset) : "compute";
-    callees.push_back(roles[op].turn == Turn::Compute ? callee : "");
+  for (const Role& role : rolesOf(program[body], schedule)) {
+    const std::string callee = schedule.pipelined ? fmt::format("stage{}", role.offset) : "compute";
+    callees.push_back(role.turn == Turn::Compute ? callee : "");
   }
   outline(program, body, callees);
   return body;
@@ -157,10 +159,8 @@ class LoopNest {
     }
     const Graph& body = program_[outlineStages(program_, parts_.microBatch, schedule_)];
     const std::vector<Role> roles = rolesOf(body, schedule_);
-    std::vector<Slot> slots;
-    for (const Role& role : roles) slots.push_back(role.slot());
     builder.context = loopContext("micro-batches");
-    return slotsAcrossBatches(emitSkewedLoop(builder, body, trips, slots), roles, trips);
+    return slotsAcrossBatches(emitSkewedLoop(builder, body, trips, slotsOf(roles)), roles, trips);
   }
 
   Program& program_;

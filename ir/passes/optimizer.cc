@@ -38,11 +38,11 @@ std::vector<Weight> trainedWeights(Builder& body, const StepOptions& options) {
     if (std::ranges::count(weights, op.variable(), &Weight::variable) > 0) {
       throw Error("the weight '{}' is read twice; to be trained it must be read once, and that value shared", name);
     }
-    const Value gradient = body.value(found->second);
-    const OpContext place{
-        .ipu = op.context.ipu, .stage = body.producerOf(gradient)->context.stage, .phase = Phase::Update};
+    const Op& naming = *body.producerOf(body.value(found->second));  // An alias, at the end of the backward pass.
+    const OpContext place{.ipu = op.context.ipu, .stage = naming.context.stage, .phase = Phase::Update};
     weights.push_back({op.variable(), name, contextBeside(place, "VarUpdate", name),
-                       groups.contains(name) ? groups.at(name) : ReplicaGroups{options.replicas, 1}, gradient});
+                       groups.contains(name) ? groups.at(name) : ReplicaGroups{options.replicas, 1},
+                       body.value(naming.inputs[0])});
   }
   return weights;
 }
@@ -155,10 +155,15 @@ void applyRule(Builder& builder, const std::vector<Weight>& weights, OptimizerVa
 void addOptimizer(Program& program, const RunParts& parts, const StepOptions& options, OptimizerVariables& variables) {
   const GradientReduction reduction = options.training->reduction;
   Builder body(program, parts.microBatch);
+  std::vector<Op>& ops = body.graph().ops;
   std::vector<Weight> weights = trainedWeights(body, options);
+  // A gradient is accumulated as soon as it exists, so that all of them never take memory at once.
+  Ints follows = range(std::ssize(ops));
   for (Weight& weight : weights) {
+    const std::int64_t producer = body.producerOf(weight.gradient) - ops.data();
     if (reduction == GradientReduction::RunningMean) divideByCount(body, weight, options);
     if (accumulates(options)) accumulate(body, weight, variables);
+    follows.resize(ops.size(), producer);
   }
 
   Builder perBatch(program, parts.update);
@@ -172,6 +177,8 @@ void addOptimizer(Program& program, const RunParts& parts, const StepOptions& op
     if (reduction == GradientReduction::Mean) divideByCount(update, weight, options);
   }
   applyRule(update, weights, variables, options.innerBatches == 1);
+  follows.resize(ops.size(), std::ssize(ops));
+  sortOps(body.graph(), follows);
 }
 
 }  // namespace tilestep::passes

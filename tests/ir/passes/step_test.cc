@@ -113,6 +113,18 @@ TEST(Training, SmallGradientsOfOneIpuShareAnAllReduce) {
   EXPECT_EQ(countOps(step.program, [](const Op& op) { return op.kind == OpKind::AllReduce; }), 2);
 }
 
+TEST(Training, AccumulatesEachGradientBeforeTheNextLayersIsMade) {
+  Model model;
+  addChain(model, {0, 0});
+  const Program program = model.build({.innerBatches = 2, .training = sgd(1)}).program;
+  std::string order;
+  for (const Op& op : std::ranges::find(program.graphs, "micro_batch", &Graph::name)->ops) {
+    if (op.kind == OpKind::Dot && op.context.phase == Phase::Backward) order += "dot ";
+    if (op.kind == OpKind::VariableWrite) order += program[op.variable()].name + " ";
+  }
+  EXPECT_EQ(order, "dot dot Accum___w1 dot Accum___w0 ");
+}
+
 TEST(Pipeline, StashesHoldOneEntryPerStageThatTheyWait) {
   Model model;
   addChain(model, {0, 1, 2});
