@@ -1,4 +1,5 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -175,12 +176,7 @@ void bindPasses(nb::module_& module) {
   bindTraining(module);
   bindOptions(module);
   bindStep(module);
-  module.def(
-      "build_step",
-      [](const Program& model, GraphId forward, const StepOptions& options) {
-        return buildStep(model, forward, options);
-      },
-      "program"_a, "forward"_a, "options"_a);
+  module.def("build_step", buildStep, "program"_a, "forward"_a, "options"_a, "observer"_a = nb::none());
   const auto bindCheck = [&](const char* name, void (*check)(const Graph&, Sharding)) {
     module.def(
         name, [check](const Program& model, GraphId forward, Sharding sharding) { check(model[forward], sharding); },
