@@ -1,19 +1,40 @@
-"""PopART's Python API, on Tilestep's interpreter and emulator. See docs/popart.md."""
+"""PopART's Python API, on Tilestep's interpreter and emulator. docs/popart.md says what differs."""
 
 # ruff: noqa: F403 (each module lists its public names in __all__)
 
 from . import _prefixes
+from ._annotations import *
+from ._builder import *
 from ._dataflow import *
+from ._debug import *
 from ._devices import *
 from ._enums import *
 from ._errors import *
+from ._graph_transformer import *
 from ._logging import *
+from ._operations import *
 from ._optimizers import *
 from ._options import *
 from ._patterns import *
 from ._replicas import *
+from ._session import *
 from ._settings import *
 from ._stepio import *
 from ._tensor_info import *
 
 globals().update(_prefixes.GETTERS)
+
+__version__ = "3.4.0"
+"""The release of PopART whose API this is."""
+
+
+def versionNumber() -> tuple[int, ...]:
+    return tuple(map(int, __version__.split(".")))
+
+
+def packageHash() -> str:
+    return "tilestep"
+
+
+def versionString() -> str:
+    return f"{__version__} ({packageHash()})"

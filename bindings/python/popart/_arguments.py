@@ -11,8 +11,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._errors import did_you_mean
-
 T = TypeVar("T")
 
 
@@ -67,7 +65,7 @@ class Record:
         fields = self.__dataclass_fields__  # type: ignore[attr-defined]
         if name not in fields:
             raise AttributeError(
-                f"'{type(self).__name__}' object has no attribute '{name}'.{did_you_mean(name, fields)}"
+                f"'{type(self).__name__}' object has no attribute '{name}'{did_you_mean(name, fields)}"
             )
         field = fields[name]
         default = field.default_factory() if callable(field.default_factory) else field.default

@@ -7,9 +7,11 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from tilestep._names import did_you_mean
+
 from ._arguments import checked
 from ._enums import DeviceConnectionType, DeviceSelectionCriterion, DeviceType, SyncPattern
-from ._errors import did_you_mean, popart_exception
+from ._errors import popart_exception
 
 __all__ = ["DeviceInfo", "DeviceManager", "syncPatternFromString", "syncPatternToString"]
 
@@ -37,7 +39,7 @@ _SYNC_PATTERNS = {
 
 def syncPatternFromString(text: str, /) -> SyncPattern:
     if text not in _SYNC_PATTERNS:
-        raise popart_exception(f"Unknown syncPattern setting: {text}.{did_you_mean(text, _SYNC_PATTERNS)}")
+        raise popart_exception(f"Unknown syncPattern setting: {text}{did_you_mean(text, _SYNC_PATTERNS)}")
     return _SYNC_PATTERNS[text]
 
 
@@ -148,7 +150,7 @@ def _described(kind: DeviceType, given: Mapping[str, Any], tiles: int, *hints: s
     options = {"numIPUs": "1", "tilesPerIPU": str(tiles), "ipuVersion": "ipu2"} | dict.fromkeys(hints, "")
     for key, value in checked(given, dict, "the options").items():
         if key not in options:
-            raise popart_exception(f"Invalid option `{key}'.{did_you_mean(str(key), options)}")
+            raise popart_exception(f"Invalid option `{key}'{did_you_mean(str(key), options)}")
         options[key] = str(value)
     for key in ("numIPUs", "tilesPerIPU"):
         if not options[key].isdecimal():

@@ -1,7 +1,6 @@
 """PopART's exceptions. Programs match the start of their messages, so nothing is ever put in front of one."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilestep import _core
@@ -95,8 +94,3 @@ def translated() -> Iterator[None]:
 def unsupported(what: str, advice: str) -> popart_exception:
     """The error for a feature of PopART that Tilestep lacks, and that it would be wrong to ignore."""
     return popart_exception(f"{what} is not supported by Tilestep. {advice}")
-
-
-def did_you_mean(found: str, candidates: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(found, list(candidates), n=1)
-    return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -3,13 +3,16 @@
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from tilestep import _core
+
 from ._arguments import checked, tensor_ids
 from ._enums import AdamMode, AdaptiveMode, DataType, SGDAccumulatorAndMomentum, WeightDecayMode
-from ._errors import did_you_mean, popart_exception
+from ._errors import popart_exception
+from ._tensor_info import dtype_of
 
 __all__ = [
     "SGD",
@@ -137,13 +140,61 @@ class Optimizer:
     def _values_of(self, name: str) -> OptimizerValueMap:
         return OptimizerValueMap(self._defaults[name], {weight: own[name] for weight, own in self._specific.items()})
 
+    def _rule(self) -> dict[str, Any]:
+        """The fields of `_core.Optimizer` that tell this family's modes apart."""
+        raise NotImplementedError
+
+    def _native(self) -> _core.Optimizer:
+        def parameters(values: dict[str, OptimizerValue]) -> dict[str, _core.HyperParameter]:
+            return {name: _core.HyperParameter(value.val(), value.isConst()) for name, value in values.items()}
+
+        def dtype(option: str) -> np.dtype[Any] | None:
+            data_type = checked(self._options.get(option, DataType.UNDEFINED), DataType, option)
+            return None if data_type is DataType.UNDEFINED else dtype_of(data_type)
+
+        return _core.Optimizer(
+            defaults=parameters(self._defaults | {"lossScaling": self._loss_scaling}),
+            specific={weight: parameters(own) for weight, own in self._specific.items()},
+            clipping=[
+                _core.ClipGroup(None if group._all_weights else group.weightIds, group.maxNorm)
+                for group in self._clipping
+            ],
+            l2_regularization=self._options.get("weight_decay_mode") is WeightDecayMode.L2Regularization,
+            accumulator_type=dtype("accum_type"),
+            state_types=[dtype(f"accl{index}_type") for index in (1, 2, 3)],
+            **self._rule(),
+        )
+
+    def _check_replacement(self, new: "Optimizer") -> None:
+        """Only the values that are not constant may change."""
+
+        def refuse(reason: str) -> NoReturn:
+            raise popart_exception(f"New optimizer is not a valid replacement. {reason}.")
+
+        if new._FAMILY != self._FAMILY:
+            refuse(f"It is {new._FAMILY}, and the session's is {self._FAMILY}")
+        if new._options != self._options:
+            refuse("Its mode or its data types differ")
+        if new._clipping != self._clipping:
+            refuse("The clip norm settings should not be changed")
+        if new._specific.keys() != self._specific.keys():
+            refuse("Other weights have specific values")
+        pairs = [("lossScaling", self._loss_scaling, new._loss_scaling)]
+        pairs += [(_default_key(name), old, new._defaults[name]) for name, old in self._defaults.items()]
+        for weight, own in self._specific.items():
+            pairs += [(f"{name} of {weight}", old, new._specific[weight][name]) for name, old in own.items()]
+        for what, before, after in pairs:
+            if before.isConst() != after.isConst():
+                refuse(f"The constness of {what} can not be changed")
+            if before.isConst() and before != after:
+                refuse(f"{what} is constant at {before.val():g}, and can not become {after.val():g}")
+
     def _parsed(self, values: Values, keys: list[str]) -> dict[str, OptimizerValue]:
         parsed = {}
         for key, value in checked(values, dict, "the hyper-parameters").items():
             if key not in keys:
                 raise popart_exception(
-                    f'Invalid key for {self._FAMILY}, "{key}", the allowed keys are ({", ".join(keys)}).'
-                    + did_you_mean(str(key), keys)
+                    f'Invalid key for {self._FAMILY}, "{key}", the allowed keys are ({", ".join(keys)})'
                 )
             if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], numbers.Real | np.ndarray):
                 value = OptimizerValue(value)
@@ -203,6 +254,10 @@ class SGD(Optimizer):
 
     def nesterov(self) -> OptimizerValueMap:
         return self._values_of("nesterov")
+
+    def _rule(self) -> dict[str, Any]:
+        combined = self._options["mode"] is SGDAccumulatorAndMomentum.Combined
+        return {"rule": _core.UpdateRule.Sgd, "combined_velocity": combined}
 
     def _check(self, values: dict[str, OptimizerValue]) -> None:
         super()._check(values)
@@ -274,6 +329,10 @@ class Adam(Optimizer):
     def maxWeightNorms(self) -> OptimizerValueMap:
         return self._values_of("maxWeightNorm")
 
+    def _rule(self) -> dict[str, Any]:
+        mode = self._options["mode"].name
+        return {"rule": _core.UpdateRule[mode.removesuffix("NoBias")], "bias_correction": not mode.endswith("NoBias")}
+
 
 class Adaptive(Optimizer):
     """AdaGrad, RMSProp, centred RMSProp and AdaDelta."""
@@ -315,3 +374,7 @@ class Adaptive(Optimizer):
 
     def epss(self) -> OptimizerValueMap:
         return self._values_of("eps")
+
+    def _rule(self) -> dict[str, Any]:
+        rule = _core.UpdateRule[self._options["mode"].name.replace("RMS", "Rms")]
+        return {"rule": rule, "tensor_flow_variant": self._options["tf_variant"]}

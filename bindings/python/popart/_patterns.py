@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tilestep._names import did_you_mean
+
 from ._arguments import tensor_ids
 from ._enums import PatternsLevel
-from ._errors import did_you_mean, popart_exception
+from ._errors import popart_exception
 
 __all__ = ["Patterns"]
 
@@ -41,7 +43,7 @@ _NAMES = {_key(name): name for names in _LEVELS.values() for name in names.split
 
 def _canonical(name: str) -> str:
     if _key(name) not in _NAMES:
-        raise popart_exception(f"Unrecognised pattern name '{name}'.{did_you_mean(name, _NAMES.values())}")
+        raise popart_exception(f"Unrecognised pattern name '{name}'{did_you_mean(name, _NAMES.values())}")
     return _NAMES[_key(name)]
 
 

@@ -55,3 +55,11 @@ def _getter(prefix: str) -> Callable[[], str]:
 
 GETTERS = {f"reserved{name}Prefix": _getter(prefix) for name, prefix in PREFIXES.items()}
 """The package's functions `reservedGradientPrefix` and so on."""
+
+_STATE = ("Accl", "Accl1", "Accl2", "Accl3", "Accum", "Step")
+
+
+def split_state_id(tensor_id: str) -> tuple[str, str] | None:
+    """The kind and the weight of an id of optimizer state: ("Accl1", "w") for "Accl1___w"."""
+    kind, separator, weight = tensor_id.partition("___")
+    return (kind, weight) if separator and kind in _STATE else None

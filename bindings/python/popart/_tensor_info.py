@@ -9,9 +9,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from tilestep._names import did_you_mean
+
 from ._arguments import checked, integers
 from ._enums import DataType
-from ._errors import did_you_mean, popart_exception
+from ._errors import popart_exception
 
 __all__ = ["InputShapeInfo", "TensorInfo", "getTensorInfo"]
 
@@ -53,7 +55,7 @@ def data_type_of(given: Any) -> DataType:
         if not isinstance(given, str | np.dtype):
             raise TypeError(f"expected a data type, not {type(given).__name__}") from None
         hint = did_you_mean(str(given).upper(), DataType.__members__)
-        raise popart_exception(f"No string {given} registered in map to DataType.{hint}") from None
+        raise popart_exception(f"No string {given} registered in map to DataType{hint}") from None
 
 
 def dtype_of(data_type: DataType) -> np.dtype[Any]:

@@ -1,0 +1,57 @@
+"""Compiling a program for a device. PopXL's sessions do it here too."""
+
+from pva._settings import profile_settings
+from tilestep import _core
+from tilestep._executable import Executable
+
+from ._devices import DeviceInfo
+from ._enums import DeviceType, VirtualGraphMode
+from ._errors import popart_exception, translated
+from ._options import SessionOptions
+
+_FEWEST_IO_TILES = 32
+
+
+def partials_are_half(setting: str, what: str) -> bool:
+    if setting.lower() not in ("", "float", "half"):
+        raise popart_exception(f"Bad {what} option string: '{setting}'. It must be 'float' or 'half'.")
+    return setting.lower() == "half"
+
+
+def _check_io_tiles(count: int, device: DeviceInfo) -> None:
+    if count and (count < _FEWEST_IO_TILES or count % 2):
+        raise popart_exception(
+            f"{count} is an invalid number of IO tiles. It must be even and at least {_FEWEST_IO_TILES}."
+        )
+    if count >= device.tilesPerIPU:
+        raise popart_exception(f"Tiles per IPU ({device.tilesPerIPU}) should be more than the {count} IO tiles")
+
+
+def io_tiles_of(options: SessionOptions) -> int:
+    return 0 if options.virtualGraphMode is VirtualGraphMode.Off else options.numIOTiles
+
+
+def make_executable(
+    program: _core.Program,
+    device: DeviceInfo,
+    options: SessionOptions,
+    name: str,
+    reference: _core.Program | None = None,
+) -> Executable:
+    """`name` is the engine's, which names its profile's folder. A program that does not fit raises only when used."""
+    _check_io_tiles(io_tiles_of(options), device)
+    on_cpu = device.type is DeviceType.Cpu
+    with translated():
+        profile = profile_settings(options.engineOptions, name)
+        return Executable(
+            program,
+            backend="interp" if on_cpu else "emu",
+            target=device._preset,
+            tiles=None if on_cpu else device._tiles_asked,
+            io_tiles=io_tiles_of(options),
+            half_partials=partials_are_half(options.partialsTypeMatMuls, "partialsTypeMatMuls"),
+            stochastic_rounding=options.enableStochasticRounding,
+            profile_folder=profile.folder,
+            profile_runs=profile.max_runs,
+            reference=reference,
+        )

@@ -1,0 +1,155 @@
+"""Edits and comparisons of whole ONNX models."""
+
+import math
+import os
+from collections.abc import Iterable
+
+import numpy as np
+import onnx
+
+from ._arguments import tensor_ids
+from ._enums import DataType
+from ._errors import popart_exception
+from ._model import (
+    ModelSource,
+    array_of,
+    graphs_in,
+    keep_only,
+    load_model,
+    names_read_by,
+    nodes_in,
+    save_externally,
+    set_array,
+)
+from ._tensor_info import Array, dtype_of, from_onnx_type, to_onnx_type
+
+__all__ = ["GraphTransformer", "NumericsReport"]
+
+_TYPE_ATTRIBUTES = ("to", "dtype", "data_type")
+_FLOATS = (DataType.FLOAT, DataType.FLOAT16, DataType.BFLOAT16, DataType.DOUBLE)
+
+
+def _in_range(tensor: onnx.TensorProto, target: DataType, clip: bool) -> Array:
+    values, dtype = array_of(tensor), dtype_of(target)
+    if dtype.kind == "i" and values.dtype.itemsize > dtype.itemsize:
+        clipped = np.clip(values, np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not clip and not np.array_equal(clipped, values):
+            raise popart_exception(
+                f"In convertINT64ToINT32, cannot cast int64 to int32: '{tensor.name}' has a number that is too large. "
+                "Pass clip=True to saturate it."
+            )
+        values = clipped
+    return np.asarray(values, dtype)
+
+
+class GraphTransformer:
+    def __init__(self, modelProtoOrFilename: ModelSource) -> None:
+        self._model = load_model(modelProtoOrFilename)
+
+    def getModelProto(self) -> bytes:
+        return bytes(self._model.SerializeToString())
+
+    def _convert(self, source: DataType, target: DataType, clip: bool = False) -> None:
+        """Changes the type wherever the model names it."""
+        old, new = to_onnx_type(source), to_onnx_type(target)
+        graphs = list(graphs_in(self._model.graph))
+        attributes = [attribute for node in nodes_in(self._model.graph) for attribute in node.attribute]
+        tensors = [*(tensor for graph in graphs for tensor in graph.initializer), *(each.t for each in attributes)]
+        converted = [(tensor, _in_range(tensor, target, clip)) for tensor in tensors if tensor.data_type == old]
+        for tensor, values in converted:
+            set_array(tensor, values)
+        for value in (value for graph in graphs for value in (*graph.input, *graph.output, *graph.value_info)):
+            if value.type.tensor_type.elem_type == old:
+                value.type.tensor_type.elem_type = new
+        for attribute in attributes:
+            if attribute.name in _TYPE_ATTRIBUTES and attribute.i == old:
+                attribute.i = new
+
+    def convertFloatsToHalfs(self) -> None:
+        self._convert(DataType.FLOAT, DataType.FLOAT16)
+
+    def convertDoublesToFloats(self) -> None:
+        self._convert(DataType.DOUBLE, DataType.FLOAT)
+
+    def convertDoublesToHalfs(self) -> None:
+        self._convert(DataType.DOUBLE, DataType.FLOAT16)
+
+    def convertBFloats16ToFloat32(self) -> None:
+        self._convert(DataType.BFLOAT16, DataType.FLOAT)
+
+    def convertUINT8ToINT32(self) -> None:
+        self._convert(DataType.UINT8, DataType.INT32)
+
+    def convertUINT16ToINT32(self) -> None:
+        self._convert(DataType.UINT16, DataType.INT32)
+
+    def convertINT8ToINT32(self) -> None:
+        self._convert(DataType.INT8, DataType.INT32)
+
+    def convertINT16ToINT32(self) -> None:
+        self._convert(DataType.INT16, DataType.INT32)
+
+    def convertINT64ToINT32(self, clip: bool = False) -> None:
+        self._convert(DataType.INT64, DataType.INT32, clip)
+
+    def convertInitializersToConstants(self, ids: Iterable[str]) -> None:
+        """Constants are not trained."""
+        graph, names = self._model.graph, tensor_ids(ids, "ids")
+        initializers = {tensor.name: tensor for tensor in graph.initializer}
+        for name in names:
+            if name not in initializers:
+                raise popart_exception(f"TensorId {name} not in the model initalizers")
+        for name in reversed(dict.fromkeys(names)):
+            value = onnx.numpy_helper.from_array(array_of(initializers[name]), name)
+            graph.node.insert(0, onnx.helper.make_node("Constant", [], [name], value=value))
+        keep_only(graph.input, [value.name not in names for value in graph.input])
+        keep_only(graph.initializer, [tensor.name not in names for tensor in graph.initializer])
+
+    def convertAllFixedPointInitializersToConstants(self) -> None:
+        initializers = self._model.graph.initializer
+        self.convertInitializersToConstants(
+            [tensor.name for tensor in initializers if from_onnx_type(tensor.data_type) not in _FLOATS]
+        )
+
+    def prepareNodesForTraining(self) -> None:
+        """Gives batch normalisations the five outputs that make them use and track the batch's statistics."""
+        for node in nodes_in(self._model.graph):
+            if node.op_type == "BatchNormalization" and len(node.output) == 1:
+                names = ("running_mean", "running_var", "saved_mean", "saved_var")
+                node.output.extend([f"{node.output[0]}/{name}" for name in names])
+
+    def removeUnusedInputs(self) -> None:
+        graph = self._model.graph
+        used = {name for node in graph.node for name in names_read_by(node)} | {value.name for value in graph.output}
+        keep_only(graph.input, [value.name in used for value in graph.input])
+        keep_only(graph.initializer, [tensor.name in used for tensor in graph.initializer])
+
+    def saveInitializersExternally(self, ids: Iterable[str], filename: str | os.PathLike[str]) -> None:
+        save_externally(self._model.graph, tensor_ids(ids, "ids"), filename)
+
+
+class NumericsReport:
+    """Compares the weight updates of two trainings, A and B, from the models before (0) and after (1) each."""
+
+    def __init__(self, A0: ModelSource, A1: ModelSource, B0: ModelSource, B1: ModelSource) -> None:
+        a0, a1, b0, b1 = (
+            {tensor.name: array_of(tensor).astype(np.float64) for tensor in load_model(source).graph.initializer}
+            for source in (A0, A1, B0, B1)
+        )
+        self._errors = {}
+        for name, start in sorted(a0.items()):
+            if any(name not in other or other[name].shape != start.shape for other in (a1, b0, b1)):
+                raise popart_exception(f"The weight '{name}' is not in all four models with the same shape")
+            a, b = a1[name] - start, b1[name] - b0[name]
+            self._errors[name] = float(np.sum((a - b) ** 2) / (math.sqrt(np.sum(a**2) * np.sum(b**2)) + 1e-8))
+
+    def getRelativeErrors(self) -> dict[str, float]:
+        return dict(self._errors)
+
+    def report(self, weightId: str, /) -> str:
+        if weightId not in self._errors:
+            raise popart_exception(f"No report available for {weightId}")
+        return f"|dA - dB|^2 / (|dA||dB| + 1e-8)  = {self._errors[weightId]:g}"
+
+    def fullReport(self) -> str:
+        return "".join(f"\n{name} : \n{self.report(name)}" for name in self._errors)

@@ -1,0 +1,459 @@
+"""InferenceSession and TrainingSession."""
+
+import copy
+import operator
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import pva
+from tilestep import _core
+from tilestep._executable import Executable
+
+from . import _reports
+from ._annotations import IPU
+from ._arguments import call_overload, checked, integers
+from ._dataflow import DataFlow
+from ._devices import DeviceInfo
+from ._enums import (
+    AnchorReturnTypeId,
+    DeviceConnectionType,
+    IrSerializationFormat,
+    ReplicatedStreamMode,
+    SyntheticDataMode,
+    VirtualGraphMode,
+)
+from ._errors import OutOfMemoryException, popart_exception, popart_runtime_error, translated
+from ._executable import make_executable
+from ._forward import tensor_ids_of
+from ._model import ModelSource, find_attribute, load_model, nodes_in, write_file
+from ._optimizers import Optimizer
+from ._options import SessionOptions
+from ._patterns import Patterns
+from ._step import StepRequest
+from ._stepio import HostStream, IStepIO, IWeightsIO
+from ._tensor_info import Array, InputShapeInfo, TensorInfo
+from ._weights import HostWeights
+
+__all__ = ["InferenceSession", "Session", "TrainingSession"]
+
+_MAIN = "main"
+
+
+def _copied(value: Any, kind: type[Any], what: str) -> Any:
+    return kind() if value is None else copy.deepcopy(checked(value, kind, what))
+
+
+class Session:
+    """What both kinds of session share. The constructor transforms the graph, and `prepareDevice` compiles it."""
+
+    def __init__(
+        self,
+        fnModel: ModelSource,
+        dataFlow: DataFlow,
+        deviceInfo: DeviceInfo,
+        inputShapeInfo: InputShapeInfo | None,
+        patterns: Patterns | None,
+        userOptions: SessionOptions | None,
+        name: str,
+        loss: str = "",
+        optimizer: Optimizer | None = None,
+    ) -> None:
+        if deviceInfo is None:
+            raise popart_exception(f"Must pass a valid deviceInfo to {type(self).__name__}")
+        self._device = checked(deviceInfo, DeviceInfo, "deviceInfo")
+        self._options: SessionOptions = _copied(userOptions, SessionOptions, "userOptions")
+        self._request = StepRequest(
+            load_model(fnModel),
+            copy.deepcopy(checked(dataFlow, DataFlow, "dataFlow")),
+            deviceInfo,
+            _copied(inputShapeInfo, InputShapeInfo, "inputShapeInfo"),
+            _copied(patterns, Patterns, "patterns"),
+            self._options,
+            loss,
+            copy.deepcopy(optimizer),
+        )
+        self._name = name
+        self._step = self._request.build()
+        self._program, self._reference = self._step.program, self._step.reference
+        self._weights = HostWeights(self._request.model, self._step, self._options)
+        self._executable: Executable | None = None
+        self._runs: list[tuple[str, str]] = []  # The entry point and the name of each.
+        self._seed = 0
+        self._weights_uploaded = False
+        self._host_weights_in_sync = True
+
+    @property
+    def dataFlow(self) -> DataFlow:
+        return self._request.data_flow
+
+    @property
+    def accumulationFactor(self) -> int:
+        return self._options._accumulation()
+
+    @property
+    def replicationFactor(self) -> int:
+        return self._options._replicas()
+
+    def getInfo(self, tensorId: str, /) -> TensorInfo:
+        types = self._step.types
+        if checked(tensorId, str, "the tensor id") not in types:
+            raise popart_runtime_error(f"TensorInfo for `{tensorId}' not set. The session has no tensor of that id.")
+        return TensorInfo(*types[tensorId])
+
+    def getAllTensorIds(self) -> set[str]:
+        return set(self._step.types)
+
+    getTensorIds = getAllTensorIds
+
+    def initAnchorArrays(self) -> dict[str, Array]:
+        """An array for each anchor, for `run` to fill."""
+        arrays, ports = {}, self._step.anchors
+        for name, anchor in self._request.anchors.items():
+            leading = [self.replicationFactor]
+            if anchor.id() in (AnchorReturnTypeId.All, AnchorReturnTypeId.EveryN):
+                period = anchor.rp() if anchor.id() is AnchorReturnTypeId.EveryN else 1
+                leading = [self.dataFlow.batchesPerStep() // period, self.accumulationFactor, *leading]
+            arrays[name] = np.zeros([size for size in leading if size > 1] + list(ports[name].shape), ports[name].dtype)
+        return arrays
+
+    def _check_placement(self) -> None:
+        ipus, replicas = self._device.numIpus, self.replicationFactor
+        if self._options.virtualGraphMode is VirtualGraphMode.Off and ipus not in (1, replicas):
+            raise popart_exception(
+                f"If virtual graphs are disabled, the replicated graph count ({replicas}) needs to be equal to the "
+                f"number of IPUs ({ipus})"
+            )
+        if ipus % replicas:
+            raise popart_exception(f"The number of IPUs ({ipus}) must be a multiple of the {replicas} replicas")
+        available, needed = ipus // replicas, self._program.ipus_per_replica
+        if needed > available:
+            tagged = ((node, find_attribute(node, IPU)) for node in nodes_in(self._request.model.graph))
+            culprits = (node.name or node.op_type for node, tag in tagged if tag and tag.i == needed - 1)
+            raise popart_exception(
+                f"{next(culprits, 'An op')} has been assigned to an invalid virtual graph {needed - 1}. Each replica "
+                f"has {available} IPUs."
+            )
+
+    def _compile(self) -> Executable:
+        return make_executable(self._program, self._device, self._options, self._name, self._reference)
+
+    def prepareDevice(self, loadEngine: bool = True) -> None:
+        """Compiles the program and, unless `loadEngine` is false, attaches to the device."""
+        if self._executable is None:
+            if self._request.pipelining == _core.Pipelining.Implicit and self._request.returns_every_n():
+                raise popart_exception("AnchorReturnType::EVERYN is not valid for pipelined models")
+            self._check_placement()
+            if not self._options.compileEngine:
+                return
+            executable = self._compile()
+            try:
+                executable.check_fits()
+            except _core.OutOfMemory as error:
+                raise OutOfMemoryException(error, _reports.profile_path(self._options, self._name)) from None
+            self._executable = executable
+            with translated():
+                self._upload_hyperparameters(executable)
+                self._upload_synthetic_data(executable)
+                self._weights.to_device(executable)
+        if loadEngine and self._device.connectionType is not DeviceConnectionType.Never:
+            self.loadEngineAndConnectStreams()
+
+    def _upload_hyperparameters(self, executable: Executable) -> None:
+        if self._request.optimizer:
+            optimizer = self._request.optimizer._native()
+            for each in self._step.hyper_parameters:
+                executable.write_variable(
+                    each.variable, np.array(optimizer.get(each.name, each.weight).value, np.float32)
+                )
+
+    def _upload_synthetic_data(self, executable: Executable) -> None:
+        """Every micro-batch sees the same data. Variables start as zeros."""
+        generator = np.random.default_rng(0)
+        mode = self._options.syntheticDataMode
+        if mode not in (SyntheticDataMode.RandomNormal, SyntheticDataMode.RandomUniform):
+            return
+        for port in self._step.inputs.values():
+            if mode is SyntheticDataMode.RandomNormal:
+                data = generator.standard_normal(port.shape)
+            elif port.dtype.kind in "iub":
+                data = generator.integers(0, 2, port.shape)
+            else:
+                data = generator.uniform(-1, 1, port.shape)
+            data = np.abs(data) if port.dtype.kind in "iu" else data  # Integers are often indices.
+            executable.write_variable(port.variable, np.asarray(data).astype(port.dtype))
+
+    def _check_online(self) -> None:
+        if self._device.connectionType is DeviceConnectionType.Never:
+            raise popart_runtime_error("Offline IPU device is not configured for execution")
+
+    @contextmanager
+    def _on_device(self, method: str) -> Iterator[Executable]:
+        """The loaded program, for one of the methods that need it."""
+        self._check_online()
+        if self._executable is None:
+            raise popart_runtime_error(f"Devicex::prepare() must be called before {method}() is called.")
+        if not self._device.attach():
+            raise popart_runtime_error(f"Failed to attach to device {self._device.id}: another device holds its IPUs")
+        with translated():
+            yield self._executable
+
+    def loadEngineAndConnectStreams(self) -> None:
+        with self._on_device("loadEngineAndConnectStreams"):
+            pass
+
+    def setEngineIsLoaded(self, isLoaded: bool) -> None:
+        """Every session keeps its own device state, so none has to be loaded again after another has run."""
+
+    def checkInplacingAmbiguity(self) -> None:
+        """An ONNX model has no in-place ops, so it cannot be ambiguous."""
+
+    def run(self, *args: Any, **kwargs: Any) -> None:
+        """`run(stepio, debugName="")` runs one step. A `programHandle` in front names another entry point."""
+
+        def run_main(stepio: IStepIO, debugName: str = "") -> None:
+            self._run(_MAIN, stepio, debugName)
+
+        def run_named(programHandle: str, stepio: IStepIO, debugName: str = "") -> None:
+            if programHandle not in self._program.entries:
+                raise popart_runtime_error(f"Program {programHandle} not found.")
+            self._run(programHandle, stepio, debugName)
+
+        call_overload("run", (run_main, run_named), args, kwargs)
+
+    def _streams(self, ports: dict[str, _core.Port], broadcast: set[str]) -> dict[int, HostStream]:
+        if self._options.syntheticDataMode is not SyntheticDataMode.Off:
+            return {}
+        return {
+            port.stream: HostStream(
+                name, port.dtype, tuple(port.shape), port.transfers, self.replicationFactor, name in broadcast
+            )
+            for name, port in ports.items()
+        }
+
+    def _run(self, entry: str, stepio: IStepIO, name: str) -> None:
+        self._check_online()
+        if self._request.optimizer and self._request.model.graph.initializer and not self._weights_uploaded:
+            raise popart_runtime_error(
+                "Must call weightsFromHost before run as the model has initializers and the session has been created "
+                "in training mode"
+            )
+        with self._on_device("run") as executable:
+            modes = {tensor: settings.replicatedStreamMode() for tensor, settings in self._request.inputs.items()}
+            broadcast = {tensor for tensor, mode in modes.items() if mode is ReplicatedStreamMode.Broadcast}
+            inputs, outputs = self._streams(self._step.inputs, broadcast), self._streams(self._step.anchors, set())
+            if not self._runs:
+                known = tensor_ids_of(self._request.model.graph) | self.getAllTensorIds() | set(self._request.anchors)
+                stepio._check_counts(list(inputs.values()), list(outputs.values()), known)
+            sources = {stream: stepio._source(host) for stream, host in inputs.items()}
+            sinks = {stream: stepio._sink(host) for stream, host in outputs.items()}
+            self._host_weights_in_sync = False
+            executable.run(entry, sources, sinks, name)
+            self._runs.append((entry, name))
+
+    def weightsFromHost(self) -> None:
+        """Uploads the initial weights and optimizer state, or those last written. Downloads do not change them."""
+        with self._on_device("weightsFromHost") as executable:
+            self._weights.to_device(executable)
+        self._weights_uploaded = True
+
+    def weightsToHost(self) -> None:
+        with self._on_device("weightsToHost") as executable:
+            self._weights.from_device(executable)
+        self._host_weights_in_sync = True
+
+    copyDeviceWeightsToHost = weightsToHost
+
+    def areHostWeightsInSync(self) -> bool:
+        return self._host_weights_in_sync
+
+    def markHostWeightsInSync(self) -> None:
+        self._host_weights_in_sync = True
+
+    def markHostWeightsOutOfSync(self) -> None:
+        self._host_weights_in_sync = False
+
+    def readWeights(self, weightsIo: IWeightsIO, /) -> None:
+        """Fills the arrays with what `weightsToHost` last downloaded."""
+        self._weights.read(checked(weightsIo, IWeightsIO, "weightsIo")._arrays)
+
+    def _check_writable(self, method: str) -> None:
+        if not self._request.has_variables:
+            raise popart_runtime_error(f"Cannot call {method} when constantWeights is set")
+
+    def writeWeights(self, weightsIo: IWeightsIO, /) -> None:
+        """Changes what the next `weightsFromHost` uploads."""
+        self._check_writable("writeWeights")
+        self._weights.write(checked(weightsIo, IWeightsIO, "weightsIo")._arrays)
+
+    def resetHostWeights(
+        self, modelProtoOrFilename: ModelSource, ignoreWeightsInModelWithoutCorrespondingHostWeight: bool = False
+    ) -> None:
+        """Takes what the next `weightsFromHost` uploads from a model's initializers."""
+        self._check_writable("resetHostWeights")
+        self._weights.reset(load_model(modelProtoOrFilename), ignoreWeightsInModelWithoutCorrespondingHostWeight)
+        self._weights_uploaded = False
+
+    def modelToHost(self, fn: str | os.PathLike[str], /) -> None:
+        """Saves the model with the device's weights and optimizer state. A session made from it resumes training."""
+        if self._executable is not None:
+            self.weightsToHost()
+        self._weights.save(fn)
+
+    def updateExternallySavedTensorLocations(
+        self, fromLocation: str | os.PathLike[str], toLocation: str | os.PathLike[str], /
+    ) -> None:
+        self._weights.move_external_data(fromLocation, toLocation)
+
+    def setRandomSeed(self, seedValue: int) -> None:
+        seed = operator.index(seedValue) % 2**64
+        if self._step.seed >= 0:
+            with self._on_device("setRandomSeed") as executable:
+                executable.write_variable(self._step.seed, np.array([seed], "<u8").view("<u4"))
+        self._seed = seed
+
+    def getRandomSeed(self) -> int:
+        """The seed as it is now. Setting it again later repeats the draws from here on."""
+        if self._step.seed < 0:
+            return self._seed
+        with self._on_device("getRandomSeed") as executable:
+            return int(executable.read_variable(self._step.seed).view("<u8")[0])
+
+    def _check_rng_option(self, verb: str) -> None:
+        if not self._options.enableLoadAndOffloadRNGState:
+            raise popart_runtime_error(
+                f"Trying to {verb} the RNG state, but the session option enableLoadAndOffloadRNGState must be set to True."
+            )
+
+    def getRNGState(self) -> list[int]:
+        """Random ops are functions of the seed alone, so the state is its two words."""
+        self._check_rng_option("get")
+        return list(divmod(self.getRandomSeed(), 2**32))
+
+    def setRNGState(self, rngValue: list[int]) -> None:
+        self._check_rng_option("set")
+        words = integers(rngValue)
+        if len(words) != 2:
+            raise popart_runtime_error(f"setRNGState received {len(words)} values, but getRNGState gives 2")
+        self.setRandomSeed(words[0] * 2**32 + words[1])
+
+    def _timed(self) -> Executable:
+        """The interpreter has no clock, so there the emulator replays the runs for their timing alone."""
+        if self._executable is None:
+            raise popart_runtime_error("Session must have been prepared before a report can be fetched")
+        if self._executable.backend != "interp":
+            return self._executable
+        return _reports.replay(self._compile, self._runs)
+
+    def getCycleCount(self, id: str = "") -> int:
+        """The length of the last run."""
+        if not self._runs:
+            raise popart_runtime_error("Must call run before getCycleCount.")
+        if not self._options.instrumentWithHardwareCycleCounter:
+            raise popart_runtime_error(
+                "SessionOption 'instrumentWithHardwareCycleCounter' must be set to true in order to measure cycle count"
+            )
+        if id:
+            raise popart_runtime_error(f"Invalid id for cycle counter, '{id}'. Only the whole run is counted.")
+        with translated():
+            return self._timed().cycles
+
+    def getReport(self) -> pva.Report:
+        """The compilation and the runs so far."""
+        with translated():
+            return pva.Report(self._timed().profile())
+
+    def getSummaryReport(self, resetProfile: bool = True) -> str:
+        with translated():
+            return _reports.summary(self._timed())
+
+    def getSerializedGraph(self) -> bytes:
+        return bytes(self._program.serialize())
+
+    def _serializeIr(self, format: IrSerializationFormat) -> str:
+        checked(format, IrSerializationFormat, "format")
+        return _reports.ir_as_json(self._program)
+
+    def compileAndExport(self, filename: str | os.PathLike[str]) -> None:
+        """Compiles the program, and writes it in Tilestep's own format to a file, or into a folder."""
+        self.prepareDevice(loadEngine=False)
+        write_file(_executable_path(filename), self.getSerializedGraph())
+
+    def loadExecutable(self, filename: str | os.PathLike[str]) -> None:
+        """Takes the program and the initial weights of a session like this one, for `prepareDevice` to compile."""
+        try:
+            exported = _executable_path(filename).read_bytes()
+        except OSError as error:
+            raise popart_exception(f"Could not open file {filename}: {error.strerror}") from None
+        with translated():
+            program = _core.Program.deserialize(exported)
+        if _interface_of(program) != _interface_of(self._program):
+            raise popart_exception(f"{filename} was exported from another model, or with other options")
+        self._program, self._reference, self._executable = program, program, None
+        self._weights.take_initial_values(program)
+
+
+def _interface_of(program: _core.Program) -> tuple[int, list[tuple[str, _core.TensorType]]]:
+    parts: list[_core.Variable | _core.Stream] = [*program.variables, *program.streams]
+    return program.replicas, [(part.name, part.type) for part in parts]
+
+
+def _executable_path(filename: str | os.PathLike[str]) -> Path:
+    return Path(filename, "executable.popef") if Path(filename).is_dir() else Path(filename)
+
+
+class InferenceSession(Session):
+    def __init__(
+        self,
+        fnModel: ModelSource,
+        dataFlow: DataFlow,
+        deviceInfo: DeviceInfo,
+        inputShapeInfo: InputShapeInfo | None = None,
+        patterns: Patterns | None = None,
+        userOptions: SessionOptions | None = None,
+        name: str = "inference",
+    ) -> None:
+        super().__init__(fnModel, dataFlow, deviceInfo, inputShapeInfo, patterns, userOptions, name)
+
+    @classmethod
+    def fromIr(cls, ir: Any, deviceInfo: DeviceInfo, name: str = "fromIr") -> Any:
+        """A session for a program that was built with PopXL."""
+        from ._internal.session import IrSession  # It imports this package.
+
+        return IrSession(ir, deviceInfo, name)
+
+
+class TrainingSession(Session):
+    def __init__(
+        self,
+        fnModel: ModelSource,
+        dataFlow: DataFlow,
+        loss: str,
+        optimizer: Optimizer,
+        deviceInfo: DeviceInfo,
+        inputShapeInfo: InputShapeInfo | None = None,
+        patterns: Patterns | None = None,
+        userOptions: SessionOptions | None = None,
+        name: str = "training",
+    ) -> None:
+        checked(loss, str, "loss")
+        checked(optimizer, Optimizer, "optimizer")
+        super().__init__(fnModel, dataFlow, deviceInfo, inputShapeInfo, patterns, userOptions, name, loss, optimizer)
+
+    def updateOptimizerFromHost(self, optimizer: Optimizer, /) -> None:
+        """Changes the hyper-parameters that are not constant, for later runs. The optimizer's state is kept."""
+        assert self._request.optimizer
+        self._request.optimizer._check_replacement(checked(optimizer, Optimizer, "optimizer"))
+        self._request.optimizer = copy.deepcopy(optimizer)
+        if self._executable is not None:
+            with self._on_device("updateOptimizerFromHost") as executable:
+                self._upload_hyperparameters(executable)
+
+    def broadcastWeights(self, rootRank: int = 0) -> None:
+        """Sends this process's weights to the other processes of a distributed run. There are none."""
+        if rootRank != 0:
+            raise popart_runtime_error(f"There is one process, so the root rank must be 0, not {rootRank}")

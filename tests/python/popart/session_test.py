@@ -1,0 +1,265 @@
+"""Anchors, host arrays, weights and reports."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import popart
+import tilestep
+from popart import AnchorReturnType
+from popart_support import ipu_model, linear_model, options, parallel, randn, read, ready, refused, run, session
+
+
+def counting(*shape):
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+
+
+def negation(dtype="FLOAT", *settings):
+    builder = popart.Builder()
+    return builder, builder.aiOnnx.neg([builder.addInputTensor(popart.TensorInfo(dtype, [1, 2]), *settings, "x")])
+
+
+@pytest.mark.parametrize(
+    ("anchor", "expected"),
+    [
+        (AnchorReturnType("all"), lambda data: data),
+        (AnchorReturnType("EveryN", 2), lambda data: data.reshape(12, 2, 5)[1::2].reshape(2, 3, 2, 5)),
+        (AnchorReturnType("FINAL"), lambda data: data[-1, -1]),
+        (AnchorReturnType("Sum"), lambda data: data.sum((0, 1))),
+    ],
+)
+def test_anchor_types(anchor, expected):
+    builder, loss = linear_model(randn(5))
+    prepared = ready(builder, {"Gradient___w": anchor}, loss=loss, batches=4, opts=parallel(3, 2), device=ipu_model(2))
+    for data in (counting(4, 3, 2, 5), -counting(4, 3, 2, 5)):
+        np.testing.assert_array_equal(run(prepared, {"x": data})["Gradient___w"], expected(data), strict=True)
+
+
+def test_anchor_arrays_are_sorted_and_drop_only_leading_ones():
+    builder, loss = linear_model(randn(1))
+    unprepared = session(builder, ["x", loss, "Gradient___w"], loss=loss, opts=parallel(4))
+    shapes = [(name, array.shape) for name, array in unprepared.initAnchorArrays().items()]
+    assert shapes == [("Gradient___w", (4, 1)), (loss, (4,)), ("x", (4, 1))]
+    assert session(builder, [loss]).initAnchorArrays()[loss].shape == ()
+
+
+def test_an_anchored_weight_is_read_after_its_update():
+    builder, loss = linear_model(np.zeros(1, np.float32))
+    anchors = run(ready(builder, ["w"], loss=loss, batches=3), {"x": np.array([2, 4, 6], np.float32)})
+    assert anchors["w"].tolist() == [[-1], [-3], [-6]]
+
+
+def test_64_bit_integers_are_narrowed():
+    builder, y = negation("INT64")
+    prepared = ready(builder, [y])
+    for dtype in (np.int64, np.int32):
+        np.testing.assert_array_equal(
+            run(prepared, {"x": np.array([1, 2], dtype)})[y], np.int32([[-1, -2]]), strict=True
+        )
+
+
+def test_bad_host_arrays():
+    builder, y = negation()
+    prepared, good = ready(builder, [y], batches=2), counting(2, 2)
+    with refused("PyStepIO is unable to use the numpy input array"):
+        popart.PyStepIO({"x": good.T}, {})
+    for inputs, outputs, message in [
+        ({"x": good[0]}, {y: good}, "Unexpected number of input elements for Tensor x"),
+        ({"x": good}, {y: good[0]}, f"Unexpected number of output elements for Tensor {y}"),
+        ({"x": good.astype(np.float64)}, {y: good}, "Type discrepancy for tensor x"),
+        ({}, {y: good}, "No tensor x provided in PyStepIO's inputs"),
+        ({"x": good}, {}, f"No tensor {y} provided in PyStepIO's outputs"),
+        ({"x": good, "z": good}, {y: good}, "Testing that the buffer provided by user for input Tensor z"),
+    ]:
+        with refused(message):
+            prepared.run(popart.PyStepIO(inputs, outputs))
+
+
+def test_cursors_wrap_and_last_from_run_to_run():
+    builder, y = negation()
+    prepared, results = ready(builder, [y], batches=2), np.zeros((4, 2), np.float32)
+    stepio = popart.PyStepIO({"x": counting(3, 2)}, {y: results})
+    stepio.enableRuntimeAsserts(False)
+    prepared.run(stepio)
+    prepared.run(stepio)
+    assert results[:, 1].tolist() == [-1, -3, -5, -1]
+
+
+def test_a_broadcast_input_has_no_replica_dimension():
+    builder, y = negation("FLOAT", popart.InputSettings(popart.ReplicatedStreamMode.Broadcast))
+    prepared = ready(builder, [y], batches=3, opts=parallel(replicas=2), device=ipu_model(2))
+    assert run(prepared, {"x": counting(3, 2)})[y][:, :, 0, 1].tolist() == [[-1, -1], [-3, -3], [-5, -5]]
+
+
+@pytest.mark.parametrize("backend", ["interp", "emu"])
+def test_callbacks_see_micro_batches_with_the_replica_varying_fastest(backend):
+    builder, y = negation()
+    with tilestep.configure(backend=backend):
+        prepared = ready(builder, [y], batches=3, opts=parallel(replicas=2), device=ipu_model(2))
+    given, taken, received = np.zeros(2, np.float32), np.zeros(2, np.float32), []
+    stepio = popart.PyStepIOCallback(
+        lambda name, prefetch: given,
+        lambda name: np.add(given, 1, out=given),
+        lambda name: taken,
+        lambda name: received.append(taken[0]),
+    )
+    prepared.run(stepio)
+    assert received == [0, -1, -2, -3, -4, -5]
+
+
+def test_the_three_copies_of_a_weight():
+    builder, loss = linear_model(np.float32([8]))
+    prepared, seen, step = ready(builder, [loss], loss=loss), np.zeros(1, np.float32), {"x": np.float32([2])}
+    run(prepared, step)
+    prepared.readWeights(popart.PyWeightsIO({"w": seen, "unknown": np.zeros(3)}))
+    assert (seen, read(prepared, "w")) == ([8], [7])
+    prepared.weightsFromHost()
+    assert read(prepared, "w") == [8]
+    prepared.writeWeights(popart.PyWeightsIO({"w": np.float32([3])}))
+    assert read(prepared, "w") == [8]
+    prepared.weightsFromHost()
+    assert read(prepared, "w") == [3]
+    with refused("Cannot read tensor 'w': it has 4 bytes"):
+        read(prepared, "w", [2])
+
+    prepared.resetHostWeights(linear_model(np.float32([20]))[0].getModelProto())
+    with refused("Must call weightsFromHost before run"):
+        run(prepared, step)
+    prepared.weightsFromHost()
+    assert run(prepared, step)[loss] == 40
+
+
+def test_inference_weights_can_be_written_only_if_they_are_not_constant():
+    builder, loss = linear_model(np.float32([8]))
+    weights = popart.PyWeightsIO({"w": np.float32([3])})
+    with refused("Cannot call writeWeights when constantWeights is set"):
+        ready(builder, [loss]).writeWeights(weights)
+    with refused("Cannot call resetHostWeights when constantWeights is set"):
+        ready(builder, [loss]).resetHostWeights(builder.getModelProto())
+    prepared = ready(builder, [loss], opts=options(constantWeights=False))
+    prepared.writeWeights(weights)
+    prepared.weightsFromHost()
+    assert run(prepared, {"x": np.float32([2])})[loss] == 6
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "state"),
+    [
+        (popart.Adam({}), {"Accl1___w", "Accl2___w", "Step___w"}),
+        (popart.SGD({"defaultMomentum": (0.9, True), "defaultWeightDecay": (0.1, True)}), {"Accl___w"}),
+    ],
+)
+def test_a_checkpoint_resumes_training_exactly(optimizer, state, tmp_path):
+    builder, loss = linear_model(randn(3))
+    first = ready(builder, [loss], loss=loss, optimizer=optimizer, batches=2)
+    run(first, {"x": randn(2, 3)})
+    first.modelToHost(tmp_path / "saved.onnx")
+    assert {tensor.name for tensor in onnx.load(tmp_path / "saved.onnx").graph.initializer} == {"w", *state}
+
+    second = ready(str(tmp_path / "saved.onnx"), [loss], loss=loss, optimizer=optimizer, batches=2)
+    for each in (first, second):
+        run(each, {"x": randn(2, 3, seed=1)})
+    np.testing.assert_array_equal(read(first, "w"), read(second, "w"))
+
+
+def test_external_weights_are_saved_to_their_own_file(tmp_path):
+    builder, loss = linear_model(np.float32([8, 6]))
+    builder.saveInitializersExternally(["w"], str(tmp_path / "initial"))
+    prepared = ready(builder, [loss], loss=loss)
+    run(prepared, {"x": np.float32([2, 2])})
+    prepared.updateExternallySavedTensorLocations(str(tmp_path / "initial"), str(tmp_path / "trained"))
+    prepared.modelToHost(tmp_path / "saved.onnx")
+    assert [np.fromfile(tmp_path / name, np.float32).tolist() for name in ("initial", "trained")] == [[8, 6], [7, 5]]
+    assert run(ready(tmp_path / "saved.onnx", [loss]), {"x": np.float32([1, 1])})[loss] == 12
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [(popart.VariableRetrievalMode.OnePerGroup, [8, 17]), (popart.VariableRetrievalMode.AllReplicas, [8, 17, 8, 17])],
+)
+def test_groups_of_replicas_train_their_own_weights(mode, expected):
+    settings = popart.VariableSettings(popart.CommGroup(popart.CommGroupType.Orthogonal, 2), mode)
+    builder, loss = linear_model(np.float32([[10], [20]]), settings)
+    prepared = ready(builder, [loss], loss=loss, opts=parallel(replicas=4), device=ipu_model(4))
+    assert run(prepared, {"x": np.float32([1, 2, 3, 4])})[loss].tolist() == [10, 40, 30, 80]
+    assert read(prepared, "w", [len(expected)]).tolist() == expected
+
+
+def test_dropout_follows_the_seed():
+    builder = popart.Builder()
+    (y,) = builder.aiOnnx.dropout([builder.addInputTensor("FLOAT", [64], "x")], 1)
+    prepared = ready(builder, [y], loss=builder.aiGraphcore.l1loss([y], 1), batches=2)
+    ones = {"x": np.ones((2, 64), np.float32)}
+    prepared.setRandomSeed(2**40 + 7)
+    first, seed, second = run(prepared, ones)[y], prepared.getRandomSeed(), run(prepared, ones)[y]
+    assert len({tuple(mask) for mask in (*first, *second)}) == 4
+    prepared.setRandomSeed(seed)
+    np.testing.assert_array_equal(run(prepared, ones)[y], second)
+    prepared.setRandomSeed(2**40 + 7)
+    np.testing.assert_array_equal(run(prepared, ones)[y], first)
+
+
+def test_symbolic_dimensions_come_from_input_shape_info():
+    builder = popart.Builder()
+    y = builder.aiOnnx.neg([builder.addInputTensor("FLOAT", [-1, 2], "x")])
+    with refused("Input tensor 'x' must be specified in InputShapeInfo"):
+        session(builder, [y])
+    shapes = popart.InputShapeInfo()
+    shapes.add("x", popart.TensorInfo("FLOAT", [3, 2]))
+    assert session(builder, [y], inputShapeInfo=shapes).getInfo(y) == popart.TensorInfo("FLOAT", [3, 2])
+
+
+def test_synthetic_data_needs_no_arrays_and_writes_no_anchors():
+    builder, loss = linear_model(np.zeros(50, np.float32))
+    opts = options(syntheticDataMode=popart.SyntheticDataMode.RandomNormal)
+    prepared, untouched = ready(builder, [loss], loss=loss, opts=opts), np.array(5, np.float32)
+    prepared.run(popart.PyStepIO({}, {loss: untouched}))
+    assert untouched == 5
+    assert 0.3 < read(prepared, "w").std() < 0.7
+
+
+def test_reports_are_the_emulators_on_either_backend():
+    builder, loss = linear_model(randn(8))
+    cycles = []
+    for backend in ("emu", "interp"):
+        unprepared = session(builder, [loss], device=ipu_model(), opts=options(instrumentWithHardwareCycleCounter=True))
+        with refused("Session must have been prepared before a report can be fetched"):
+            unprepared.getReport()
+        with tilestep.configure(backend=backend):
+            unprepared.prepareDevice()
+        with refused("Must call run before getCycleCount."):
+            unprepared.getCycleCount()
+        run(unprepared, {"x": randn(8)})
+        cycles.append(unprepared.getCycleCount())
+        assert len(unprepared.getReport().execution.runs) == 1
+        assert "cycles" in unprepared.getSummaryReport().lower()
+    assert cycles[0] == cycles[1] > 0
+
+
+def test_a_program_that_does_not_fit_leaves_a_profile(tmp_path):
+    builder, loss = linear_model(randn(2**18))
+    opts = options(engineOptions={"autoReport.all": "true", "autoReport.directory": str(tmp_path)})
+    with pytest.raises(popart.OutOfMemoryException) as caught, tilestep.configure(backend="emu"):
+        ready(builder, [loss], loss=loss, device=ipu_model(tiles=1), opts=opts)
+    assert tilestep.Profile(caught.value.getProfilePath()).max_tile_bytes > 2**20
+
+
+def test_the_listing_shows_the_ops_of_a_micro_batch():
+    builder, y = negation()
+    listing = json.loads(session(builder, [y], batches=3)._serializeIr(popart.IrSerializationFormat.JSON))
+    (op,) = (op for op in listing["maingraph"] if op["domain"] == "ai.onnx")
+    assert (op["type"], op["outputs"]) == ("Neg", [{"name": y, "index": "0", "shape": "[1 2]", "data_type": "FLOAT"}])
+
+
+def test_an_exported_program_brings_its_weights(tmp_path):
+    builder, loss = linear_model(np.float32([8]))
+    session(builder, [loss], loss=loss).compileAndExport(tmp_path)
+    loaded = session(linear_model(np.float32([0]))[0], [loss], loss=loss)
+    loaded.loadExecutable(tmp_path)
+    loaded.prepareDevice()
+    loaded.weightsFromHost()
+    assert run(loaded, {"x": np.float32([2])})[loss] == 16
+    with pytest.raises(popart.popart_exception, match="exported from another model"):
+        session(builder, ["x"], loss=loss).loadExecutable(tmp_path)
