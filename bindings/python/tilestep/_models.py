@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Union
@@ -48,7 +49,7 @@ def _text_of(path: Path) -> str | None:
             is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         with path.open(encoding="utf-16" if is_wide else "utf-8-sig") as file:
             start = file.read(4096)
-            return (start + file.read()).strip() if "".join(start.split()).isprintable() else None
+            return None if re.search(r"[\x00-\x08\x0e-\x1f]", start) else (start + file.read()).strip()
     except (OSError, UnicodeError):
         return None
 

@@ -31,6 +31,7 @@ class Session:
         self.options = (options or RunOptions()).updated(changes)
         self._resolved = native_options(self.options)
         self._model = load_model(model)
+        _refuse_to_overwrite_sources(model, self.options)
         self._native = _core.Session(self._model, self._resolved)
         self._in_files = inputs_in_files(self.options, self._model)
         #: The inputs that must be given, and the outputs, in the model's order.
@@ -87,6 +88,14 @@ class Session:
             interprets = self._resolved.backend == "interp"
             raise _core.Error("the interpreter counts no cycles" if interprets else "the session has not run yet")
         return summary
+
+
+def _refuse_to_overwrite_sources(model: ModelSource, options: RunOptions) -> None:
+    sources = (model, options.target, options.inputs, *options.input.values())
+    read = {os.path.realpath(source) for source in sources if isinstance(source, str | os.PathLike) and source}
+    for written in filter(None, (options.outputs, options.vcd)):
+        if os.path.isfile(written) and os.path.realpath(written) in read:
+            raise _core.Error(f"{written} is read by this run, so it cannot take its results too")
 
 
 def check(

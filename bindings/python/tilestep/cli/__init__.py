@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -60,21 +61,26 @@ def _fail(message: object, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _set_up_process() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # Unwinding removes partial files.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script, whatever the locale.
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits."""
     if arguments is None:
         arguments = sys.argv[1:]
-        signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # Unwinding removes partial files.
+        _set_up_process()
+    for argument in arguments:
+        if argument.encode(errors="replace").decode() != argument:
+            _fail(f"the argument {argument!a} is not {sys.getfilesystemencoding()} text; check the locale", 2)
     try:
-        for argument in arguments:
-            argument.encode()
         _application(arguments)(list(arguments), prog_name="tilestep")
     except tilestep.Disagreement as error:
         _fail(error, 1)
     except tilestep.Error as error:
         _fail(error, 2)
-    except UnicodeEncodeError as error:
-        _fail(f"{error.object!a} is not valid {error.encoding} text", 2)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 2)
     except MemoryError:
