@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tilestep._names import did_you_mean
+
 T = TypeVar("T")
 
 

@@ -1,6 +1,5 @@
 // Elementwise operators, and the identities that mean something to the compiler.
 
-#include <cmath>
 #include <numbers>
 
 #include "ir/ops/graphcore/families.h"
@@ -39,14 +38,7 @@ Value scaledAdd(const CompositeCall& call) {
 }
 
 /// Has the sign of the divisor.
-Value remainder(const CompositeCall& call) {
-  const Value divisor = call.input(1);
-  const Value truncated = call.input(0) % divisor;
-  const Value negative = truncated < 0.0;
-  const Value signsDiffer = negative ^ (divisor < 0.0);
-  const Value inexact = ~equal(truncated, 0.0);
-  return select(signsDiffer & inexact, truncated + divisor, truncated);
-}
+Value remainder(const CompositeCall& call) { return floorMod(call.input(0), call.input(1)); }
 
 Value incrementMod(const CompositeCall& call) {
   return (call.input(0) + call.attributes.real("increment")) % call.attributes.real("modulus");
@@ -70,10 +62,10 @@ struct Gated {
 
 void defineGated(OpTable& table, const char* name, Gated activation) {
   define(
-      table, name, {},
+      table, {name, 1, "x", ""},
       [activation](const CompositeCall& call) {
         const Value x = widen(call.input(0));
-        return Values{convert(x * activation.gate(x), call.input(0).dtype())};
+        return convert(x * activation.gate(x), call.input(0).dtype());
       },
       [activation](const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
         const Value x = widen(call.input(0));
@@ -114,7 +106,9 @@ Value printed(const CompositeCall& call, Value x, const char* prefix) {
   return x;
 }
 
-Value printTensor(const CompositeCall& call) { return printed(call, call.input(0), ""); }
+Value printTensor(const CompositeCall& call) {
+  return call.attributes.flag("print_self", true) ? printed(call, call.input(0), "") : call.input(0);
+}
 
 Values printGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
   if (!call.attributes.flag("print_gradient", true)) return gradients;
@@ -124,31 +118,31 @@ Values printGradient(const CompositeCall& call, const Values& /*outputs*/, const
 }  // namespace
 
 void addArithmetic(OpTable& table) {
-  defineOne(table, "Expm1", {}, unaryOp<OpKind::Expm1>);
-  defineOne(table, "Log1p", {}, unaryOp<OpKind::Log1p>);
-  defineOne(table, "NearbyInt", {}, unaryOp<OpKind::Round>);
-  defineOne(table, "Round", {}, roundAway);
-  defineOne(table, "Atan2", {}, binaryOp<OpKind::Atan2>);
-  defineOne(table, "Fmod", {}, binaryOp<OpKind::Rem>);
-  defineOne(table, "Remainder", {}, remainder);
-  defineOne(table, "IncrementMod", {"increment", "modulus"}, incrementMod);
-  defineOne(table, "Scale", {"scale"}, scale);
-  defineOne(table, "ScaledAdd", {"scale0", "scale1"}, scaledAdd);
+  define(table, {"ai.graphcore::Expm1", 1, "x", ""}, unaryOp<OpKind::Expm1>);
+  define(table, {"ai.graphcore::Log1p", 1, "x", ""}, unaryOp<OpKind::Log1p>);
+  define(table, {"ai.graphcore::NearbyInt", 1, "x", ""}, unaryOp<OpKind::Round>);
+  define(table, {"ai.graphcore::Round", 1, "x", ""}, roundAway);
+  define(table, {"ai.graphcore::Atan2", 1, "y x", ""}, binaryOp<OpKind::Atan2>);
+  define(table, {"ai.graphcore::Fmod", 1, "a b", ""}, binaryOp<OpKind::Rem>);
+  define(table, {"ai.graphcore::Remainder", 1, "a b", ""}, remainder);
+  define(table, {"ai.graphcore::IncrementMod", 1, "x", "increment modulus"}, incrementMod);
+  define(table, {"ai.graphcore::Scale", 1, "x", "scale"}, scale);
+  define(table, {"ai.graphcore::ScaledAdd", 1, "a b scale0 scale1", "scale0 scale1"}, scaledAdd);
 
-  defineOne(table, "BitwiseNot", {}, unaryOp<OpKind::Not>);
-  defineOne(table, "BitwiseAnd", {}, binaryOp<OpKind::And>);
-  defineOne(table, "BitwiseOr", {}, binaryOp<OpKind::Or>);
-  defineOne(table, "BitwiseXor", {}, binaryOp<OpKind::Xor>);
-  defineOne(table, "BitwiseXnor", {}, bitwiseXnor);
+  define(table, {"ai.graphcore::BitwiseNot", 1, "x", ""}, unaryOp<OpKind::Not>);
+  define(table, {"ai.graphcore::BitwiseAnd", 1, "a b", ""}, binaryOp<OpKind::And>);
+  define(table, {"ai.graphcore::BitwiseOr", 1, "a b", ""}, binaryOp<OpKind::Or>);
+  define(table, {"ai.graphcore::BitwiseXor", 1, "a b", ""}, binaryOp<OpKind::Xor>);
+  define(table, {"ai.graphcore::BitwiseXnor", 1, "a b", ""}, bitwiseXnor);
 
-  defineGated(table, "Gelu", {geluGate, geluGateSlope});
-  defineGated(table, "GeluErf", {normalDistribution, normalDensity});
-  defineGated(table, "Swish", {sigmoid, sigmoidSlope});
+  defineGated(table, "ai.graphcore::Gelu", {geluGate, geluGateSlope});
+  defineGated(table, "ai.graphcore::GeluErf", {normalDistribution, normalDensity});
+  defineGated(table, "ai.graphcore::Swish", {sigmoid, sigmoidSlope});
 
-  defineOne(table, "Nop", {}, identity);
-  defineOne(table, "TensorRemap", {"remap_type"}, identity);
-  defineOne(table, "Detach", {}, identity, noGradient);
-  defineOne(table, "PrintTensor", {"title", "print_gradient"}, printTensor, printGradient);
+  define(table, {"ai.graphcore::Nop", 1, "x", ""}, identity);
+  define(table, {"ai.graphcore::TensorRemap", 1, "x", "remap_type"}, identity);
+  define(table, {"ai.graphcore::Detach", 1, "x", ""}, identity, noGradient);
+  define(table, {"ai.graphcore::PrintTensor", 1, "x", "title print_self print_gradient"}, printTensor, printGradient);
 }
 
 }  // namespace tilestep::ops::graphcore

@@ -1,4 +1,3 @@
-#include "ir/core/error.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -16,13 +15,11 @@ ReplicaGroups groupsOf(const CompositeCall& call) {
 
 /// Applies `collective` as the attribute `op` asks.
 Value combined(const CompositeCall& call, Value x, Value (*collective)(OpKind, Value, ReplicaGroups)) {
-  const std::string op = call.attributes.text("op", "add");
+  const std::string op = choice(call, "op", {"add", "mean", "mul", "min", "max", "and", "or", "square_add"});
   const ReplicaGroups groups = groupsOf(call);
   if (op == "mean") return collective(OpKind::Add, x, groups) / static_cast<double>(groups.size);
   if (op == "square_add") return collective(OpKind::Add, x * x, groups);
-  for (const OpKind combiner : {OpKind::Add, OpKind::Mul, OpKind::Min, OpKind::Max, OpKind::And, OpKind::Or})
-    if (op == nameOf(combiner)) return collective(combiner, x, groups);
-  throw Error("the collective operator is '{}', but must be add, mean, mul, min, max, and, or or square_add", op);
+  return collective(parseOpKind(op), x, groups);
 }
 
 Value replicatedAllReduce(const CompositeCall& call) { return combined(call, call.input(0), allReduce); }
@@ -31,17 +28,17 @@ Value replicatedAllReduce(const CompositeCall& call) { return combined(call, cal
 Value replicatedReduceScatter(const CompositeCall& call) {
   const std::int64_t elements = call.input(0).elements();
   const std::int64_t members = groupsOf(call).size;
-  const std::int64_t part = ceilDiv(elements, members);
-  const Value padded = pad(reshape(call.input(0), {elements}), {0}, {part * members - elements});
-  return combined(call, reshape(padded, {members, part}), reduceScatter);
+  const std::int64_t share = ceilDiv(elements, members);
+  const Value padded = pad(reshape(call.input(0), {elements}), {0}, {share * members - elements});
+  return combined(call, reshape(padded, {members, share}), reduceScatter);
 }
 
 }  // namespace
 
 void addCollectives(OpTable& table) {
-  const std::vector<std::string> attributes = {"op", "group_size", "group_stride"};
-  defineOne(table, "ReplicatedAllReduce", attributes, replicatedAllReduce);
-  defineOne(table, "ReplicatedReduceScatter", attributes, replicatedReduceScatter);
+  const std::string attributes = "op group_size group_stride";
+  define(table, {"ai.graphcore::ReplicatedAllReduce", 1, "x", attributes}, replicatedAllReduce);
+  define(table, {"ai.graphcore::ReplicatedReduceScatter", 1, "x", attributes}, replicatedReduceScatter);
 }
 
 }  // namespace tilestep::ops::graphcore

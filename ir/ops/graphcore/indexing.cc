@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/core/error.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -56,20 +55,17 @@ Value scatterAlong(Value data, Value indices, Value updates, std::int64_t axis, 
   if (indices.elements() == count && indices.dim(axis) == count)
     return put(data, reshape(indices, {count}), updates, axis, combiner);
   const Value rows = moveAxis(data, axis, -1);
-  const std::int64_t batch = product(sizesOf(rows, 0, rows.rank() - 1));
+  const std::int64_t batch = product(part(rows.shape(), 0, rows.rank() - 1));
   const Value places = reshape(moveAxis(broadcastTo(indices, updates.shape()), axis, -1), {batch, count});
   const Value values = reshape(moveAxis(updates, axis, -1), {batch, count, 1});
   const Value scattered = scatter(reshape(rows, {batch, data.dim(axis), 1}), places, values, combiner);
   return moveAxis(reshape(scattered, rows.shape()), -1, axis);
 }
 
-std::optional<OpKind> scatterCombiner(const std::string& reduction) {
+std::optional<OpKind> scatterCombiner(const CompositeCall& call) {
+  const std::string reduction = choice(call, "reduction", {"sum", "mul", "max", "min", "none"});
   if (reduction == "none") return {};
-  if (reduction == "sum") return OpKind::Add;
-  if (reduction == "mul") return OpKind::Mul;
-  if (reduction == "max") return OpKind::Max;
-  if (reduction == "min") return OpKind::Min;
-  throw Error("the reduction is '{}', but must be sum, mul, max, min or none", reduction);
+  return reduction == "sum" ? OpKind::Add : parseOpKind(reduction);
 }
 
 /// Without initial values, a slot that nothing reaches holds 1 for a product and 0 otherwise.
@@ -77,7 +73,7 @@ Value scatterReduce(const CompositeCall& call) {
   Value source = call.input(0);
   const std::int64_t axis = normalizeAxis(call.attributes.integer("axis", -1), source.rank());
   const Value indices = alignedIndices(call.input(1), source, axis, isGrouped(call, source, call.input(1), axis));
-  const std::optional<OpKind> combiner = scatterCombiner(call.attributes.text("reduction", "sum"));
+  const std::optional<OpKind> combiner = scatterCombiner(call);
 
   // As in torch.scatter, the part of the source that has no indices is not used.
   const bool broadcasts = call.attributes.flag("enable_index_broadcast", true);
@@ -85,11 +81,10 @@ Value scatterReduce(const CompositeCall& call) {
   for (std::int64_t i = 0; i < source.rank(); ++i)
     if (indices.dim(i) != 1 || !broadcasts) shape[i] = std::min(shape[i], indices.dim(i));
   source = slice(source, Ints(source.rank()), shape);
-  shape[axis] = call.attributes.integer("axis_size");
+  shape[axis] = positive(call, "axis_size");
 
   if (call.has(2)) {
-    const Value initial = call.input(2);
-    requireRank(initial, source.rank(), "the initial values");
+    const Value initial = inputOfRank(call, 2, source.rank());
     Ints missing = initial.shape();
     for (std::int64_t i = 0; i < source.rank(); ++i) missing[i] = i == axis ? 0 : missing[i] - shape[i];
     const Ints none(source.rank());
@@ -115,8 +110,7 @@ Values sortAlongAxis(const CompositeCall& call) {
 /// The lower of the middle values, and its position among the reduced elements in row-major order.
 Values reduceMedian(const CompositeCall& call) {
   const Value x = call.input(0);
-  Ints axes = call.attributes.ints("axes", range(x.rank()));
-  for (std::int64_t& axis : axes) axis = normalizeAxis(axis, x.rank());
+  const Ints axes = normalizeAxes(call.attributes.ints("axes", range(x.rank())), x.rank());
 
   Ints kept;
   Ints reduced;
@@ -128,17 +122,15 @@ Values reduceMedian(const CompositeCall& call) {
   }
   const std::int64_t count = product(permuted(x.shape(), reduced));
   if (count == 0) throw Error("the axes {} of {} have no elements to take the median of", toString(axes), x.type());
-  kept.insert(kept.end(), reduced.begin(), reduced.end());
-  const Sorted sorted = sort(reshape(transpose(x, kept), {product(shape), count}), 1);
+  const Sorted sorted = sort(reshape(transpose(x, joined(kept, reduced)), {product(shape), count}), 1);
   const auto middle = [&](Value rows) { return reshape(sliceAxis(rows, 1, (count - 1) / 2, 1), shape); };
   return {middle(sorted.values), middle(sorted.positions)};
 }
 
 /// How many of the boundaries lie below each element, or with `right` not above it.
 Value bucketize(const CompositeCall& call) {
-  const Value x = withUnitAxis(call.input(0));
-  const Value boundaries = call.input(1);
-  requireRank(boundaries, 1, "the boundaries");
+  const Value x = unsqueeze(call.input(0), -1);
+  const Value boundaries = inputOfRank(call, 1, 1);
   const Value below = call.attributes.flag("right") ? boundaries <= x : boundaries < x;
   return reduceSum(convert(below, DType::Int32), {-1}, /*keepDims=*/false);
 }
@@ -146,12 +138,14 @@ Value bucketize(const CompositeCall& call) {
 }  // namespace
 
 void addIndexing(OpTable& table) {
-  defineOne(table, "GroupedGather", {"axis", "group_size"}, groupedGather);
-  defineOne(table, "ScatterReduce", {"axis_size", "axis", "reduction", "group_size", "enable_index_broadcast"},
-            scatterReduce);
-  define(table, "Sort", {"axis", "descending", "stable"}, sortAlongAxis);
-  define(table, "ReduceMedian", {"axes", "keepdims"}, reduceMedian);
-  defineOne(table, "Bucketize", {"right"}, bucketize);
+  define(table, {"ai.graphcore::GroupedGather", 1, "data indices", "axis group_size"}, groupedGather);
+  define(table,
+         {"ai.graphcore::ScatterReduce", 1, "source indices initial",
+          "axis_size axis reduction group_size enable_index_broadcast"},
+         scatterReduce);
+  define(table, {"ai.graphcore::Sort", 1, "x", "axis descending stable"}, sortAlongAxis);
+  define(table, {"ai.graphcore::ReduceMedian", 1, "x", "axes keepdims"}, reduceMedian);
+  define(table, {"ai.graphcore::Bucketize", 1, "x boundaries", "right"}, bucketize);
 }
 
 }  // namespace tilestep::ops::graphcore

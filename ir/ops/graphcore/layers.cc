@@ -1,6 +1,5 @@
 // The IPU libraries' forms of dropout, convolution and LSTM.
 
-#include "ir/core/error.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -42,14 +41,10 @@ class SettingList {
 
 /// Pads the spatial axes of [N,C,...] by the next amounts of `pads`, and spaces their elements `dilations` apart.
 Value padSpatially(Value x, SettingList& pads, Ints dilations) {
-  const auto withChannels = [](Ints spatial) {
-    spatial.insert(spatial.begin(), 2, 0);
-    return spatial;
-  };
   for (std::int64_t& gap : dilations) --gap;
-  const Ints low = withChannels(pads.next(x.rank() - 2));
-  const Ints high = withChannels(pads.next(x.rank() - 2));
-  return pad(x, low, high, 0, withChannels(dilations));
+  const Ints low = joined({0, 0}, pads.next(x.rank() - 2));
+  const Ints high = joined({0, 0}, pads.next(x.rank() - 2));
+  return pad(x, low, high, 0, joined({0, 0}, dilations));
 }
 
 /// Independent convolutions, each of three operands: its input, its weights and perhaps its bias.
@@ -71,9 +66,7 @@ Values multiConv(const CompositeCall& call) {
     const Value convolved =
         conv(padded, weights, strides.next(spatial), dilations.next(spatial), x.dim(1) / weights.dim(1));
     const Value y = padSpatially(convolved, outputPads, Ints(spatial, 1));
-    Shape perChannel(x.rank(), 1);
-    perChannel[1] = y.dim(1);
-    results.push_back(call.has(first + 2) ? y + reshape(call.input(first + 2), perChannel) : y);
+    results.push_back(call.has(first + 2) ? y + alongAxis(call.input(first + 2), 1, y.rank()) : y);
   }
   return results;
 }
@@ -88,22 +81,21 @@ Value inOnnxGateOrder(Value gates) {
 /// (input [T,N,I], weights [4,I+H,H], biases [4,H], hidden and cell state [2,N,H], lengths [N]), of which the last
 /// three are optional. Gives the outputs, or only the last, and the final cell state.
 Values lstm(const CompositeCall& call) {
-  const Value x = call.input(0);
-  requireRank(x, 3, "the input");
+  const Value x = inputOfRank(call, 0, 3);
   const std::int64_t batch = x.dim(1);
   const std::int64_t inputs = x.dim(2);
   const std::int64_t hidden = call.input(1).dim(-1);
-  requireShape(call.input(1), {4, inputs + hidden, hidden}, "the weights");
+  expectShape("the weights", call.input(1), {4, inputs + hidden, hidden});
   const Value weights = reshape(transpose(inOnnxGateOrder(call.input(1)), {0, 2, 1}), {1, 4 * hidden, inputs + hidden});
 
   Values operands = {x, sliceAxis(weights, 2, 0, inputs), sliceAxis(weights, 2, inputs, hidden), {}, {}, {}, {}};
   if (call.has(2)) {
-    requireShape(call.input(2), {4, hidden}, "the biases");
+    expectShape("the biases", call.input(2), {4, hidden});
     operands[3] = pad(reshape(inOnnxGateOrder(call.input(2)), {1, 4 * hidden}), {0, 0}, {0, 4 * hidden});
   }
   if (call.has(4)) operands[4] = asIndices(call.input(4), "the sequence lengths");
   if (call.has(3)) {
-    requireShape(call.input(3), {2, batch, hidden}, "the initial state");
+    expectShape("the initial state", call.input(3), {2, batch, hidden});
     operands[5] = sliceAxis(call.input(3), 0, 0, 1);
     operands[6] = sliceAxis(call.input(3), 0, 1, 1);
   }
@@ -117,9 +109,10 @@ Values lstm(const CompositeCall& call) {
 }  // namespace
 
 void addLayers(OpTable& table) {
-  defineOne(table, "ShapedDropout", {"shape", "ratio"}, shapedDropout);
-  define(table, "MultiConv", {"strides", "dilations", "inDilations", "pads", "outPads"}, multiConv);
-  define(table, "LSTM", {"output_full_sequence"}, lstm);
+  define(table, {"ai.graphcore::ShapedDropout", 1, "x seed", "shape ratio"}, shapedDropout);
+  define(table, {"ai.graphcore::MultiConv", 1, "x weights bias ...", "strides dilations inDilations pads outPads"},
+         multiConv);
+  define(table, {"ai.graphcore::LSTM", 1, "x weights biases state lengths", "output_full_sequence"}, lstm);
 }
 
 }  // namespace tilestep::ops::graphcore

@@ -1,34 +1,25 @@
 #include <limits>
 
-#include "ir/core/error.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
 namespace {
 
-enum class Reduction : std::uint8_t { Sum, Mean, None };
-
-Reduction reductionOf(const CompositeCall& call) {
-  const std::string name = call.attributes.text("reduction", "Mean");
-  if (name == "Sum") return Reduction::Sum;
-  if (name == "Mean") return Reduction::Mean;
-  if (name == "None") return Reduction::None;
-  throw Error("the reduction is '{}', but must be Sum, Mean or None", name);
-}
+std::string reductionOf(const CompositeCall& call) { return choice(call, "reduction", {"Mean", "Sum", "None"}); }
 
 Value total(Value x) { return reduceSum(x, range(x.rank()), /*keepDims=*/false); }
 
 /// The loss that `terms` add up to. A mean divides by `count`.
 Value reduced(const CompositeCall& call, Value terms, Operand count) {
-  const Reduction reduction = reductionOf(call);
-  if (reduction == Reduction::None) return terms;
-  return reduction == Reduction::Mean ? total(terms) / count : total(terms);
+  const std::string reduction = reductionOf(call);
+  if (reduction == "None") return terms;
+  return reduction == "Mean" ? total(terms) / count : total(terms);
 }
 
 /// The gradient of each term of `reduced`, not yet broadcast.
 Value termGradient(const CompositeCall& call, Value lossGradient, Operand count) {
   const Value gradient = widen(lossGradient);
-  return reductionOf(call) == Reduction::Mean ? gradient / count : gradient;
+  return reductionOf(call) == "Mean" ? gradient / count : gradient;
 }
 
 double elementsOf(Value x) { return static_cast<double>(x.elements()); }
@@ -58,15 +49,14 @@ Values l1Gradient(const CompositeCall& call, const Values& /*outputs*/, const Va
 class Likelihood {
  public:
   explicit Likelihood(const CompositeCall& call) : call_(call), dtype_(call.input(0).dtype()) {
-    const Value probabilities = call.input(0);
-    if (probabilities.rank() == 0) throw Error("the probabilities need an axis of classes, but are a scalar");
-    const Shape expected = sizesOf(probabilities, 0, probabilities.rank() - 1);
+    const Value probabilities = inputOfLeastRank(call, 0, 1);
+    const Shape expected = part(probabilities.shape(), 0, probabilities.rank() - 1);
     if (call.input(1).shape() != expected)
       throw Error("The label tensor ({}) must have shape {} to match all but the final dimension of the probabilities",
                   call.input(1).type(), toString(expected));
     const Value labels = asIndices(call.input(1), "the label tensor");
     probabilities_ = widen(probabilities);
-    isLabel_ = equal(withUnitAxis(labels), positions(call.builder, probabilities.dim(-1)));
+    isLabel_ = equal(unsqueeze(labels, -1), positions(call.builder, {probabilities.dim(-1)}, 0));
     count_ = elementsOf(labels);
     if (call.attributes.has("ignoreIndex")) {
       counted_ = ~equal(labels, call.attributes.real("ignoreIndex"));
@@ -83,12 +73,12 @@ class Likelihood {
   Value probabilityGradient(Value lossGradient) const {
     Value slope = -termGradient(call_, lossGradient, count_);
     if (!isLogarithmic()) slope = slope / maximum(atLabels(), floorOf(1e-10));
-    return convert(select(isLabel_, withUnitAxis(withoutIgnored(slope)), 0.0), dtype_);
+    return convert(select(isLabel_, unsqueeze(withoutIgnored(slope), -1), 0.0), dtype_);
   }
 
   /// The gradient of the operand of the softmax that made the probabilities.
   Value logitGradient(Value lossGradient) const {
-    const Value scale = withUnitAxis(withoutIgnored(termGradient(call_, lossGradient, count_)));
+    const Value scale = unsqueeze(withoutIgnored(termGradient(call_, lossGradient, count_)), -1);
     return convert((probabilities_ - convert(isLabel_, probabilities_.dtype())) * scale, dtype_);
   }
 
@@ -138,16 +128,14 @@ Value logSumExp(Value x) {
 /// Connectionist temporal classification (Graves et al., 2006) of log probabilities [T,N,C] and targets [N,S], whose
 /// true lengths are operands 2 and 3. The states are the targets with a blank before, between and after them.
 Value ctc(const CompositeCall& call) {
-  const Value logProbabilities = widen(call.input(0));
-  const Value targets = asIndices(call.input(1), "the targets");
-  requireRank(logProbabilities, 3, "the log probabilities");
-  requireRank(targets, 2, "the targets");
+  const Value logProbabilities = widen(inputOfRank(call, 0, 3));
+  const Value targets = asIndices(inputOfRank(call, 1, 2), "the targets");
   const std::int64_t steps = logProbabilities.dim(0);
   const std::int64_t batch = logProbabilities.dim(1);
   const std::int64_t states = 2 * targets.dim(1) + 1;
-  requireShape(call.input(2), {batch}, "the input lengths");
-  requireShape(call.input(3), {batch}, "the target lengths");
-  const Value inputLengths = withUnitAxis(asIndices(call.input(2), "the input lengths"));
+  expectShape("the input lengths", call.input(2), {batch});
+  expectShape("the target lengths", call.input(3), {batch});
+  const Value inputLengths = unsqueeze(asIndices(call.input(2), "the input lengths"), -1);
   const Value targetLengths = asIndices(call.input(3), "the target lengths");
 
   const double blank = call.attributes.real("blank", 0);
@@ -156,34 +144,39 @@ Value ctc(const CompositeCall& call) {
   const Value repeats = equal(symbols, shifted(symbols, 2, blank));
   const Value emissions = gather(transpose(logProbabilities, {1, 2, 0}), symbols);  // [N,states,T]
 
-  const Value state = positions(call.builder, states);
+  const Value state = positions(call.builder, {states}, 0);
   const Value never = call.builder.fill({logProbabilities.dtype(), {batch, states}}, impossible);
   Value alpha = select(equal(state, 0.0), 0.0, never);
   for (std::int64_t step = 0; step < steps; ++step) {
     const Values ways = {alpha, shifted(alpha, 1, impossible), select(repeats, never, shifted(alpha, 2, impossible))};
-    const Value arrived = logSumExp(reshape(concat(ways, 0), {3, batch, states}));
-    const Value next = arrived + reshape(sliceAxis(emissions, 2, step, 1), {batch, states});
+    const Value arrived = logSumExp(stack(ways, 0));
+    const Value next = arrived + pick(emissions, 2, step);
     alpha = select(inputLengths > static_cast<double>(step), next, alpha);
   }
 
-  const Value fromEnd = withUnitAxis(targetLengths) * 2.0 - state;
+  const Value fromEnd = unsqueeze(targetLengths, -1) * 2.0 - state;
   const Value isLast = equal(fromEnd, 0.0);
   Value losses = -logSumExp(transpose(select(isLast | equal(fromEnd, 1.0), alpha, never), {1, 0}));
   const double infeasible = call.attributes.flag("zeroInfinity") ? 0 : std::numeric_limits<double>::infinity();
   losses = select(losses > -impossible / 2, infeasible, losses);
-  if (reductionOf(call) == Reduction::Mean) losses = losses / convert(maximum(targetLengths, 1.0), losses.dtype());
-  const DType dtype = parseDType(call.attributes.text("dtype", nameOf(call.input(0).dtype())));
+  if (reductionOf(call) == "Mean") losses = losses / convert(maximum(targetLengths, 1.0), losses.dtype());
+  const DType dtype = dtypeAttribute(call, "outDataType", call.input(0).dtype());
   return convert(reduced(call, losses, static_cast<double>(batch)), dtype);
 }
 
 }  // namespace
 
 void addLosses(OpTable& table) {
-  defineOne(table, "IdentityLoss", {"reduction"}, identityLoss, identityLossGradient);
-  defineOne(table, "L1", {"lambda", "reduction"}, l1, l1Gradient);
-  defineOne(table, "Nll", {"reduction", "ignoreIndex", "inputIsLogProbability"}, nll, nllGradient);
-  define(table, "NllWithSoftmaxGrad", {"reduction", "ignoreIndex"}, nllWithSoftmaxGrad);
-  defineOne(table, "Ctc", {"reduction", "blank", "dtype", "zeroInfinity"}, ctc);
+  define(table, {"ai.graphcore::IdentityLoss", 1, "x", "reduction"}, identityLoss, identityLossGradient);
+  define(table, {"ai.graphcore::L1", 1, "x", "lambda reduction"}, l1, l1Gradient);
+  define(table, {"ai.graphcore::Nll", 1, "probabilities labels logits", "reduction ignoreIndex inputIsLogProbability"},
+         nll, nllGradient);
+  define(table, {"ai.graphcore::NllWithSoftmaxGrad", 1, "probabilities labels lossGradient", "reduction ignoreIndex"},
+         nllWithSoftmaxGrad);
+  define(table,
+         {"ai.graphcore::Ctc", 1, "logProbabilities targets inputLengths targetLengths",
+          "reduction blank outDataType zeroInfinity"},
+         ctc);
 }
 
 }  // namespace tilestep::ops::graphcore

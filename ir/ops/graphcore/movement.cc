@@ -1,6 +1,5 @@
 // Operators that move elements: by their attributes, or by offsets known only at run time.
 
-#include "ir/core/error.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -8,12 +7,12 @@ namespace {
 
 /// Undefined contents are zeros too.
 Value init(const CompositeCall& call) {
-  return call.builder.fill({parseDType(call.attributes.text("dtype")), call.attributes.ints("shape", {})}, 0);
+  return call.builder.fill({dtypeOfOnnx(call.attributes.integer("data_type")), call.attributes.ints("shape", {})}, 0);
 }
 
 /// The ONNX operator of an opset that takes the same attributes.
-void defineAsOnnx(OpTable& table, const char* name, std::int64_t opset, std::vector<std::string> attributes) {
-  define(table, name, std::move(attributes), [name, opset](const CompositeCall& call) {
+void defineAsOnnx(OpTable& table, const std::string& name, std::int64_t opset, const char* attributes) {
+  define(table, {"ai.graphcore::" + name, 1, "x", attributes}, [name, opset](const CompositeCall& call) {
     return call.builder.composite(name, opset, call.inputs(), call.attributes);
   });
 }
@@ -56,7 +55,7 @@ class Window {
       if (sizes[i] < 1 || sizes[i] > shape_[axis])
         throw Error("a window of {} does not fit in axis {} of {}", sizes[i], axis, call.input(0).type());
       const Value start = sliceAxis(offsets, 0, i, 1);
-      cuts_.push_back({axis, (start + positions(call.builder, sizes[i])) % static_cast<double>(shape_[axis])});
+      cuts_.push_back({axis, (start + positions(call.builder, {sizes[i]}, 0)) % static_cast<double>(shape_[axis])});
       shape_[axis] = sizes[i];
     }
   }
@@ -108,9 +107,7 @@ Value dynamicZero(const CompositeCall& call) { return Window(call).clear(call.in
 // A window never covers an element twice, so its gradients are plain reads and writes.
 
 Values dynamicSliceGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
-  Values result(call.inputCount());
-  result[0] = Window(call).write(fullLike(call.input(0), 0), gradients[0]);
-  return result;
+  return {Window(call).write(fullLike(call.input(0), 0), gradients[0])};
 }
 
 Values dynamicUpdateGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
@@ -123,48 +120,48 @@ Values dynamicAddGradient(const CompositeCall& call, const Values& /*outputs*/, 
 }
 
 Values dynamicZeroGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
-  return {Window(call).clear(gradients[0]), {}};
+  return {Window(call).clear(gradients[0])};
 }
 
-/// (source, destination, lengths, source offsets, destination offsets): copies runs of rows.
+/// Copies runs of rows from the source over rows of the destination.
 Value sequenceSlice(const CompositeCall& call) {
   const Value destination = call.input(1);
   const auto perRun = [&](std::int64_t operand, const char* what) {
-    requireRank(call.input(operand), 1, what);
-    return withUnitAxis(asIndices(call.input(operand), what));
+    return unsqueeze(asIndices(inputOfRank(call, operand, 1), what), -1);
   };
   const Value lengths = perRun(2, "the lengths");
   const Value sourceOffsets = perRun(3, "the source offsets");
   const Value destinationOffsets = perRun(4, "the destination offsets");
 
-  const Value intoRun = positions(call.builder, destination.dim(0)) - destinationOffsets;  // [runs, rows]
+  const Value intoRun = positions(call.builder, {destination.dim(0)}, 0) - destinationOffsets;  // [runs, rows]
   const Value started = intoRun >= 0.0;
   const Value covered = started & (intoRun < lengths);
   const Value sourceRows = reduceMax(select(covered, intoRun + sourceOffsets, -1.0), {0}, /*keepDims=*/false);
   const Value copied = take(call.input(0), sourceRows, 0);
-  requireShape(destination, copied.shape(), "the destination");
+  expectShape("the destination", destination, copied.shape());
   if (call.attributes.flag("zeroUnused")) return copied;
-  Shape perRow(destination.rank(), 1);
-  perRow[0] = destination.dim(0);
-  return select(reshape(sourceRows < 0.0, perRow), destination, copied);
+  return select(alongAxis(sourceRows < 0.0, 0, destination.rank()), destination, copied);
 }
 
 }  // namespace
 
 void addMovement(OpTable& table) {
-  defineOne(table, "Init", {"shape", "dtype", "init_type", "batch_axis"}, init);
-  defineOne(table, "Reshape", {"shape"}, reshapeByAttribute);
-  defineOne(table, "Reverse", {"dimensions"}, reverseAxes);
-  defineOne(table, "Subsample", {"strides"}, subsample);
-  defineAsOnnx(table, "Slice", 9, {"starts", "ends", "axes"});
-  defineAsOnnx(table, "DepthToSpace", 11, {"blocksize", "mode"});
+  define(table, {"ai.graphcore::Init", 1, "", "shape data_type init_type batch_axis"}, init);
+  define(table, {"ai.graphcore::Reshape", 1, "x", "shape"}, reshapeByAttribute);
+  define(table, {"ai.graphcore::Reverse", 1, "x", "dimensions"}, reverseAxes);
+  define(table, {"ai.graphcore::Subsample", 1, "x", "strides"}, subsample);
+  defineAsOnnx(table, "Slice", 9, "starts ends axes");
+  defineAsOnnx(table, "DepthToSpace", 11, "blocksize mode");
 
-  const std::vector<std::string> window = {"axes", "sizes", "noOverlap"};
-  defineOne(table, "DynamicSlice", window, dynamicSlice, dynamicSliceGradient);
-  defineOne(table, "DynamicUpdate", window, dynamicUpdate, dynamicUpdateGradient);
-  defineOne(table, "DynamicAdd", window, dynamicAdd, dynamicAddGradient);
-  defineOne(table, "DynamicZero", window, dynamicZero, dynamicZeroGradient);
-  defineOne(table, "SequenceSlice", {"zeroUnused"}, sequenceSlice);
+  const std::string window = "axes sizes noOverlap";
+  define(table, {"ai.graphcore::DynamicSlice", 1, "x index like", window}, dynamicSlice, dynamicSliceGradient);
+  define(table, {"ai.graphcore::DynamicUpdate", 1, "x index slice", window}, dynamicUpdate, dynamicUpdateGradient);
+  define(table, {"ai.graphcore::DynamicAdd", 1, "x index slice", window}, dynamicAdd, dynamicAddGradient);
+  define(table, {"ai.graphcore::DynamicZero", 1, "x index", window}, dynamicZero, dynamicZeroGradient);
+  define(
+      table,
+      {"ai.graphcore::SequenceSlice", 1, "source destination lengths sourceOffsets destinationOffsets", "zeroUnused"},
+      sequenceSlice);
 }
 
 }  // namespace tilestep::ops::graphcore

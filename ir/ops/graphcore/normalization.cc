@@ -1,4 +1,3 @@
-#include "ir/core/error.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -9,18 +8,15 @@ namespace {
 class ChannelGroups {
  public:
   explicit ChannelGroups(const CompositeCall& call) {
-    const Value x = call.input(0);
-    if (x.rank() < 2) throw Error("the input needs a batch and a channel axis, but is {}", x.type());
-    const std::int64_t groups = call.attributes.integer("num_groups");
+    const Value x = inputOfLeastRank(call, 0, 2);
+    const std::int64_t groups = positive(call, "num_groups");
     const std::int64_t channels = x.dim(1);
-    if (groups < 1 || channels % groups != 0)
-      throw Error("the number of groups ({}) must divide the number of channels ({})", groups, channels);
     for (const Value parameter : {call.input(1), call.input(2)})
       if (parameter.elements() != channels)
         throw Error("the scale and the bias need one element for each of {} channels, but one is {}", channels,
                     parameter.type());
 
-    shape_ = {x.dim(0), groups, channels / groups, product(sizesOf(x, 2, x.rank()))};
+    shape_ = {x.dim(0), groups, divideEvenly(channels, groups, "channels"), product(part(x.shape(), 2))};
     if (call.attributes.flag("strided")) {
       std::swap(shape_[1], shape_[2]);
       within_ = {1, 3};
@@ -105,10 +101,11 @@ Value normalizeImage(const CompositeCall& call) {
 }  // namespace
 
 void addNormalization(OpTable& table) {
-  define(table, "GroupNormalization", {"num_groups", "epsilon", "strided"}, groupNormalization,
-         groupNormalizationGradient);
-  define(table, "BatchNormalization", {"epsilon", "momentum"}, batchNormalization);
-  defineOne(table, "NormalizeImage", {"scale"}, normalizeImage);
+  define(table, {"ai.graphcore::GroupNormalization", 1, "x scale bias", "num_groups epsilon strided"},
+         groupNormalization, groupNormalizationGradient);
+  define(table, {"ai.graphcore::BatchNormalization", 1, "x scale bias mean variance", "epsilon momentum"},
+         batchNormalization);
+  define(table, {"ai.graphcore::NormalizeImage", 1, "image offsets scales", "scale"}, normalizeImage);
 }
 
 }  // namespace tilestep::ops::graphcore

@@ -1,6 +1,5 @@
 // The two halves of a spline convolution on a graph (Fey et al., "SplineCNN", 2018).
 
-#include "ir/core/error.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -33,7 +32,7 @@ Value piecesAt(Value t, const std::vector<std::vector<double>>& pieces) {
 
 /// [E,A] and [E,B] to [E,A*B], with `minor` varying fastest.
 Value outer(OpKind kind, Value major, Value minor) {
-  const Value pairs = binary(kind, withUnitAxis(major), reshape(minor, {minor.dim(0), 1, minor.dim(1)}));
+  const Value pairs = binary(kind, unsqueeze(major, -1), unsqueeze(minor, 1));
   return reshape(pairs, {major.dim(0), major.dim(1) * minor.dim(1)});
 }
 
@@ -42,10 +41,9 @@ Value outer(OpKind kind, Value major, Value minor) {
 Values splineBasis(const CompositeCall& call) {
   const std::int64_t degree = call.attributes.integer("degree");
   const auto pieces = splinePieces(degree);
-  const Value coordinates = widen(call.input(0));
-  requireRank(coordinates, 2, "the coordinates");
-  requireShape(call.input(1), {coordinates.dim(1)}, "the kernel sizes");
-  requireShape(call.input(2), {coordinates.dim(1)}, "the flags of open splines");
+  const Value coordinates = widen(inputOfRank(call, 0, 2));
+  expectShape("the kernel sizes", call.input(1), {coordinates.dim(1)});
+  expectShape("the flags of open splines", call.input(2), {coordinates.dim(1)});
   const Value sizes = asIndices(call.input(1), "the kernel sizes");
   const Value intervals = sizes - convert(call.input(2), DType::Int32) * static_cast<double>(degree);
   const Value knots = coordinates * convert(intervals, coordinates.dtype());
@@ -57,7 +55,7 @@ Values splineBasis(const CompositeCall& call) {
     const Value knot = sliceAxis(knots, 1, axis, 1);
     const Value first = floor(knot);
     const Value size = sliceAxis(sizes, 0, axis, 1);
-    const Value steps = positions(call.builder, degree + 1);
+    const Value steps = positions(call.builder, {degree + 1}, 0);
     basis = outer(OpKind::Mul, piecesAt(knot - first, pieces), basis);
     indices = outer(OpKind::Add, (convert(first, DType::Int32) + steps) % size * stride, indices);
     stride = stride * size;
@@ -67,23 +65,21 @@ Values splineBasis(const CompositeCall& call) {
 
 /// (features [E,I], weights [K,I,O], basis [E,S], weight indices [E,S]) to [E,O].
 Value splineWeighting(const CompositeCall& call) {
-  const Value features = call.input(0);
-  const Value weights = call.input(1);
-  requireRank(features, 2, "the features");
-  requireRank(weights, 3, "the weights");
-  requireRank(call.input(2), 2, "the basis");
-  requireShape(call.input(3), call.input(2).shape(), "the weight indices");
+  const Value features = inputOfRank(call, 0, 2);
+  const Value weights = inputOfRank(call, 1, 3);
+  const Value basis = inputOfRank(call, 2, 2);
+  expectShape("the weight indices", call.input(3), basis.shape());
   const std::int64_t edges = features.dim(0);
-  const Value terms = outer(OpKind::Mul, call.input(2), features);
+  const Value terms = outer(OpKind::Mul, basis, features);
   const Value chosen = reshape(take(weights, call.input(3), 0), {edges, terms.dim(1), weights.dim(2)});
-  return reshape(dot(reshape(terms, {edges, 1, terms.dim(1)}), chosen), {edges, weights.dim(2)});
+  return reshape(dot(unsqueeze(terms, 1), chosen), {edges, weights.dim(2)});
 }
 
 }  // namespace
 
 void addSplines(OpTable& table) {
-  define(table, "SplineBasis", {"degree"}, splineBasis);
-  defineOne(table, "SplineWeighting", {}, splineWeighting);
+  define(table, {"ai.graphcore::SplineBasis", 1, "coordinates kernelSizes isOpen", "degree"}, splineBasis);
+  define(table, {"ai.graphcore::SplineWeighting", 1, "features weights basis indices", ""}, splineWeighting);
 }
 
 }  // namespace tilestep::ops::graphcore
