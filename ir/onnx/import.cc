@@ -153,11 +153,16 @@ void setResults(Scope& scope, const Items& items) {
   scope.builder.setResults(tensorsOf(items));
 }
 
-void build(Import& import) {
+void checkSupported(const Import& import) {
   const GraphProto& graph = import.model.proto().graph();
   checkOperators(import);
   for (const ValueInfoProto& input : graph.input()) checkIsTensor(input, "input");
   for (const ValueInfoProto& output : graph.output()) checkIsTensor(output, "output");
+}
+
+void build(Import& import) {
+  checkSupported(import);
+  const GraphProto& graph = import.model.proto().graph();
 
   Program& program = import.result.program;
   program.replicas = import.options.replicas;
@@ -191,6 +196,8 @@ Opsets Import::opsetsOf(const FunctionProto& function) const { return withImport
 void Import::countStep() {
   if (++steps > maxSteps) throw Error("the model expands to more than {} nodes", maxSteps);
 }
+
+void checkSupported(const Model& model) { checkSupported(Import(model, {})); }
 
 ImportedModel importModel(const Model& model, const ImportOptions& options) {
   Import import(model, options);

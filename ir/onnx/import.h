@@ -54,6 +54,9 @@ struct ImportedModel {
 /// Throws for a model that cannot be run, listing all of its unknown operators at once.
 ImportedModel importModel(const Model& model, const ImportOptions& options = {});
 
+/// Throws if the model has operators, inputs or outputs that cannot be imported, whatever it is given.
+void checkSupported(const Model& model);
+
 /// The operators that can be imported, each with the opsets in which it took on a meaning.
 std::map<std::string, Ints> supportedOperators();
 

@@ -23,7 +23,11 @@ std::optional<std::size_t> seedOperandOf(std::string_view name) {
   return second ? std::optional<std::size_t>(1) : std::nullopt;
 }
 
-bool dropoutMayDrop(std::int64_t version, const Attributes& attributes, const Values& operands, bool training) {
+/// Whether a random operator may draw. Dropout that does not is the identity, and needs no seed.
+bool mayDraw(std::string_view name, std::int64_t version, const Attributes& attributes, const Values& operands,
+             bool training) {
+  if (name == "ai.graphcore::ShapedDropout") return training;
+  if (name != "Dropout") return true;
   if (version < 7) return !attributes.flag("is_test");
   if (version < 12) return training;
   if (operands.size() < 3 || !operands[2]) return false;
@@ -267,8 +271,7 @@ Items Scope::emitComposite(const NodeProto& node, const Items& inputs) {
   Values operands;
   for (const Item& input : inputs) operands.push_back(input.empty() ? Value{} : input.tensor());
   if (const auto place = seedOperandOf(name);
-      place && operands.size() <= *place &&
-      (name != "Dropout" || dropoutMayDrop(version, attributes, operands, import.options.training))) {
+      place && operands.size() <= *place && mayDraw(name, version, attributes, operands, import.options.training)) {
     operands.resize(*place);
     operands.push_back(seedFor(attributes));
   }

@@ -37,6 +37,7 @@ void bindModel(nb::module_& module) {
             return Model::parse({bytes.c_str(), bytes.size()}, std::move(name), std::move(folder));
           },
           "bytes"_a, "name"_a = "the model", "folder"_a = nb::none())
+      .def("check_supported", onnx::checkSupported)
       .def_prop_ro("name", &Model::name)
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("optional_inputs", &Model::optionalInputs)

@@ -43,8 +43,9 @@ double sourceOf(const std::string& coordinates, const Stretch& stretch, double i
 }
 
 double nearestTo(const Method& method, const Stretch& stretch, double source) {
-  // Scales are float32, so a source that is meant to be whole is only so at that precision.
-  source = static_cast<float>(source);
+  // Scales are float32, so a source that is meant to be a whole or a half number is only so at that precision.
+  const double half = std::round(2 * source) / 2;
+  if (std::abs(source - half) <= 0x1p-24 * (std::abs(half) + 0.5)) source = half;
   if (method.rounding == "round_prefer_floor") return std::ceil(source - 0.5);
   if (method.rounding == "round_prefer_ceil") return std::floor(source + 0.5);
   const bool up = method.rounding == "ceil" || (method.rounding == "legacy" && stretch.scaled < stretch.from);
