@@ -24,12 +24,12 @@ from ._tensor_info import *
 
 globals().update(_prefixes.GETTERS)
 
-__version__ = "3.4.0"
-"""The release of PopART whose API this is."""
+_RELEASE = (3, 4, 0)  # Of PopART, whose API this is.
+__version__ = ".".join(map(str, _RELEASE))
 
 
 def versionNumber() -> tuple[int, ...]:
-    return tuple(map(int, __version__.split(".")))
+    return _RELEASE
 
 
 def packageHash() -> str:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 VERSIONS = range(6, 12)
 
 _PYTHON_KEYWORDS = ("And", "If", "Not", "Or", "Xor")
-_ATTRIBUTES_LEFT_OUT = ("auto_pad", "consumed_inputs", "sparse_value")
+_ATTRIBUTES_LEFT_OUT = ("auto_pad", "consumed_inputs")
 
 
 def tensor(value: Any) -> onnx.TensorProto:
@@ -48,15 +48,15 @@ def type_number(name: Any) -> int:
     return to_onnx_type(data_type_of(name))
 
 
-_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
-    "INT": integer,
-    "INTS": integers,
-    "FLOAT": real,
-    "FLOATS": reals,
-    "STRING": text,
-    "STRINGS": texts,
-    "TENSOR": tensor,
-    "GRAPH": subgraph,
+_CONVERSIONS: dict[OpSchema.AttrType, Callable[[Any], Any]] = {
+    OpSchema.AttrType.INT: integer,
+    OpSchema.AttrType.INTS: integers,
+    OpSchema.AttrType.FLOAT: real,
+    OpSchema.AttrType.FLOATS: reals,
+    OpSchema.AttrType.STRING: text,
+    OpSchema.AttrType.STRINGS: texts,
+    OpSchema.AttrType.TENSOR: tensor,
+    OpSchema.AttrType.GRAPH: subgraph,
 }
 
 
@@ -121,9 +121,9 @@ def _attribute_parameters(schema: OpSchema) -> list[Parameter]:
         sparse = [Parameter("is_value_sparse", CONTEXT.convert)] if "sparse_value" in schema.attributes else []
         return [Parameter("value", tensor, REQUIRED), *sparse]
     return [
-        Parameter(attribute.name, _CONVERSIONS[attribute.type.name], REQUIRED if attribute.required else None)
+        Parameter(attribute.name, _CONVERSIONS[attribute.type], REQUIRED if attribute.required else None)
         for attribute in sorted(schema.attributes.values(), key=lambda each: (not each.required, each.name))
-        if attribute.name not in _ATTRIBUTES_LEFT_OUT
+        if attribute.name not in _ATTRIBUTES_LEFT_OUT and attribute.type in _CONVERSIONS
     ]
 
 

@@ -64,7 +64,7 @@ class Record:
     """A base for dataclasses of settings. A field keeps the type of its default, and no field can be added."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        fields = self.__dataclass_fields__  # type: ignore[attr-defined]
+        fields = self.__dataclass_fields__
         if name not in fields:
             raise AttributeError(
                 f"'{type(self).__name__}' object has no attribute '{name}'{did_you_mean(name, fields)}"

@@ -81,7 +81,7 @@ class Builder(Annotations):
 
     def aiOnnxOpsetVersion(self, version: int) -> Opset:
         """The operators of ai.onnx. The first call decides the model's version."""
-        if version not in _ai_onnx.VERSIONS:
+        if version not in _ai_onnx.VERSIONS and version != self._opsets.get(""):  # A loaded model may have any.
             raise ValueError(f"Unsupported or unrecognized ai.onnx version: {version}. The builder has 6 to 11.")
         if self._opsets.setdefault("", version) != version:
             raise RuntimeError(
@@ -175,8 +175,7 @@ class Builder(Annotations):
 
     def addOutputTensor(self, outputName: str) -> None:
         """Marks an output of the ONNX graph. That does not anchor it."""
-        self._scope.require(checked(outputName, str, "outputName"))
-        info = self._known_info(outputName)
+        info = self._known_info(checked(outputName, str, "outputName"))
         self._model.graph.output.append(declaration(outputName, info) if info else onnx.ValueInfoProto(name=outputName))
 
     def _add_node(self, request: Node) -> list[str]:
@@ -237,6 +236,7 @@ class Builder(Annotations):
         """This subgraph for a node that passes it so many arguments. It reads its further inputs from outside."""
         graph = onnx.GraphProto()
         graph.CopyFrom(self._model.graph)
+        keep_only(graph.input, [value.name not in self._scope.initializers for value in graph.input])
         outside = self._scope.borrowed
         keep_only(graph.input, [i < arguments or value.name not in outside for i, value in enumerate(graph.input)])
         return graph

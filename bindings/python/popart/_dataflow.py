@@ -47,6 +47,8 @@ class InputSettings(_Transfer):
 class AnchorReturnType(_Transfer):
     """Which micro-batches of a tensor the host gets: "All", "Final", "Sum", or "EveryN" with a period."""
 
+    _period: int | None = None
+
     def __init__(self, anchorReturnTypeString: str, *args: Any, **kwargs: Any) -> None:
         def without_period(
             tileSet: TileSet = self._tile_set, exchangeStrategy: ExchangeStrategy = self._strategy
@@ -59,7 +61,6 @@ class AnchorReturnType(_Transfer):
             self._period = operator.index(returnPeriod)
             without_period(tileSet, exchangeStrategy)
 
-        self._period: int | None = None
         call_overload("AnchorReturnType", (without_period, with_period), args, kwargs)
         name = checked(anchorReturnTypeString, str, "anchorReturnTypeString")
         if name.upper() not in _ANCHOR_TYPES:

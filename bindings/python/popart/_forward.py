@@ -23,6 +23,7 @@ from ._model import (
     keep_only,
     nodes_in,
     set_array,
+    tensor_ids_of,
 )
 from ._options import SessionOptions
 from ._prefixes import PREFIXES, split_state_id
@@ -40,11 +41,6 @@ def check_ids(graph: onnx.GraphProto) -> None:
 def streamed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     initialized = {tensor.name for tensor in graph.initializer}
     return [value for value in graph.input if value.name not in initialized]
-
-
-def tensor_ids_of(graph: onnx.GraphProto) -> set[str]:
-    given = {value.name for value in (*graph.input, *graph.initializer)}
-    return given | {name for node in graph.node for name in node.output if name}
 
 
 def supplied_types(graph: onnx.GraphProto, shapes: InputShapeInfo) -> dict[str, TensorInfo]:

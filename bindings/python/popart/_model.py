@@ -89,12 +89,16 @@ def initializers_of(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
     return (tensor for nested in graphs_in(graph) for tensor in nested.initializer)
 
 
+def tensor_ids_of(graph: onnx.GraphProto) -> set[str]:
+    given = {value.name for value in (*graph.input, *graph.initializer)}
+    return given | {name for node in graph.node for name in node.output if name}
+
+
 def names_read_by(node: onnx.NodeProto) -> list[str]:
     """The node's inputs, and what its subgraphs take from the graphs around them."""
     names = [name for name in node.input if name]
     for graph in subgraphs_of(node):
-        local = {value.name for value in (*graph.input, *graph.initializer)}
-        local |= {name for inner in graph.node for name in inner.output}
+        local = tensor_ids_of(graph)
         used = [name for inner in graph.node for name in names_read_by(inner)] + [value.name for value in graph.output]
         names += [name for name in used if name not in local]
     return names

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tilestep._names import did_you_mean
 
 from ._arguments import integers, tensor_ids
@@ -19,7 +21,9 @@ UNBOUNDED = 2**31 - 1
 # Over its releases PopART has had all of these names for an op's last parameter.
 _CONTEXT_KEYWORDS = ("debugContext", "debugName", "debugPrefix", "debug_context", "name")
 
-integer = operator.index
+
+def integer(value: Any) -> int:
+    return int(value) if isinstance(value, np.bool_) else operator.index(value)
 
 
 def real(value: Any) -> float:

@@ -56,7 +56,14 @@ class CommGroup(Record):
     type: CommGroupType = CommGroupType.All
     replicaGroupSize: int = 0
 
-    def __init__(self, type: CommGroupType | ReplicaGrouping = CommGroupType.All, replicaGroupSize: int = 0) -> None:
+    def __init__(
+        self,
+        type: CommGroupType | ReplicaGrouping = CommGroupType.All,
+        replicaGroupSize: int = 0,
+        *,
+        grouping: ReplicaGrouping | None = None,
+    ) -> None:
+        type = grouping or type
         if isinstance(type, ReplicaGrouping):
             type, replicaGroupSize = _as_comm_group(type)
         self.type = type

@@ -1,8 +1,11 @@
 """What a session tells about its program and its runs."""
 
+import contextvars
+import functools
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +27,31 @@ def profile_path(options: SessionOptions, engine: str) -> str:
     return str(Path(folder, "profile.pop")) if folder else ""
 
 
-def replay(compile_program: Callable[[], Executable], runs: Iterable[tuple[str, str]]) -> Executable:
-    """Repeats runs, given by entry point and name, on the emulator without their data."""
-    with tilestep.configure(backend="emu", timing_only=True):
-        executable = compile_program()
-    for entry, name in runs:
-        executable.run(entry, name=name)
-    return executable
+class Replay:
+    """Timing for a session on the interpreter, which has no clock: the emulator repeats its runs without their data.
+
+    Nothing is compiled or run until someone asks.
+    """
+
+    def __init__(self, compile_program: Callable[[], Executable]) -> None:
+        self._compile = compile_program
+        self._context = contextvars.copy_context()  # It holds the machine that `tilestep.configure` chose.
+        self._pending: deque[tuple[str, str]] = deque()
+
+    def note_run(self, entry: str, name: str) -> None:
+        self._pending.append((entry, name))
+
+    @functools.cached_property
+    def _executable(self) -> Executable:
+        with tilestep.configure(backend="emu", timing_only=True):
+            return self._compile()
+
+    def caught_up(self) -> Executable:
+        executable = self._context.run(lambda: self._executable)
+        while self._pending:
+            entry, name = self._pending.popleft()
+            executable.run(entry, name=name)
+        return executable
 
 
 def summary(executable: Executable) -> str:
@@ -38,8 +59,9 @@ def summary(executable: Executable) -> str:
 
     from tilestep.profile._summary import print_summary
 
-    text = io.StringIO()
-    print_summary(executable._native.summary(), Console(file=text, width=120))
+    text, figures = io.StringIO(), executable._native.summary()
+    assert figures is not None, "only the interpreter has no summary"
+    print_summary(figures, Console(file=text, width=120))
     return text.getvalue()
 
 

@@ -11,11 +11,13 @@ from ._model import (
     ONNX_DOMAINS,
     declaration,
     declared_info,
+    graphs_in,
     import_model,
     info_of,
     is_external,
     is_static,
     names_read_by,
+    tensor_ids_of,
 )
 from ._tensor_info import TensorInfo
 
@@ -33,7 +35,7 @@ class Scope:
         self._order: dict[str, int] = {}  # Of each of the graph's own tensors, in the order of their making.
         self._infos: dict[str, TensorInfo] = {}
         self._varying: set[str] = set()  # Tensors whose contents are not known before a run.
-        self._ids_below: set[str] = set()
+        self._ids_below = {name for nested in list(graphs_in(graph))[1:] for name in tensor_ids_of(nested)}
         self._suffixes: dict[str, int] = {}
 
         for tensor in graph.initializer:
@@ -55,7 +57,7 @@ class Scope:
     def _owner(self, name: str) -> "Scope":
         owner = next((scope for scope in self._chain() if name in scope._order), None)
         if owner is None:
-            visible = (other for scope in self._chain() for other in scope._order)
+            visible = [other for scope in self._chain() for other in scope._order]
             raise popart_exception(f"Unknown tensor '{name}'{did_you_mean(name, visible)}")
         return owner
 
@@ -101,7 +103,10 @@ class Scope:
         if name not in owner._infos:
             graph = owner._slice_for(name)
             model = onnx.helper.make_model(graph, opset_imports=opsets)
-            imported = import_model(model, replicas=replicas)
+            try:
+                imported = import_model(model, replicas=replicas)
+            except popart_exception:  # A model may mix 32 and 64-bit integers, since its session narrows the latter.
+                imported = import_model(model, replicas=replicas, narrow_integers=True)
             for value, (dtype, shape) in zip(graph.output, imported.output_types, strict=True):
                 self._owner(value.name)._infos[value.name] = TensorInfo(dtype, shape)
         return owner._infos[name]

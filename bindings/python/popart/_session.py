@@ -29,8 +29,7 @@ from ._enums import (
 )
 from ._errors import OutOfMemoryException, popart_exception, popart_runtime_error, translated
 from ._executable import make_executable
-from ._forward import tensor_ids_of
-from ._model import ModelSource, find_attribute, load_model, nodes_in, write_file
+from ._model import ModelSource, find_attribute, load_model, nodes_in, tensor_ids_of, write_file
 from ._optimizers import Optimizer
 from ._options import SessionOptions
 from ._patterns import Patterns
@@ -39,7 +38,7 @@ from ._stepio import HostStream, IStepIO, IWeightsIO
 from ._tensor_info import Array, InputShapeInfo, TensorInfo
 from ._weights import HostWeights
 
-__all__ = ["InferenceSession", "Session", "TrainingSession"]
+__all__ = ["InferenceSession", "TrainingSession"]
 
 _MAIN = "main"
 
@@ -82,7 +81,8 @@ class Session:
         self._program, self._reference = self._step.program, self._step.reference
         self._weights = HostWeights(self._request.model, self._step, self._options)
         self._executable: Executable | None = None
-        self._runs: list[tuple[str, str]] = []  # The entry point and the name of each.
+        self._replay: _reports.Replay | None = None
+        self._has_run = False
         self._seed = 0
         self._weights_uploaded = False
         self._host_weights_in_sync = True
@@ -151,11 +151,14 @@ class Session:
             if not self._options.compileEngine:
                 return
             executable = self._compile()
+            if executable.backend != "interp":
+                self._request.warn_of_ignored_layout()
             try:
                 executable.check_fits()
             except _core.OutOfMemory as error:
                 raise OutOfMemoryException(error, _reports.profile_path(self._options, self._name)) from None
             self._executable = executable
+            self._replay = _reports.Replay(self._compile) if executable.backend == "interp" else None
             with translated():
                 self._upload_hyperparameters(executable)
                 self._upload_synthetic_data(executable)
@@ -246,14 +249,16 @@ class Session:
             modes = {tensor: settings.replicatedStreamMode() for tensor, settings in self._request.inputs.items()}
             broadcast = {tensor for tensor, mode in modes.items() if mode is ReplicatedStreamMode.Broadcast}
             inputs, outputs = self._streams(self._step.inputs, broadcast), self._streams(self._step.anchors, set())
-            if not self._runs:
+            if not self._has_run:
                 known = tensor_ids_of(self._request.model.graph) | self.getAllTensorIds() | set(self._request.anchors)
                 stepio._check_counts(list(inputs.values()), list(outputs.values()), known)
             sources = {stream: stepio._source(host) for stream, host in inputs.items()}
             sinks = {stream: stepio._sink(host) for stream, host in outputs.items()}
             self._host_weights_in_sync = False
             executable.run(entry, sources, sinks, name)
-            self._runs.append((entry, name))
+        self._has_run = True
+        if self._replay:
+            self._replay.note_run(entry, name)
 
     def weightsFromHost(self) -> None:
         """Uploads the initial weights and optimizer state, or those last written. Downloads do not change them."""
@@ -326,7 +331,8 @@ class Session:
     def _check_rng_option(self, verb: str) -> None:
         if not self._options.enableLoadAndOffloadRNGState:
             raise popart_runtime_error(
-                f"Trying to {verb} the RNG state, but the session option enableLoadAndOffloadRNGState must be set to True."
+                f"Trying to {verb} the RNG state, but the session option enableLoadAndOffloadRNGState must be "
+                "set to True."
             )
 
     def getRNGState(self) -> list[int]:
@@ -342,16 +348,13 @@ class Session:
         self.setRandomSeed(words[0] * 2**32 + words[1])
 
     def _timed(self) -> Executable:
-        """The interpreter has no clock, so there the emulator replays the runs for their timing alone."""
         if self._executable is None:
             raise popart_runtime_error("Session must have been prepared before a report can be fetched")
-        if self._executable.backend != "interp":
-            return self._executable
-        return _reports.replay(self._compile, self._runs)
+        return self._replay.caught_up() if self._replay else self._executable
 
     def getCycleCount(self, id: str = "") -> int:
         """The length of the last run."""
-        if not self._runs:
+        if not self._has_run:
             raise popart_runtime_error("Must call run before getCycleCount.")
         if not self._options.instrumentWithHardwareCycleCounter:
             raise popart_runtime_error(

@@ -1,6 +1,6 @@
 """The records that SessionOptions is made of."""
 
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import Any
 
 from ._arguments import Record, call_overload
@@ -132,6 +132,11 @@ class ExecutionPhaseSettings(Record):
     optimizerStateIOSchedule: ExecutionPhaseIOSchedule = ExecutionPhaseIOSchedule.OnDemand
     accumulatorIOSchedule: ExecutionPhaseIOSchedule = ExecutionPhaseIOSchedule.Preload
     schedule: ExecutionPhaseSchedule = ExecutionPhaseSchedule.Interleaving
+    optimizerSchedule: InitVar[ExecutionPhaseSchedule | None] = None
+    """The constructor's keyword for `schedule`."""
+
+    def __post_init__(self, optimizerSchedule: ExecutionPhaseSchedule | None) -> None:
+        self.schedule = optimizerSchedule or self.schedule
 
 
 @dataclass

@@ -22,10 +22,12 @@ from ._enums import (
 )
 from ._errors import popart_exception, translated, unsupported
 from ._executable import io_tiles_of
+from ._logging import getLogger
 from ._metadata import Metadata
 from ._optimizers import Optimizer
 from ._options import SessionOptions
 from ._patterns import Patterns
+from ._settings import TensorLocation
 from ._tensor_info import InputShapeInfo
 
 _SHARDING = {
@@ -118,6 +120,20 @@ class StepRequest:
             self._check_schedule()
             self._check_exchanges()
             return _core.build_step(program, imported.forward, self._step_options(imported.takes_seed))
+
+    def warn_of_ignored_layout(self) -> None:
+        """These options leave the results alone, but on hardware they change the memory use and the cycles."""
+        options = self.options
+        kinds = ("activation", "weight", "optimizerState", "accumulator")
+        locations = [getattr(options, f"{kind}TensorLocationSettings").location for kind in kinds]
+        locations += options.tensorLocationSettingsOverride.values()
+        ignored = {
+            "off-chip and sharded tensor locations": any(location != TensorLocation() for location in locations),
+            "execution phases": options.executionPhaseSettings.phases > 1,
+            "batch serialisation": options.batchSerializationSettings.factor > 1,
+        }
+        for what in (what for what, is_asked in ignored.items() if is_asked):
+            getLogger().warn(f"Tilestep does not model {what}: results are right, but memory and cycles leave it out")
 
     def _check_supported(self) -> None:
         options = self.options

@@ -111,6 +111,11 @@ def test_shapes_are_known_at_once(builder, x):
     assert builder.getTensorDtypeString(builder.aiOnnx.cast([outputs[0]], "FLOAT16")) == "float16"
 
 
+def test_integers_of_both_widths_can_be_mixed(builder):
+    total = builder.aiOnnx.add([builder.addInputTensor("INT32", [3]), builder.aiOnnx.constant(np.int64(1))])
+    assert builder.getTensorShape(total) == [3]
+
+
 def test_inputs_are_copied(builder):
     shape, value = [2], np.ones(2, np.float32)
     x, w = builder.addInputTensor(popart.TensorInfo("FLOAT", shape)), builder.addInitializedInputTensor(value)
