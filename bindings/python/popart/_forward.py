@@ -83,14 +83,14 @@ def _place_phases(graph: onnx.GraphProto, ipus: int) -> None:
         _set_default(node, IPU, ipu)
 
 
-def _as_on_one_replica(model: onnx.ModelProto, replicas: int) -> None:
-    """Reads in external data, and keeps only the first group's value of a variable that differs between groups."""
+def _as_on_replica(model: onnx.ModelProto, replica: int, replicas: int) -> None:
+    """Reads in external data, and keeps one replica's value of a variable that differs between groups."""
     metadata = Metadata(model)
     for tensor in initializers_of(model.graph):
         settings = metadata.variable_settings(tensor.name)
         if settings.getGroupCount(replicas) > 1:
             settings.shapeOnReplica(info_of(tensor).shape(), replicas, tensor.name)
-            set_array(tensor, array_of(tensor)[0])
+            set_array(tensor, array_of(tensor)[settings.getReplicaGrouping(replicas).getGroupAt(replica), ...])
             keep_only(model.graph.input, [value.name != tensor.name for value in model.graph.input])
         elif is_external(tensor):
             set_array(tensor, array_of(tensor))
@@ -102,6 +102,7 @@ def import_forward(
     *,
     input_types: dict[str, TensorInfo],
     wanted: Iterable[str],
+    replica: int,
     ipus: int,
     training: bool,
     variables: bool,
@@ -110,7 +111,7 @@ def import_forward(
     model = onnx.ModelProto()
     model.CopyFrom(original)
     graph = model.graph
-    _as_on_one_replica(model, options._replicas())
+    _as_on_replica(model, replica, options._replicas())
     _apply_node_options(graph, options)
     if options.virtualGraphMode is VirtualGraphMode.ExecutionPhases:
         _place_phases(graph, max(1, min(ipus, options.executionPhaseSettings.stages)))

@@ -79,7 +79,7 @@ class Session:
         self._name = name
         self._step = self._request.build()
         self._program, self._reference = self._step.program, self._step.reference
-        self._weights = HostWeights(self._request.model, self._step, self._options)
+        self._weights = HostWeights(self._request, self._step)
         self._executable: Executable | None = None
         self._replay: _reports.Replay | None = None
         self._has_run = False

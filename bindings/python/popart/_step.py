@@ -91,8 +91,8 @@ class StepRequest:
     def returns_every_n(self) -> bool:
         return any(anchor.id() is AnchorReturnTypeId.EveryN for anchor in self.anchors.values())
 
-    def build(self) -> _core.Step:
-        """Raises the first error that PopART would."""
+    def build(self, replica: int = 0) -> _core.Step:
+        """Raises the first error that PopART would. The variables start with the values that `replica` has."""
         options, training = self.options, self.optimizer is not None
         _refuse_if(not training and not self.anchors, "User must specify an anchor tensor when doing inference.")
         _forward.check_ids(self.model.graph)
@@ -106,6 +106,7 @@ class StepRequest:
             options,
             input_types=input_types,
             wanted=[*self.anchors, self.loss],
+            replica=replica,
             ipus=self.ipus_per_replica,
             training=training,
             variables=self.has_variables,

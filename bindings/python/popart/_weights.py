@@ -1,5 +1,6 @@
 """The host's two copies of a session's weights and optimizer state: one to upload, and one that was downloaded."""
 
+import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,6 @@ from tilestep._executable import Executable
 
 from ._enums import VariableRetrievalMode
 from ._errors import popart_exception, popart_runtime_error, unsupported
-from ._metadata import Metadata
 from ._model import (
     array_of,
     external_place,
@@ -22,9 +22,9 @@ from ._model import (
     set_external_place,
     write_file,
 )
-from ._options import SessionOptions
 from ._prefixes import split_state_id
 from ._replicas import VariableSettings
+from ._step import StepRequest
 from ._tensor_info import Array
 
 
@@ -70,28 +70,31 @@ def _same_bytes(name: str, given: Array, held: Array, action: str) -> Array:
 
 
 class HostWeights:
-    def __init__(self, model: onnx.ModelProto, step: _core.Step, options: SessionOptions) -> None:
-        self._model, self._options = model, options
+    def __init__(self, request: StepRequest, step: _core.Step) -> None:
+        self._model, self._options = request.model, request.options
         self._weights: dict[str, _Weight] = {}
-        metadata, replicas = Metadata(model), options._replicas()
-        variables = step.program.variables
+        replicas, variables = self._options._replicas(), step.program.variables
         ids = {variable.name: index for index, variable in enumerate(variables)}
-        initializers = {tensor.name: tensor for tensor in initializers_of(model.graph)}
+        initializers = {tensor.name: tensor for tensor in initializers_of(self._model.graph)}
+        variables_on = functools.cache(
+            lambda replica: request.build(replica).program.variables if replica else variables
+        )
 
         for name in [*initializers, *(variables[index].name for index in step.optimizer_state)]:
             state = split_state_id(name)
-            settings = metadata.variable_settings(state[1] if state else name)
-            groups = settings.getGroupCount(replicas)
+            settings = request.metadata.variable_settings(state[1] if state else name)
             if name in initializers:
                 value = array_of(initializers[name])
                 shape = settings.shapeOnReplica(value.shape, replicas, name)
             else:
                 value, shape = variables[ids[name]].initial, variables[ids[name]].type.shape
+                if value.any():  # It may follow from the weight, and so differ between groups.
+                    initial = [variables_on(first)[ids[name]].initial for first, *_ in settings.groups(replicas)]
+                    value = np.stack([np.broadcast_to(each, shape) for each in initial])
             if name in ids:
                 value = value.astype(variables[ids[name]].type.dtype, copy=False)
-            self._weights[name] = _Weight.of(
-                ids.get(name), np.broadcast_to(value, [groups, *shape]), settings, replicas
-            )
+            values = np.broadcast_to(value, [settings.getGroupCount(replicas), *shape])
+            self._weights[name] = _Weight.of(ids.get(name), values, settings, replicas)
 
     def to_device(self, executable: Executable) -> None:
         for weight in self._weights.values():

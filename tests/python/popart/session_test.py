@@ -187,6 +187,15 @@ def test_groups_of_replicas_train_their_own_weights(mode, expected):
     assert read(prepared, "w", [len(expected)]).tolist() == expected
 
 
+def test_each_group_decays_its_own_weights_from_the_first_step():
+    settings = popart.VariableSettings(popart.CommGroup(popart.CommGroupType.Ungrouped, 0))
+    builder, loss = linear_model(np.float32([[8], [16]]), settings)
+    optimizer = popart.SGD(dict.fromkeys(["defaultLearningRate", "defaultWeightDecay", "defaultMomentum"], (0.5, True)))
+    prepared = ready(builder, [loss], loss=loss, optimizer=optimizer, opts=parallel(replicas=2), device=ipu_model(2))
+    run(prepared, {"x": np.float32([0, 0])})
+    assert read(prepared, "w", [2]).tolist() == [6, 12]
+
+
 def test_dropout_follows_the_seed():
     builder = popart.Builder()
     (y,) = builder.aiOnnx.dropout([builder.addInputTensor("FLOAT", [64], "x")], 1)
