@@ -1,7 +1,153 @@
+// The Builder, as PopXL's front end uses it. A value is its index in the graph, and None is an unset one.
+
+#include "ir/core/builder.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
 #include "bindings/python/native/areas.h"
+#include "bindings/python/native/casters.h"
+#include "interp/interpreter.h"
+#include "ir/core/emit.h"
+#include "ir/core/rewrite.h"
+#include "ir/passes/autodiff.h"
+#include "ir/passes/functionalize.h"
 
 namespace tilestep::python {
+namespace {
 
-void bindBuilder(nanobind::module_& /*module*/) {}
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+using OptionalIds = std::vector<std::optional<ValueId>>;
+using Ids = std::vector<ValueId>;
+
+Values valuesOf(Builder& builder, const OptionalIds& ids) {
+  Values values;
+  for (const auto& id : ids) values.push_back(id ? builder.value(*id) : Value());
+  return values;
+}
+
+/// For each parameter, whether a result depends on it.
+std::vector<bool> usedParameters(const Builder& builder) {
+  Program program = builder.program();
+  removeDeadOps(program, builder.graphId());
+  const Graph& graph = program[builder.graphId()];
+  Ids used = graph.results;
+  for (const Op& op : graph.ops) used.insert(used.end(), op.inputs.begin(), op.inputs.end());
+  std::vector<bool> flags;
+  for (const ValueId parameter : graph.parameters) flags.push_back(std::ranges::find(used, parameter) != used.end());
+  return flags;
+}
+
+OptionalIds backpropagate(Builder& builder, const Builder& forward, const OptionalIds& arguments,
+                          const OptionalIds& results, const OptionalIds& gradients, const std::vector<bool>& wanted) {
+  OptionalIds ids;
+  for (const Value gradient : passes::backpropagate(builder, forward.graph(), valuesOf(builder, arguments),
+                                                    valuesOf(builder, results), valuesOf(builder, gradients), wanted))
+    ids.push_back(gradient ? std::optional(gradient.id()) : std::nullopt);
+  return ids;
+}
+
+void bindContext(nb::class_<Builder>& builder) {
+  builder
+      .def(
+          "set_place",
+          [](Builder& self, std::int64_t ipu, bool onIoTiles) {
+            self.context.ipu = ipu;
+            self.context.tileSet = onIoTiles ? TileSet::Io : TileSet::Compute;
+          },
+          "ipu"_a, "on_io_tiles"_a)
+      .def(
+          "set_origin",
+          [](Builder& self, std::string type, std::string scope, std::string file, std::int64_t line, bool isGradient,
+             Attributes hints) {
+            self.context.origin = {
+                .type = std::move(type), .scope = std::move(scope), .file = std::move(file), .line = line};
+            self.context.phase = isGradient ? Phase::Backward : Phase::Forward;
+            self.context.hints = std::move(hints);
+          },
+          "type"_a, "scope"_a, "file"_a, "line"_a, "is_gradient"_a, "hints"_a);
+}
+
+void bindValues(nb::class_<Builder>& builder) {
+  builder
+      .def(
+          "parameter",
+          [](Builder& self, DType dtype, Shape shape, std::string name) {
+            return self.parameter({dtype, std::move(shape)}, std::move(name)).id();
+          },
+          "dtype"_a, "shape"_a, "name"_a = "")
+      .def(
+          "set_results", [](Builder& self, const OptionalIds& results) { self.setResults(valuesOf(self, results)); },
+          "results"_a)
+      .def(
+          "type_of",
+          [](Builder& self, ValueId value) { return std::pair(self.value(value).dtype(), self.value(value).shape()); },
+          "value"_a)
+      .def(
+          "set_name", [](Builder& self, ValueId value, std::string name) { self.value(value).named(std::move(name)); },
+          "value"_a, "name"_a)
+      .def("used_parameters", usedParameters)
+      .def(
+          "evaluate",
+          [](Builder& self, const std::vector<Tensor>& arguments) {
+            return interp::evaluate(self.program(), self.graphId(), arguments);
+          },
+          "arguments"_a);
+}
+
+void bindOps(nb::class_<Builder>& builder) {
+  builder.def(
+             "constant", [](Builder& self, Tensor value) { return self.constant(std::move(value)).id(); }, "value"_a)
+      .def(
+          "zeros", [](Builder& self, DType dtype, Shape shape) { return self.fill({dtype, std::move(shape)}, 0).id(); },
+          "dtype"_a, "shape"_a)
+      .def(
+          "convert", [](Builder& self, ValueId value, DType dtype) { return convert(self.value(value), dtype).id(); },
+          "value"_a, "dtype"_a)
+      .def(
+          "reshape",
+          [](Builder& self, ValueId value, Shape shape) { return reshape(self.value(value), std::move(shape)).id(); },
+          "value"_a, "shape"_a)
+      .def(
+          "primitive",
+          [](Builder& self, const std::string& kind, const OptionalIds& inputs, Attributes attributes,
+             std::vector<GraphId> graphs) {
+            return idsOf(
+                self.primitive(parseOpKind(kind), valuesOf(self, inputs), std::move(attributes), std::move(graphs)));
+          },
+          "kind"_a, "inputs"_a, "attributes"_a = nb::dict(), "graphs"_a = nb::list())
+      .def(
+          "composite",
+          [](Builder& self, std::string name, std::int64_t version, const OptionalIds& inputs, Attributes attributes,
+             std::int64_t outputs) {
+            return idsOf(
+                self.composite(std::move(name), version, valuesOf(self, inputs), std::move(attributes), outputs));
+          },
+          "name"_a, "version"_a, "inputs"_a, "attributes"_a, "outputs"_a)
+      .def("backpropagate", backpropagate, "forward"_a, "arguments"_a, "results"_a, "gradients"_a, "wanted"_a);
+}
+
+}  // namespace
+
+void bindBuilder(nb::module_& module) {
+  nb::class_<Builder> builder(module, "Builder", "Adds a graph to a program, and appends ops to it.");
+  builder
+      .def(
+          "__init__",
+          [](Builder* self, Program& program, std::string name) {
+            new (self) Builder(program, program.addGraph(std::move(name)));
+          },
+          "program"_a, "name"_a, nb::keep_alive<1, 2>())
+      .def_prop_ro("graph", &Builder::graphId);
+  bindContext(builder);
+  bindValues(builder);
+  bindOps(builder);
+  module.def("functionalize", passes::functionalize, "program"_a);
+}
 
 }  // namespace tilestep::python

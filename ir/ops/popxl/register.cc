@@ -1,7 +1,13 @@
 #include "ir/ops/domains.h"
+#include "ir/ops/popxl/families.h"
 
 namespace tilestep::ops {
 
-void addPopxlOps(OpTable& /*table*/) {}
+void addPopxlOps(OpTable& table) {
+  popxl::addAliases(table);
+  popxl::addCollectives(table);
+  popxl::addNumeric(table);
+  popxl::addVarUpdates(table);
+}
 
 }  // namespace tilestep::ops

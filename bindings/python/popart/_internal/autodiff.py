@@ -1,0 +1,330 @@
+"""Builds gradient graphs. The rule for each op that computes is the C++ IR's; this module joins them up."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from popart._errors import popart_exception, translated
+from popart._internal import emit
+from popart._internal.emit import Value
+from popart._internal.ir import (
+    BwdGraphInfo,
+    ExpectedConnection,
+    ExpectedConnectionType,
+    Graph,
+    Op,
+    Place,
+    Settings,
+    Tensor,
+)
+from popart._internal.ir.op import (
+    COMPUTE_OPS,
+    AllReduceOp,
+    CallOp,
+    Computation,
+    ComputeOp,
+    GradOp,
+    IfOp,
+    SubgraphOp,
+    init_op,
+)
+from tilestep import _core
+
+_FWD, _FWD_GRAD = ExpectedConnectionType.Fwd, ExpectedConnectionType.FwdGrad
+
+
+def differentiate(
+    graph: Graph, provided: Sequence[Tensor], required: Sequence[Tensor], given: Mapping[Graph, BwdGraphInfo]
+) -> dict[Graph, BwdGraphInfo]:
+    """The gradient graph of `graph`, and of each graph that it calls for which none is `given`."""
+    callees = _CalleeGradients(given)
+    with translated():
+        gradient = _GradientGraph(graph, provided, required, callees)
+    for tensor in required:
+        if tensor not in gradient.gradients:
+            graph.ir.remove_graph(gradient.graph)
+            raise popart_exception(
+                f"[Autodiff] Unable to provide required gradient output for fwd input '{tensor.id}' of graph "
+                f"'{graph.id}': no gradient reaches it{gradient.obstacles()}. Leave it out of `grads_required`."
+            )
+    return {**callees.infos, graph: gradient.finish(required)}
+
+
+def _is_float(tensor: Tensor) -> bool:
+    return tensor.spec.dtype.kind == "f"
+
+
+def _passes_gradients(op: Op) -> bool:
+    return op.computation.differentiable if isinstance(op, ComputeOp) else isinstance(op, CallOp | IfOp | AllReduceOp)
+
+
+def _gradient_name(tensor: Tensor) -> str:
+    return f"Gradient___{tensor.name}"
+
+
+def _backward(settings: Settings) -> Settings:
+    return replace(settings, is_gradient=True)
+
+
+class _CalleeGradients:
+    """A called graph has one gradient graph, which covers all its floats and whatever else a call site needs."""
+
+    def __init__(self, given: Mapping[Graph, BwdGraphInfo]) -> None:
+        self.infos = dict(given)
+        self._covered = {graph: {*graph.inputs, *graph.outputs} for graph in given}
+
+    def of(self, graph: Graph, needed: Collection[Tensor]) -> BwdGraphInfo:
+        if graph not in self.infos or not self._covered[graph].issuperset(needed):
+            floats = {t for t in (*graph.inputs, *graph.outputs) if _is_float(t) and t not in graph.saved_outputs}
+            covered = self._covered[graph] = floats.union(needed, self._covered.get(graph, ()))
+            provided = [tensor for tensor in graph.outputs if tensor in covered]
+            wanted = [tensor for tensor in graph.inputs if tensor in covered]
+            gradient = _GradientGraph(graph, provided, wanted, self)
+            self.infos[graph] = gradient.finish([tensor for tensor in wanted if tensor in gradient.gradients])
+        return self.infos[graph]
+
+
+class _GradientGraph:
+    def __init__(
+        self, forward: Graph, provided: Sequence[Tensor], wanted: Sequence[Tensor], callees: _CalleeGradients
+    ) -> None:
+        schedule = forward.schedule()
+        for op in schedule:
+            if any(map(op.changes, op.inputs)):
+                raise popart_exception(
+                    f"The graph '{forward.id}' contains a modifying op, {op}, so it cannot be differentiated. Use the "
+                    "op that is not in place."
+                )
+        self._forward = forward
+        self._callees = callees
+        self._can_grow = all(isinstance(site, CallOp) for site in forward.call_sites)
+        self._active = self._dependants(schedule, wanted)
+        self._values: dict[Tensor, Tensor] = {}
+        self._terms: defaultdict[Tensor, list[Tensor]] = defaultdict(list)
+        self._blockers: list[Op] = []
+        self.gradients: dict[Tensor, Tensor] = {}
+        self.graph = forward.ir.add_graph(f"{forward.id}_bwd")
+        self._connections = [ExpectedConnection(tensor.id, _FWD_GRAD) for tensor in provided]
+
+        for tensor in provided:
+            self._terms[tensor].append(self.graph.add_input(self._term_name(tensor), tensor.spec))
+        for op in reversed(schedule):
+            self._propagate(op)
+        for tensor in wanted:
+            self._sum_terms(tensor)
+
+    def finish(self, required: Sequence[Tensor]) -> BwdGraphInfo:
+        """Gives the gradient graph its outputs, and the forward graph those that it must now save."""
+        for tensor in required:
+            self.graph.add_output(self.gradients[tensor])
+        for connection in self._connections:
+            tensor = self._forward.tensors[connection.fwdId]
+            if tensor not in self._forward.inputs and tensor not in self._forward.outputs:
+                self._save(tensor)
+        outputs = [ExpectedConnection(tensor.id, _FWD_GRAD) for tensor in required]
+        return BwdGraphInfo(self.graph.id, self._connections, outputs)
+
+    def obstacles(self) -> str:
+        return f" (there is none through {', '.join(map(str, self._blockers))})" if self._blockers else ""
+
+    @staticmethod
+    def _dependants(schedule: Sequence[Op], sources: Sequence[Tensor]) -> set[Tensor]:
+        """The tensors that vary with `sources`. An integer varies only with another integer."""
+        active = set(sources)
+        for op in schedule:
+            if varying := [tensor for tensor in op.inputs.values() if tensor in active]:
+                integers = not all(map(_is_float, varying))
+                active.update(t for t in op.outputs.values() if _is_float(t) or (integers and t.spec.dtype != bool))
+        return active
+
+    def _save(self, tensor: Tensor) -> None:
+        index = len(self._forward.outputs)
+        self._forward.add_output(tensor)
+        self._forward.saved_outputs.add(tensor)
+        for site in self._forward.call_sites:
+            site.connect_output(index, site.graph.add_tensor(tensor.name, tensor.spec))
+
+    def _value(self, tensor: Tensor) -> Tensor:
+        """What stands for a forward tensor here: a constant, an input, or else the same ops once more."""
+        if tensor in self._values:
+            return self._values[tensor]
+        if tensor.is_constant:
+            self._values[tensor] = self.graph.add_constant(tensor.name, tensor.data)
+        elif self._can_grow or tensor.producer is None or tensor in self._forward.outputs:
+            self._values[tensor] = self.graph.add_input(tensor.name, tensor.spec)
+            self._connections.append(ExpectedConnection(tensor.id, _FWD))
+        else:
+            self._recompute(tensor.producer)
+        return self._values[tensor]
+
+    def _recompute(self, op: Op) -> None:
+        if op.has_effects:
+            raise op.refuse(f"[Autodiff] A branch or loop body cannot save values, and {op.opType()} cannot run twice")
+        inputs = {index: self._value(tensor) for index, tensor in op.inputs.items()}
+        again = op.cloneIntoGraph(self.graph)
+        for index, tensor in inputs.items():
+            again.connect_input(index, tensor)
+        for index, tensor in op.outputs.items():
+            again.connect_output(index, self.graph.add_tensor(tensor.name, tensor.spec))
+            self._values.setdefault(tensor, again.outputs[index])
+
+    def _term_name(self, tensor: Tensor) -> str:
+        is_only_term = len(tensor.uses) + self._forward.outputs.count(tensor) == 1
+        return _gradient_name(tensor) + ("" if is_only_term else f"_term{len(self._terms[tensor])}")
+
+    def _sum_terms(self, tensor: Tensor) -> Tensor | None:
+        terms = self._terms.pop(tensor, [])
+        if len(terms) == 1 and terms[0].name == _gradient_name(tensor):
+            self.gradients[tensor] = terms[0]
+        elif terms:
+            first = tensor.producer or (tensor.uses[0][0] if tensor.uses else None)
+            settings = replace(first.settings if first else Settings(), place=tensor.place() or Place())
+            add = COMPUTE_OPS["Sum"](_backward(settings), Computation(emit=_sum, meta_shape=None))
+            self.gradients[tensor] = self.graph.add_op(add, terms, [_gradient_name(tensor)]).outputs[0]
+        return self.gradients.get(tensor)
+
+    def _propagate(self, op: Op) -> None:
+        if not any(tensor in self._active for tensor in op.inputs.values()):
+            return
+        given = [self._sum_terms(tensor) if tensor in self._active else None for tensor in op.getOutputTensors()]
+        if not any(given):
+            return
+        if not _passes_gradients(op):
+            self._blockers.append(op)
+        elif isinstance(op, ComputeOp):
+            self._through_computation(op, given)
+        elif isinstance(op, AllReduceOp):
+            operands = [self._gradient_or_zeros(op, output) for output in op.getOutputTensors()]
+            self._add_terms(op.transposed(), operands, op.getInputTensors())
+        elif isinstance(op, CallOp):
+            info, arguments, targets = self._site(op, op.callees[0], 0)
+            self._add_terms(CallOp(_backward(op.settings), self.graph.ir.graphs[info.bwdGraphId]), arguments, targets)
+        elif isinstance(op, IfOp):
+            self._through_branches(op)
+
+    def _add_terms(self, op: Op, operands: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
+        """Adds an op whose outputs are terms of the gradients of `targets`."""
+        self.graph.add_op(op, operands, map(self._term_name, targets))
+        for target, term in zip(targets, op.getOutputTensors(), strict=True):
+            term.spec = target.spec
+            self._terms[target].append(term)
+
+    def _gradient_or_zeros(self, op: Op, output: Tensor) -> Tensor:
+        if output in self.gradients:
+            return self.gradients[output]
+        settings = replace(_backward(op.settings), place=output.place() or Place())
+        return self.graph.add_op(init_op(settings, output.spec), [], [_gradient_name(output)]).outputs[0]
+
+    def _through_computation(self, op: ComputeOp, given: Sequence[Tensor | None]) -> None:
+        rule = _Rule(op, given, [tensor in self._active for tensor in op.getInputTensors()])
+        if rule.targets:
+            operands = [tensor if tensor.graph is self.graph else self._value(tensor) for tensor in rule.operands]
+            gradient = GradOp(_backward(op.settings), Computation(emit=rule.emit), op.opType())
+            self._add_terms(gradient, operands, rule.targets)
+
+    def _site(self, op: SubgraphOp, callee: Graph, first_input: int) -> tuple[BwdGraphInfo, list[Tensor], list[Tensor]]:
+        """The callee's gradient graph, its arguments at this call site, and whose gradients it gives."""
+        arguments = {tensor: op.inputs[first_input + index] for index, tensor in enumerate(callee.inputs)}
+        needed = [callee.outputs[index] for index, tensor in op.outputs.items() if tensor in self.gradients]
+        info = self._callees.of(callee, needed + [t for t, argument in arguments.items() if argument in self._active])
+
+        results = defaultdict(list)
+        for index, tensor in op.getOutputIndexMap().items():
+            results[callee.outputs[index]].append(tensor)
+        operands = []
+        for connection in info.expectedInputs:
+            tensor = callee.getTensor(connection.fwdId)
+            if connection.type is _FWD:
+                operands.append(self._value(arguments.get(tensor) or results[tensor][0]))
+            else:  # A tensor that is an output twice has a gradient input for each time.
+                operands.append(self._gradient_or_zeros(op, results[tensor][0]))
+                results[tensor].append(results[tensor].pop(0))
+        return info, operands, [arguments[callee.getTensor(output.fwdId)] for output in info.expectedOutputs]
+
+    def _through_branches(self, op: IfOp) -> None:
+        """Each branch gives the gradients of its own arguments, and zeros for the other's."""
+        ir, settings = self.graph.ir, _backward(op.settings)
+        sites = [self._site(op, callee, op.first_input(branch)) for branch, callee in enumerate(op.callees)]
+        branches = []
+        for taken, (info, operands, _) in enumerate(sites):
+            branch, gradient = ir.add_graph(f"{info.bwdGraphId}_branch"), ir.graphs[info.bwdGraphId]
+            inputs = [branch.add_input(operand.name, operand.spec) for operand in operands]
+            for other, (_, _, targets) in enumerate(sites):
+                names = [_gradient_name(target) for target in targets]
+                if other == taken:
+                    branch.outputs += branch.add_op(CallOp(settings, gradient), inputs, names).getOutputTensors()
+                else:
+                    for target, name in zip(targets, names, strict=True):
+                        branch.add_output(branch.add_op(init_op(settings, target.spec), [], [name]).outputs[0])
+            branches.append(branch)
+        operands = [self._value(op.inputs[0]), *sites[0][1], *sites[1][1]]
+        self._add_terms(IfOp(settings, *branches), operands, sites[0][2] + sites[1][2])
+
+
+def _sum(builder: _core.Builder, terms: Sequence[Value]) -> list[Value]:
+    total = terms[0]
+    for term in terms[1:]:
+        (total,) = builder.primitive("add", [total, term])
+    return [total]
+
+
+class _Rule:
+    """The gradient of one op, and those of its inputs, outputs and output gradients that it turns out to read."""
+
+    def __init__(self, op: ComputeOp, given: Sequence[Tensor | None], wanted: Sequence[bool]) -> None:
+        inputs = op.getInputTensors()
+        self._function, _ = op.as_function()
+        self._wanted = list(wanted)
+        self._outputs = len(given)
+        candidates = [*inputs, *op.getOutputTensors(), *given]
+        self._specs = [tensor.spec if tensor else None for tensor in candidates]
+
+        trial = emit.scratch_builder(op.graph.ir.replicas)
+        gradients = self._backpropagate(
+            trial, [trial.parameter(spec.dtype, spec.shape) if spec else None for spec in self._specs]
+        )
+        self._reached = [index for index, gradient in enumerate(gradients) if gradient is not None]
+        trial.set_results([gradients[index] for index in self._reached])
+        present = [(index, tensor) for index, tensor in enumerate(candidates) if tensor]
+        self._read = dict(pair for pair, used in zip(present, trial.used_parameters(), strict=True) if used)
+        self.operands = list(self._read.values())
+        self.targets = [inputs[index] for index in self._reached]
+
+    def _backpropagate(self, builder: _core.Builder, values: Sequence[Value | None]) -> list[Value | None]:
+        inputs, outputs = len(self._wanted), len(self._wanted) + self._outputs
+        return builder.backpropagate(
+            self._function, values[:inputs], values[inputs:outputs], values[outputs:], self._wanted
+        )
+
+    def emit(self, builder: _core.Builder, operands: Sequence[Value]) -> list[Value]:
+        """Zeros stand in for what the rule does not read; they end as dead code."""
+        read = dict(zip(self._read, operands, strict=True))
+        values = [
+            read[index] if index in read else builder.zeros(spec.dtype, spec.shape) if spec else None
+            for index, spec in enumerate(self._specs)
+        ]
+        return [gradient for gradient in self._backpropagate(builder, values) if gradient is not None]
+
+
+def decompose_sums(graph: Graph) -> None:
+    """Turns each Sum into a chain of Adds, each of which runs as soon as its term exists."""
+
+    def made_at(tensor: Tensor) -> int:
+        return tensor.producer.position if tensor.producer else -1
+
+    def add_early(old: ComputeOp, operands: Sequence[Tensor], names: Sequence[str]) -> Op:
+        add = COMPUTE_OPS["Add" if len(operands) > 1 else "Identity"](old.settings, old.computation)
+        graph.add_op(add, operands, names).position = max(map(made_at, operands))
+        return add
+
+    for op in graph.getOps():
+        if not isinstance(op, COMPUTE_OPS["Sum"]):
+            continue
+        total, *terms = sorted(op.getInputTensors(), key=made_at)
+        result = op.outputs[0]
+        graph.eraseOp(op.id)
+        for term in terms[:-1]:
+            total = add_early(op, [total, term], [f"{result.name}_partial"]).outputs[0]
+        add_early(op, [total, *terms[-1:]], []).connect_output(0, result)

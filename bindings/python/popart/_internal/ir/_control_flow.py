@@ -1,0 +1,149 @@
+"""Ops that run other graphs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from popart._internal.ir._op import Op, Settings
+from popart._internal.ir._tensor import Place, Spec, Tensor
+
+if TYPE_CHECKING:
+    from popart._internal.ir._graph import Graph
+
+
+class SubgraphOp(Op):
+    """Arguments are passed by value, and those whose indices are in `modified` are copied back."""
+
+    hidden_outputs = 0
+    """How many leading outputs of a callee the op does not have."""
+
+    def __init__(self, settings: Settings, *callees: Graph) -> None:
+        super().__init__(settings)
+        self.callees = callees
+        self.modified: frozenset[int] = frozenset()
+
+    def parameters(self) -> dict[int, Tensor]:
+        """The callees' inputs, by the index of the op's input that each receives."""
+        return dict(enumerate(self.callees[0].inputs))
+
+    def argument_for(self, parameter: Tensor) -> Tensor | None:
+        given = (self.inputs.get(index) for index, other in self.parameters().items() if other is parameter)
+        return next(given, None)
+
+    def results(self, callee: Graph) -> list[Tensor]:
+        """The callee's outputs, in the order of the op's."""
+        return callee.outputs[self.hidden_outputs :]
+
+    def infer(self) -> list[Spec]:
+        for index, parameter in self.parameters().items():
+            if index in self.inputs and not self._accepts(self.inputs[index].spec, parameter.spec):
+                raise self.refuse(
+                    f"{self.op_type}Op input {index} ({self.inputs[index]}) does not match the graph's ({parameter})"
+                )
+        return [tensor.spec for tensor in self.results(self.callees[0])]
+
+    def _accepts(self, argument: Spec, parameter: Spec) -> bool:
+        return argument.has_type_of(parameter)
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.modified) or any(op.has_effects for callee in self.callees for op in callee.ops.values())
+
+    def modifiesIndex(self, index: int) -> bool:
+        return index in self.modified
+
+    def changes(self, index: int) -> bool:
+        return index in self.modified and self.parameters()[index].is_written()
+
+    def input_place(self, index: int) -> Place | Tensor:
+        return self.parameters().get(index, self.settings.place)
+
+    def output_place(self, output: Tensor) -> Tensor:
+        result = self.results(self.callees[0])[self.output_index(output)]
+        return self.argument_for(result) or result
+
+    def addModified(self, index: int, regions: object = None) -> None:
+        """The whole tensor is copied back, whatever the regions."""
+        self.graph.ir.check_editable()
+        self.modified |= {index}
+
+    def getCalledGraph(self) -> Graph:
+        return self.callees[0]
+
+    def subgraphInToOpInIndex(self, index: int) -> int:
+        return index
+
+    def opInToSubgraphInIndex(self, index: int) -> int:
+        return index
+
+    def subgraphOutToOpOutIndex(self, index: int) -> int:
+        return index - self.hidden_outputs
+
+    def opOutToSubgraphOutIndex(self, index: int) -> int:
+        return index + self.hidden_outputs
+
+
+class CallOp(SubgraphOp):
+    op_type = "Call"
+
+    def _accepts(self, argument: Spec, parameter: Spec) -> bool:
+        return argument == parameter
+
+
+class LoopOp(SubgraphOp):
+    """The body's inputs begin with the iteration and a keep-going flag, and its outputs with that flag.
+
+    The op leaves those two inputs unconnected. Its output i is carried to its input i + `reserved_inputs`.
+    """
+
+    op_type = "Loop"
+    hidden_outputs = 1
+    reserved_inputs = 2
+
+    def __init__(self, settings: Settings, body: Graph, trips: int) -> None:
+        super().__init__(settings, body)
+        self.trips = trips
+
+    def carried(self) -> range:
+        """The indices of the inputs that the outputs replace."""
+        return range(self.reserved_inputs, self.getNumExplicitInputs())
+
+    def infer(self) -> list[Spec]:
+        body = self.callees[0]
+        for index, result in zip(self.carried(), self.results(body), strict=True):
+            if not result.spec.has_type_of(body.inputs[index].spec):
+                raise self.refuse(f"LoopOp output {result} cannot be carried to the input {body.inputs[index]}")
+        return super().infer()
+
+    def changes(self, index: int) -> bool:
+        return self.modifiesIndex(index) if index in self.carried() else super().changes(index)
+
+    def getTripCountValue(self) -> int:
+        return self.trips
+
+    def getNumExplicitInputs(self) -> int:
+        return self.reserved_inputs + len(self.results(self.callees[0]))
+
+
+class IfOp(SubgraphOp):
+    """Its inputs are the condition, then the first branch's arguments, then the second's."""
+
+    op_type = "If"
+
+    def first_input(self, branch: int) -> int:
+        return 1 + branch * len(self.callees[0].inputs)
+
+    def parameters(self) -> dict[int, Tensor]:
+        return dict(enumerate(self.callees[0].inputs + self.callees[1].inputs, start=1))
+
+    def infer(self) -> list[Spec]:
+        condition = self.inputs[0]
+        if condition.spec.dtype != bool or condition.spec.size != 1:
+            raise self.refuse(f"The condition must be one bool, but is {condition}")
+        first, second = self.callees
+        if len(first.outputs) != len(second.outputs):
+            raise self.refuse(f"The branches have {len(first.outputs)} and {len(second.outputs)} outputs")
+        for one, other in zip(first.outputs, second.outputs, strict=True):
+            if (one.spec.dtype, one.spec.size) != (other.spec.dtype, other.spec.size):
+                raise self.refuse(f"The branches' outputs {one} and {other} differ")
+        return super().infer()

@@ -1,0 +1,201 @@
+"""What all ops of the editable graph have in common."""
+
+from __future__ import annotations
+
+import copy
+import enum
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from popart._enums import TileSet
+from popart._errors import popart_exception
+from popart._internal.ir._tensor import Place, Spec, Tensor
+from tilestep import _core
+
+if TYPE_CHECKING:
+    from popart._internal.ir._graph import Graph
+
+
+class ExecutionContext(enum.Enum):
+    """The phase that an op of the main graph runs in: with each upload, with each run, or with each fetch."""
+
+    WeightsFromHostFragment = 0
+    Normal = 1
+    WeightsToHostFragment = 2
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything about an op that does not change what it computes."""
+
+    place: Place = field(default_factory=Place)
+    execution_context: ExecutionContext = ExecutionContext.Normal
+    scope: str = ""
+    file: str = ""
+    line: int = 0
+    is_gradient: bool = False
+    hints: Mapping[str, Any] = field(default_factory=dict)
+
+    def apply(self, builder: _core.Builder, op_type: str) -> None:
+        """Gives these settings to the ops that `builder` makes from now on."""
+        builder.set_origin(op_type, self.scope, self.file, self.line, self.is_gradient, dict(self.hints))
+        move_to(builder, self.place)
+
+
+def move_to(builder: _core.Builder, place: Place) -> None:
+    builder.set_place(place.ipu, place.tile_set is TileSet.IO)
+
+
+class Op:
+    op_type: ClassVar[str]
+    graph: Graph
+    id: int
+    position: int
+    """Of the ops that could run next, the one with the lowest position does."""
+    inputs: dict[int, Tensor]
+    outputs: dict[int, Tensor]
+    callees: Sequence[Graph] = ()
+    replacement: Op | None = None
+    """The op that this one was merged into."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def infer(self) -> list[Spec]:
+        """The outputs' specs. Raises if the inputs do not suit the op."""
+        raise NotImplementedError
+
+    @property
+    def is_view(self) -> bool:
+        return False
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether running it matters for more than its outputs."""
+        return any(map(self.modifiesIndex, self.inputs))
+
+    def modifiesIndex(self, index: int) -> bool:
+        """Whether the op counts as a writer of that input."""
+        return False
+
+    def changes(self, index: int) -> bool:
+        """Whether it really writes there. A call need not, though it takes the input by reference."""
+        return self.modifiesIndex(index)
+
+    def aliased_by(self, output: Tensor) -> list[Tensor]:
+        return []
+
+    def input_place(self, index: int) -> Place | Tensor:
+        """Where the op wants an input, or a tensor that is wanted in the same place."""
+        return self.settings.place
+
+    def output_place(self, output: Tensor) -> Place | Tensor:
+        """Where the op puts an output, or a tensor that lives in the same place."""
+        return self.settings.place
+
+    def output_index(self, output: Tensor) -> int:
+        return next(index for index, tensor in self.outputs.items() if tensor is output)
+
+    def connect_input(self, index: int, tensor: Tensor) -> None:
+        self.graph.ir.check_editable()
+        if index in self.inputs:
+            self.inputs[index].uses.remove((self, index))
+        self.inputs[index] = tensor
+        tensor.uses.append((self, index))
+
+    def connect_output(self, index: int, tensor: Tensor) -> None:
+        self.outputs[index] = tensor
+        tensor.producer = self
+
+    def refuse(self, reason: str) -> popart_exception:
+        return popart_exception(f"{reason}, in {self}")
+
+    def opType(self) -> str:
+        return self.op_type
+
+    def getGraph(self) -> Graph:
+        return self.graph
+
+    def getCalledGraphs(self) -> list[Graph]:
+        return list(self.callees)
+
+    def getInputTensors(self) -> list[Tensor]:
+        return [self.inputs[index] for index in sorted(self.inputs)]
+
+    def getOutputTensors(self) -> list[Tensor]:
+        return [self.outputs[index] for index in sorted(self.outputs)]
+
+    def getInputIndexMap(self) -> dict[int, Tensor]:
+        return dict(sorted(self.inputs.items()))
+
+    def getOutputIndexMap(self) -> dict[int, Tensor]:
+        return dict(sorted(self.outputs.items()))
+
+    def inTensor(self, index: int) -> Tensor:
+        return self.inputs[index]
+
+    def outTensor(self, index: int) -> Tensor:
+        return self.outputs[index]
+
+    def inId(self, index: int) -> str:
+        return self.inputs[index].id
+
+    def outId(self, index: int) -> str:
+        return self.outputs[index].id
+
+    def hasInput(self, index: int) -> bool:
+        return index in self.inputs
+
+    def hasOutput(self, index: int) -> bool:
+        return index in self.outputs
+
+    def hasInputTensor(self, tensor: Tensor) -> bool:
+        return tensor in self.inputs.values()
+
+    def inIndex(self, tensor: Tensor) -> int:
+        return min(index for index, given in self.inputs.items() if given is tensor)
+
+    def hasVirtualGraphId(self) -> bool:
+        return True
+
+    def getVirtualGraphId(self) -> int:
+        return self.settings.place.ipu
+
+    def setAvailableMemoryProportion(self, proportion: float) -> None:
+        self.settings = replace(self.settings, hints={**self.settings.hints, "memory_proportion": float(proportion)})
+
+    def cloneIntoGraph(self, graph: Graph) -> Op:
+        """A copy with no connections: connect it, then call `setup`."""
+        return graph.adopt(copy.copy(self))
+
+    def connectInTensor(self, index: int, tensor_id: str) -> None:
+        self.connect_input(index, self.graph.getTensor(tensor_id))
+
+    def connectOutTensor(self, index: int, tensor_id: str) -> None:
+        self.connect_output(index, self.graph.getTensor(tensor_id))
+
+    def createAndConnectOutTensor(self, index: int, tensor_id: str) -> None:
+        """The new tensor has no type until `setup` is called."""
+        self.connect_output(index, self.graph.add_tensor_with_id(tensor_id, Spec(np.dtype(np.void), ())))
+
+    def setup(self) -> None:
+        specs = self.infer()
+        for index, tensor in self.outputs.items():
+            tensor.spec = specs[index]
+
+    def disconnectAllInputs(self) -> None:
+        for index, tensor in self.inputs.items():
+            tensor.uses.remove((self, index))
+        self.inputs = {}
+
+    def disconnectAllOutputs(self) -> None:
+        for tensor in self.outputs.values():
+            if tensor.producer is self:
+                tensor.producer = None
+        self.outputs = {}
+
+    def __repr__(self) -> str:
+        return f"{self.opType()} ({self.settings.file}:{self.settings.line})"

@@ -1,0 +1,143 @@
+"""Tensors of the editable graph, and where they live."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from popart._enums import TileSet
+from popart._errors import popart_exception
+from popart._internal.emit import Array
+
+if TYPE_CHECKING:
+    from popart._internal.ir._graph import Graph
+    from popart._internal.ir._op import Op
+    from popart._internal.weights import Weight
+
+
+class TensorType(enum.Enum):
+    ActGrad = 0
+    Const = 1
+    Stream = 2
+    Variable = 3
+
+
+class Place(NamedTuple):
+    ipu: int = 0
+    tile_set: TileSet = TileSet.Compute
+
+
+@dataclass(frozen=True)
+class Spec:
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    meta_shape: tuple[int, ...] = ()
+    """For a shard, the shape of the whole tensor."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def has_type_of(self, other: Spec) -> bool:
+        return (self.dtype, self.shape) == (other.dtype, other.shape)
+
+    def __str__(self) -> str:
+        return f"{self.dtype.name} {self.shape}" + (f" (a shard of {self.meta_shape})" if self.meta_shape else "")
+
+
+class Tensor:
+    """Names storage rather than a value: an in-place op changes what all the tensors that alias it hold."""
+
+    data: Array
+    """Only a constant has this."""
+    weight: Weight
+    """Only a variable has this."""
+
+    def __init__(self, graph: Graph, tensor_id: str, spec: Spec, kind: TensorType) -> None:
+        self.graph = graph
+        self.id = tensor_id
+        self.spec = spec
+        self.kind = kind
+        self.producer: Op | None = None
+        self.uses: list[tuple[Op, int]] = []
+        """Each consumer, with the index at which it takes this tensor."""
+        self.facade: Any = None
+        """The one PopXL object that stands for this tensor."""
+
+    @property
+    def name(self) -> str:
+        return self.id.removeprefix(f"{self.graph.id}/") if self.graph.id else self.id
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind is TensorType.Const
+
+    def aliased(self) -> list[Tensor]:
+        """The tensors whose storage this one names; none if it has its own. Nothing shares a constant's."""
+        operands = self.producer.aliased_by(self) if self.producer else []
+        return [operand for operand in operands if not operand.is_constant]
+
+    def roots(self) -> list[Tensor]:
+        """The owners of the storage that this tensor names."""
+        roots: dict[Tensor, None] = {}
+        pending = [self]
+        while pending:
+            tensor = pending.pop()
+            operands = tensor.aliased()
+            pending.extend(operands)
+            if not operands:
+                roots[tensor] = None
+        return list(roots)
+
+    def is_written(self) -> bool:
+        """Whether an op changes this tensor, directly or through views of it."""
+        return any(
+            op.changes(index) or (op.is_view and op.outputs[0].is_written())  #
+            for op, index in self.uses
+        )
+
+    def place(self) -> Place | None:
+        """Where the producer puts it; else where a call site passes it from; else where a consumer wants it."""
+        seen = set()
+        pending: list[tuple[Place | Tensor, bool]] = [(self, False)]
+        while pending:
+            clue, consumers_only = pending.pop()
+            if isinstance(clue, Place):
+                return clue
+            if clue not in seen:
+                seen.add(clue)
+                pending.extend(reversed(list(clue._place_clues(consumers_only))))
+        return None
+
+    def _place_clues(self, consumers_only: bool) -> Iterator[tuple[Place | Tensor, bool]]:
+        if self.producer:
+            yield self.producer.output_place(self), False
+            return
+        if not consumers_only and self in self.graph.inputs:
+            for site in self.graph.call_sites:
+                if argument := site.argument_for(self):
+                    yield argument, False
+        for op, index in self.uses:
+            yield op.input_place(index), True
+
+    def getGraph(self) -> Graph:
+        return self.graph
+
+    def tensorType(self) -> TensorType:
+        return self.kind
+
+    def hasProducer(self) -> bool:
+        return self.producer is not None
+
+    def getProducer(self) -> Op:
+        if self.producer is None:
+            raise popart_exception(f"No producer for tensor {self.id} to return")
+        return self.producer
+
+    def __repr__(self) -> str:
+        return f"{self.id} {self.spec}"

@@ -1,0 +1,15 @@
+from popart._internal.ir._compute import COMPUTE_OPS
+from popart._internal.ir._copies import AllReduceOp
+
+__all__ = [
+    "AllReduceOp",
+    "ReplicatedAllGatherOp",
+    "ReplicatedAllReduceInplaceOp",
+    "ReplicatedAllReduceOp",
+    "ReplicatedReduceScatterOp",
+]
+
+ReplicatedAllGatherOp = COMPUTE_OPS["ReplicatedAllGather"]
+ReplicatedAllReduceInplaceOp = COMPUTE_OPS["ReplicatedAllReduceInplace"]
+ReplicatedAllReduceOp = COMPUTE_OPS["ReplicatedAllReduce"]
+ReplicatedReduceScatterOp = COMPUTE_OPS["ReplicatedReduceScatter"]

@@ -1,0 +1,295 @@
+"""Translates the editable graph into a Tilestep program.
+
+Ops are emitted on values that still name storage, with `popxl::Assign` for each write; `functionalize` then makes
+the program pure.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from popart._errors import popart_exception
+from popart._internal import emit
+from popart._internal.emit import Value
+from popart._internal.ir import ExecutionContext, Graph, Ir, Op, Place, Spec, Tensor, TensorType
+from popart._internal.ir._op import move_to
+from popart._internal.ir.op import AllReduceOp, CallOp, ComputeOp, CopyOp, IfOp, LoopOp, SubgraphOp
+from popart._internal.ir.op.exchange import ExchangeOp, RemoteBufferInfo
+from tilestep import _core
+
+ENTRIES = {
+    ExecutionContext.WeightsFromHostFragment: "load",
+    ExecutionContext.Normal: "main",
+    ExecutionContext.WeightsToHostFragment: "save",
+}
+
+
+def _type(spec: Spec) -> _core.TensorType:
+    return _core.TensorType(spec.dtype, spec.shape)
+
+
+class Lowering:
+    """The program for an Ir, and the ids that it gives to the Ir's variables, streams and remote buffers."""
+
+    def __init__(self, ir: Ir) -> None:
+        self._ir = ir
+        self.program = _core.Program()
+        self.program.replicas = ir.replicas
+        self.variables: dict[Tensor, int] = {}
+        self.streams: dict[tuple[Tensor, bool], int] = {}
+        """By the stream, and whether it is loaded from."""
+        self.buffers: dict[RemoteBufferInfo, int] = {
+            buffer: self.program.add_remote_buffer(
+                _core.RemoteBuffer(f"remote_buffer_{buffer.id}", _type(buffer.spec), buffer.entries)
+            )
+            for buffer in ir.remote_buffers
+        }
+        self.functions: dict[Graph, tuple[int, list[int]]] = {}
+        """For a called graph, its id and the inputs whose final contents it returns after its outputs."""
+
+        for graph in ir.reachable_graphs():
+            if any(not isinstance(site, LoopOp) for site in graph.call_sites):
+                self._add_function(graph)
+        schedule = ir.main_graph.schedule()
+        for phase, entry in ENTRIES.items():
+            ops = [op for op in schedule if op.settings.execution_context is phase]
+            if ops or phase is ExecutionContext.Normal:
+                self.program.set_entry(entry, _PhaseLowering(self, entry).lower_phase(ops, schedule))
+        _core.functionalize(self.program)
+
+    def _add_function(self, graph: Graph) -> None:
+        calls = [site for site in graph.call_sites if isinstance(site, CallOp)]
+        returned = sorted({index for call in calls for index in _copied_back(call)})
+        function = _GraphLowering(self, graph.id)
+        function.add_parameters(graph.inputs)
+        results = [*graph.outputs, *(graph.inputs[index] for index in returned)]
+        self.functions[graph] = function.lower_graph(graph, results), returned
+
+    def variable(self, tensor: Tensor) -> int:
+        if tensor not in self.variables:
+            variable = _core.Variable(tensor.id, _type(tensor.spec), np.zeros((), tensor.spec.dtype))
+            self.variables[tensor] = self.program.add_variable(variable)
+        return self.variables[tensor]
+
+    def stream(self, tensor: Tensor, is_load: bool) -> int:
+        if (tensor, is_load) not in self.streams:
+            direction = _core.Direction.ToDevice if is_load else _core.Direction.ToHost
+            depth = self._ir.options._prefetch_depth(tensor.id)
+            stream = _core.Stream(tensor.id, _type(tensor.spec), direction, depth)
+            self.streams[tensor, is_load] = self.program.add_stream(stream)
+        return self.streams[tensor, is_load]
+
+
+def _copied_back(op: SubgraphOp) -> list[int]:
+    return [index for index in sorted(op.modified) if op.changes(index)]
+
+
+class _GraphLowering:
+    def __init__(self, lowering: Lowering, name: str) -> None:
+        self.lowering = lowering
+        self.builder = _core.Builder(lowering.program, name)
+        self.values: dict[Tensor, Value] = {}
+
+    def add_parameters(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors:
+            self.values[tensor] = self.builder.parameter(tensor.spec.dtype, tensor.spec.shape, tensor.id)
+
+    def lower_graph(self, graph: Graph, results: Sequence[Tensor]) -> int:
+        for op in graph.schedule():
+            self.lower(op)
+        self.builder.set_results([self.value(tensor) for tensor in results])
+        return self.builder.graph
+
+    def value(self, tensor: Tensor) -> Value:
+        if tensor not in self.values:
+            self.values[tensor] = self.materialise(tensor)
+        return self.values[tensor]
+
+    def materialise(self, tensor: Tensor) -> Value:
+        """The value of a tensor that is neither a parameter nor the output of an op that has been lowered."""
+        if not tensor.is_constant:
+            raise popart_exception(f"Tensor '{tensor.id}' is used, but no op of its graph produces it")
+        value = self.builder.constant(tensor.data)
+        self.builder.set_name(value, tensor.id)
+        return value
+
+    def operands(self, op: Op, indices: Iterable[int]) -> list[Value]:
+        """The values of some inputs. Leaves the builder in the op's settings."""
+        values = []
+        for index in indices:
+            if index not in op.inputs:
+                raise op.refuse(f"Input {index} is not connected")
+            op.settings.apply(self.builder, op.opType())
+            values.append(self.value(op.inputs[index]))
+        op.settings.apply(self.builder, op.opType())
+        return values
+
+    def assign(self, target: Tensor, content: Value) -> Value:
+        """Writes to a tensor, unless it is a constant, and returns a value for the storage written."""
+        if target.is_constant:
+            return content
+        return emit.popxl("Assign")(self.builder, [self.value(target), content])[0]
+
+    def define(self, op: Op, results: Sequence[Value]) -> None:
+        for index, tensor in op.outputs.items():
+            self.values[tensor] = results[index]
+            self.builder.set_name(results[index], tensor.id)
+
+    def lower(self, op: Op) -> None:
+        match op:
+            case ComputeOp():
+                results = self._compute(op)
+            case CopyOp():
+                results = self.builder.primitive("copy", self.operands(op, [0]))
+            case AllReduceOp():
+                results = op.emit(self.builder, self.operands(op, range(len(op.ipus))))
+            case ExchangeOp():
+                results = self._exchange(op)
+            case CallOp():
+                results = self._call(op)
+            case LoopOp():
+                results = self._loop(op)
+            case IfOp():
+                results = self._branch(op)
+        self.define(op, results)
+
+    def _compute(self, op: ComputeOp) -> list[Value]:
+        operands = self.operands(op, sorted(op.inputs))
+        if op.is_view:
+            operands = [
+                emit.identity(self.builder, [value])[0] if tensor.is_constant else value
+                for tensor, value in zip(op.getInputTensors(), operands, strict=True)
+            ]
+        results = self._in_own_storage(op.emit(self.builder, operands), operands)
+        if op.computation.also_writes is not None:
+            self.assign(op.inputs[op.computation.also_writes], results.pop())
+        if op.computation.writes is not None:
+            self.define(op, results)
+            results[0] = self.assign(op.inputs[op.computation.writes], results[0])
+        return results
+
+    def _in_own_storage(self, results: Sequence[Value], operands: Sequence[Value]) -> list[Value]:
+        """An op may give back an operand, or one value twice, where PopXL promises a copy."""
+        taken = list(operands)
+        for result in results:
+            taken.append(emit.identity(self.builder, [result])[0] if result in taken else result)
+        return taken[len(operands) :]
+
+    def _exchange(self, op: ExchangeOp) -> list[Value]:
+        """Operands come first and writes last, because merged transfers must be adjacent."""
+        layout = list(op.layout())
+        operands = [
+            [self.builder.reshape(entry, []) for entry in self.operands(op, inputs[1:])]
+            + self.operands(op, [] if transfer.is_load else inputs[:1])
+            for transfer, inputs, _ in layout
+        ]
+        loaded = []
+        for number, (transfer, _, _) in enumerate(layout):
+            attributes = {"merged": 1} if number else {}
+            if isinstance(transfer.port, Tensor):
+                attributes["stream"] = self.lowering.stream(transfer.port, transfer.is_load)
+            else:
+                attributes["buffer"] = self.lowering.buffers[transfer.port]
+            transfer.settings.apply(self.builder, transfer.op_type)
+            loaded += self.builder.primitive(transfer.primitive, operands[number], attributes)
+        for transfer, inputs, output in layout:
+            if transfer.in_place and output is not None:
+                transfer.settings.apply(self.builder, transfer.op_type)
+                loaded[output] = self.assign(op.inputs[inputs[0]], loaded[output])
+        return loaded
+
+    def _call(self, op: CallOp) -> list[Value]:
+        callee = op.callees[0]
+        function, returned = self.lowering.functions[callee]
+        results = self.builder.primitive("call", self.operands(op, op.parameters()), {}, [function])
+        for index, content in zip(returned, results[len(callee.outputs) :], strict=True):
+            if op.modifiesIndex(index):
+                self.assign(op.inputs[index], content)
+        return results
+
+    def _loop(self, op: LoopOp) -> list[Value]:
+        """What is passed by reference is carried too. For a carried input, that is a second copy of it."""
+        body = op.callees[0]
+        written = _copied_back(op)
+        carried = [*op.carried(), *(index for index in written if index not in op.carried())]
+        copies = [index for index in written if index in op.carried()]
+        fixed = [index for index in range(op.reserved_inputs, len(body.inputs)) if index not in carried]
+        written = carried[len(op.carried()) :] + copies
+
+        inner = _GraphLowering(self.lowering, body.id)
+        inner.add_parameters(body.inputs[index] for index in carried)
+        for index in copies:
+            inner.builder.parameter(body.inputs[index].spec.dtype, body.inputs[index].spec.shape)
+        inner.add_parameters(body.inputs[index] for index in fixed)
+        graph = inner.lower_graph(body, [*op.results(body), *(body.inputs[index] for index in written)])
+
+        arguments = self.operands(op, carried + copies + fixed)
+        results = self.builder.primitive("loop", arguments, {"trips": op.trips}, [graph])
+        for index, content in zip(written, results[len(op.carried()) :], strict=True):
+            self.assign(op.inputs[index], content)
+        return results
+
+    def _branch(self, op: IfOp) -> list[Value]:
+        """Both branches take all the arguments, and pass their own on."""
+        parameters = op.parameters()
+        graphs = []
+        for branch, callee in enumerate(op.callees):
+            inner = _core.Builder(self.lowering.program, f"{callee.id}_branch")
+            op.settings.apply(inner, op.opType())
+            given = {index: inner.parameter(t.spec.dtype, t.spec.shape) for index, t in parameters.items()}
+            own = [given[op.first_input(branch) + offset] for offset in range(len(callee.inputs))]
+            results = inner.primitive("call", own, {}, [self.lowering.functions[callee][0]])
+            inner.set_results([inner.reshape(results[index], t.spec.shape) for index, t in op.outputs.items()])
+            graphs.append(inner.graph)
+        return self.builder.primitive("if", self.operands(op, [0, *parameters]), {}, graphs)
+
+
+class _PhaseLowering(_GraphLowering):
+    """One phase of the main graph. Storage that outlives a phase is a variable of the program."""
+
+    def lower_phase(self, ops: Sequence[Op], all_ops: Sequence[Op]) -> int:
+        shared = {
+            root
+            for op in all_ops
+            for tensor in op.inputs.values()
+            for root in tensor.roots()
+            if root.kind is TensorType.Variable
+            or (root.producer and root.producer.settings.execution_context is not op.settings.execution_context)
+        }
+        last_writers: dict[Tensor, Op] = {}
+        for op in ops:
+            changed = [root for index, t in op.inputs.items() if op.changes(index) for root in t.roots()]
+            last_writers |= {root: op for root in (*op.outputs.values(), *changed) if root in shared}
+        finished = defaultdict(list)
+        for root, op in last_writers.items():
+            finished[op].append(root)
+
+        for op in ops:
+            self.lower(op)
+            for root in finished[op]:
+                self._access("variable_write", root, [self.value(root)])
+        return self.builder.graph
+
+    def _access(self, kind: str, tensor: Tensor, operands: Sequence[Value]) -> list[Value]:
+        move_to(self.builder, tensor.place() or Place())
+        return self.builder.primitive(kind, operands, {"variable": self.lowering.variable(tensor)})
+
+    def materialise(self, tensor: Tensor) -> Value:
+        if tensor.kind is TensorType.Variable and tensor.weight.remote:
+            raise popart_exception(
+                f"The remote variable '{tensor.id}' is an operand of {tensor.uses[0][0]}, but it is only a handle for "
+                "the session. Compute on what remote_load returns."
+            )
+        if tensor.producer and tensor.producer.is_view:
+            self.lower(tensor.producer)
+            return self.values[tensor]
+        if written := tensor.aliased():
+            return self.value(written[0])
+        if tensor.producer or tensor.kind is TensorType.Variable:
+            (value,) = self._access("variable_read", tensor, [])
+            self.builder.set_name(value, tensor.id)
+            return value
+        return super().materialise(tensor)

@@ -1,0 +1,93 @@
+"""Fuses transfers, so that they share one synchronisation with the host."""
+
+from collections.abc import Sequence
+
+from popart._internal.ir import Graph, Op, Tensor
+from popart._internal.ir.op import COMPUTE_OPS
+from popart._internal.ir.op.exchange import ExchangeOp, MultiExchangeOp
+
+
+def merge_exchanges(graph: Graph, ops: Sequence[Op]) -> None:
+    """Merges the transfers among `ops`, which are in the order of their making, as far as that changes no value."""
+    group = _Group(graph)
+    for op in ops:
+        if not group.take(op):
+            group.merge()
+            group = _Group(graph)
+            group.take(op)
+    group.merge()
+
+
+def _storage(op: Op, *, written: bool = False) -> set[Tensor]:
+    return {root for i, t in op.inputs.items() if not written or op.modifiesIndex(i) for root in t.roots()}
+
+
+class _Group:
+    """Transfers that can run together. Each pure op between them ends up before them all or after them all."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._members: list[ExchangeOp] = []
+        self._inits: list[Op] = []
+        """Inits that `in_sequence` puts after a member. They read nothing, so they can go first all the same."""
+        self._dependants: set[Op] = set()
+        self._written: set[Tensor] = set()
+        self._read_between: set[Tensor] = set()
+
+    def take(self, op: Op) -> bool:
+        """Whether the group can go on past `op`."""
+        producers = {tensor.producer for tensor in op.inputs.values()}
+        befores = set(self._graph.constraints.getBefores(op))
+        depends = bool(producers.intersection(self._members) or (producers | befores) & self._dependants)
+        if isinstance(op, ExchangeOp):
+            return self._take_transfer(op, depends)
+        if not self._members:
+            return True
+        if op.has_effects or _storage(op) & self._written:
+            return False
+        follows = befores.intersection(self._members + self._inits)
+        if isinstance(op, COMPUTE_OPS["Init"]) and follows and not depends:
+            self._inits.append(op)
+        elif depends or follows:
+            self._dependants.add(op)
+        self._read_between |= _storage(op)
+        return True
+
+    def _take_transfer(self, op: ExchangeOp, depends: bool) -> bool:
+        written = _storage(op, written=True)
+        read = self._read_between.union(*map(_storage, self._members))
+        if self._members and (
+            depends
+            or written & read
+            or _storage(op) & self._written
+            or op.settings.execution_context is not self._members[0].settings.execution_context
+        ):
+            return False
+        self._members.append(op)
+        self._written |= written
+        return True
+
+    def merge(self) -> None:
+        if len(self._members) < 2:
+            return
+        graph, constraints = self._graph, self._graph.constraints
+        inits = [init for init in self._inits if init.id < self._members[-1].id]
+        moved = [*self._members, *inits]
+        befores = {other for op in moved for other in constraints.getBefores(op)}.difference(moved)
+        afters = {other for op in moved for other in constraints.getAfters(op)}.difference(moved)
+        inputs = [tensor for op in self._members for tensor in op.getInputTensors()]
+        outputs = [tensor for op in self._members for tensor in op.getOutputTensors()]
+
+        merged = graph.add_op(MultiExchangeOp(*(t for op in self._members for t in op.transfers)), inputs, [])
+        merged.position = self._members[0].position
+        for op in self._members:
+            graph.eraseOp(op.id)
+            op.replacement = merged
+        for index, tensor in enumerate(outputs):
+            merged.connect_output(index, tensor)
+        for init in inits:
+            constraints.remove(init)
+        for before in befores.union(inits):
+            constraints.insert(before, merged)
+        for after in afters:
+            constraints.insert(merged, after)

@@ -1,0 +1,99 @@
+"""The host's copy of a variable, and how it is spread over replicas and remote buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from popart._errors import popart_exception
+from popart._internal.emit import Array
+
+if TYPE_CHECKING:
+    from popart._internal.ir.op.exchange import RemoteBufferInfo
+
+
+@dataclass(frozen=True)
+class RemoteSlot:
+    buffer: RemoteBufferInfo
+    entry: int
+    shards: int = 1
+    """Each run of this many members of a group shares the tensor: flat, padded with zeros and cut evenly."""
+
+
+@dataclass(eq=False)
+class Weight:
+    data: Array
+    """With a leading axis for the groups, if there are several. A memory map is kept up to date in place."""
+    shape: tuple[int, ...]
+    """On one replica, before any sharding."""
+    assignment: Sequence[int] | None = None
+    """The group of each replica; None for one group of them all."""
+    retrieves_all_replicas: bool = False
+    remote: RemoteSlot | None = None
+    is_stale: bool = False
+    """The device may have changed it since the host last saw it."""
+    _per_replica: Array | None = None
+
+    @property
+    def is_read_only(self) -> bool:
+        return isinstance(self.data, np.memmap) and not self.data.flags.writeable
+
+    def groups(self, replicas: int) -> list[list[int]]:
+        assignment = self.assignment or [0] * replicas
+        if len(assignment) != replicas:
+            raise popart_exception(
+                f"A variable's replica grouping is for {len(assignment)} replicas, but the Ir has {replicas}. Set the "
+                "replication factor before making groupings."
+            )
+        return [[r for r in range(replicas) if assignment[r] == group] for group in range(max(assignment) + 1)]
+
+    def retrieve(self, replicas: int) -> Array:
+        if not self.retrieves_all_replicas or (replicas > 1 and len(self.groups(replicas)) == replicas):
+            return self.data
+        return np.stack([self._held_by(replica) for replica in range(replicas)])
+
+    def replace(self, data: Array) -> None:
+        """Arrays that were retrieved earlier keep their contents, unless they are the memory map."""
+        self._per_replica, self.is_stale = None, False
+        if isinstance(self.data, np.memmap) and not self.is_read_only:
+            self.data[...] = data
+            self.data.flush()
+        else:
+            self.data = data
+
+    def scatter(self, replicas: int) -> Iterator[tuple[int, Array]]:
+        """Each replica, with what it is to hold."""
+        for members in self._shard_groups(replicas):
+            whole = self._held_by(members[0])
+            if self.remote is None:
+                yield members[0], whole
+                continue
+            spec = self.remote.buffer.spec
+            padding = spec.size * len(members) - whole.size
+            flat = np.concatenate([whole.reshape(-1), np.zeros(padding, whole.dtype)]) if padding else whole
+            shards = flat.reshape(len(members), *spec.shape)
+            yield from ((member, shards[rank, ...]) for rank, member in enumerate(members))
+
+    def gather(self, replicas: int, read: Callable[[int], Array]) -> None:
+        """Updates the host's copy, given a way to read what a replica holds."""
+        leaders = [group[0] for group in self.groups(replicas)]
+        wholes: dict[int, Array] = {}
+        for members in self._shard_groups(replicas):
+            if self.retrieves_all_replicas or members[0] in leaders:
+                flat = np.concatenate([read(member).reshape(-1) for member in members])
+                wholes |= dict.fromkeys(members, flat[: self.data.size // len(leaders)].reshape(self.shape))
+        self.replace(np.stack([wholes[leader] for leader in leaders]).reshape(self.data.shape))
+        if self.retrieves_all_replicas:
+            self._per_replica = np.stack([wholes[replica] for replica in range(replicas)])
+
+    def _held_by(self, replica: int) -> Array:
+        if self._per_replica is not None:
+            return self._per_replica[replica, ...]
+        return self.data[self.assignment[replica], ...] if self.assignment and max(self.assignment) else self.data
+
+    def _shard_groups(self, replicas: int) -> list[list[int]]:
+        shards = self.remote.shards if self.remote else 1
+        return [group[i : i + shards] for group in self.groups(replicas) for i in range(0, len(group), shards)]

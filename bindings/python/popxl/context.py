@@ -1,0 +1,182 @@
+"""The state that new ops take: their graph, place, name scope and order."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import popart._internal.ir as _ir
+
+if TYPE_CHECKING:
+    from popxl.graph import Graph
+    from popxl.ir import Ir
+
+__all__ = [
+    "gcg",
+    "get_current_context",
+    "get_current_graph",
+    "get_ir",
+    "get_main_graph",
+    "gir",
+    "gmg",
+    "in_sequence",
+    "io_tiles",
+    "ipu",
+    "name_scope",
+]
+
+_LIBRARY = (os.path.dirname(__file__) + os.sep, contextlib.__file__)
+
+
+@dataclass
+class _Sequence:
+    """How far `in_sequence` has come in one graph."""
+
+    last: _ir.Op | None = None
+    unordered: list[_ir.Op] = field(default_factory=list)
+    """The ops made since `last` under `in_sequence(False)`."""
+
+    def add(self, op: _ir.Op, ordered: bool) -> None:
+        for before in (self.last, *(self.unordered if ordered else ())):
+            while before and before.replacement:
+                before = before.replacement
+            if before and before.id in op.graph.ops:
+                op.graph.constraints.insert(before, op)
+        if ordered:
+            self.last, self.unordered = op, []
+        else:
+            self.unordered.append(op)
+
+
+class Context:
+    def __init__(self) -> None:
+        self.graphs: list[Graph] = []
+        self.ipu_id = 0
+        self.io_tile_set = False
+        self.scopes: tuple[str, ...] = ()
+        self.execution_context = _ir.ExecutionContext.Normal
+        self.in_sequence: bool | None = None
+        self.sequences: dict[_ir.Graph, _Sequence] = {}
+
+    @property
+    def graph(self) -> Graph:
+        if not self.graphs:
+            raise RuntimeError(
+                "Trying to access a graph, but no graph has been selected. Make ops and tensors inside "
+                "`with ir.main_graph:`."
+            )
+        return self.graphs[-1]
+
+    def scoped(self, name: str) -> str:
+        return "/".join((*self.scopes, name))
+
+    def _get_op_settings(self, name: str = "") -> _ir.Settings:
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
+            frame = frame.f_back
+        is_main = self.graph is self.graph.main_graph
+        return _ir.Settings(
+            place=_ir.Place(self.ipu_id, _ir.TileSet.IO if self.io_tile_set else _ir.TileSet.Compute),
+            execution_context=self.execution_context if is_main else _ir.ExecutionContext.Normal,
+            scope="/".join(self.scopes),
+            file=frame.f_code.co_filename,
+            line=frame.f_lineno,
+        )
+
+    def _op_created(self, op: _ir.Op) -> None:
+        if self.in_sequence is not None:
+            self.sequences.setdefault(op.graph, _Sequence()).add(op, self.in_sequence)
+        for hook in list(op.graph.facade._hooks.values()):
+            hook(op)
+
+
+_context = Context()
+
+
+def get_current_context() -> Context:
+    return _context
+
+
+def get_current_graph() -> Graph:
+    return _context.graph
+
+
+def get_main_graph() -> Graph:
+    return _context.graph.main_graph
+
+
+def get_ir() -> Ir:
+    return _context.graph.ir
+
+
+gcg = get_current_graph
+gmg = get_main_graph
+gir = get_ir
+
+
+@contextmanager
+def _setting(name: str, value: Any) -> Iterator[None]:
+    previous = getattr(_context, name)
+    setattr(_context, name, value)
+    try:
+        yield
+    finally:
+        setattr(_context, name, previous)
+
+
+def _ipu_index(ipu: int) -> int:
+    if operator.index(ipu) < 0:
+        raise ValueError(f"An IPU index cannot be negative, but is {ipu}")
+    return operator.index(ipu)
+
+
+@contextmanager
+def ipu(ipu: int) -> Iterator[int]:
+    """Puts ops on an IPU of the replica."""
+    with _setting("ipu_id", _ipu_index(ipu)):
+        yield ipu
+
+
+@contextmanager
+def io_tiles() -> Iterator[None]:
+    """Puts ops on the IO tiles, whose number is the session option `numIOTiles`."""
+    with _setting("io_tile_set", True):
+        yield
+
+
+@contextmanager
+def name_scope(name: str) -> Iterator[None]:
+    """Prefixes the names of tensors and ops."""
+    with _setting("scopes", (*_context.scopes, name)):
+        yield
+
+
+@contextmanager
+def in_sequence(mode: bool | Literal["pass"] = True) -> Iterator[bool | str]:
+    """Runs ops in the order of their making.
+
+    Inside it, `False` frees ops from each other but not from those around them, and "pass" breaks the chain.
+    """
+    if mode not in (True, False, "pass"):
+        raise ValueError(f"The mode of in_sequence must be True, False or 'pass', but is {mode!r}")
+    if mode == "pass":
+        _context.sequences.clear()
+    try:
+        with _setting("in_sequence", None if mode == "pass" else bool(mode)):
+            yield mode
+    finally:
+        if _context.in_sequence is None:
+            _context.sequences.clear()
+
+
+@contextmanager
+def _execution_context(phase: _ir.ExecutionContext) -> Iterator[None]:
+    """Puts ops of the main graph in the load or the save phase. They take no part in `in_sequence`."""
+    with _setting("execution_context", phase), _setting("in_sequence", None):
+        yield

@@ -1,0 +1,247 @@
+"""Arithmetic, comparisons and activations. Shapes broadcast as in NumPy, but dtypes are never promoted."""
+
+import builtins
+import math
+
+import numpy as np
+
+from popart._errors import popart_exception
+from popart._internal import emit
+from popart._internal.emit import Emit, chain, convert, graphcore, onnx
+from popxl import dtypes
+from popxl.ops.utils import Fixed, check_tensors, compute, elementwise, factor, numbered
+from popxl.tensor import Tensor
+
+
+def _check_broadcast(op_type: str, *tensors: Tensor, same_dtype: bool = True) -> None:
+    problem = "incompatible types" if same_dtype and len({t.dtype for t in tensors}) > 1 else None
+    try:
+        np.broadcast_shapes(*(t.shape for t in tensors))
+    except ValueError:
+        problem = "incompatible shapes"
+    if problem:
+        raise popart_exception(f"np broadcasting failed on '{op_type}': {problem} {' and '.join(map(str, tensors))}")
+
+
+def _broadcasting(op_type: str, operator: Emit, /, **operands: Tensor) -> Tensor:
+    check_tensors(**operands)
+    _check_broadcast(op_type, *operands.values())
+    return elementwise(op_type, operator, **operands)
+
+
+def _as_bool(t: Tensor) -> Tensor:
+    return cast(t, dtypes.bool) if isinstance(t, Tensor) and t.dtype is not dtypes.bool else t
+
+
+def add(lhs: Tensor, rhs: Tensor) -> Tensor:
+    return _broadcasting("Add", onnx("Add"), lhs=lhs, rhs=rhs)
+
+
+def add_(lhs: Tensor, rhs: Tensor) -> Tensor:
+    return _broadcasting("AddLhsInplace", onnx("Add"), lhs=lhs, rhs=rhs)
+
+
+def sub(lhs: Tensor, rhs: Tensor) -> Tensor:
+    return _broadcasting("Sub", onnx("Sub"), lhs=lhs, rhs=rhs)
+
+
+def mul(lhs: Tensor, rhs: Tensor) -> Tensor:
+    return _broadcasting("Mul", onnx("Mul"), lhs=lhs, rhs=rhs)
+
+
+def div(lhs: Tensor, rhs: Tensor) -> Tensor:
+    """Integers divide towards zero."""
+    return _broadcasting("Div", onnx("Div"), lhs=lhs, rhs=rhs)
+
+
+def fmod(lhs: Tensor, rhs: Tensor) -> Tensor:
+    """The remainder with the sign of the dividend."""
+    return _broadcasting("Fmod", graphcore("Fmod"), lhs=lhs, rhs=rhs)
+
+
+def pow(t: Tensor, e: float | Tensor) -> Tensor:
+    check_tensors(t=t)
+    return _broadcasting("Pow", onnx("Pow"), t=t, e=t._ensure_tensor(e))
+
+
+def maximum(*ts: Tensor) -> Tensor:
+    return _broadcasting("Max", onnx("Max"), **numbered("ts", ts))
+
+
+def equal(lhs: Tensor, rhs: Tensor) -> Tensor:
+    return _broadcasting("Equal", onnx("Equal"), lhs=lhs, rhs=rhs)
+
+
+def greater(input: Tensor, other: Tensor) -> Tensor:
+    return _broadcasting("Greater", onnx("Greater"), input=input, other=other)
+
+
+def logical_and(lhs: Tensor, rhs: Tensor) -> Tensor:
+    return _broadcasting("And", onnx("And"), lhs=_as_bool(lhs), rhs=_as_bool(rhs))
+
+
+def logical_or(lhs: Tensor, rhs: Tensor) -> Tensor:
+    return _broadcasting("Or", onnx("Or"), lhs=_as_bool(lhs), rhs=_as_bool(rhs))
+
+
+def logical_not(t: Tensor) -> Tensor:
+    return elementwise("Not", onnx("Not"), t=_as_bool(t))
+
+
+def where(condition: Tensor, lhs: Tensor, rhs: Tensor) -> Tensor:
+    check_tensors(condition=condition, lhs=lhs, rhs=rhs)
+    _check_broadcast("Where", lhs, rhs)
+    _check_broadcast("Where", condition, lhs, rhs, same_dtype=False)
+    return elementwise("Where", onnx("Where"), condition=_as_bool(condition), lhs=lhs, rhs=rhs)
+
+
+def _scaled_add(op_type: str, X: Tensor, Y: Tensor, a: float | Tensor, b: float | Tensor) -> Tensor:
+    check_tensors(X=X, Y=Y)
+    _check_broadcast(op_type, X, Y, same_dtype=False)
+    return elementwise(op_type, graphcore("ScaledAdd"), X=X, Y=Y, a=factor(a), b=factor(b))
+
+
+def scaled_add(X: Tensor, Y: Tensor, a: float | Tensor = 1.0, b: float | Tensor = 1.0) -> Tensor:
+    """a * X + b * Y, in the dtype of X."""
+    return _scaled_add("ScaledAdd", X, Y, a, b)
+
+
+def scaled_add_(X: Tensor, Y: Tensor, a: float | Tensor = 1.0, b: float | Tensor = 1.0) -> Tensor:
+    return _scaled_add("ScaledAddLhsInplace", X, Y, a, b)
+
+
+def increment_mod(t: Tensor, increment: float, modulus: float) -> Tensor:
+    return elementwise("IncrementMod", graphcore("IncrementMod", increment=increment, modulus=modulus), t=t)
+
+
+def increment_mod_(t: Tensor, increment: float, modulus: float) -> Tensor:
+    return elementwise("IncrementModInplace", graphcore("IncrementMod", increment=increment, modulus=modulus), t=t)
+
+
+def cast(t: Tensor, data_type: dtypes.dtype) -> Tensor:
+    data_type = dtypes.dtype.as_dtype(data_type)
+    if data_type._is_float8:
+        raise TypeError(f"Casting to {data_type} is not supported by ops.cast. Use ops.pow2scale_cast_to_fp8.")
+    if data_type.is_complex:
+        raise TypeError(f"Casting to {data_type} is not supported: an IPU has no complex numbers")
+    return elementwise("Cast", convert(data_type._device), t=t)
+
+
+def clip(t: Tensor, min: float = float("-inf"), max: float = float("inf")) -> Tensor:
+    check_tensors(t=t)
+
+    def bound(value: float) -> Fixed:
+        if t.dtype.is_int:
+            limits = np.iinfo(t.dtype._device)
+            value = builtins.min(builtins.max(value, limits.min), limits.max)
+        with np.errstate(over="ignore"):
+            return Fixed(np.array(value, t.dtype._device))
+
+    return elementwise("Clip", onnx("Clip"), t=t, min=bound(min), max=bound(max))
+
+
+def identity(t: Tensor, output_name: str | None = None) -> Tensor:
+    """A copy."""
+    return compute("Identity", emit.identity, {"t": t}, name=output_name, meta_shape=None)
+
+
+def negate(t: Tensor) -> Tensor:
+    return elementwise("Neg", onnx("Neg"), t=t)
+
+
+def abs(t: Tensor) -> Tensor:
+    return elementwise("Abs", onnx("Abs"), t=t)
+
+
+def sign(t: Tensor) -> Tensor:
+    return elementwise("Sign", onnx("Sign"), t=t)
+
+
+def ceil(t: Tensor) -> Tensor:
+    return elementwise("Ceil", onnx("Ceil"), t=t)
+
+
+def floor(t: Tensor) -> Tensor:
+    return elementwise("Floor", onnx("Floor"), t=t)
+
+
+def sqrt(t: Tensor) -> Tensor:
+    return elementwise("Sqrt", onnx("Sqrt"), t=t)
+
+
+def exp(t: Tensor) -> Tensor:
+    return elementwise("Exp", onnx("Exp"), t=t)
+
+
+def exp_(t: Tensor) -> Tensor:
+    return elementwise("ExpInplace", onnx("Exp"), t=t)
+
+
+def log(t: Tensor) -> Tensor:
+    return elementwise("Log", onnx("Log"), t=t)
+
+
+def log2(t: Tensor) -> Tensor:
+    check_tensors(t=t)
+    wide = np.promote_types(t.dtype._device, np.float32)
+    steps = chain(convert(wide), onnx("Log"), graphcore("Scale", scale=1 / math.log(2)), convert(t.dtype._device))
+    return elementwise("Log2", steps, t=t)
+
+
+def sin(t: Tensor) -> Tensor:
+    return elementwise("Sin", onnx("Sin"), t=t)
+
+
+def cos(t: Tensor) -> Tensor:
+    return elementwise("Cos", onnx("Cos"), t=t)
+
+
+def tanh(t: Tensor) -> Tensor:
+    return elementwise("Tanh", onnx("Tanh"), t=t)
+
+
+def isnan(t: Tensor) -> Tensor:
+    return elementwise("IsNaN", onnx("IsNaN"), t=t)
+
+
+def isinf(t: Tensor) -> Tensor:
+    return elementwise("IsInf", onnx("IsInf"), t=t)
+
+
+def isfinite(t: Tensor) -> Tensor:
+    """A number less itself is NaN exactly when it is not finite."""
+    steps = chain(lambda _, x: [*x, *x], onnx("Sub"), onnx("IsNaN"), onnx("Not"))
+    return elementwise("IsFinite", steps, t=t)
+
+
+def relu(t: Tensor) -> Tensor:
+    return elementwise("Relu", onnx("Relu"), t=t)
+
+
+def relu_(t: Tensor) -> Tensor:
+    return elementwise("ReluInplace", onnx("Relu"), t=t)
+
+
+def gelu(t: Tensor) -> Tensor:
+    """The approximation by tanh."""
+    return elementwise("Gelu", graphcore("Gelu"), t=t)
+
+
+def gelu_(t: Tensor) -> Tensor:
+    return elementwise("GeluInplace", graphcore("Gelu"), t=t)
+
+
+def geluerf(t: Tensor) -> Tensor:
+    return elementwise("GeluErf", graphcore("GeluErf"), t=t)
+
+
+def geluerf_(t: Tensor) -> Tensor:
+    return elementwise("GeluErfInplace", graphcore("GeluErf"), t=t)
+
+
+def swish(t: Tensor) -> Tensor:
+    return elementwise("Swish", graphcore("Swish"), t=t)
+
+
+def swish_(t: Tensor) -> Tensor:
+    return elementwise("SwishInplace", graphcore("Swish"), t=t)

@@ -1,0 +1,64 @@
+"""Conversions to and from float8, each with a scale of two to the power of a run-time int32 scalar in [-32, 32)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from popart._internal import emit
+from popart._internal.emit import Emit, Value, chain, convert
+from popxl import dtypes
+from popxl.ops.utils import check_tensors, compute
+from popxl.tensor import Tensor
+from tilestep import _core
+
+
+def _check_scale(log2_scale: Tensor) -> None:
+    if log2_scale.dtype is not dtypes.int32:
+        raise TypeError(f"Log2 scale must be of type popxl.int32, but is {log2_scale}")
+    if log2_scale.rank != 0:
+        raise ValueError(f"Log2 scale must be a scalar, but is {log2_scale}")
+
+
+def _scaled_cast(op_type: str, t: Tensor, log2_scale: Tensor, data_type: dtypes.dtype, to_float8: bool) -> Tensor:
+    check_tensors(t=t, log2_scale=log2_scale)
+    narrow, wide = (data_type, t.dtype) if to_float8 else (t.dtype, data_type)
+    if not narrow._is_float8 or wide not in (dtypes.float16, dtypes.float32):
+        direction = "float16 or float32 to float8" if to_float8 else "float8 to float16 or float32"
+        raise TypeError(f"This op casts from {direction}, not from {t.dtype} to {data_type}")
+    _check_scale(log2_scale)
+    steps = chain(emit.popxl("Pow2Scale"), convert(data_type._device))
+    return compute(op_type, steps, {"t": t, "log2_scale": log2_scale}, differentiable=False, meta_shape=None)
+
+
+def pow2scale_cast_to_fp8(t: Tensor, log2_scale: Tensor, data_type: dtypes.dtype) -> Tensor:
+    """Scales, then casts. An overflow gives NaN."""
+    return _scaled_cast("Pow2ScaleThenCast", t, log2_scale, data_type, to_float8=True)
+
+
+def pow2scale_cast_from_fp8(t: Tensor, log2_scale: Tensor, data_type: dtypes.dtype) -> Tensor:
+    """Casts, then scales."""
+    return _scaled_cast("CastThenPow2Scale", t, log2_scale, data_type, to_float8=False)
+
+
+def scaled_product(op_type: str, product: Emit, hints: dict[str, object], **operands: Tensor) -> Tensor:
+    """A matmul or convolution of two float8 operands, scaled by a third and rounded to float16.
+
+    The hardware scales each term before it sums them in float16. Summing in float32 likewise cannot overflow early.
+    """
+    check_tensors(**operands)
+    *factors, log2_scale = operands.values()
+    if not all(factor.dtype._is_float8 for factor in factors):
+        raise TypeError(f"A scaled {op_type} takes two float8 operands, but was given {factors}")
+    _check_scale(log2_scale)
+
+    def multiply(builder: _core.Builder, values: Sequence[Value]) -> list[Value]:
+        return [*product(builder, values[:2]), values[2]]
+
+    steps = chain(convert(np.float32, np.float32), multiply, emit.popxl("Pow2Scale"), convert(np.float16))
+    return compute(op_type, steps, operands, hints=hints, differentiable=False)
+
+
+def refuse_float8(function: str, **operands: Tensor) -> None:
+    check_tensors(**operands)
+    if any(operand.dtype._is_float8 for operand in operands.values()):
+        raise TypeError(f"ops.{function} does not take float8 operands. Use ops.{function}_pow2scaled.")

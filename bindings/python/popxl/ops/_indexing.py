@@ -1,0 +1,143 @@
+"""Ops whose indices are known only when the program runs."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from popart._enums import ScatterReduction
+from popart._internal import emit
+from popart._internal.emit import Emit, graphcore, onnx
+from popxl import dtypes
+from popxl.ops._elementwise import where
+from popxl.ops._movement import squeeze, window
+from popxl.ops.utils import Fixed, check_choice, check_tensors, compute, normalize_axis, optional
+from popxl.tensor import Constant, Tensor, constant
+
+
+def subscript(t: Tensor, key: Any) -> Tensor:
+    """`t[key]`."""
+    check_tensors(t=t)
+    keys = key if isinstance(key, tuple) else (key,)
+    if all(isinstance(k, slice | Integral) and not isinstance(k, bool) for k in keys):
+        return _basic_subscript(t, keys)
+    if isinstance(key, Iterable) and not isinstance(key, str | tuple):
+        key = constant(key)
+    if isinstance(key, Tensor) and key.dtype.is_int:
+        return gather(t, key)
+    if isinstance(key, Tensor) and key.dtype is dtypes.bool:
+        return where(key, t, constant(0, t.dtype))
+    raise TypeError(f"Only integers, slices (`:`), integer tensors and boolean tensors are valid indices, not {key!r}")
+
+
+def _basic_subscript(t: Tensor, keys: Sequence[Any]) -> Tensor:
+    if len(keys) > t.rank:
+        raise IndexError(f"Too many indices for {t}: {len(keys)}")
+    slices = dict(enumerate(keys))
+    dropped = [axis for axis, key in slices.items() if not isinstance(key, slice)]
+    for axis in dropped:
+        if not -t.shape[axis] <= keys[axis] < t.shape[axis]:
+            raise IndexError(f"Index {keys[axis]} is out of range for axis {axis} of {t}")
+        start = keys[axis] % t.shape[axis]
+        slices[axis] = slice(start, start + 1)
+    picked = window(t, slices)
+    return squeeze(picked, dropped) if dropped else picked
+
+
+def _gather(op_type: str, operator: Emit, t: Tensor, indices: Tensor, memory_proportion: float | None) -> Tensor:
+    return compute(op_type, operator, {"t": t, "indices": indices}, hints={"memory_proportion": memory_proportion})
+
+
+def gather(
+    t: Tensor, indices: Tensor, axis: int = 0, available_memory_proportion: float | None = None, zero_OOR: bool = False
+) -> Tensor:
+    """NumPy's take. An index out of range gives zeros; with `zero_OOR`, so does any negative one."""
+    return _gather("Gather", emit.popxl("Take", axis=axis, wrap=not zero_OOR), t, indices, available_memory_proportion)
+
+
+def tied_gather(
+    t: Tensor, indices: Tensor, axis: int = 0, available_memory_proportion: float | None = None, zero_OOR: bool = False
+) -> Tensor:
+    """`gather`, for a table that a matmul uses too."""
+    operator = emit.popxl("Take", axis=axis, wrap=not zero_OOR)
+    return _gather("PopartTiedGather", operator, t, indices, available_memory_proportion)
+
+
+def groupedgather(
+    t: Tensor,
+    indices: Tensor,
+    axis: int = 0,
+    group_size: int = 1,
+    available_memory_proportion: float | None = None,
+    zero_OOR: bool = False,
+) -> Tensor:
+    """A gather for each of the `group_size` elements of axis 0. An index out of range gives zeros."""
+    operator = graphcore("GroupedGather", axis=axis, group_size=group_size)
+    return _gather("Gather", operator, t, indices, available_memory_proportion)
+
+
+def scatter(
+    t: Tensor, indices: Tensor, values: Tensor, axis: int = 0, available_memory_proportion: float | None = None
+) -> Tensor:
+    """NumPy's put_along_axis, on a copy."""
+    operands = {"t": t, "indices": indices, "values": values}
+    hints = {"memory_proportion": available_memory_proportion}
+    return compute("Scatter", onnx("ScatterElements", axis=axis), operands, hints=hints)
+
+
+def scatter_reduce(
+    data: Tensor,
+    indices: Tensor,
+    reduction: ScatterReduction | str,
+    initial_values: Tensor | None = None,
+    axis: int = 0,
+    axis_size: int | None = None,
+    enable_index_broadcast: bool = True,
+    available_memory_proportion: float | None = None,
+) -> Tensor:
+    """Combines `data` at `indices` into `initial_values`, or else into a new axis whose untouched slots are zero."""
+    check_tensors(data=data)
+    name = reduction.name if isinstance(reduction, ScatterReduction) else str(reduction)
+    name = name.lower().replace("noreduction", "none")
+    check_choice("reduction", name, ("sum", "mul", "min", "max", "none"))
+    if axis_size is None:
+        axis_size = (initial_values or data).shape[normalize_axis(data, axis)]
+    return compute(
+        "ScatterReduce",
+        graphcore("ScatterReduce", axis=axis, axis_size=axis_size, reduction=name),
+        {"data": data, "indices": indices, "initial_values": optional(initial_values)},
+        hints={"memory_proportion": available_memory_proportion},
+    )
+
+
+def _dynamic(op_type: str, axes: Iterable[int], sizes: Iterable[int], no_overlap: bool, **operands: Tensor) -> Tensor:
+    operator = graphcore(op_type.removesuffix("Inplace"), axes=list(axes), sizes=list(sizes), noOverlap=no_overlap)
+    return compute(op_type, operator, operands)
+
+
+def dynamic_slice(t: Tensor, index: Tensor, axes: Iterable[int], sizes: Iterable[int], no_overlap: bool) -> Tensor:
+    """The window of `sizes` that starts at `index`, which has an offset for each of `axes`."""
+    return _dynamic("DynamicSlice", axes, sizes, no_overlap, t=t, index=index)
+
+
+def dynamic_update(
+    t: Tensor, index: Tensor, t_update: Tensor, axes: Iterable[int], sizes: Iterable[int], no_overlap: bool
+) -> Tensor:
+    """A copy of `t` with such a window replaced."""
+    return _dynamic("DynamicUpdate", axes, sizes, no_overlap, t=t, index=index, t_update=t_update)
+
+
+def dynamic_update_(
+    t: Tensor, index: Tensor, t_update: Tensor, axes: Iterable[int], sizes: Iterable[int], no_overlap: bool
+) -> Tensor:
+    return _dynamic("DynamicUpdateInplace", axes, sizes, no_overlap, t=t, index=index, t_update=t_update)
+
+
+def onehot(t: Tensor, num_classes: Tensor, values: Tensor, axis: int) -> Tensor:
+    """`values` is [off, on]."""
+    check_tensors(num_classes=num_classes)
+    if not isinstance(num_classes, Constant):
+        raise ValueError(f"The input `num_classes` decides a shape, so it must be a constant, but is {num_classes}")
+    depth = Fixed(np.array(num_classes._pb_tensor.data, np.int64))
+    return compute("OneHot", onnx("OneHot", axis=axis), {"t": t, "num_classes": depth, "values": values})

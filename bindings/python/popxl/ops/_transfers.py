@@ -1,0 +1,155 @@
+"""Ops that bring tensors into being, or move them between the host, remote buffers, IPUs and tile sets."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from operator import index
+from typing import Literal
+
+import numpy as np
+
+import popart._internal.ir as _ir
+from popart._internal.emit import graphcore
+from popart._internal.ir.op import IoTileCopyOp, IpuCopyOp, exchange, init_op
+from popart._internal.ir.op.exchange import Transfer
+from popxl import dtypes
+from popxl.context import _ipu_index, get_ir
+from popxl.graph import Graph
+from popxl.ops.utils import add_op, check_choice, check_tensors, compute, compute_all, settings
+from popxl.remote_buffer import RemoteBuffer
+from popxl.streams import DeviceToHostStream, HostToDeviceStream
+from popxl.tensor import Tensor, _spec, constant
+
+
+def init(
+    shape: Iterable[int],
+    dtype: dtypes.dtype,
+    name: str | None = None,
+    init_type: Literal["zero", "undef"] = "zero",
+    meta_shape: Iterable[int] | None = None,
+) -> Tensor:
+    """Zeros, made afresh each time that the op runs."""
+    check_choice("init_type", init_type, ("zero", "undef"))
+    return add_op(init_op(settings(), _spec(shape, dtype, meta_shape)), [], [name or "init_out"])[0]
+
+
+def _check_port(port: object, kind: type[HostToDeviceStream | DeviceToHostStream | RemoteBuffer]) -> None:
+    if not isinstance(port, kind):
+        raise TypeError(f"Expected a popxl.{kind.__name__}, but was given {port!r}")
+    if (port._ir if isinstance(port, RemoteBuffer) else port._pb_tensor.graph.ir) is not get_ir()._pb_ir:
+        raise ValueError(f"{port} belongs to another Ir than the current graph's")
+
+
+def host_load(h2d_stream: HostToDeviceStream, name: str | None = None) -> Tensor:
+    """The stream's next item."""
+    _check_port(h2d_stream, HostToDeviceStream)
+    name = name or f"{h2d_stream.tensor_id}_hostload"
+    space = init(h2d_stream.shape, h2d_stream.dtype, f"{name}_init", "undef")
+    return add_op(exchange.HostLoadOp(Transfer(settings(), h2d_stream._pb_tensor, is_load=True)), [space], [name])[0]
+
+
+def host_store(d2h_stream: DeviceToHostStream, t: Tensor) -> None:
+    """Makes `t` the stream's next item."""
+    _check_port(d2h_stream, DeviceToHostStream)
+    check_tensors(t=t)
+    for what, expected, given in (("dtype", d2h_stream.dtype, t.dtype), ("shape", d2h_stream.shape, t.shape)):
+        if expected != given:
+            raise ValueError(f"{what} of stream {d2h_stream.tensor_id}, {expected}, does not match that of {t}")
+    add_op(exchange.HostStoreOp(Transfer(settings(), d2h_stream._pb_tensor, is_load=False)), [t], [])
+
+
+def _entry(offset: int | Tensor) -> Tensor:
+    """An entry out of range is an error when the op runs."""
+    if not isinstance(offset, Tensor):
+        is_usual = 0 <= index(offset) <= np.iinfo(np.uint32).max
+        return constant(index(offset), dtypes.uint32 if is_usual else dtypes.int64, "offset")
+    check_tensors(offset=offset)
+    if not offset.dtype.is_int or offset.nelms != 1:
+        raise TypeError(f"The offset into a remote buffer must be one integer, but is {offset}")
+    return offset
+
+
+def remote_load(remote_buffer: RemoteBuffer, offset: int | Tensor, name: str | None = None) -> Tensor:
+    """The contents of a slot, in a new tensor."""
+    _check_port(remote_buffer, RemoteBuffer)
+    entry = _entry(offset)
+    name = name or f"remote_load_{remote_buffer.remote_buffer_id}"
+    shape, dtype = remote_buffer.tensor_shape, remote_buffer.tensor_dtype
+    space = init(shape, dtype, f"{name}_init", "undef", remote_buffer.meta_shape)
+    transfer = Transfer(settings(), remote_buffer._info, is_load=True)
+    return add_op(exchange.RemoteLoadOp(transfer), [space, entry], [name])[0]
+
+
+def _remote_operands(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -> list[Tensor]:
+    _check_port(remote_buffer, RemoteBuffer)
+    check_tensors(t=t)
+    remote_buffer.validate_tensor_matches_buffer(t)
+    return [t, _entry(offset)]
+
+
+def remote_load_(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -> Tensor:
+    """Writes the contents of a slot to `t`."""
+    operands = _remote_operands(remote_buffer, offset, t)
+    transfer = Transfer(settings(), remote_buffer._info, is_load=True, in_place=True)
+    return add_op(exchange.RemoteLoadInplaceOp(transfer), operands, [f"remote_load_{remote_buffer.remote_buffer_id}"])[
+        0
+    ]
+
+
+def remote_store(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -> None:
+    operands = _remote_operands(remote_buffer, offset, t)
+    add_op(exchange.RemoteStoreOp(Transfer(settings(), remote_buffer._info, is_load=False)), operands, [])
+
+
+def remote_code_load(graph: Graph, destination: Literal["executable"]) -> None:
+    """On hardware, brings a graph's code into tile memory. Here code stays there, so it does nothing."""
+    if not isinstance(graph, Graph):
+        raise TypeError(f"Expected a popxl.Graph, but was given {graph!r}")
+    check_choice("destination", destination, ("executable",))
+    compute_all("RemoteCodeLoad", lambda builder, operands: [], {}, [])
+
+
+def ipu_copy(t: Tensor, destination: int, source: int | None = None) -> Tensor:
+    """A copy on another IPU. `source` is needed if no op has placed `t` yet."""
+    check_tensors(t=t)
+    here, known = settings(), t._pb_tensor.place()
+    if source is None and known is None:
+        raise ValueError(f"Could not infer virtual graph for Tensor to be copied, {t}. Specify `source`.")
+    origin = known or here.place
+    origin = origin if source is None else origin._replace(ipu=_ipu_index(source))
+    op = IpuCopyOp(replace(here, place=here.place._replace(ipu=_ipu_index(destination))), origin)
+    return add_op(op, [t], [f"{t.name}_c{destination}"])[0]
+
+
+def io_tile_copy(t: Tensor) -> Tensor:
+    """A copy on the tile set that `t` is not on; if no op has placed `t` yet, on the current one."""
+
+    def across(place: _ir.Place) -> _ir.Place:
+        return place._replace(tile_set=_ir.TileSet.Compute if place.tile_set is _ir.TileSet.IO else _ir.TileSet.IO)
+
+    check_tensors(t=t)
+    here = settings()
+    origin = t._pb_tensor.place() or across(here.place)
+    return add_op(IoTileCopyOp(replace(here, place=across(origin)), origin), [t], [f"{t.name}_iotilecopy"])[0]
+
+
+def print_tensor(
+    t: Tensor,
+    title: str | None = None,
+    print_self: bool = True,
+    print_gradient: bool = False,
+    summarise_threshold: int = 1000,
+    edge_items: int = 3,
+    max_line_width: int = 75,
+    digits: int = 8,
+    float_format: Literal["auto", "fixed", "scientific", "none"] = "auto",
+    separator: str = " ",
+    open_bracket: str = "[",
+    close_bracket: str = "]",
+) -> Tensor:
+    """Prints `t` to standard error each time that the op runs, and returns a copy. The layout is Tilestep's own."""
+    check_tensors(t=t)
+    check_choice("float_format", float_format, ("auto", "fixed", "scientific", "none"))
+    operator = graphcore(
+        "PrintTensor", title=title or t.name, print_self=None if print_self else False, print_gradient=print_gradient
+    )
+    return compute("PrintTensor", operator, {"t": t}, has_effects=print_self, meta_shape=None)

@@ -1,0 +1,159 @@
+"""Ops between replicas, and between the IPUs of one replica. A group is by default all the replicas."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+import popart._internal.ir as _ir
+from popart._internal import emit
+from popart._internal.emit import Emit, Value, chain, graphcore, onnx
+from popart._internal.ir.op import AllReduceOp
+from popxl.context import _ipu_index, get_ir
+from popxl.errors import UndefinedValue
+from popxl.ops.utils import add_op, check_choice, check_tensors, compute, normalize_axis, numbered, settings
+from popxl.replica_grouping import ReplicaGrouping
+from popxl.tensor import Tensor
+from tilestep import _core
+
+CollectiveOps: TypeAlias = Literal["add", "mean", "mul", "min", "max", "and", "or", "square_add"]
+
+# PopART's name for each, and the ONNX operator that does the same along an axis.
+_OPERATORS = {
+    "add": ("Add", "ReduceSum"),
+    "mean": ("Mean", "ReduceMean"),
+    "mul": ("Mul", "ReduceProd"),
+    "min": ("Min", "ReduceMin"),
+    "max": ("Max", "ReduceMax"),
+    "and": ("LogicalAnd", "ReduceMin"),
+    "or": ("LogicalOr", "ReduceMax"),
+    "square_add": ("SquareAdd", "ReduceSumSquare"),
+}
+
+
+def to_collective_op(op: CollectiveOps) -> _ir.CollectiveOperator:
+    return _ir.CollectiveOperator[_OPERATORS[_checked(op)][0]]
+
+
+def _checked(op: CollectiveOps) -> str:
+    if op not in get_args(CollectiveOps):
+        raise ValueError(f"Not a valid op: {op!r}. It must be one of {list(_OPERATORS)}.")
+    return op
+
+
+def _group(group: ReplicaGrouping | None) -> dict[str, Any]:
+    group = get_ir().replica_grouping() if group is None else group
+    if not isinstance(group, ReplicaGrouping):
+        raise TypeError(f"A group must be a popxl.ReplicaGrouping, but is {group!r}. Use ir.replica_grouping.")
+    if not group.is_const:
+        raise ValueError(f"A collective needs a grouping with a constant stride, but was given {group}")
+    return {"group_size": group.group_size, "group_stride": group.stride}
+
+
+def _all_reduce(op_type: str, t: Tensor, op: CollectiveOps, group: ReplicaGrouping | None) -> Tensor:
+    operator = graphcore("ReplicatedAllReduce", op=_checked(op), **({} if group is None else _group(group)))
+    return compute(op_type, operator, {"t": t}, differentiable=False, meta_shape=None)
+
+
+def replicated_all_reduce(t: Tensor, op: CollectiveOps = "add", group: ReplicaGrouping | None = None) -> Tensor:
+    return _all_reduce("ReplicatedAllReduce", t, op, group)
+
+
+def replicated_all_reduce_(t: Tensor, op: CollectiveOps = "add", group: ReplicaGrouping | None = None) -> Tensor:
+    return _all_reduce("ReplicatedAllReduceInplace", t, op, group)
+
+
+def replicated_reduce_scatter(
+    t: Tensor,
+    op: CollectiveOps = "add",
+    group: ReplicaGrouping | None = None,
+    configure_output_for_replicated_tensor_sharding: bool = False,
+) -> Tensor:
+    """Flattens and reduces `t`, and gives part i to member i. If so configured, the result has a meta shape."""
+    check_tensors(t=t)
+    operator = graphcore("ReplicatedReduceScatter", op=_checked(op), **_group(group))
+    meta_shape = t.shape if configure_output_for_replicated_tensor_sharding else ()
+    return compute("ReplicatedReduceScatter", operator, {"t": t}, differentiable=False, meta_shape=meta_shape)
+
+
+def replica_sharded_slice(t: Tensor, group: ReplicaGrouping | None = None) -> Tensor:
+    """This replica's shard of its own `t`."""
+    check_tensors(t=t)
+    return compute("ReplicatedReduceScatter", emit.popxl("OwnShard", **_group(group)), {"t": t}, meta_shape=t.shape)
+
+
+def replicated_slice(t: Tensor, axis: int = 0, group: ReplicaGrouping | None = None) -> Tensor:
+    """For member i, the i-th equal part of an axis of its own `t`. A part of length 1 loses that axis."""
+    check_tensors(t=t)
+    members, axis = _group(group), normalize_axis(t, axis)
+    if t.shape[axis] % members["group_size"]:
+        raise ValueError(f"Axis {axis} of {t} cannot be sliced evenly over {members['group_size']} replicas")
+    operator = emit.popxl("OwnPart", axis=axis, **members)
+    if t.shape[axis] == members["group_size"]:
+        operator = chain(operator, emit.reshape(t.shape[:axis] + t.shape[axis + 1 :]))
+    return compute("ReplicatedReduceScatter", operator, {"t": t})
+
+
+def replicated_all_gather(
+    t: Tensor,
+    axis: int = 0,
+    group: ReplicaGrouping | None = None,
+    output_shape: Literal["auto", "concat", "new_axis", "meta_shape"] = "auto",
+) -> Tensor:
+    """Every member's `t`: joined along `axis`, stacked on a new first axis, or as the whole of which each is a shard.
+
+    "auto" is "meta_shape" if `t` has one, and otherwise "concat".
+    """
+    check_tensors(t=t)
+    check_choice("output_shape", output_shape, ("auto", "concat", "new_axis", "meta_shape"))
+    if output_shape == "meta_shape" and not t.meta_shape:
+        raise ValueError(f"The output_shape 'meta_shape' needs a shard, but {t} has no meta shape")
+    if output_shape in ("auto", "meta_shape") and t.meta_shape:
+        operator = emit.popxl("JoinShards", shape=t.meta_shape, **_group(group))
+    elif output_shape == "new_axis" or t.rank == 0:
+        operator = chain(emit.reshape((1, *t.shape)), emit.popxl("JoinParts", axis=0, **_group(group)))
+    else:
+        operator = emit.popxl("JoinParts", axis=normalize_axis(t, axis), **_group(group))
+    return compute("ReplicatedAllGather", operator, {"t": t})
+
+
+def _reduction(op: CollectiveOps) -> Emit:
+    """Combines any number of operands of one shape."""
+    reduce = onnx(_OPERATORS[_checked(op)][1], axes=[0], keepdims=False)
+
+    def stack(builder: _core.Builder, terms: Sequence[Value]) -> list[Value]:
+        return [builder.reshape(term, [1, *builder.type_of(term)[1]]) for term in terms]
+
+    return chain(stack, onnx("Concat", axis=0), reduce)
+
+
+def _across_ipus(
+    ts: Iterable[Tensor], ipus: Iterable[int] | None, op: CollectiveOps, same_inputs: bool, same_gradients: bool
+) -> list[Tensor]:
+    tensors = list(ts)
+    check_tensors(**numbered("ts", tensors))
+    try:
+        places = [t.ipu for t in tensors] if ipus is None else list(map(_ipu_index, ipus))
+    except UndefinedValue as error:
+        raise ValueError(f"Could not automatically infer the IPU of each tensor: specify `ipus`. {error}") from error
+    if not tensors or len(places) != len(tensors):
+        raise ValueError(f"Number of specified tensors, {len(tensors)}, must be that of the IPUs, {places}, and not 0")
+    reduce = AllReduceOp(settings(), places, _reduction(op), same_inputs, same_gradients)
+    return list(add_op(reduce, tensors, [f"{t.name}_all_reduce" for t in tensors]))
+
+
+def all_reduce(ts: Iterable[Tensor], ipus: Iterable[int] | None = None, op: CollectiveOps = "add") -> list[Tensor]:
+    """Reduces tensors that are on different IPUs of one replica, and gives the result to each of those."""
+    return _across_ipus(ts, ipus, op, same_inputs=False, same_gradients=False)
+
+
+def all_reduce_identical_inputs(
+    ts: Iterable[Tensor], ipus: Iterable[int] | None = None, op: CollectiveOps = "add"
+) -> list[Tensor]:
+    """Leaves the tensors as they are, and reduces their gradients."""
+    return _across_ipus(ts, ipus, op, same_inputs=True, same_gradients=False)
+
+
+def all_reduce_identical_grad_inputs(
+    ts: Iterable[Tensor], ipus: Iterable[int] | None = None, op: CollectiveOps = "add"
+) -> list[Tensor]:
+    """Reduces the tensors, and leaves their gradients as they are."""
+    return _across_ipus(ts, ipus, op, same_inputs=False, same_gradients=True)

@@ -1,0 +1,44 @@
+from typing import Any, Literal, TypeAlias, get_args
+
+from popart._internal.emit import graphcore
+from popxl.ops.utils import check_choice, check_tensors, compute, compute_all
+from popxl.tensor import Tensor
+
+__all__ = ["REDUCTION_TYPE", "nll_loss", "nll_loss_with_softmax_grad"]
+
+REDUCTION_TYPE: TypeAlias = Literal["mean", "sum", "none"]
+
+
+def _attributes(ignore_index: int | None, reduction: REDUCTION_TYPE) -> dict[str, Any]:
+    check_choice("reduction", reduction, get_args(REDUCTION_TYPE))
+    return {"ignoreIndex": ignore_index, "reduction": reduction.capitalize()}
+
+
+def nll_loss(
+    probs: Tensor,
+    labels: Tensor,
+    ignore_index: int | None = None,
+    reduction: REDUCTION_TYPE = "mean",
+    log_prob: bool = False,
+) -> Tensor:
+    """The negative log likelihood of the labels, given probabilities (or their logarithms) with the classes last."""
+    operator = graphcore("Nll", **_attributes(ignore_index, reduction), inputIsLogProbability=log_prob)
+    return compute("Nll", operator, {"probs": probs, "labels": labels})
+
+
+def nll_loss_with_softmax_grad(
+    probs: Tensor,
+    labels: Tensor,
+    loss_grad: float | Tensor = 1,
+    ignore_index: int | None = None,
+    reduction: REDUCTION_TYPE = "mean",
+) -> tuple[Tensor, Tensor]:
+    """The loss, and its gradient with respect to the logits of the softmax that made `probs`."""
+    check_tensors(probs=probs)
+    loss, gradient = compute_all(
+        "NlllWithSoftmaxGradDirect",
+        graphcore("NllWithSoftmaxGrad", outputs=2, **_attributes(ignore_index, reduction)),
+        {"probs": probs, "labels": labels, "loss_grad": probs._ensure_tensor(loss_grad)},
+        ["loss", "dx"],
+    )
+    return loss, gradient

@@ -1,0 +1,450 @@
+"""Tensors, variables and constants."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+
+import numpy as np
+
+import popart._internal.ir as _ir
+import popxl  # Its ops are built on this module, so they are looked up when an operator is used.
+from popart._internal.emit import Array
+from popart._internal.weights import Weight
+from popxl import dtypes
+from popxl.context import get_current_context, get_current_graph
+from popxl.errors import UndefinedValue
+from popxl.tensor_location import ReplicatedTensorSharding, TensorLocation, TensorStorage
+from popxl.utils import _to_device, to_numpy
+
+if TYPE_CHECKING:
+    from popxl.ir import Ir
+    from popxl.replica_grouping import ReplicaGrouping
+
+__all__ = [
+    "Constant",
+    "HostScalarTensor",
+    "HostTensor",
+    "Tensor",
+    "TensorByRef",
+    "TensorLike",
+    "TensorSpec",
+    "Variable",
+    "constant",
+    "graph_input",
+    "graph_output",
+    "host_tensor_types",
+    "variable",
+]
+
+HostTensor: TypeAlias = Array | Iterable[Any]
+"""An array, a PyTorch tensor or nested lists."""
+HostScalarTensor: TypeAlias = int | float | bool | HostTensor
+RetrievalMode: TypeAlias = Literal["one_per_group", "all_replicas"]
+host_tensor_types = (np.ndarray, Iterable)
+
+
+class TensorSpec(Mapping[str, Any]):
+    """A tensor's shape, dtype and meta shape. It is a mapping of those names, so `graph_input(**t.spec)` works."""
+
+    def __init__(self, shape: Iterable[int], dtype: dtypes.dtype, meta_shape: Iterable[int] = ()) -> None:
+        self.shape = tuple(shape)
+        self.dtype = dtype
+        self.meta_shape = tuple(meta_shape or ())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"shape": self.shape, "dtype": self.dtype, "meta_shape": self.meta_shape}
+
+    def to_tuple(self) -> tuple[tuple[int, ...], dtypes.dtype, tuple[int, ...]]:
+        return self.shape, self.dtype, self.meta_shape
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_dict()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.to_dict())
+
+    def __len__(self) -> int:
+        return len(self.to_dict())
+
+    def __hash__(self) -> int:
+        return hash(self.to_tuple())
+
+    def __repr__(self) -> str:
+        return f"TensorSpec(shape={self.shape}, dtype={self.dtype}, meta_shape={self.meta_shape})"
+
+
+def _shape(sizes: Iterable[int]) -> tuple[int, ...]:
+    shape = tuple(map(operator.index, sizes))
+    if any(size < 0 for size in shape):
+        raise ValueError(f"A shape cannot have a negative size, but is {shape}")
+    return shape
+
+
+def _spec(shape: Iterable[int], dtype: dtypes.dtype, meta_shape: Iterable[int] | None = None) -> _ir.Spec:
+    return _ir.Spec(dtypes.dtype.as_dtype(dtype)._device, _shape(shape), _shape(meta_shape or ()))
+
+
+class Tensor:
+    """Names storage in one graph. After an in-place op, the old handle reads the new contents."""
+
+    _pb_tensor: _ir.Tensor
+    __array_ufunc__ = None  # So that `ndarray + tensor` reaches __radd__.
+    __iter__ = None  # Python would otherwise iterate by __getitem__.
+
+    def __init__(self) -> None:
+        raise TypeError("Cannot create popxl.Tensor instances. Use popxl.variable, popxl.constant or an op.")
+
+    @staticmethod
+    def _from_pb_tensor(pb_tensor: _ir.Tensor) -> Tensor:
+        if pb_tensor.facade is None:
+            classes = {_ir.TensorType.Variable: Variable, _ir.TensorType.Const: Constant}
+            pb_tensor.facade = object.__new__(classes.get(pb_tensor.kind, Tensor))
+            pb_tensor.facade._pb_tensor = pb_tensor
+        return cast(Tensor, pb_tensor.facade)
+
+    @staticmethod
+    def _from_pb_tensors(pb_tensors: Iterable[_ir.Tensor]) -> tuple[Tensor, ...]:
+        return tuple(map(Tensor._from_pb_tensor, pb_tensors))
+
+    @property
+    def id(self) -> str:
+        return self._pb_tensor.id
+
+    @property
+    def name(self) -> str:
+        """The id without the graph's."""
+        return self._pb_tensor.name
+
+    @property
+    def scope(self) -> str:
+        """The id of its graph."""
+        return str(self._pb_tensor.graph.id)
+
+    @property
+    def ir(self) -> Ir:
+        return cast("Ir", self._pb_tensor.graph.ir.facade)
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        return dtypes.dtype.as_dtype(self._pb_tensor.spec.dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._pb_tensor.spec.shape
+
+    @property
+    def meta_shape(self) -> tuple[int, ...]:
+        """For a replica's shard, the shape of the whole tensor; otherwise empty."""
+        return self._pb_tensor.spec.meta_shape
+
+    @property
+    def spec(self) -> TensorSpec:
+        return TensorSpec(self.shape, self.dtype, self.meta_shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nelms(self) -> int:
+        return math.prod(self.shape)
+
+    def strides(self, shape: Iterable[int] | None = None) -> tuple[int, ...]:
+        """The row-major strides in bytes, of this tensor or of one of another shape."""
+        sizes = self.shape if shape is None else tuple(shape)
+        return tuple(self._pb_tensor.spec.dtype.itemsize * math.prod(sizes[i + 1 :]) for i in range(len(sizes)))
+
+    @property
+    def ipu(self) -> int:
+        return self._place("IPU").ipu
+
+    @property
+    def tile_set(self) -> Literal["compute", "io"]:
+        return "io" if self._place("tile set").tile_set is _ir.TileSet.IO else "compute"
+
+    def _place(self, what: str) -> _ir.Place:
+        place = self._pb_tensor.place()
+        if place is None:
+            raise UndefinedValue(f"The {what} of {self} is undefined, because no op produces or consumes it yet")
+        return place
+
+    @property
+    def location_info(self) -> TensorLocation:
+        slot = self._pb_tensor.weight.remote if isinstance(self, Variable) else None
+        is_sharded = self.meta_shape or (slot and slot.shards > 1)
+        return TensorLocation(
+            TensorStorage.OffChip if slot else TensorStorage.OnChip,
+            ReplicatedTensorSharding.On if is_sharded else ReplicatedTensorSharding.Off,
+        )
+
+    @property
+    def in_sync_with_ipu(self) -> bool:
+        """False for a variable that a run may have changed since the host last fetched it."""
+        return not (isinstance(self, Variable) and self._pb_tensor.weight.is_stale)
+
+    def transpose(self, permutation: Iterable[int] | None = None) -> Tensor:
+        return popxl.ops.transpose(self, permutation)
+
+    def transpose_(self, permutation: Iterable[int] | None = None) -> Tensor:
+        return popxl.ops.transpose_(self, permutation)
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    @property
+    def T_(self) -> Tensor:
+        return self.transpose_()
+
+    def reshape(self, shape: Iterable[int]) -> Tensor:
+        return popxl.ops.reshape(self, shape)
+
+    def reshape_(self, shape: Iterable[int]) -> Tensor:
+        return popxl.ops.reshape_(self, shape)
+
+    def flatten(self) -> Tensor:
+        return popxl.ops.flatten(self)
+
+    def flatten_(self) -> Tensor:
+        return popxl.ops.flatten_(self)
+
+    def detach(self) -> Tensor:
+        return popxl.ops.detach(self)
+
+    def detach_(self) -> Tensor:
+        return popxl.ops.detach_(self)
+
+    def diag(self) -> Tensor:
+        """The diagonal of a matrix."""
+        if self.rank != 2:
+            raise ValueError(f"Only a tensor of rank 2 has a diagonal, but this is {self}")
+        step = self.shape[1] + 1
+        return self.flatten()[: min(self.shape) * step : step]
+
+    def copy_to_ipu(self, destination: int, source: int | None = None) -> Tensor:
+        return popxl.ops.ipu_copy(self, destination, source)
+
+    def _ensure_tensor(self, value: TensorLike) -> Tensor:
+        return value if isinstance(value, Tensor) else constant(value, self.dtype)
+
+    def __add__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.add(self, self._ensure_tensor(value))
+
+    def __radd__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.add(self._ensure_tensor(value), self)
+
+    def __iadd__(self, value: TensorLike) -> Tensor:
+        """The only augmented assignment that is in place."""
+        popxl.ops.add_(self, self._ensure_tensor(value))
+        return self
+
+    def __sub__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.sub(self, self._ensure_tensor(value))
+
+    def __rsub__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.sub(self._ensure_tensor(value), self)
+
+    def __mul__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.mul(self, self._ensure_tensor(value))
+
+    def __rmul__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.mul(self._ensure_tensor(value), self)
+
+    def __truediv__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.div(self, self._ensure_tensor(value))
+
+    def __rtruediv__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.div(self._ensure_tensor(value), self)
+
+    def __mod__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.fmod(self, self._ensure_tensor(value))
+
+    def __rmod__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.fmod(self._ensure_tensor(value), self)
+
+    def __pow__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.pow(self, self._ensure_tensor(value))
+
+    def __rpow__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.pow(self._ensure_tensor(value), self)
+
+    def __matmul__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.matmul(self, self._ensure_tensor(value))
+
+    def __rmatmul__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.matmul(self._ensure_tensor(value), self)
+
+    def __and__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.logical_and(self, self._ensure_tensor(value))
+
+    def __rand__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.logical_and(self._ensure_tensor(value), self)
+
+    def __or__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.logical_or(self, self._ensure_tensor(value))
+
+    def __ror__(self, value: TensorLike) -> Tensor:
+        return popxl.ops.logical_or(self._ensure_tensor(value), self)
+
+    def __neg__(self) -> Tensor:
+        return popxl.ops.negate(self)
+
+    def __invert__(self) -> Tensor:
+        return popxl.ops.logical_not(self)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """Copies. Integer tensors gather on axis 0, and boolean ones zero what they do not select."""
+        return popxl.ops._indexing.subscript(self, key)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ValueError(f"Tensor is a scalar and doesn't have a length: {self}")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        """A handle is always true. Its contents are not known until the program runs: see `ops.conditional`."""
+        return True
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}[{self.id} {self.dtype} {self.shape}]"
+
+
+TensorLike: TypeAlias = Tensor | HostScalarTensor
+
+
+class TensorByRef(Tensor):
+    """As an annotation, makes a graph input by-reference: what the graph writes to it reaches the caller."""
+
+
+class _HostSourced(Tensor):
+    """A tensor that no op produces, so that its IPU may not be known."""
+
+    def copy_to_ipu(self, dst: int, src: int | None = None) -> Tensor:
+        return super().copy_to_ipu(dst, src)
+
+
+class Constant(_HostSourced):
+    """Data that never changes, not even by an in-place op."""
+
+
+class Variable(_HostSourced):
+    """State of the main graph that lasts from run to run."""
+
+    @property
+    def replica_grouping(self) -> ReplicaGrouping:
+        assignment = self._pb_tensor.weight.assignment
+        return self.ir.replica_grouping_from_assignments(assignment) if assignment else self.ir.replica_grouping()
+
+    @property
+    def retrieval_mode(self) -> RetrievalMode:
+        return "all_replicas" if self._pb_tensor.weight.retrieves_all_replicas else "one_per_group"
+
+    @property
+    def shape_on_replica(self) -> tuple[int, ...]:
+        return self.shape
+
+    @property
+    def shape_on_host(self) -> tuple[int, ...]:
+        """With a leading axis for the groups, if there are several."""
+        return tuple(self._pb_tensor.weight.data.shape)
+
+
+def variable(
+    data: HostScalarTensor,
+    dtype: dtypes.dtype | None = None,
+    name: str | None = None,
+    downcast: bool = True,
+    replica_grouping: ReplicaGrouping | None = None,
+    retrieval_mode: RetrievalMode | None = None,
+    log2_scale: int | None = None,
+    nan_on_overflow: bool | None = None,
+) -> Variable:
+    """A variable that starts as a copy of `data`, or as `data[k]` in group k of several.
+
+    A `np.memmap` is not copied: it is the host's copy of the variable, and is written when weights are fetched.
+    """
+    array = _variable_data(data, dtype, downcast, log2_scale, nan_on_overflow)
+    return _add_variable(_weight(array, replica_grouping, retrieval_mode), name)
+
+
+def _variable_data(
+    data: HostScalarTensor, dtype: dtypes.dtype | None, downcast: bool, log2_scale: int | None, nan: bool | None
+) -> Array:
+    if not isinstance(data, np.memmap):
+        return _to_device(to_numpy(data, dtype, downcast, True, log2_scale, nan))
+    own = dtypes.dtype.as_dtype(data)
+    converts = log2_scale or (dtype is not None and dtypes.dtype.as_dtype(dtype) is not own)
+    if converts or data.itemsize == 8 or not data.flags.c_contiguous:
+        raise ValueError(
+            "A np.memmap is used in place, so it must be C-contiguous, need no conversion and not be 64-bit. This one "
+            f"holds {own}; convert it beforehand, or pass np.array(data) to copy it."
+        )
+    return _to_device(data)
+
+
+def _shape_per_group(shape: tuple[int, ...], grouping: ReplicaGrouping | None) -> tuple[int, ...]:
+    if grouping is None or grouping.num_groups == 1:
+        return shape
+    if shape[:1] != (grouping.num_groups,):
+        raise ValueError(f"With {grouping.num_groups} replica groups, that must be the first size of the shape {shape}")
+    return shape[1:]
+
+
+def _weight(data: Array, grouping: ReplicaGrouping | None, retrieval_mode: RetrievalMode | None) -> Weight:
+    if retrieval_mode not in (None, "one_per_group", "all_replicas"):
+        raise ValueError(f"Invalid retrieval_mode {retrieval_mode!r}. Use 'one_per_group' or 'all_replicas'.")
+    assignment = grouping.assignment if grouping else None
+    return Weight(data, _shape_per_group(data.shape, grouping), assignment, retrieval_mode == "all_replicas")
+
+
+def _add_variable(weight: Weight, name: str | None) -> Variable:
+    graph = get_current_graph()
+    if graph is not graph.main_graph:
+        raise ValueError(
+            "You cannot initialise a variable tensor within a graph other than the main graph. Make it there, and "
+            "pass it to a graph input."
+        )
+    spec = _ir.Spec(weight.data.dtype, weight.shape)
+    tensor = graph._pb_graph.add_tensor(get_current_context().scoped(name or "t"), spec, _ir.TensorType.Variable)
+    tensor.weight = weight
+    return cast(Variable, Tensor._from_pb_tensor(tensor))
+
+
+def constant(
+    data: HostScalarTensor,
+    dtype: dtypes.dtype | None = None,
+    name: str | None = None,
+    downcast: bool = True,
+    log2_scale: int | None = None,
+    nan_on_overflow: bool | None = None,
+) -> Constant:
+    """A constant of the current graph, holding a copy of `data`."""
+    graph = get_current_graph()._pb_graph
+    array = _to_device(to_numpy(data, dtype, downcast, True, log2_scale, nan_on_overflow))
+    return cast(Constant, Tensor._from_pb_tensor(graph.add_constant(get_current_context().scoped(name or "t"), array)))
+
+
+def graph_input(
+    shape: Iterable[int],
+    dtype: dtypes.dtype,
+    name: str | None = None,
+    by_ref: bool = False,
+    meta_shape: Iterable[int] | None = None,
+) -> Tensor:
+    """Appends an input to the current graph."""
+    graph = get_current_graph()
+    scoped_name = get_current_context().scoped(name or "t")
+    tensor = Tensor._from_pb_tensor(graph._pb_graph.add_input(scoped_name, _spec(shape, dtype, meta_shape)))
+    if by_ref:
+        graph._by_ref_inputs.add(tensor)
+    return tensor
+
+
+def graph_output(t: Tensor) -> None:
+    """Appends an output to the current graph."""
+    graph = get_current_graph()
+    popxl.ops.utils.check_in_graph(graph, t=t)
+    graph._pb_graph.add_output(t._pb_tensor)

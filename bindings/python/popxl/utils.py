@@ -1,0 +1,62 @@
+"""Host data and text tables."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from popart._internal.emit import Array
+from popxl import dtypes
+from popxl.fp8_utils import host_pow2scale_cast_from_fp8, host_pow2scale_cast_to_fp8
+
+__all__ = ["table_to_string", "to_numpy"]
+
+_DOWNCASTS = {dtypes.int64: dtypes.int32, dtypes.uint64: dtypes.uint32, dtypes.float64: dtypes.float32}
+
+
+def to_numpy(
+    x: Any,
+    dtype: dtypes.dtype | None = None,
+    downcast: bool = True,
+    copy: bool = True,
+    log2_scale: int | None = None,
+    nan_on_overflow: bool | None = None,
+) -> Array:
+    """A scalar, nested list, array or PyTorch tensor as a C-contiguous array.
+
+    Without a `dtype`, 64-bit types become 32-bit ones if `downcast` is set. The last two arguments are for float8.
+    """
+    if hasattr(x, "detach") and hasattr(x, "numpy"):
+        x = x.detach().cpu().numpy()
+    array: Array = np.asanyarray(x)
+    given = dtypes.dtype.as_dtype(array)
+    target = (_DOWNCASTS.get(given, given) if downcast else given) if dtype is None else dtypes.dtype.as_dtype(dtype)
+    if given._is_float8:
+        keeps_bytes = target is given and not log2_scale
+        array = array.view(given._host) if keeps_bytes else host_pow2scale_cast_from_fp8(array)
+    if target._is_float8 and array.dtype != target._host:
+        return host_pow2scale_cast_to_fp8(array, target, log2_scale or 0, nan_on_overflow is not False)
+    if log2_scale and not target._is_float8:
+        raise ValueError(f"log2_scale is for float8 types, but the dtype is {target}")
+    return array.astype(target._host, order="C", subok=not copy, copy=copy)
+
+
+def _to_device(array: Array) -> Array:
+    """A view of a host array with the dtype that Tilestep has for it."""
+    device = dtypes.dtype.as_dtype(array)._device
+    return array if array.dtype == device else array.view(device)
+
+
+def _to_host(array: Array) -> Array:
+    host = dtypes.dtype.as_dtype(array)._host
+    return array if array.dtype == host else array.view(host)
+
+
+def table_to_string(rows: Sequence[Sequence[Any]], delimiter: str = " | ", header: bool = True) -> str:
+    """Aligns the columns, and underlines the first row if it is a `header`."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip_longest(*rows, fillvalue="")]
+    lines = [delimiter.join(str(cell).ljust(width) for cell, width in zip(row, widths, strict=False)) for row in rows]
+    if header and lines:
+        lines.insert(1, "-" * max(map(len, lines)))
+    return "\n".join(lines)

@@ -1,0 +1,88 @@
+// Splitting a tensor over a group of replicas, and joining it again. Each is the other's gradient, with no sum: the
+// whole tensor is taken to be the same on every member.
+
+#include "ir/core/emit.h"
+#include "ir/core/error.h"
+#include "ir/ops/popxl/families.h"
+
+namespace tilestep::ops::popxl {
+namespace {
+
+ReplicaGroups groupsOf(const CompositeCall& call) {
+  return {.size = call.attributes.integer("group_size"), .stride = call.attributes.integer("group_stride")};
+}
+
+/// Every member's `part`, joined along `axis` in member order.
+Value joinParts(Value part, std::int64_t axis, ReplicaGroups groups) {
+  axis = normalizeAxis(axis, part.rank());
+  Shape stacked = part.shape();
+  stacked.insert(stacked.begin(), groups.size);
+  Shape whole = part.shape();
+  whole[axis] *= groups.size;
+  const Value rows = allGather(reshape(part, {part.elements()}), groups);
+  return reshape(moveAxis(reshape(rows, stacked), 0, axis), whole);
+}
+
+/// For member i, the i-th of the equal parts of `axis`.
+Value ownPart(Value whole, std::int64_t axis, ReplicaGroups groups) {
+  axis = normalizeAxis(axis, whole.rank());
+  if (whole.dim(axis) % groups.size != 0)
+    throw Error("axis {} of {} does not divide among {} replicas", axis, whole.type(), groups.size);
+  Shape part = whole.shape();
+  part[axis] /= groups.size;
+  Shape stacked = part;
+  stacked.insert(stacked.begin() + axis, groups.size);
+  const Value replica = whole.builder().primitive(OpKind::ReplicaIndex, {})[0];
+  const Value rank = replica / static_cast<double>(groups.stride) % static_cast<double>(groups.size);
+  return reshape(take(reshape(whole, stacked), rank, axis), part);
+}
+
+/// Shards are consecutive runs of the flattened tensor, padded with zeros to one length.
+Value ownShard(Value whole, ReplicaGroups groups) {
+  const std::int64_t padding = roundUp(whole.elements(), groups.size) - whole.elements();
+  return ownPart(pad(reshape(whole, {whole.elements()}), {0}, {padding}), 0, groups);
+}
+
+Value joinShards(Value shard, const Shape& shape, ReplicaGroups groups) {
+  if (shard.elements() != ceilDiv(product(shape), groups.size))
+    throw Error("{} is not one of {} shards of shape {}: gather over the group that it was sharded over", shard.type(),
+                groups.size, toString(shape));
+  const Value padded = joinParts(reshape(shard, {shard.elements()}), 0, groups);
+  return reshape(sliceAxis(padded, 0, 0, product(shape)), shape);
+}
+
+using AlongAxis = Value (*)(Value, std::int64_t, ReplicaGroups);
+
+Composite alongAxis(std::string name, AlongAxis forward, AlongAxis backward) {
+  return {.name = std::move(name),
+          .attributes = {"axis", "group_size", "group_stride"},
+          .expand = [forward](const CompositeCall& call) -> Values {
+            return {forward(call.input(0), call.attributes.integer("axis"), groupsOf(call))};
+          },
+          .gradient = [backward](const CompositeCall& call, const Values&, const Values& gradients) -> Values {
+            return {backward(gradients[0], call.attributes.integer("axis"), groupsOf(call))};
+          }};
+}
+
+}  // namespace
+
+void addCollectives(OpTable& table) {
+  table.add(alongAxis("popxl::JoinParts", joinParts, ownPart));
+  table.add(alongAxis("popxl::OwnPart", ownPart, joinParts));
+  table.add({.name = "popxl::JoinShards",
+             .attributes = {"shape", "group_size", "group_stride"},
+             .expand = [](const CompositeCall& call) -> Values {
+               return {joinShards(call.input(0), call.attributes.ints("shape"), groupsOf(call))};
+             },
+             .gradient = [](const CompositeCall& call, const Values&, const Values& gradients) -> Values {
+               return {reshape(ownShard(gradients[0], groupsOf(call)), call.input(0).shape())};
+             }});
+  table.add({.name = "popxl::OwnShard",
+             .attributes = {"group_size", "group_stride"},
+             .expand = [](const CompositeCall& call) -> Values { return {ownShard(call.input(0), groupsOf(call))}; },
+             .gradient = [](const CompositeCall& call, const Values&, const Values& gradients) -> Values {
+               return {joinShards(gradients[0], call.input(0).shape(), groupsOf(call))};
+             }});
+}
+
+}  // namespace tilestep::ops::popxl

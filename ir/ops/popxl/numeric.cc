@@ -1,0 +1,61 @@
+// The pure operators that neither ONNX nor ai.graphcore has.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/ops/onnx/support.h"
+#include "ir/ops/popxl/families.h"
+
+namespace tilestep::ops::popxl {
+namespace {
+
+/// (data, indices): NumPy's take, with zeros for an index out of range. A negative one counts from the end if `wrap`.
+Values takeOrZero(const CompositeCall& call) {
+  const Value data = call.input(0);
+  const std::int64_t axis = call.attributes.integer("axis");
+  Value indices = call.input(1);
+  if (!isInteger(indices.dtype())) throw Error("indices must be integers, but are {}", indices.type());
+  if (call.attributes.flag("wrap")) indices = wrapIndices(indices, data.dim(axis));
+  return {take(data, indices, axis)};
+}
+
+/// Counts the elements in each bin. Bin i holds those from levels[i - 1] up to, but without, levels[i].
+Values histogram(const CompositeCall& call) {
+  const std::vector<double> levels = call.attributes.reals("levels");
+  if (!std::ranges::is_sorted(levels)) throw Error("the levels of a histogram must ascend");
+  Builder& builder = call.builder;
+  const std::int64_t count = std::ssize(levels);
+  Value x = reshape(convert(call.input(0), DType::Float32), {1, call.input(0).elements()});
+  if (call.attributes.flag("absolute")) x = abs(x);
+  const Value bounds = builder.constant(Tensor::fromDoubles({DType::Float32, {count, 1}}, levels));
+  const Value below = reduceSum(convert(x < bounds, DType::UInt32), {1}, false);
+  return {pad(below, {0}, {1}, static_cast<double>(x.elements())) - pad(below, {1}, {0})};
+}
+
+/// (seed, modifier): keeps the seed's first word and scrambles the second.
+Values modifySeed(const CompositeCall& call) {
+  const Value seed = call.input(0);
+  if (seed.type() != TensorType{DType::UInt32, {2}}) throw Error("a seed must be uint32[2], but is {}", seed.type());
+  return {concat({sliceAxis(seed, 0, 0, 1), sliceAxis(deriveSeed(seed, call.input(1)), 0, 1, 1)}, 0)};
+}
+
+/// (x, int32 scale): x times two to the scale, in float32. A scale that the hardware cannot hold stops the run.
+Values pow2Scale(const CompositeCall& call) {
+  constexpr int limit = 32;
+  std::vector<double> powers;
+  for (int scale = -limit; scale < limit; ++scale) powers.push_back(std::ldexp(1.0, scale));
+  const Value table = call.builder.constant(Tensor::fromDoubles({DType::Float32, {std::ssize(powers)}}, powers));
+  const Value factor = take(table, call.input(1) + static_cast<double>(limit), 0, StrayIndex::Refuse);
+  return {convert(call.input(0), DType::Float32) * factor};
+}
+
+}  // namespace
+
+void addNumeric(OpTable& table) {
+  table.add({.name = "popxl::Take", .attributes = {"axis", "wrap"}, .expand = takeOrZero});
+  table.add({.name = "popxl::Histogram", .attributes = {"levels", "absolute"}, .expand = histogram});
+  table.add({.name = "popxl::ModifySeed", .expand = modifySeed});
+  table.add({.name = "popxl::Pow2Scale", .expand = pow2Scale});
+}
+
+}  // namespace tilestep::ops::popxl

@@ -1,0 +1,128 @@
+// The arithmetic of optimizers. Each gives the new content of its first operand, or an update to apply.
+
+#include "ir/core/emit.h"
+#include "ir/core/error.h"
+#include "ir/ops/popxl/families.h"
+
+namespace tilestep::ops::popxl {
+namespace {
+
+/// The operands of an update, all in the type that its arithmetic is done in. The result is rounded once.
+class Operands {
+ public:
+  /// An integer tensor is updated exactly unless a factor that is not an integer is involved.
+  explicit Operands(const CompositeCall& call) : call_(call), dtype_(accumulatorOf(call.input(0).dtype())) {
+    for (std::int64_t i = 1; i < call.inputCount(); ++i)
+      if (!isFloat(dtype_) && call.has(i) && isFloat(call.input(i).dtype())) dtype_ = DType::Float64;
+  }
+
+  Value any(std::int64_t index) const { return convert(call_.input(index), dtype_); }
+
+  /// An operand with an element for each of the first operand's.
+  Value tensor(std::int64_t index) const {
+    const Value first = call_.input(0);
+    if (call_.input(index).elements() != first.elements())
+      throw Error("cannot update {} from {}: updates do not broadcast", first.type(), call_.input(index).type());
+    return reshape(any(index), first.shape());
+  }
+
+  Value scalar(std::int64_t index) const {
+    if (call_.input(index).elements() != 1)
+      throw Error("operand {} must be a scalar, but is {}", index, call_.input(index).type());
+    return reshape(any(index), {});
+  }
+
+  /// `x` times an optional scalar operand.
+  Value scaled(Value x, std::int64_t index) const { return call_.has(index) ? x * scalar(index) : x; }
+
+  Values rounded(Value result) const { return {convert(result, call_.input(0).dtype())}; }
+
+ private:
+  const CompositeCall& call_;
+  DType dtype_;
+};
+
+/// (t, x, factor if any).
+Values accumulate(const CompositeCall& call) {
+  const Operands operands(call);
+  const Value t = operands.tensor(0);
+  Value x = operands.tensor(1);
+  if (call.attributes.flag("square")) x = x * x;
+  const std::string rule = call.attributes.text("rule");
+  if (rule == "sum") return operands.rounded(t + operands.scaled(x, 2));
+  if (rule == "copy") return operands.rounded(x);
+  const Value factor = operands.scalar(2);
+  if (rule == "mean") return operands.rounded((factor * t + x) / (factor + 1.0));
+  if (rule == "moving_average") return operands.rounded(factor * t + (1.0 - factor) * x);
+  throw Error("unknown rule '{}': use sum, copy, mean or moving_average", rule);
+}
+
+/// (t, factor). A factor of zero clears NaNs too.
+Values accumulatorScale(const CompositeCall& call) {
+  const Operands operands(call);
+  const Value factor = operands.scalar(1);
+  return operands.rounded(select(equal(factor, 0.0), 0.0, operands.tensor(0) * factor));
+}
+
+/// (t, x, indices, factor if any).
+Values sparseAccumulate(const CompositeCall& call) {
+  const Operands operands(call);
+  const Value t = call.input(0);
+  const Value indices = call.input(2);
+  const std::int64_t axis = normalizeAxis(call.attributes.integer("axis"), t.rank());
+  Shape slices = t.shape();
+  const Shape picked = indices.shape();
+  slices.insert(slices.erase(slices.begin() + axis), picked.begin(), picked.end());
+  if (call.input(1).elements() != product(slices))
+    throw Error("the indices pick slices of shape {} from {}, but the update is {}", toString(slices), t.type(),
+                call.input(1).type());
+  // Only the slices are widened: a wide copy of a whole embedding table would double its memory.
+  const Value update = convert(operands.scaled(reshape(operands.any(1), slices), 3), t.dtype());
+  return {put(t, indices, update, axis, OpKind::Add)};
+}
+
+/// (m, v, weight, step, weight decay, beta1, beta2, epsilon) -> (update, the next step if one is given).
+Values adamUpdater(const CompositeCall& call) {
+  enum : std::int64_t { M, V, Weight, Step, WeightDecay, Beta1, Beta2, Epsilon };
+  const Operands operands(call);
+  const bool isAdaMax = call.attributes.flag("adamax");
+  Value m = operands.tensor(M);
+  Value v = operands.tensor(V);
+  if (call.has(Step)) {
+    const Value step = operands.scalar(Step) + 1.0;
+    m = m / (1.0 - power(operands.scalar(Beta1), step));
+    if (!isAdaMax) v = v / (1.0 - power(operands.scalar(Beta2), step));
+  }
+  Value update = m / ((isAdaMax ? v : sqrt(v)) + operands.scalar(Epsilon));
+  if (call.has(WeightDecay)) update = update + operands.scalar(WeightDecay) * operands.tensor(Weight);
+  Values results = {convert(update, call.input(call.has(Weight) ? Weight : M).dtype())};
+  if (call.has(Step)) results.push_back(call.input(Step) + 1.0);
+  return results;
+}
+
+/// (weight, update, squared norm of the weight, squared norm of the update, learning rate, largest weight norm).
+/// The norms give LAMB's trust ratio; all but the first two operands are optional.
+Values adamVarUpdate(const CompositeCall& call) {
+  enum : std::int64_t { Weight, Update, WeightSquares, UpdateSquares, LearningRate, MaxWeightNorm };
+  const Operands operands(call);
+  Value rate = operands.scaled(call.builder.scalar(operands.any(Weight).dtype(), 1), LearningRate);
+  if (call.has(WeightSquares) && call.has(UpdateSquares)) {
+    Value weightNorm = sqrt(operands.scalar(WeightSquares));
+    if (call.has(MaxWeightNorm)) weightNorm = minimum(weightNorm, operands.scalar(MaxWeightNorm));
+    const Value updateNorm = sqrt(operands.scalar(UpdateSquares));
+    rate = rate * select(equal(weightNorm, 0.0) | equal(updateNorm, 0.0), 1.0, weightNorm / updateNorm);
+  }
+  return operands.rounded(operands.tensor(Weight) - rate * operands.tensor(Update));
+}
+
+}  // namespace
+
+void addVarUpdates(OpTable& table) {
+  table.add({.name = "popxl::Accumulate", .attributes = {"rule", "square"}, .expand = accumulate});
+  table.add({.name = "popxl::AccumulatorScale", .expand = accumulatorScale});
+  table.add({.name = "popxl::SparseAccumulate", .attributes = {"axis"}, .expand = sparseAccumulate});
+  table.add({.name = "popxl::AdamUpdater", .attributes = {"adamax"}, .expand = adamUpdater});
+  table.add({.name = "popxl::AdamVarUpdate", .expand = adamVarUpdate});
+}
+
+}  // namespace tilestep::ops::popxl

@@ -1,0 +1,186 @@
+#include "ir/passes/functionalize.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "ir/core/composite.h"
+#include "ir/core/emit.h"
+#include "ir/core/error.h"
+
+namespace tilestep::passes {
+namespace {
+
+const Composite* definitionOf(const Op& op) { return op.kind == OpKind::Composite ? &standardOps().of(op) : nullptr; }
+
+bool makesAlias(const Op& op) {
+  const Composite* definition = definitionOf(op);
+  return definition && (definition->isView || !definition->writes.empty());
+}
+
+/// The one movement primitive that a view stands for.
+Op movementOf(const Graph& graph, const Op& view) {
+  Program scratch;
+  Builder builder(scratch, scratch.addGraph("view"));
+  builder.context = view.context;
+  Values operands;
+  for (const TensorType& type : graph.typesOf(view.inputs)) operands.push_back(builder.parameter(type));
+  expand(builder, view, operands);
+  const std::vector<Op>& ops = builder.graph().ops;
+  ensure(ops.size() == 1 && isMovement(ops[0].kind), "a view expands to one movement");
+  return ops[0];
+}
+
+/// `base` with the box that begins at `corner` replaced by `patch`. The two have equal sizes before `axis`.
+Value splice(Value base, Value patch, const Ints& corner, std::int64_t axis = 0) {
+  if (axis == base.rank()) return patch;
+  const std::int64_t begin = corner[axis];
+  const std::int64_t end = begin + patch.dim(axis);
+  Values parts;
+  if (begin > 0) parts.push_back(sliceAxis(base, axis, 0, begin));
+  parts.push_back(splice(sliceAxis(base, axis, begin, end - begin), patch, corner, axis + 1));
+  if (end < base.dim(axis)) parts.push_back(sliceAxis(base, axis, end, base.dim(axis) - end));
+  return concat(parts, axis);
+}
+
+/// `base` with the elements that a Slice picks replaced by `patch`.
+Value unslice(const Attributes& slice, Value base, Value patch) {
+  if (patch.elements() == 0) return base;
+  Ints corner = slice.ints("starts");
+  Ints reversed;
+  for (std::int64_t axis = 0; axis < base.rank(); ++axis) {
+    const std::int64_t step = slice.ints("steps")[axis];
+    ensure(std::abs(step) == 1, "a view skips no elements");
+    if (step > 0) continue;
+    reversed.push_back(axis);
+    corner[axis] -= patch.dim(axis) - 1;
+  }
+  return splice(base, reverse(patch, reversed), corner);
+}
+
+/// What a value of the old graph names: storage of its own, or a view of other values.
+struct Storage {
+  Value content;
+  std::optional<Op> movement;
+  std::vector<ValueId> bases;
+  std::vector<ValueId> contentMadeFrom;  ///< What the bases held when `content` was computed.
+};
+
+class Functionalizer {
+ public:
+  Functionalizer(Builder& builder, const Graph& old) : builder_(builder), old_(old) {}
+
+  void run() {
+    for (const ValueId id : old_.parameters) storage_[id].content = builder_.parameter(old_[id].type, old_[id].name);
+    for (const Op& op : old_.ops) {
+      if (!makesAlias(op)) {
+        define(op.outputs, builder_.clone(old_, op, read(op.inputs)));
+      } else if (definitionOf(op)->isView) {
+        addView(op);
+      } else {
+        addWriter(op);
+      }
+    }
+    builder_.setResults(read(old_.results));
+  }
+
+ private:
+  Storage& storageOf(ValueId id) { return storage_.at(ownerOf(id)); }
+
+  ValueId ownerOf(ValueId id) const {
+    const auto found = owners_.find(id);
+    return found == owners_.end() ? id : found->second;
+  }
+
+  void define(const std::vector<ValueId>& ids, const Values& contents) {
+    for (std::size_t i = 0; i < ids.size(); ++i) storage_[ids[i]].content = contents[i];
+  }
+
+  void addView(const Op& op) {
+    const ValueId view = op.outputs[0];
+    storage_[view] = {.movement = movementOf(old_, op), .bases = op.inputs};
+    read(view).named(old_[view].name);
+  }
+
+  void addWriter(const Op& op) {
+    const Values operands = read(op.inputs);
+    builder_.context = op.context;
+    const Values results = expand(builder_, op, operands);
+    define(op.outputs, results);
+    const Ints& writes = definitionOf(op)->writes;
+    for (std::size_t i = 0; i < writes.size(); ++i) {
+      write(op.inputs[writes[i]], results[i]);
+      owners_[op.outputs[i]] = ownerOf(op.inputs[writes[i]]);
+    }
+  }
+
+  Values read(const std::vector<ValueId>& ids) {
+    Values contents;
+    for (const ValueId id : ids) contents.push_back(id ? read(id) : Value());
+    return contents;
+  }
+
+  /// A view is computed again only if one of its bases has changed.
+  Value read(ValueId id) {
+    Storage& storage = storageOf(id);
+    if (!storage.movement) return storage.content;
+    const Values bases = read(storage.bases);
+    if (idsOf(bases) != storage.contentMadeFrom) {
+      const OpContext readerContext = std::exchange(builder_.context, storage.movement->context);
+      storage.content = builder_.primitive(storage.movement->kind, bases, storage.movement->attributes)[0];
+      storage.contentMadeFrom = idsOf(bases);
+      builder_.context = readerContext;
+    }
+    return storage.content;
+  }
+
+  /// A write to a view is the inverse movement, written to its bases.
+  void write(ValueId id, Value content) {
+    Storage& storage = storageOf(id);
+    if (!storage.movement) {
+      storage.content = content;
+      return;
+    }
+    const Attributes& attributes = storage.movement->attributes;
+    const ValueId base = storage.bases[0];
+    switch (storage.movement->kind) {
+      case OpKind::Reshape:
+        return write(base, reshape(content, old_[base].type.shape));
+      case OpKind::Transpose:
+        return write(base, transpose(content, inverseOf(attributes.ints("permutation"))));
+      case OpKind::Slice:
+        return write(base, unslice(attributes, read(base), content));
+      case OpKind::Concat:
+        return writeParts(storage.bases, content, attributes.integer("axis"));
+      default:
+        ensure(false, "a view can be inverted");
+    }
+  }
+
+  void writeParts(const std::vector<ValueId>& parts, Value content, std::int64_t axis) {
+    std::int64_t start = 0;
+    for (const ValueId part : parts) {
+      const std::int64_t size = old_[part].type.shape[axis];
+      write(part, sliceAxis(content, axis, start, size));
+      start += size;
+    }
+  }
+
+  Builder& builder_;
+  const Graph& old_;
+  std::map<ValueId, Storage> storage_;
+  std::map<ValueId, ValueId> owners_;  ///< For a writer's result, the value whose storage it names.
+};
+
+}  // namespace
+
+void functionalize(Program& program) {
+  for (GraphId id{0}; id.index < std::ssize(program.graphs); ++id.index) {
+    if (std::ranges::none_of(program[id].ops, makesAlias)) continue;
+    const Graph old = std::exchange(program[id], Graph{.name = program[id].name});
+    Builder builder(program, id);
+    Functionalizer(builder, old).run();
+  }
+}
+
+}  // namespace tilestep::passes

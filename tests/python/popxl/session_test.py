@@ -1,0 +1,213 @@
+"""Sessions, streams, and data on the host."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import popart
+import popxl
+from popxl import fp8_utils, ops
+from popxl.utils import table_to_string, to_numpy
+from popxl_support import assert_matches, floats, store
+
+
+def echo(ir, trips):
+    """Adds a loop that stores twice what it loads."""
+    with ir.main_graph:
+        streams = popxl.h2d_stream((2,), popxl.float32), popxl.d2h_stream((2,), popxl.float32)
+        ops.repeat(ir.create_graph(lambda: ops.host_store(streams[1], ops.host_load(streams[0]) * 2)), trips)
+    return streams
+
+
+def counter(data=0):
+    ir = popxl.Ir()
+    with ir.main_graph:
+        count = popxl.variable(data)
+        count += 1
+    return ir, count
+
+
+@pytest.mark.usefixtures("backend")
+class TestRunning:
+    @pytest.mark.parametrize(
+        ("transfers", "replicas", "shape"), [(1, 1, ()), (3, 1, (3,)), (1, 2, (2,)), (3, 2, (3, 2))]
+    )
+    def test_host_arrays_have_axes_for_transfers_and_replicas(self, transfers, replicas, shape):
+        ir = popxl.Ir(replicas)
+        ir.num_host_transfers = transfers
+        source, sink = echo(ir, transfers)
+        with popxl.Session(ir, "ipu_model") as session:
+            assert_matches(session.run({source: floats(*shape, 2).astype(np.float64)})[sink], 2 * floats(*shape, 2))
+
+    def test_cursors_wrap_and_start_again_with_each_run(self):
+        ir = popxl.Ir()
+        ir.num_host_transfers = 2
+        source, sink = echo(ir, 4)
+        data, outputs = floats(3, 2), {sink: np.zeros((4, 2), np.float32)}
+        with popxl.Session(ir) as session:
+            for _ in range(2):
+                session.run_with_outputs({source: data}, outputs)
+        assert_matches(outputs[sink], 2 * data[[0, 1, 2, 0]])
+
+    def test_variables_follow_attachment(self):
+        ir, count = counter()
+        session = popxl.Session(ir)
+        with session:
+            session.run()
+            assert not count.in_sync_with_ipu
+            first = session.get_tensor_data(count)
+            assert count.in_sync_with_ipu
+            with session:
+                session.run()
+            assert session.is_attached
+        assert (session.is_attached, first, session.get_tensor_data(count)) == (False, 1, 2)
+
+        session.write_variable_data(count, 10)
+        with pytest.raises(ZeroDivisionError), session:  # noqa: PT012
+            session.run()
+            raise ZeroDivisionError
+        with session:
+            session.run()
+        session.weights_to_host_on_exit = False
+        with session:
+            session.run()
+        assert session.get_tensor_data(count) == 11
+
+    def test_a_memory_map_is_the_hosts_copy(self, tmp_path):
+        np.int32([1, 2]).tofile(path := tmp_path / "weights")
+        mapped = np.memmap(path, np.int32, "r+")
+        ir, count = counter(mapped)
+        with popxl.Session(ir) as session:
+            session.run()
+        assert session.get_tensor_data(count) is mapped
+        assert np.fromfile(path, np.int32).tolist() == [2, 3]
+
+        with popxl.Session(counter(np.memmap(path, np.int32, "r"))[0]) as session:
+            session.run()
+            with pytest.raises(popart.popart_exception, match="read-only"):
+                session.weights_to_host()
+        assert np.fromfile(path, np.int32).tolist() == [2, 3]
+        with pytest.raises(ValueError, match="64-bit"):
+            counter(np.memmap(path, np.int64, "r"))
+
+    def test_the_classic_api_runs_an_ir(self):
+        ir = popxl.Ir()
+        source, sink = echo(ir, 3)
+        ir._pb_ir.setDataFlow(popart.DataFlow(3, {sink.tensor_id: popart.AnchorReturnType("All")}))
+        session = popart.InferenceSession.fromIr(ir._pb_ir, popart.DeviceManager().createIpuModelDevice({}))
+        session.prepareDevice()
+        anchors = session.initAnchorArrays()
+        session.run(popart.PyStepIO({source.tensor_id: floats(3, 2)}, anchors))
+        assert_matches(anchors[sink.tensor_id], 2 * floats(3, 2))
+
+
+def test_a_session_freezes_the_ir_and_drops_what_is_never_called(ir):
+    source, sink = echo(ir, 1)
+    unused = popxl.h2d_stream((), popxl.bool)
+    ir.create_graph(lambda: store(ops.host_load(unused)) and None)
+    constant = popxl.constant([1, 2])
+    session = popxl.Session(ir)
+    assert session.expected_inputs() == ir.get_all_h2d_streams() == {source}
+    assert set(session.create_host_outputs()) == ir.get_all_d2h_streams() == {sink}
+    assert session.get_tensor_data(constant).tolist() == [1, 2]
+    with pytest.raises(popart.popart_exception, match=r"^The Ir cannot be changed"):
+        ops.negate(constant)
+
+
+def test_devices(monkeypatch):
+    ir = popxl.Ir(3)
+    echo(ir, 1)
+    assert (popxl.Session(ir, "ipu_model").device.numIpus, popxl.Session(ir, "ipu_model").device.tilesPerIPU) == (4, 4)
+    with pytest.raises(ValueError, match=r"^For a cpu device, multiple devices"):
+        popxl.Session(ir, "cpu")
+    with pytest.raises(ValueError, match=r"^Incorrect device type provided.*did you mean 'ipu_model'"):
+        popxl.Session(ir, "ipumodel")
+    with pytest.raises(RuntimeError, match=r"^The Ir .* has no graphs"):
+        popxl.Session(popxl.Ir())
+
+    first, second = (popxl.Session(counter()[0], "ipu_hw") for _ in range(2))
+    with first, second:
+        assert (first.device.tilesPerIPU, first.device.id != second.device.id) == (1472, True)
+    monkeypatch.setenv("POPXL_OFFLINE_DEVICE", "ipu2")
+    with pytest.raises(popart.popart_exception, match="offline"), popxl.Session(counter()[0], "ipu_hw"):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("data", "kind", "message"),
+    [
+        (None, ValueError, "Unexpected/Missing"),
+        (floats(2, 2, 2), ValueError, "Dimension 0"),
+        (floats(3, 1, 2), ValueError, "Dimension 1"),
+        (floats(3, 2, 1, 2), ValueError, "Shape mismatch for"),
+        (np.ones((3, 2, 2), np.float16), popart.popart_exception, "Type discrepancy"),
+    ],
+)
+def test_bad_inputs(data, kind, message):
+    ir = popxl.Ir(2)
+    ir.num_host_transfers = 3
+    source, _ = echo(ir, 3)
+    with popxl.Session(ir, "ipu_model") as session, pytest.raises(kind, match=f"^{message}"):
+        session.run({} if data is None else {source: data})
+
+
+def test_bad_uses_of_variables():
+    ir, count = counter([0, 0])
+    session = popxl.Session(ir)
+    with pytest.raises(ValueError, match=r"^Must be attached to device"):
+        session.run()
+    with pytest.raises(TypeError, match="dtype"):
+        session.write_variable_data(count, np.int64([1, 2]))
+    with pytest.raises(ValueError, match="shape"):
+        session.write_variable_data(count, 1)
+    with pytest.raises(ValueError, match="another Ir"):
+        session.get_tensor_data(counter()[1])
+    with pytest.raises(TypeError, match="is not a Variable or a Constant"):
+        session.get_tensor_data(ir.main_graph.tensors[-1])
+
+
+def test_dtypes():
+    for dtype in popxl.testing.get_all_dtypes():
+        aliases = (dtype.name, dtype.as_numpy(), np.zeros(1, dtype.as_numpy()))
+        assert all(popxl.dtype.as_dtype(alias) is dtype is copy.deepcopy(dtype) for alias in aliases)
+    assert [popxl.dtype.as_dtype(given) for given in (bool, float, "half")] == [popxl.bool, popxl.float32, popxl.half]
+    assert [dtype.name for dtype in popxl.testing.get_all_int_dtypes(False)] == ["uint8", "uint16", "uint32", "uint64"]
+    float8 = popxl.float8_152
+    assert (float8.is_floating_point, float8.is_signed, float8.is_int, float8.is_complex) == (True, True, False, False)
+    with pytest.raises(ValueError, match="did you mean 'float32'"):
+        popxl.dtype.from_name("flaot32")
+
+
+def test_to_numpy():
+    assert [to_numpy(x).dtype for x in (1, [1.0], np.uint64(1), True)] == [np.int32, np.float32, np.uint32, bool]
+    assert [to_numpy(1, downcast=False).dtype, to_numpy(1, popxl.float64).dtype] == [np.int64, np.float64]
+    array = floats(2)
+    assert (to_numpy(array, copy=False) is array, to_numpy(array) is array) == (True, False)
+    assert to_numpy([1, 1000], popxl.float8_143, log2_scale=1, nan_on_overflow=False).view("u1").tolist() == [
+        0x48,
+        0x7F,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest", "least"), [(popxl.float8_143, 240, 2**-10), (popxl.float8_152, 57344, 2**-17)]
+)
+def test_float8_on_the_host(dtype, largest, least):
+    values = [largest, least, -0.0, 2 * largest, np.inf]
+    codes = [fp8_utils.host_pow2scale_cast_to_fp8(values, dtype, 0, nan) for nan in (True, False)]
+    assert [each.view("u1").tolist() for each in codes] == [[0x7F, 1, 0, 0x80, 0x80], [0x7F, 1, 0, 0x7F, 0x80]]
+    assert fp8_utils.host_pow2scale_cast_from_fp8(codes[0], popxl.float32, -1)[:2].tolist() == [largest / 2, least / 2]
+    assert fp8_utils.host_fp8_mse_scale([largest * 8, least * 8], dtype) == -3
+
+
+def test_seeds():
+    seeds = popxl.create_seeds(3, 4, batches_per_step=2, replicas=3)
+    draws = np.random.default_rng(7).integers(0, 2**64, (2, 3), np.uint64)
+    assert (seeds.shape, seeds.dtype) == ((2, 3, 2), np.uint32)
+    assert popxl.random_seed.two_uint32_to_uint64(*seeds[1, 2]) == draws[1, 2]
+    assert popxl.random_seed.uint64_to_two_uint32(5 * 2**32 + 6) == (5, 6)
+
+
+def test_table_to_string():
+    assert table_to_string([["a", "bb"], [100, 2]]) == "a   | bb\n--------\n100 | 2 "
