@@ -102,7 +102,7 @@ Value shortTimeFourier(const CompositeCall& call) {
   const Value x = widen(call.input(0).rank() == 2 ? unsqueeze(call.input(0), 2) : inputOfRank(call, 0, 3));
   const std::int64_t hop = constantInteger(call, 1);
   const std::int64_t length = call.has(3)   ? constantInteger(call, 3)
-                              : call.has(2) ? call.input(2).elements()
+                              : call.has(2) ? inputOfRank(call, 2, 1).dim(0)
                                             : x.dim(1);
   if (hop < 1 || length < 1 || length > x.dim(1))
     throw Error("cannot cut {} into frames of {} that are {} apart", x.type(), length, hop);

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import onnx
 import pytest
-from onnx import numpy_helper
 
-from onnx_import.support import DEVICES, TEST_DATA, assert_same, prepare
+from onnx_import.support import DEVICES, TEST_DATA, assert_same, prepare, read_tensors
 from tilestep import _core, backend
 
 SUITES = ["node", "pytorch-converted", "pytorch-operator", "simple"]
@@ -27,11 +26,6 @@ def read_refusals():
 
 
 REFUSALS = read_refusals()
-
-
-def read_tensors(folder, prefix):
-    count = len(list(folder.glob(f"{prefix}_*.pb")))
-    return [numpy_helper.to_array(onnx.load_tensor(folder / f"{prefix}_{i}.pb")) for i in range(count)]
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -51,7 +51,8 @@ def test_branches_of_two_shapes_run_only_on_the_interpreter():
 @on_both
 @pytest.mark.parametrize("trips", [0, 1, 5])
 def test_a_counted_loop_stays_a_loop(device, trips):
-    model = parse(f"""g (float[2] x, float[2] w) => (float[2] y, float[N, 2] all) <int64 n = {{{trips}}}, bool go = {{1}}> {{
+    model = parse(f"""g (float[2] x, float[2] w) => (float[2] y, float[N, 2] all)
+                      <int64 n = {{{trips}}}, bool go = {{1}}> {{
         y, all = Loop(n, go, x) <body = b (int64 i, bool c, float[2] s) => (bool d, float[2] t, float[2] u) {{
             d = Identity(c) f = Cast<to=1>(i) p = Mul(s, w) t = Add(p, f) u = Neg(t) }}> }}""")
     assert " loop" in listing(model)

@@ -75,7 +75,8 @@ def test_inputs_and_initializers_can_be_outputs():
 
 def test_all_unknown_operators_are_listed_at_once():
     model = parse("""g (float x, bool c) => (float y) { a = Softmux(x) b = Gelu(a) d = local.F(b)
-            y = If(c) <then_branch = t () => (float r) { r = com.example.Fused(d) }, else_branch = e () => (float d) {}> }
+            y = If(c) <then_branch = t () => (float r) { r = com.example.Fused(d) },
+                       else_branch = e () => (float d) {}> }
         <domain: "local", opset_import: ["": 18]> F(x) => (y) { y = Hidden(x) }""")
     assert not backend.is_compatible(model)
     with refused("Gelu", "opset 20", "Hidden", "Softmux", "did you mean 'Softmax'", "com.example::Fused"):
@@ -202,7 +203,8 @@ def test_annotations_place_an_op():
 
 
 def test_initializers_can_be_variables_and_integers_narrow():
-    model = parse("""g (int64[3] i) => (int64 y) <float[3] w = {1, 2, 3}, int64[1] from = {1}, int64[1] to = {9223372036854775807}> {
+    model = parse("""g (int64[3] i) => (int64 y)
+        <float[3] w = {1, 2, 3}, int64[1] from = {1}, int64[1] to = {9223372036854775807}> {
         g = Gather(w, i) s = Slice(g, from, to) y = ArgMax<keepdims=0>(s) }""")
     result = imported(model, initializers_as_variables=True, narrow_integers=True)
     assert [variable.name for variable in result.program.variables] == ["w"]

@@ -14,6 +14,11 @@ TEST_DATA = Path(onnx.__file__).parent / "backend/test/data"
 DEVICES = ["CPU", "IPU"]
 
 
+def read_tensors(folder, prefix):
+    count = len(list(folder.glob(f"{prefix}_*.pb")))
+    return [numpy_helper.to_array(onnx.load_tensor(folder / f"{prefix}_{i}.pb")) for i in range(count)]
+
+
 def prepare(model, device="CPU"):
     """A few tiles, of a number that divides few shapes, keep the emulator quick and its edge cases in play."""
     return backend.prepare(model, device, **({"tiles": 7} if device == "IPU" else {}))
