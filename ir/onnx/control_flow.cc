@@ -1,7 +1,6 @@
 // If, Loop, Scan and PopART's Call. Each stays an op with graphs where its shapes allow, and is otherwise resolved for
 // the given inputs: a branch is chosen, or a loop unrolled.
 
-#include <array>
 #include <limits>
 
 #include "ir/core/rewrite.h"
@@ -346,13 +345,16 @@ Items translateCall(const FormCall& call) {
 }  // namespace
 
 std::span<const Form> controlFlowForms() {
-  static constexpr auto forms = std::to_array<Form>({
+  static const std::vector<Form> forms{
       {"If", 1, translateIf},
       {"Loop", 1, translateLoop},
-      {"Scan", 8, translateBatchedScan},
-      {"Scan", 9, translateScan},
+      {"Scan", 8, translateBatchedScan, {"directions", "num_scan_inputs"}},
+      {"Scan",
+       9,
+       translateScan,
+       {"num_scan_inputs", "scan_input_axes", "scan_input_directions", "scan_output_axes", "scan_output_directions"}},
       {"ai.graphcore::Call", 1, translateCall},
-  });
+  };
   return forms;
 }
 

@@ -250,8 +250,14 @@ Items Scope::translate(const NodeProto& node, const Items& inputs) {
   if (const FunctionProto* function = import.functionOf(node)) return callFunction(*function, node, inputs);
   const std::string name = operatorOf(node);
   const std::int64_t version = versionOf(node, opsets_);
-  if (const Form* form = findForm(name, version))
-    return form->translate({*this, node, version, attributesOf(node, import.model), inputs});
+  if (const Form* form = findForm(name, version)) {
+    const FormCall call{*this, node, attributesOf(node, import.model), inputs};
+    for (const auto& [given, value] : call.attributes.entries()) {
+      if (std::ranges::count(form->attributes, given) > 0) continue;
+      throw Error("has no attribute '{}' in opset {}{}", given, version, didYouMean(given, form->attributes));
+    }
+    return form->translate(call);
+  }
   if (name == "Identity" && inputs.size() == 1 && !inputs[0].value) return inputs;
   return emitComposite(node, inputs);
 }

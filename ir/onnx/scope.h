@@ -132,7 +132,6 @@ class Scope {
 struct FormCall {
   Scope& scope;
   const NodeProto& node;
-  std::int64_t version;
   Attributes attributes;
   const Items& inputs;
 
@@ -148,6 +147,7 @@ struct Form {
   std::string_view name;
   std::int64_t since;
   Items (*translate)(const FormCall&);
+  std::vector<std::string> attributes;  ///< All that it accepts, but for graphs and types.
 };
 
 std::span<const Form> controlFlowForms();

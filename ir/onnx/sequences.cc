@@ -1,7 +1,5 @@
 // Sequences and optionals inside a model. They are resolved while it is imported, and leave no op of their own.
 
-#include <array>
-
 #include "ir/onnx/scope.h"
 #include "ir/ops/onnx/support.h"
 
@@ -102,20 +100,20 @@ Items element(const FormCall& call) {
 }  // namespace
 
 std::span<const Form> sequenceForms() {
-  static constexpr auto forms = std::to_array<Form>({
-      {"SequenceEmpty", 11, empty},
+  static const std::vector<Form> forms{
+      {"SequenceEmpty", 11, empty, {"dtype"}},
       {"SequenceConstruct", 11, construct},
       {"SequenceAt", 11, at},
       {"SequenceLength", 11, length},
       {"SequenceInsert", 11, insert},
       {"SequenceErase", 11, erase},
-      {"ConcatFromSequence", 11, join},
-      {"SplitToSequence", 11, split},
+      {"ConcatFromSequence", 11, join, {"axis", "new_axis"}},
+      {"SplitToSequence", 11, split, {"axis", "keepdims"}},
       {"SequenceMap", 17, mapOver},
       {"Optional", 15, optional},
       {"OptionalHasElement", 15, hasElement},
       {"OptionalGetElement", 15, element},
-  });
+  };
   return forms;
 }
 

@@ -44,7 +44,12 @@ Value sumOfSquares(Value x, const Ints& axes) {
   const Value wide = widen(x);
   return reduceSum(wide * wide, axes);
 }
-Value euclideanNorm(Value x, const Ints& axes) { return sqrt(sumOfSquares(asReal(x), axes)); }
+Value euclideanNorm(Value x, const Ints& axes) {
+  const Value squares = sumOfSquares(asReal(x), axes);
+  // The root's slope at 0 is infinite, and would make the gradient NaN.
+  const Value zero = equal(squares, 0);
+  return select(zero, 0, sqrt(select(zero, 1, squares)));
+}
 Value logOfSum(Value x, const Ints& axes) { return log(reduceSum(asReal(x), axes)); }
 
 Value logSumExp(Value x, const Ints& axes) {

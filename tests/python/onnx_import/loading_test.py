@@ -90,6 +90,7 @@ def test_all_unknown_operators_are_listed_at_once():
         ("y = Neg(x) y = Neg(x)", 18, ["'y' is given to two values"]),
         ("z = Neg(x)", 18, ["'y' is not"]),
         ("y = Softmax<axes=0>(x)", 18, ["'axes'", "did you mean 'axis'"]),
+        ("s = SplitToSequence<axes=0>(x)", 18, ["'axes'", "did you mean 'axis'"]),
         ("y = Softmax<axis=2>(x)", 18, ["Softmax", "axis 2"]),
         ("y = Squeeze(x, x)", 11, ["2 operands", "opset 11"]),
         ("y, z = Neg(x)", 18, ["1 outputs, not 2"]),

@@ -1,5 +1,7 @@
 """The table of operators, against ONNX's schemas and against its page in the docs."""
 
+import re
+
 import onnx
 import pytest
 from onnx import defs, helper
@@ -24,7 +26,8 @@ def test_the_page_is_current():
 @pytest.mark.parametrize(("name", "since"), sorted(SCHEMAS))
 def test_every_version_has_a_definition_that_takes_all_its_attributes_and_operands(name, since):
     schema = SCHEMAS[name, since]
-    node = helper.make_node(name, ["x"] * len(schema.inputs), ["y"], **dict.fromkeys(schema.attributes, 1))
+    plain = [key for key, value in schema.attributes.items() if value.type.name not in ("GRAPH", "TYPE_PROTO")]
+    node = helper.make_node(name, ["x"] * len(schema.inputs), ["y"], **dict.fromkeys(plain, 1))
     x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1])
     graph = helper.make_graph([node], name, [x], [])
     model = _core.OnnxModel.parse(
@@ -35,4 +38,4 @@ def test_every_version_has_a_definition_that_takes_all_its_attributes_and_operan
         _core.import_onnx(model)
     except _core.Error as error:
         complaint = str(error)  # The node is nonsense, but must get as far as its definition.
-    assert not any(words in complaint for words in ("does not have:", "has no attribute", "takes at most"))
+    assert not re.search("does not have:|has no attribute|takes at most", complaint)
