@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "ir/core/composite.h"
@@ -58,7 +59,7 @@ class BackwardPass {
   }
 
   void pullBack(const std::vector<Op>& ops) {
-    for (auto op = ops.rbegin(); op != ops.rend(); ++op) pullBack(*op);
+    for (const Op& op : ops | std::views::reverse) pullBack(op);
   }
 
   /// Differentiates the ops that `emit` adds. `results` holds what their results are known to be, or is empty.

@@ -82,6 +82,7 @@ std::optional<std::int64_t> addBackwardPass(Program& program, GraphId graph, con
   const std::optional<std::int64_t> lossStage = builder.context.stage;
   const Operand scale = variables.hyperParameter(builder, "lossScaling", {}, loss.dtype());
   const Value seed = scale.value ? broadcastTo(scale.value, loss.shape()) : fullLike(loss, scale.number);
+  expose(reshape(seed, {}), prefix::lossScaling + (loss.dtype() == DType::Float16 ? "FLOAT16" : "FLOAT"));
 
   const Values gradients = appendGradients(builder, loss, seed, wanted);
   for (std::size_t i = 0; i < gradients.size(); ++i) {

@@ -67,6 +67,9 @@ VariableId findVariable(const Program& program, std::string_view name);
 /// The same content as another value, which can have a name of its own. It costs nothing.
 Value alias(Value x);
 
+/// Lets `x` be anchored under `name`, whatever it is called already.
+inline void expose(Value x, std::string name) { alias(x).named(std::move(name)); }
+
 /// A variable that starts as zeros.
 VariableId addZeroedVariable(Program& program, std::string name, const TensorType& type);
 

@@ -137,13 +137,13 @@ class AnchorWriter {
   AnchorWriter(Step& step, const RunParts& parts, const StepOptions& options)
       : step_(step),
         options_(options),
-        update_(step.program[parts.update]),
+        update_(step.program, parts.update),
         prologue_(step.program, parts.prologue),
         body_(step.program, parts.microBatch),
         epilogue_(step.program, parts.epilogue) {}
 
   bool add(const Anchor& anchor) {
-    const VariableId variable = findVariable(step_.program, anchor.name);
+    const VariableId variable = variableFor(anchor.name);
     const ValueId id = findValue(body_.graph(), anchor.name);
     if (!variable && !id) return false;
     const OpContext context = variable ? homeOf(variable) : body_.producerOf(body_.value(id))->context;
@@ -166,7 +166,7 @@ class AnchorWriter {
     } else {
       const VariableId held = anchor.type == AnchorType::Sum ? sumOf(anchor.name, current())
                               : variable                     ? variable
-                                                             : lastOf(anchor.name, current());
+                                                             : lastOf(body_, anchor.name, current());
       if (options_.hostIo) {
         port.transfers = 1;
         perRun_.push_back(outgoing(epilogue_.read(held)));
@@ -183,9 +183,25 @@ class AnchorWriter {
   }
 
  private:
+  /// A value of the update exists once per batch, so it is anchored as a weight is: through a variable that holds it.
+  VariableId variableFor(const std::string& name) {
+    ValueId id = findValue(update_.graph(), name);
+    if (!id) return findVariable(step_.program, name);
+    const Dataflow flow(update_.graph());
+    const Op& producer = *flow.producerOf(id);
+    const auto typeOf = [&](ValueId value) { return update_.graph()[value].type; };
+    if (producer.kind == OpKind::Reshape && typeOf(producer.inputs[0]) == typeOf(id)) id = producer.inputs[0];
+    if (flow.isMadeBy(id, OpKind::VariableRead)) return flow.producerOf(id)->variable();
+    for (const Op* user : flow.consumersOf(id)) {
+      if (user->kind == OpKind::VariableWrite) return user->variable();
+    }
+    update_.context = producer.context;
+    return lastOf(update_, name, update_.value(id));
+  }
+
   OpContext homeOf(VariableId variable) const {
     const Op* use = lastUseOf(body_.graph(), variable);
-    if (use == nullptr) use = lastUseOf(update_, variable);
+    if (use == nullptr) use = lastUseOf(update_.graph(), variable);
     return use != nullptr ? use->context : firstPlaceOf(body_.graph(), options_.pipelining != Pipelining::Off);
   }
 
@@ -196,9 +212,9 @@ class AnchorWriter {
     return sum;
   }
 
-  VariableId lastOf(const std::string& name, Value value) {
+  VariableId lastOf(Builder& builder, const std::string& name, Value value) {
     const VariableId last = addZeroedVariable(step_.program, prefix::anchor + name, value.type());
-    body_.write(last, value);
+    builder.write(last, value);
     return last;
   }
 
@@ -216,8 +232,7 @@ class AnchorWriter {
 
   Step& step_;
   const StepOptions& options_;
-  const Graph& update_;
-  Builder prologue_, body_, epilogue_;
+  Builder update_, prologue_, body_, epilogue_;
   std::vector<Outgoing> perMicroBatch_, perRun_;
 };
 

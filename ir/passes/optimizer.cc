@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "ir/core/error.h"
 #include "ir/passes/editing.h"
@@ -54,15 +55,27 @@ void divideByCount(Builder& builder, Weight& weight, const StepOptions& options)
     weight.gradient = convert(widen(weight.gradient) / static_cast<double>(count), weight.gradient.dtype());
 }
 
-void accumulate(Builder& body, Weight& weight, OptimizerVariables& variables) {
-  const DType dtype = variables.optimizer().accumulatorType.value_or(weight.gradient.dtype());
-  Variable accumulator{prefix::accumulator + weight.name, {dtype, weight.gradient.shape()}, Tensor::scalar(dtype, 0)};
-  // Beside a combined velocity PopART has no accumulator, so this one is no state that a checkpoint should hold.
-  weight.accumulator = hasCombinedVelocity(variables.optimizer(), weight.name)
-                           ? body.program().add(std::move(accumulator))
-                           : variables.state(std::move(accumulator));
+/// Takes the micro-batch's gradient out of `weight`.
+void accumulate(Builder& body, Weight& weight, OptimizerVariables& variables, const StepOptions& options) {
+  const Optimizer& optimizer = variables.optimizer();
+  const bool inVelocity = weight.sharers.size == 1 && canAccumulateInVelocity(optimizer, weight.name);
+  const GradientReduction reduction = options.training->reduction;
+  if (reduction == GradientReduction::RunningMean || (reduction == GradientReduction::Mean && inVelocity)) {
+    divideByCount(body, weight, options);
+  }
+  const Value gradient = std::exchange(weight.gradient, {});
   body.context = contextBeside(weight.context, "Accumulate", weight.name);
-  body.write(weight.accumulator, body.read(weight.accumulator) + convert(weight.gradient, dtype));
+  Value sum;
+  if (inVelocity) {
+    sum = accumulateInVelocity(body, variables, weight.variable, gradient);
+  } else {
+    const DType dtype = optimizer.accumulatorType.value_or(gradient.dtype());
+    weight.accumulator =
+        variables.state({prefix::accumulator + weight.name, {dtype, gradient.shape()}, Tensor::scalar(dtype, 0)});
+    sum = body.read(weight.accumulator) + convert(gradient, dtype);
+    body.write(weight.accumulator, sum);
+  }
+  expose(sum, prefix::accumulated + weight.name);
 }
 
 void sumOverReplicas(Builder& builder, std::vector<Weight>& weights) {
@@ -161,8 +174,7 @@ void addOptimizer(Program& program, const RunParts& parts, const StepOptions& op
   Ints follows = range(std::ssize(ops));
   for (Weight& weight : weights) {
     const std::int64_t producer = body.producerOf(weight.gradient) - ops.data();
-    if (reduction == GradientReduction::RunningMean) divideByCount(body, weight, options);
-    if (accumulates(options)) accumulate(body, weight, variables);
+    if (accumulates(options)) accumulate(body, weight, variables, options);
     follows.resize(ops.size(), producer);
   }
 
@@ -174,7 +186,11 @@ void addOptimizer(Program& program, const RunParts& parts, const StepOptions& op
   }
   sumOverReplicas(update, weights);
   for (Weight& weight : weights) {
-    if (reduction == GradientReduction::Mean) divideByCount(update, weight, options);
+    if (!weight.gradient) continue;
+    update.context = weight.context;
+    const bool isDivided = reduction == GradientReduction::RunningMean && weight.accumulator;
+    if (reduction != GradientReduction::Sum && !isDivided) divideByCount(update, weight, options);
+    expose(weight.gradient, prefix::reduced + weight.name);
   }
   applyRule(update, weights, variables, options.innerBatches == 1);
   follows.resize(ops.size(), std::ssize(ops));

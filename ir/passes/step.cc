@@ -99,7 +99,8 @@ class StepBuilder {
     report("recompute");
     addOptimizer(program_, parts_, options_, variables);
     prune(program_, parts_.microBatch, anchorNames());
-    removeDeadOps(program_, parts_.update);
+    prune(program_, parts_.update, anchorNames());
+    program_[parts_.update].results.clear();
     if (pipelined_) checkStageAnnotations(body_, options_.sharding);
     report("optimizer");
   }
@@ -174,8 +175,10 @@ class StepBuilder {
   }
 
   void noteTypes() {
-    for (const ValueInfo& value : body_.values) {
-      if (!value.name.empty()) step_.types[value.name] = value.type;
+    for (const GraphId graph : {parts_.microBatch, parts_.update}) {
+      for (const ValueInfo& value : program_[graph].values) {
+        if (!value.name.empty()) step_.types[value.name] = value.type;
+      }
     }
     for (const Variable& variable : program_.variables) step_.types[variable.name] = variable.type;
   }

@@ -1,5 +1,7 @@
 #include "ir/passes/update_rules.h"
 
+#include <algorithm>
+
 #include "ir/core/error.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/reserved_names.h"
@@ -37,12 +39,13 @@ Term operator*(Term a, Term b) {
 
 Term operator/(Term a, Term b) {
   if (a.isNumber() && b.isNumber()) return a.operand.number / b.operand.number;
-  return b.is(1) ? a : Term(a.operand / b.operand);
+  return a.is(0) || b.is(1) ? a : Term(a.operand / b.operand);
 }
 
-bool hasMomentum(const Optimizer& optimizer, const std::string& weight) {
-  const HyperParameter& momentum = optimizer.get("momentum", weight);
-  return !momentum.isConstant || momentum.value != 0;
+/// Whether a hyper-parameter is, or may become, other than 0.
+bool isOn(const Optimizer& optimizer, const std::string& name, const std::string& weight) {
+  const HyperParameter& setting = optimizer.get(name, weight);
+  return !setting.isConstant || setting.value != 0;
 }
 
 /// The update of one weight. It computes in float32 or wider, and rounds once into each variable.
@@ -57,8 +60,8 @@ class WeightUpdate {
         dtype_(accumulatorOf(weight_.type.dtype)) {}
 
   PendingUpdate begin(Value scaledGradient) const {
-    const Term scaled(convert(scaledGradient, dtype_));
-    if (optimizer_.rule == UpdateRule::Sgd && !hasMomentum(optimizer_, weight_.name)) {
+    const Term scaled = scaledGradient ? Term(convert(scaledGradient, dtype_)) : 0;
+    if (optimizer_.rule == UpdateRule::Sgd && !isOn(optimizer_, "momentum", weight_.name)) {
       return pending(scaled, [](const WeightUpdate& self, Term clipped) { self.plainSgd(clipped); });
     }
     const Term g = scaled / hyper("lossScaling");
@@ -74,6 +77,11 @@ class WeightUpdate {
     }
   }
 
+  Value accumulateInVelocity(Value scaledGradient) const {
+    const VariableId stored = velocity();
+    return write(stored, read(stored) + gradientGain() / hyper("lossScaling") * Term(convert(scaledGradient, dtype_)));
+  }
+
  private:
   PendingUpdate pending(Term clippable, std::function<void(const WeightUpdate&, Term)> rest) const {
     return {valueOf(clippable), [self = *this, rest = std::move(rest)](Value clipped) { rest(self, Term(clipped)); }};
@@ -86,22 +94,27 @@ class WeightUpdate {
   }
 
   /// Velocities are stored multiplied by the velocity scaling.
+  VariableId velocity() const {
+    const DType dtype = optimizer_.stateTypes[0].value_or(weight_.type.dtype);
+    return state(prefix::velocity, dtype,
+                 optimizer_.combinedVelocity ? firstDecayTerm(dtype) : Tensor::scalar(dtype, 0));
+  }
+  Term gradientGain() const { return hyper("velocityScaling") * (1 - hyper("dampening")); }
+
   PendingUpdate momentumSgd(Term g) const {
     const Term mm = hyper("momentum"), wd = hyper("weightDecay"), vs = hyper("velocityScaling");
-    const Term gain = vs * (1 - hyper("dampening")), nesterov = hyper("nesterov");
+    const Term gain = gradientGain(), nesterov = hyper("nesterov");
     const bool combined = optimizer_.combinedVelocity;
-    const DType dtype = optimizer_.stateTypes[0].value_or(weight_.type.dtype);
-    const VariableId stored =
-        state(prefix::velocity, dtype, combined ? firstDecayTerm(dtype) : Tensor::scalar(dtype, 0));
-
+    const VariableId stored = velocity();
     const Term w = read(id_);
     const Term decayed = g + wd * w;
     const Term v = combined ? read(stored) + gain * g : mm * read(stored) + gain * decayed;
+    expose(valueOf(v), prefix::appliedVelocity + weight_.name);
     const Term applied = nesterov.is(0) ? v : nesterov * (vs * decayed + mm * v) + (1 - nesterov) * v;
     return pending(applied, [=](const WeightUpdate& self, Term clipped) {
       const Term updated = w - self.hyper("learningRate") / vs * clipped;
       self.writeWeight(updated);
-      self.write(stored, combined ? mm * v + gain * wd * updated : v);
+      expose(self.write(stored, combined ? mm * v + gain * wd * updated : v), prefix::keptVelocity + self.weight_.name);
     });
   }
 
@@ -129,13 +142,17 @@ class WeightUpdate {
       return isMax ? Term(maximum((b2 * old).operand, abs(valueOf(g)))) : b2 * old + (1 - b2) * (g * g);
     });
     const Term u = unbiased(m, b1) / ((isMax ? v : root(unbiased(v, b2))) + eps) + decay() * w;
+    expose(valueOf(u), prefix::adamUpdater + weight_.name);
     const Term trust = optimizer_.rule == UpdateRule::Lamb ? trustRatio(w, u) : 1;
     writeWeight(w - hyper("learningRate") * trust * u);
   }
 
   Term trustRatio(Term w, Term u) const {
-    const Value weightNorm = minimum(sqrt(squaredNorm(valueOf(w))), hyper("maxWeightNorm").operand);
-    const Value updateNorm = sqrt(squaredNorm(valueOf(u)));
+    const auto norm = [&](Term x, const std::string& namePrefix) {
+      return sqrt(squaredNorm(valueOf(x)).named(namePrefix + weight_.name));
+    };
+    const Value weightNorm = minimum(norm(w, prefix::squaredWeightNorm), hyper("maxWeightNorm").operand);
+    const Value updateNorm = norm(u, prefix::squaredUpdateNorm);
     return Term(select(equal(weightNorm, 0) | equal(updateNorm, 0), 1, weightNorm / updateNorm));
   }
 
@@ -161,7 +178,7 @@ class WeightUpdate {
       average(deltas, u * u);
     }
     Term rate = lr;
-    if (hasMomentum(optimizer_, weight_.name)) {
+    if (isOn(optimizer_, "momentum", weight_.name)) {
       if (tensorFlow) {  // The learning rate goes inside the momentum.
         u = lr * u;
         rate = 1;
@@ -246,12 +263,18 @@ VariableId OptimizerVariables::state(Variable variable) {
     throw Error("the model holds the optimizer state '{}' as {}, but this optimizer keeps it as {}", variable.name,
                 step_.program[id].type, variable.type);
   }
-  step_.optimizerState.push_back(id);
+  if (std::ranges::count(step_.optimizerState, id) == 0) step_.optimizerState.push_back(id);
   return id;
 }
 
-bool hasCombinedVelocity(const Optimizer& optimizer, const std::string& weight) {
-  return optimizer.rule == UpdateRule::Sgd && optimizer.combinedVelocity && hasMomentum(optimizer, weight);
+bool canAccumulateInVelocity(const Optimizer& optimizer, const std::string& weight) {
+  // Nesterov's update needs the gradient by itself.
+  return optimizer.rule == UpdateRule::Sgd && optimizer.combinedVelocity && isOn(optimizer, "momentum", weight) &&
+         !isOn(optimizer, "nesterov", weight);
+}
+
+Value accumulateInVelocity(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient) {
+  return WeightUpdate(builder, variables, weight).accumulateInVelocity(gradient);
 }
 
 PendingUpdate beginUpdate(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient) {

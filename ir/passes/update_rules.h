@@ -20,7 +20,7 @@ class OptimizerVariables {
   /// A number if the hyper-parameter is constant, and otherwise a read of its copy on the builder's IPU.
   Operand hyperParameter(Builder& builder, const std::string& name, const std::string& weight, DType dtype);
 
-  /// Adds state, unless the model came with a variable of its name.
+  /// Adds state, unless there is a variable of its name already, as in a model that was saved during training.
   VariableId state(Variable variable);
 
  private:
@@ -35,10 +35,13 @@ struct PendingUpdate {
   std::function<void(Value clipped)> finish;  ///< Emits the rest, in the builder's context at that time.
 };
 
-/// Whether the rule keeps one tensor for this weight that PopART uses as its accumulator too.
-bool hasCombinedVelocity(const Optimizer& optimizer, const std::string& weight);
+/// Whether the weight's velocity can serve as its accumulator too, if no other replica shares the weight.
+bool canAccumulateInVelocity(const Optimizer& optimizer, const std::string& weight);
+/// Adds a micro-batch's gradient to such a velocity, and returns the sum.
+Value accumulateInVelocity(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient);
 
-/// `gradient` is reduced over micro-batches and replicas, but still multiplied by the loss scale.
+/// `gradient` is reduced over micro-batches and replicas, but still multiplied by the loss scale. It is unset if it is
+/// in the velocity already.
 PendingUpdate beginUpdate(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient);
 
 /// The sum of the squares of all elements, as a scalar.

@@ -121,9 +121,11 @@ TEST(CompositeGradients, EveryRuleMatchesFiniteDifferences) {
           << c.name << "-" << c.version;
     }
   }
-  // These two are about the backward pass itself, and have no derivative to compare with.
-  for (const char* name : {"ai.graphcore::Detach", "ai.graphcore::PrintTensor"})
+  // These rules are no derivatives: they stop or print the flow, or take replicas to hold one shared value.
+  for (const char* name : {"ai.graphcore::Detach", "ai.graphcore::PrintTensor", "popxl::JoinParts", "popxl::OwnPart",
+                           "popxl::JoinShards", "popxl::OwnShard"}) {
     tested.insert(standardOps().find(name, 1));
+  }
   for (const auto& [name, versions] : standardOps().all()) {
     for (const Composite& composite : versions) {
       EXPECT_TRUE(!composite.gradient || tested.contains(&composite))

@@ -89,6 +89,26 @@ TEST(Anchors, AWeightIsReadAfterItsUpdateButBeforeThatOfItsBatch) {
   EXPECT_EQ(weights(2), (std::vector<double>{100, 100, 94, 94}));
 }
 
+TEST(Anchors, OfTheUpdateHoldWhatTheLastOneComputed) {
+  Model model;
+  addLinearLoss(model);
+  Training training = sgd(1);
+  training.optimizer.defaults["lossScaling"] = {4, false};
+  const Step step = model.build({.batches = 2,
+                                 .innerBatches = 2,
+                                 .replicas = 2,
+                                 .anchors = {{"UpdatedVar___w"},
+                                             {"FinalReducedGradient___w", AnchorType::Final},
+                                             {"AcclIntoReduce___w", AnchorType::Sum},
+                                             {"lossScaling_FLOAT", AnchorType::Final}},
+                                 .training = training});
+  Outcome outcome = interpretStep(step.program);
+  EXPECT_EQ(itemsOf(outcome.anchors["UpdatedVar___w"]), (std::vector<double>{100, 100, 100, 100, 88, 88, 88, 88}));
+  EXPECT_EQ(itemsOf(outcome.anchors["FinalReducedGradient___w"]), (std::vector<double>{48, 48}));
+  EXPECT_EQ(outcome.anchors["AcclIntoReduce___w"][0].item(), 2 * (12 + 24));
+  EXPECT_EQ(outcome.anchors["lossScaling_FLOAT"][0].item(), 4);
+}
+
 TEST(Training, ReducesOverMicroBatchesAndTheReplicasThatShareAWeight) {
   Model model;
   addLinearLoss(model);
@@ -104,6 +124,20 @@ TEST(Training, ReducesOverMicroBatchesAndTheReplicasThatShareAWeight) {
   EXPECT_EQ(trained(GradientReduction::Sum, 2), 88);
   EXPECT_EQ(trained(GradientReduction::Mean, 4), 97);
   EXPECT_EQ(trained(GradientReduction::RunningMean, 2), 97);
+}
+
+TEST(Training, ACombinedVelocityIsItsOwnAccumulator) {
+  Model model;
+  addLinearLoss(model);
+  Training training = sgd(1);
+  training.optimizer.defaults["momentum"] = {0.5};
+  training.optimizer.defaults["velocityScaling"] = {2};
+  training.optimizer.defaults["nesterov"] = {0};
+  const Step step = model.build({.batches = 2, .innerBatches = 2, .anchors = {{"Accl___w"}}, .training = training});
+  EXPECT_EQ(step.optimizerState.size(), 1);
+  Outcome outcome = interpretStep(step.program);
+  EXPECT_EQ(itemsOf(outcome.anchors["Accl___w"]), (std::vector<double>{6, 12, 12, 18}));
+  EXPECT_EQ(outcome.weights["w"].item(), 100 - 6 - 9);
 }
 
 TEST(Training, SmallGradientsOfOneIpuShareAnAllReduce) {
