@@ -132,6 +132,7 @@ void addParameters(Scope& scope) {
   }
   scope.builder.knownParameter = [&import, &builder = scope.builder](ValueId id) -> std::optional<Tensor> {
     const ValueInfo& input = builder.graph()[id];
+    import.seedWasNeeded |= import.result.takesSeed && id == builder.graph().parameters.back();
     const auto given = import.options.inputValues.find(input.name);
     if (given == import.options.inputValues.end()) return std::nullopt;
     import.result.specializedInputs.push_back(input.name);
@@ -204,7 +205,10 @@ ImportedModel importModel(const Model& model, const ImportOptions& options) {
   try {
     build(import);
   } catch (const Error& error) {
-    throw Error("{}: {}", model.name(), error.what());
+    if (!import.seedWasNeeded) throw Error("{}: {}", model.name(), error.what());
+    ImportOptions withFixedSeed = options;
+    withFixedSeed.seedAsParameter = false;
+    return importModel(model, withFixedSeed);
   }
   return std::move(import.result);
 }

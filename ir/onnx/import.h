@@ -25,8 +25,10 @@ struct ImportOptions {
   bool narrowIntegers = false;
   /// Dropout of opsets 7 to 11, which leave the mode to the runtime, drops.
   bool training = false;
-  /// Random ops without a `seed` attribute draw from one more parameter. Otherwise they draw the same on every run.
+  /// Random ops draw from one more parameter, unless a shape depends on what they draw...
   bool seedAsParameter = false;
+  /// ...or else from this, and so the same on every run.
+  std::uint64_t fixedSeed = 0;
 
   /// The program's, which the shapes of collectives depend on.
   std::int64_t replicas = 1;

@@ -297,9 +297,10 @@ Value Scope::seed() {
     return trip ? ops::deriveSeed(outer, trip) : outer;
   }
   if (!seed_) {
-    const TensorType type{DType::UInt32, {2}};
+    const auto fixed = static_cast<std::int64_t>(import.options.fixedSeed);
     import.result.takesSeed = import.options.seedAsParameter;
-    seed_ = import.result.takesSeed ? builder.parameter(type) : builder.fill(type, 0);
+    seed_ = import.result.takesSeed ? builder.parameter({DType::UInt32, {2}})
+                                    : ops::integers(builder, {fixed, fixed >> 32}, DType::UInt32);
   }
   return seed_;
 }

@@ -42,6 +42,8 @@ struct Import {
   std::int64_t steps = 0;
   /// Random nodes so far.
   std::int64_t draws = 0;
+  /// Whether the content of the seed parameter was asked for.
+  bool seedWasNeeded = false;
 
   /// The model's own function that a node calls, or null.
   const FunctionProto* functionOf(const NodeProto& node) const;

@@ -58,6 +58,12 @@ def test_only_inputs_that_decide_a_shape_specialise_the_model():
     assert [prepared.run(feeds | {"s": np.array(s)})[0].shape for s in ([2, 2], [1, 4])] == [(2, 2), (1, 4)]
 
 
+def test_a_shape_may_depend_on_random_draws():
+    model = parse("g (float[64] p) => (float[64] b, int64[1, N] y) { b = Bernoulli(p) y = NonZero(b) }")
+    coins, heads = run(model, np.full(64, 0.5, np.float32))
+    assert_array_equal(heads, np.nonzero(coins))
+
+
 def test_an_initializer_that_is_an_input_is_a_default():
     model = parse(SCALING)
     model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [3]))
