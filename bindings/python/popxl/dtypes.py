@@ -43,6 +43,7 @@ class dtype:
     """An element type. There is one object for each."""
 
     _all: ClassVar[dict[str, dtype]] = {}
+    _by_numpy: ClassVar[dict[np.dtype[Any], dtype]] = {}
     _name: str
     _host: np.dtype[Any]
     """Of the arrays that users see."""
@@ -58,6 +59,7 @@ class dtype:
         self._name = name
         self._host = np.dtype(name if host is None else host)
         self._device = np.dtype(name if device is None else device)
+        cls._by_numpy |= {self._host: self, self._device: self}
         return self
 
     @property
@@ -89,7 +91,7 @@ class dtype:
         name = {"half": "float16", "float": "float32", "double": "float64"}.get(name, name)
         if name not in cls._all:
             raise ValueError(
-                f"There is not a `popxl.dtype` that is compatible with {name!r}{did_you_mean(name, cls._all)}"
+                f"There is not a `popxl.dtype` that is compatible with value: {name!r}{did_you_mean(name, cls._all)}"
             )
         return cls._all[name]
 
@@ -107,10 +109,9 @@ class dtype:
         if type(type_value).__module__ == "torch":
             return cls.from_name(str(type_value).removeprefix("torch."))
         if isinstance(type_value, np.dtype) or (isinstance(type_value, type) and issubclass(type_value, np.generic)):
-            wanted = np.dtype(type_value).newbyteorder("=")
-            for candidate in cls._all.values():
-                if wanted in (candidate._host, candidate._device):
-                    return candidate
+            native = np.dtype(type_value).newbyteorder("=")
+            if native in cls._by_numpy:
+                return cls._by_numpy[native]
         raise ValueError(f"There is not a `popxl.dtype` that is compatible with value: {type_value!r}")
 
     def as_numpy(self) -> Any:

@@ -89,6 +89,9 @@ class Graph:
     def remove_op_created_hook(self, handle: int) -> None:
         self._hooks.pop(handle, None)
 
+    def _by_ref_indices(self) -> frozenset[int]:
+        return frozenset(index for index, tensor in enumerate(self.inputs) if tensor in self._by_ref_inputs)
+
     def _create_tensor_id(self, name: str | None = None) -> str:
         return self._pb_graph.unique_id(get_current_context().scoped(name or "t"))
 

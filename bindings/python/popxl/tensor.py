@@ -129,7 +129,7 @@ class Tensor:
 
     @property
     def dtype(self) -> dtypes.dtype:
-        return dtypes.dtype.as_dtype(self._pb_tensor.spec.dtype)
+        return dtypes.dtype._by_numpy[self._pb_tensor.spec.dtype]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -227,8 +227,8 @@ class Tensor:
     def copy_to_ipu(self, destination: int, source: int | None = None) -> Tensor:
         return popxl.ops.ipu_copy(self, destination, source)
 
-    def _ensure_tensor(self, value: TensorLike) -> Tensor:
-        return value if isinstance(value, Tensor) else constant(value, self.dtype)
+    def _ensure_tensor(self, value: TensorLike, dtype: dtypes.dtype | None = None) -> Tensor:
+        return value if isinstance(value, Tensor) else constant(value, dtype or self.dtype)
 
     def __add__(self, value: TensorLike) -> Tensor:
         return popxl.ops.add(self, self._ensure_tensor(value))

@@ -10,10 +10,11 @@ namespace {
 /// The operands of an update, all in the type that its arithmetic is done in. The result is rounded once.
 class Operands {
  public:
-  /// An integer tensor is updated exactly unless a factor that is not an integer is involved.
-  explicit Operands(const CompositeCall& call) : call_(call), dtype_(accumulatorOf(call.input(0).dtype())) {
-    for (std::int64_t i = 1; i < call.inputCount(); ++i)
-      if (!isFloat(dtype_) && call.has(i) && isFloat(call.input(i).dtype())) dtype_ = DType::Float64;
+  /// An integer tensor is updated in float64 if a float is involved, or if the update `needsReals` all the same.
+  explicit Operands(const CompositeCall& call, bool needsReals = false)
+      : call_(call), dtype_(accumulatorOf(call.input(0).dtype())) {
+    for (std::int64_t i = 1; i < call.inputCount(); ++i) needsReals |= call.has(i) && isFloat(call.input(i).dtype());
+    if (needsReals && !isFloat(dtype_)) dtype_ = DType::Float64;
   }
 
   Value any(std::int64_t index) const { return convert(call_.input(index), dtype_); }
@@ -84,7 +85,7 @@ Values sparseAccumulate(const CompositeCall& call) {
 /// (m, v, weight, step, weight decay, beta1, beta2, epsilon) -> (update, the next step if one is given).
 Values adamUpdater(const CompositeCall& call) {
   enum : std::int64_t { M, V, Weight, Step, WeightDecay, Beta1, Beta2, Epsilon };
-  const Operands operands(call);
+  const Operands operands(call, /*needsReals=*/true);
   const bool isAdaMax = call.attributes.flag("adamax");
   Value m = operands.tensor(M);
   Value v = operands.tensor(V);
@@ -104,7 +105,7 @@ Values adamUpdater(const CompositeCall& call) {
 /// The norms give LAMB's trust ratio; all but the first two operands are optional.
 Values adamVarUpdate(const CompositeCall& call) {
   enum : std::int64_t { Weight, Update, WeightSquares, UpdateSquares, LearningRate, MaxWeightNorm };
-  const Operands operands(call);
+  const Operands operands(call, /*needsReals=*/true);
   Value rate = operands.scaled(call.builder.scalar(operands.any(Weight).dtype(), 1), LearningRate);
   if (call.has(WeightSquares) && call.has(UpdateSquares)) {
     Value weightNorm = sqrt(operands.scalar(WeightSquares));

@@ -88,6 +88,13 @@ class TestValues:
     def test_integers(self):
         assert_matches(run(lambda *ts: gradients(lambda a, b: a * b + a, ts, [10]), np.int32(2), np.int32(3)), [40, 20])
 
+    def test_a_gradient_can_be_printed(self, capfd):
+        def function(t):
+            return ops.print_tensor(t, "shown", print_self=False, print_gradient=True) * 6
+
+        assert_matches(run(lambda x: gradients(function, [x], [7]), np.float32(1)), [42])
+        assert capfd.readouterr().err.count("shown") == 1
+
     def test_detach_stops_the_flow(self):
         assert_matches(run(lambda x, seed: gradients(lambda t: t * t.detach(), [x], [seed]), X, Y), [X * Y])
 
@@ -155,10 +162,13 @@ def test_saved_values_become_outputs_of_the_graph_and_of_its_call_sites(ir):
     assert autodiff(graph, [result], [b, a]).outputs == (b, a)
 
 
-def test_a_branch_recomputes_instead(ir):
+@pytest.mark.parametrize(
+    "use", [lambda g, x: ops.conditional(popxl.constant(True), g, g, [x], [x]), lambda g, x: ops.repeat(g, 2, x)]
+)
+def test_a_branch_or_a_loop_body_recomputes_instead(ir, use):
     x = popxl.variable(X)
     graph = ir.create_graph(lambda a: ops.sin(a * a), x)
-    ops.conditional(popxl.constant(True), graph, graph, [x], [x])
+    use(graph, x)
     assert "Mul" in op_types(autodiff(graph).graph)
     assert len(graph.outputs) == 1
 

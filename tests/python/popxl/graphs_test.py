@@ -130,6 +130,7 @@ class TestRunning:
         def build(x):
             module = Affine()
             graph = x.ir.create_graph(module, x, bias=100)
+            ops.remote_code_load(graph, "executable")
             return *ops.call(graph, [x, 3]), *ops.call(graph, 5, inputs_dict={module.weight: x})
 
         assert_matches(run(build, np.int32(2)), [106, 110])

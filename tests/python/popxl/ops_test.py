@@ -136,6 +136,7 @@ CASES = {
     "fmod": (lambda t: ops.fmod(t, popxl.constant(3)), [INTS], np.fmod(INTS, 3)),
     "pow": (lambda t, e: [ops.pow(t, e), t**2, ops.pow(t, 0.5)], [POSITIVE, Y], [POSITIVE**e for e in (Y, 2, 0.5)]),
     "reflected": (lambda t: [1 + t, ROW - t, 2 * t, 1 / t], [X], [1 + X, ROW - X, 2 * X, 1 / X]),
+    "functions of reals on integers": (lambda t: [ops.sqrt(t), ops.floor(t)], [i32(9, 15)], [[3, 3], [9, 15]]),
     "numbers take the tensor's dtype": (lambda t: t * 0.5, [INTS], 0 * INTS),
     "maximum": (ops.maximum, [X, Y, ROW], np.maximum(np.maximum(X, Y), ROW)),
     "equal": (ops.equal, [INTS, i32(7, 5, 0)], np.equal(INTS, [7, 5, 0])),

@@ -1,15 +1,17 @@
 """Finds in-place writes whose order against another use of the same storage is left open."""
 
 import functools
+import itertools
+import operator
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from popart._errors import popart_exception
 from popart._internal.emit import Array, scratch_builder
-from popart._internal.ir import Graph, Op, Tensor
+from popart._internal.ir import Graph, Op, Roots, Tensor
 from popart._internal.ir.op import ComputeOp
 
 
@@ -20,29 +22,50 @@ class _Access:
     writes: bool
 
 
+@dataclass
+class _Accesses:
+    """Some accesses to one piece of storage. A set of ops is an integer, with a bit for each place in the schedule."""
+
+    ops: int = 0
+    members: list[tuple[int, _Access]] = field(default_factory=list)
+
+    def add(self, bit: int, access: _Access) -> None:
+        self.ops |= bit
+        self.members.append((bit, access))
+
+    def outside(self, ops: int) -> list[_Access]:
+        return [access for bit, access in self.members if not bit & ops] if self.ops & ~ops else []
+
+
 def check_unambiguous(graph: Graph) -> None:
     """Making a view reads nothing, and uses of disjoint parts of a tensor do not conflict."""
-    schedule = graph.schedule()
-    bits = {op: 1 << position for position, op in enumerate(schedule)}
-    earlier: dict[Op, int] = {}
-    accesses: defaultdict[Tensor, list[_Access]] = defaultdict(list)
-    writes: defaultdict[Tensor, list[_Access]] = defaultdict(list)
-    elements = functools.cache(_elements_of)
+    roots, elements = Roots(), functools.cache(_elements_of)
+    uses: defaultdict[Tensor, _Accesses] = defaultdict(_Accesses)
+    writes: defaultdict[Tensor, _Accesses] = defaultdict(_Accesses)
 
-    for op in schedule:
-        earlier[op] = functools.reduce(int.__or__, (earlier[other] for other in graph.predecessors(op)), bits[op])
-        for index, tensor in () if op.is_view else op.inputs.items():
+    for op, bit, settled in _with_settled_ops(graph):
+        for index, tensor in op.inputs.items():
+            if op.is_view or tensor.is_constant:
+                continue
             access = _Access(op, tensor, op.modifiesIndex(index))
-            for root in () if tensor.is_constant else tensor.roots():
-                for other in (accesses if access.writes else writes)[root]:
-                    in_order = earlier[op] & bits[other.op] or (
-                        other.op.settings.execution_context is not op.settings.execution_context
-                    )
-                    if not in_order and _overlap(elements, root, tensor, other.tensor):
-                        raise _ambiguity(*((access, other) if access.writes else (other, access)))
-                accesses[root].append(access)
+            for root in roots[tensor]:
+                for other in (uses if access.writes else writes)[root].outside(settled):
+                    if _overlap(elements, root, tensor, other.tensor):
+                        raise _ambiguity(access, other) if access.writes else _ambiguity(other, access)
+                uses[root].add(bit, access)
                 if access.writes:
-                    writes[root].append(access)
+                    writes[root].add(bit, access)
+
+
+def _with_settled_ops(graph: Graph) -> Iterator[tuple[Op, int, int]]:
+    """Each op, its bit, and the set of itself and the ops that are sure to run before it."""
+    settled: dict[Op, int] = {}
+    for _, phase in itertools.groupby(graph.schedule(), lambda op: op.settings.execution_context):
+        earlier_phases = (1 << len(settled)) - 1
+        for op in phase:
+            bit = 1 << len(settled)
+            settled[op] = functools.reduce(operator.or_, map(settled.__getitem__, graph.predecessors(op)), bit)
+            yield op, bit, settled[op] | earlier_phases
 
 
 def _overlap(elements: Callable[[Tensor, Tensor], Array], root: Tensor, one: Tensor, other: Tensor) -> bool:

@@ -27,6 +27,7 @@ from popart._internal.ir.op import (
     ComputeOp,
     GradOp,
     IfOp,
+    LoopOp,
     SubgraphOp,
     init_op,
 )
@@ -68,11 +69,36 @@ def _backward(settings: Settings) -> Settings:
     return replace(settings, is_gradient=True)
 
 
+def _saves_values(graph: Graph) -> bool:
+    """A branch or the body of a loop keeps its outputs, and its gradient graph computes the values again.
+
+    A loop calls its body through a wrapper, so that body can gain outputs if it must.
+    """
+    if not all(isinstance(site, CallOp) for site in graph.call_sites):
+        return False
+    is_loop_body = any(isinstance(outer, LoopOp) for site in graph.call_sites for outer in site.graph.call_sites)
+    return not is_loop_body or any(op.has_effects for op in graph.ops.values())
+
+
+def _expose(tensor: Tensor) -> None:
+    """Makes a tensor an output of its graph and of the graph's call sites, unless they have it already."""
+    graph = tensor.graph
+    if tensor in graph.inputs or tensor in graph.outputs:
+        return
+    graph.add_output(tensor)
+    graph.saved_outputs.add(tensor)
+    for site in graph.call_sites:
+        site.connect_output(len(site.results(graph)) - 1, site.graph.add_tensor(tensor.name, tensor.spec))
+
+
 class _CalleeGradients:
     """A called graph has one gradient graph, which covers all its floats and whatever else a call site needs."""
 
     def __init__(self, given: Mapping[Graph, BwdGraphInfo]) -> None:
         self.infos = dict(given)
+        for graph, info in given.items():
+            for connection in info.expectedInputs:
+                _expose(graph.getTensor(connection.fwdId))
         self._covered = {graph: {*graph.inputs, *graph.outputs} for graph in given}
 
     def of(self, graph: Graph, needed: Collection[Tensor]) -> BwdGraphInfo:
@@ -99,7 +125,7 @@ class _GradientGraph:
                 )
         self._forward = forward
         self._callees = callees
-        self._can_grow = all(isinstance(site, CallOp) for site in forward.call_sites)
+        self._saves_values = _saves_values(forward)
         self._active = self._dependants(schedule, wanted)
         self._values: dict[Tensor, Tensor] = {}
         self._terms: defaultdict[Tensor, list[Tensor]] = defaultdict(list)
@@ -120,9 +146,7 @@ class _GradientGraph:
         for tensor in required:
             self.graph.add_output(self.gradients[tensor])
         for connection in self._connections:
-            tensor = self._forward.tensors[connection.fwdId]
-            if tensor not in self._forward.inputs and tensor not in self._forward.outputs:
-                self._save(tensor)
+            _expose(self._forward.tensors[connection.fwdId])
         outputs = [ExpectedConnection(tensor.id, _FWD_GRAD) for tensor in required]
         return BwdGraphInfo(self.graph.id, self._connections, outputs)
 
@@ -139,20 +163,13 @@ class _GradientGraph:
                 active.update(t for t in op.outputs.values() if _is_float(t) or (integers and t.spec.dtype != bool))
         return active
 
-    def _save(self, tensor: Tensor) -> None:
-        index = len(self._forward.outputs)
-        self._forward.add_output(tensor)
-        self._forward.saved_outputs.add(tensor)
-        for site in self._forward.call_sites:
-            site.connect_output(index, site.graph.add_tensor(tensor.name, tensor.spec))
-
     def _value(self, tensor: Tensor) -> Tensor:
         """What stands for a forward tensor here: a constant, an input, or else the same ops once more."""
         if tensor in self._values:
             return self._values[tensor]
         if tensor.is_constant:
             self._values[tensor] = self.graph.add_constant(tensor.name, tensor.data)
-        elif self._can_grow or tensor.producer is None or tensor in self._forward.outputs:
+        elif self._saves_values or tensor.producer is None or tensor in self._forward.outputs:
             self._values[tensor] = self.graph.add_input(tensor.name, tensor.spec)
             self._connections.append(ExpectedConnection(tensor.id, _FWD))
         else:

@@ -14,7 +14,7 @@ import numpy as np
 from popart._errors import popart_exception
 from popart._internal import emit
 from popart._internal.emit import Value
-from popart._internal.ir import ExecutionContext, Graph, Ir, Op, Place, Spec, Tensor, TensorType
+from popart._internal.ir import ExecutionContext, Graph, Ir, Op, Place, Roots, Spec, Tensor, TensorType
 from popart._internal.ir._op import move_to
 from popart._internal.ir.op import AllReduceOp, CallOp, ComputeOp, CopyOp, IfOp, LoopOp, SubgraphOp
 from popart._internal.ir.op.exchange import ExchangeOp, RemoteBufferInfo
@@ -251,17 +251,18 @@ class _PhaseLowering(_GraphLowering):
     """One phase of the main graph. Storage that outlives a phase is a variable of the program."""
 
     def lower_phase(self, ops: Sequence[Op], all_ops: Sequence[Op]) -> int:
+        roots = Roots()
         shared = {
             root
             for op in all_ops
             for tensor in op.inputs.values()
-            for root in tensor.roots()
+            for root in roots[tensor]
             if root.kind is TensorType.Variable
             or (root.producer and root.producer.settings.execution_context is not op.settings.execution_context)
         }
         last_writers: dict[Tensor, Op] = {}
         for op in ops:
-            changed = [root for index, t in op.inputs.items() if op.changes(index) for root in t.roots()]
+            changed = [root for index, t in op.inputs.items() if op.changes(index) for root in roots[t]]
             last_writers |= {root: op for root in (*op.outputs.values(), *changed) if root in shared}
         finished = defaultdict(list)
         for root, op in last_writers.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from popart._internal.ir import Graph, Op, Tensor
+from popart._internal.ir import Graph, Op, Roots, Tensor
 from popart._internal.ir.op import COMPUTE_OPS
 from popart._internal.ir.op.exchange import ExchangeOp, MultiExchangeOp
 
@@ -18,21 +18,21 @@ def merge_exchanges(graph: Graph, ops: Sequence[Op]) -> None:
     group.merge()
 
 
-def _storage(op: Op, *, written: bool = False) -> set[Tensor]:
-    return {root for i, t in op.inputs.items() if not written or op.modifiesIndex(i) for root in t.roots()}
-
-
 class _Group:
     """Transfers that can run together. Each pure op between them ends up before them all or after them all."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        self._roots = Roots()
         self._members: list[ExchangeOp] = []
         self._inits: list[Op] = []
         """Inits that `in_sequence` puts after a member. They read nothing, so they can go first all the same."""
         self._dependants: set[Op] = set()
         self._written: set[Tensor] = set()
         self._read_between: set[Tensor] = set()
+
+    def _storage(self, op: Op, *, written: bool = False) -> set[Tensor]:
+        return {root for i, t in op.inputs.items() if not written or op.modifiesIndex(i) for root in self._roots[t]}
 
     def take(self, op: Op) -> bool:
         """Whether the group can go on past `op`."""
@@ -43,23 +43,23 @@ class _Group:
             return self._take_transfer(op, depends)
         if not self._members:
             return True
-        if op.has_effects or _storage(op) & self._written:
+        if op.has_effects or self._storage(op) & self._written:
             return False
         follows = befores.intersection(self._members + self._inits)
         if isinstance(op, COMPUTE_OPS["Init"]) and follows and not depends:
             self._inits.append(op)
         elif depends or follows:
             self._dependants.add(op)
-        self._read_between |= _storage(op)
+        self._read_between |= self._storage(op)
         return True
 
     def _take_transfer(self, op: ExchangeOp, depends: bool) -> bool:
-        written = _storage(op, written=True)
-        read = self._read_between.union(*map(_storage, self._members))
+        written = self._storage(op, written=True)
+        read = self._read_between.union(*map(self._storage, self._members))
         if self._members and (
             depends
             or written & read
-            or _storage(op) & self._written
+            or self._storage(op) & self._written
             or op.settings.execution_context is not self._members[0].settings.execution_context
         ):
             return False

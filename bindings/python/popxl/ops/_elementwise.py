@@ -9,7 +9,7 @@ from popart._errors import popart_exception
 from popart._internal import emit
 from popart._internal.emit import Emit, chain, convert, graphcore, onnx
 from popxl import dtypes
-from popxl.ops.utils import Fixed, check_tensors, compute, elementwise, factor, numbered
+from popxl.ops.utils import Fixed, check_tensors, compute, elementwise, factor, numbered, on_reals
 from popxl.tensor import Tensor
 
 
@@ -27,6 +27,10 @@ def _broadcasting(op_type: str, operator: Emit, /, **operands: Tensor) -> Tensor
     check_tensors(**operands)
     _check_broadcast(op_type, *operands.values())
     return elementwise(op_type, operator, **operands)
+
+
+def _real(op_type: str, operator: Emit, t: Tensor) -> Tensor:
+    return elementwise(op_type, on_reals(operator, t), t=t)
 
 
 def _as_bool(t: Tensor) -> Tensor:
@@ -158,27 +162,27 @@ def sign(t: Tensor) -> Tensor:
 
 
 def ceil(t: Tensor) -> Tensor:
-    return elementwise("Ceil", onnx("Ceil"), t=t)
+    return _real("Ceil", onnx("Ceil"), t)
 
 
 def floor(t: Tensor) -> Tensor:
-    return elementwise("Floor", onnx("Floor"), t=t)
+    return _real("Floor", onnx("Floor"), t)
 
 
 def sqrt(t: Tensor) -> Tensor:
-    return elementwise("Sqrt", onnx("Sqrt"), t=t)
+    return _real("Sqrt", onnx("Sqrt"), t)
 
 
 def exp(t: Tensor) -> Tensor:
-    return elementwise("Exp", onnx("Exp"), t=t)
+    return _real("Exp", onnx("Exp"), t)
 
 
 def exp_(t: Tensor) -> Tensor:
-    return elementwise("ExpInplace", onnx("Exp"), t=t)
+    return _real("ExpInplace", onnx("Exp"), t)
 
 
 def log(t: Tensor) -> Tensor:
-    return elementwise("Log", onnx("Log"), t=t)
+    return _real("Log", onnx("Log"), t)
 
 
 def log2(t: Tensor) -> Tensor:
@@ -189,15 +193,15 @@ def log2(t: Tensor) -> Tensor:
 
 
 def sin(t: Tensor) -> Tensor:
-    return elementwise("Sin", onnx("Sin"), t=t)
+    return _real("Sin", onnx("Sin"), t)
 
 
 def cos(t: Tensor) -> Tensor:
-    return elementwise("Cos", onnx("Cos"), t=t)
+    return _real("Cos", onnx("Cos"), t)
 
 
 def tanh(t: Tensor) -> Tensor:
-    return elementwise("Tanh", onnx("Tanh"), t=t)
+    return _real("Tanh", onnx("Tanh"), t)
 
 
 def isnan(t: Tensor) -> Tensor:
@@ -224,24 +228,24 @@ def relu_(t: Tensor) -> Tensor:
 
 def gelu(t: Tensor) -> Tensor:
     """The approximation by tanh."""
-    return elementwise("Gelu", graphcore("Gelu"), t=t)
+    return _real("Gelu", graphcore("Gelu"), t)
 
 
 def gelu_(t: Tensor) -> Tensor:
-    return elementwise("GeluInplace", graphcore("Gelu"), t=t)
+    return _real("GeluInplace", graphcore("Gelu"), t)
 
 
 def geluerf(t: Tensor) -> Tensor:
-    return elementwise("GeluErf", graphcore("GeluErf"), t=t)
+    return _real("GeluErf", graphcore("GeluErf"), t)
 
 
 def geluerf_(t: Tensor) -> Tensor:
-    return elementwise("GeluErfInplace", graphcore("GeluErf"), t=t)
+    return _real("GeluErfInplace", graphcore("GeluErf"), t)
 
 
 def swish(t: Tensor) -> Tensor:
-    return elementwise("Swish", graphcore("Swish"), t=t)
+    return _real("Swish", graphcore("Swish"), t)
 
 
 def swish_(t: Tensor) -> Tensor:
-    return elementwise("SwishInplace", graphcore("Swish"), t=t)
+    return _real("SwishInplace", graphcore("Swish"), t)

@@ -13,7 +13,7 @@ from popxl import dtypes
 from popxl.ops._elementwise import where
 from popxl.ops._movement import squeeze, window
 from popxl.ops.utils import Fixed, check_choice, check_tensors, compute, normalize_axis, optional
-from popxl.tensor import Constant, Tensor, constant
+from popxl.tensor import Constant, Tensor, Variable, constant
 
 
 def subscript(t: Tensor, key: Any) -> Tensor:
@@ -135,9 +135,10 @@ def dynamic_update_(
 
 
 def onehot(t: Tensor, num_classes: Tensor, values: Tensor, axis: int) -> Tensor:
-    """`values` is [off, on]."""
+    """`values` is [off, on]. `num_classes` is read now, even if it is a variable."""
     check_tensors(num_classes=num_classes)
-    if not isinstance(num_classes, Constant):
+    if not isinstance(num_classes, Constant | Variable):
         raise ValueError(f"The input `num_classes` decides a shape, so it must be a constant, but is {num_classes}")
-    depth = Fixed(np.array(num_classes._pb_tensor.data, np.int64))
+    known = num_classes._pb_tensor
+    depth = Fixed(np.array(known.data if known.is_constant else known.weight.data, np.int64))
     return compute("OneHot", onnx("OneHot", axis=axis), {"t": t, "num_classes": depth, "values": values})

@@ -8,7 +8,7 @@ import numpy as np
 from popart._internal.emit import chain, convert, graphcore, onnx
 from popxl import dtypes
 from popxl.ops._float8 import refuse_float8, scaled_product
-from popxl.ops.utils import Fixed, check_choice, compute, compute_all
+from popxl.ops.utils import Fixed, check_choice, compute, compute_all, on_reals
 from popxl.tensor import Tensor
 
 
@@ -49,7 +49,7 @@ def matmul_pow2scaled(
 
 def softmax(t: Tensor, axis: int) -> Tensor:
     """Normalises over `axis` and all the later axes together."""
-    return compute("Softmax", onnx("Softmax", axis=axis), {"t": t})
+    return compute("Softmax", on_reals(onnx("Softmax", axis=axis), t), {"t": t})
 
 
 def group_norm(t: Tensor, weight: Tensor, bias: Tensor, num_groups: int, eps: float = 1e-5) -> Tensor:

@@ -149,7 +149,5 @@ def print_tensor(
     """Prints `t` to standard error each time that the op runs, and returns a copy. The layout is Tilestep's own."""
     check_tensors(t=t)
     check_choice("float_format", float_format, ("auto", "fixed", "scientific", "none"))
-    operator = graphcore(
-        "PrintTensor", title=title or t.name, print_self=None if print_self else False, print_gradient=print_gradient
-    )
+    operator = graphcore("PrintTensor", title=title or t.name, print_self=print_self, print_gradient=print_gradient)
     return compute("PrintTensor", operator, {"t": t}, has_effects=print_self, meta_shape=None)

@@ -91,7 +91,7 @@ def call_with_info(
 ) -> CallSiteInfo:
     arguments = bind(graph, inputs, inputs_dict, check_inputs)
     op = CallOp(settings(), graph._pb_graph)
-    op.modified = frozenset(index for index, t in enumerate(graph.inputs) if t in graph._by_ref_inputs)
+    op.modified = graph._by_ref_indices()
     add_op(op, arguments, [output.name for output in graph.outputs])
     return CallSiteInfo(op)
 

@@ -42,12 +42,9 @@ def repeat_with_info(
             f"{len(graph.inputs)} inputs and {len(graph.outputs)} outputs"
         )
     arguments = bind(graph, inputs, inputs_dict, check_inputs)
-    op = LoopOp(settings(), _loop_body(graph)._pb_graph, operator.index(repeat_count))
-    op.modified = frozenset(
-        index
-        for index, t in enumerate(graph.inputs, start=op.reserved_inputs)
-        if t in graph._by_ref_inputs and (index in op.carried() or t._pb_tensor.is_written())
-    )
+    body = _loop_body(graph)
+    op = LoopOp(settings(), body._pb_graph, operator.index(repeat_count))
+    op.modified = body._by_ref_indices()
     add_op(op, {index + op.reserved_inputs: t for index, t in arguments.items()}, [t.name for t in graph.outputs])
     return CallSiteInfo(op)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import popart._internal.ir as _ir
 from popart._errors import unsupported
-from popart._internal.emit import Array, Emit
+from popart._internal.emit import Array, Emit, chain, convert
 from popart._internal.ir.op import COMPUTE_OPS, Computation
 from popxl.context import get_current_context
 from popxl.graph import Graph
@@ -120,6 +120,12 @@ def compute(
 def elementwise(op_type: str, emit: Emit, /, **operands: Tensor | Fixed) -> Tensor:
     """An op that a shard can go through, keeping its meta shape."""
     return compute(op_type, emit, operands, meta_shape=None)
+
+
+def on_reals(operator: Emit, t: Tensor) -> Emit:
+    """Extends an operator of floats to an integer tensor, by truncating its result."""
+    check_tensors(t=t)
+    return chain(convert(np.float64), operator, convert(t.dtype._device)) if t.dtype.is_int else operator
 
 
 def numbered(name: str, tensors: Iterable[Tensor]) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ from popart._internal.ir._gradient_info import BwdGraphInfo, ExpectedConnection,
 from popart._internal.ir._graph import Graph, GraphId, TopoCons
 from popart._internal.ir._ir import Ir
 from popart._internal.ir._op import ExecutionContext, Op, Settings
-from popart._internal.ir._tensor import Place, Spec, Tensor, TensorType
+from popart._internal.ir._tensor import Place, Roots, Spec, Tensor, TensorType
 from popart._replicas import CommGroup
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Ir",
     "Op",
     "Place",
+    "Roots",
     "ScatterReduction",
     "Settings",
     "Spec",

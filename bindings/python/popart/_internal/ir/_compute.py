@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from popart._errors import translated
 from popart._internal.emit import Array, Emit, Value, identity, scratch_builder
 from popart._internal.ir._op import Op, Settings
 from popart._internal.ir._tensor import Spec, Tensor
@@ -66,8 +65,10 @@ class ComputeOp(Op):
         return builder, results
 
     def infer(self) -> list[Spec]:
-        with translated():
+        try:
             builder, results = self.as_function()
+        except _core.Error as error:
+            raise self.refuse(f"{error}, given {self.getInputTensors()}") from None
         if self.computation.also_writes is not None:
             results.pop()
         specs = [Spec(dtype, tuple(shape)) for dtype, shape in map(builder.type_of, results)]

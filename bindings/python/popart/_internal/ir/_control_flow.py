@@ -115,8 +115,12 @@ class LoopOp(SubgraphOp):
                 raise self.refuse(f"LoopOp output {result} cannot be carried to the input {body.inputs[index]}")
         return super().infer()
 
+    def modifiesIndex(self, index: int) -> bool:
+        return self.changes(index)
+
     def changes(self, index: int) -> bool:
-        return self.modifiesIndex(index) if index in self.carried() else super().changes(index)
+        """Carrying an output to an input is a write to it."""
+        return index in self.modified if index in self.carried() else super().changes(index)
 
     def getTripCountValue(self) -> int:
         return self.trips

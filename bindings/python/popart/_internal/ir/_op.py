@@ -39,6 +39,14 @@ class Settings:
     is_gradient: bool = False
     hints: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def tileSet(self) -> TileSet:
+        return self.place.tile_set
+
+    @property
+    def executionContext(self) -> ExecutionContext:
+        return self.execution_context
+
     def apply(self, builder: _core.Builder, op_type: str) -> None:
         """Gives these settings to the ops that `builder` makes from now on."""
         builder.set_origin(op_type, self.scope, self.file, self.line, self.is_gradient, dict(self.hints))
@@ -118,6 +126,9 @@ class Op:
 
     def getGraph(self) -> Graph:
         return self.graph
+
+    def getSettings(self) -> Settings:
+        return self.settings
 
     def getCalledGraphs(self) -> list[Graph]:
         return list(self.callees)

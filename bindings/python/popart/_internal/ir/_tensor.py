@@ -82,18 +82,6 @@ class Tensor:
         operands = self.producer.aliased_by(self) if self.producer else []
         return [operand for operand in operands if not operand.is_constant]
 
-    def roots(self) -> list[Tensor]:
-        """The owners of the storage that this tensor names."""
-        roots: dict[Tensor, None] = {}
-        pending = [self]
-        while pending:
-            tensor = pending.pop()
-            operands = tensor.aliased()
-            pending.extend(operands)
-            if not operands:
-                roots[tensor] = None
-        return list(roots)
-
     def is_written(self) -> bool:
         """Whether an op changes this tensor, directly or through views of it."""
         return any(
@@ -141,3 +129,18 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"{self.id} {self.spec}"
+
+
+class Roots(dict[Tensor, tuple[Tensor, ...]]):
+    """For each tensor, the owners of the storage that it names. Make a new one after editing the graph."""
+
+    def __missing__(self, tensor: Tensor) -> tuple[Tensor, ...]:
+        pending = [tensor]  # A chain of in-place ops can be longer than the call stack allows.
+        while pending:
+            operands = pending[-1].aliased()
+            if unknown := [operand for operand in operands if operand not in self]:
+                pending += unknown
+            else:
+                done = pending.pop()
+                self[done] = tuple(dict.fromkeys(root for operand in operands for root in self[operand])) or (done,)
+        return self[tensor]

@@ -1,0 +1,68 @@
+"""The examples, and what their profiles show."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import popxl
+import tilestep
+from popxl import ops
+from popxl_support import assert_matches
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+train = runpy.run_path(str(EXAMPLES / "popxl_sharded_adam.py"))["train"]
+streaming = runpy.run_path(str(EXAMPLES / "popxl_weight_streaming.py"))
+
+
+@pytest.mark.usefixtures("backend")
+def test_sharded_training_reaches_the_weights_of_unsharded_training(tmp_path):
+    (whole, _), (sharded, losses) = (train(is_sharded, tmp_path, (5, 31, 3), 60) for is_sharded in (False, True))
+    assert all(weight.size % 4 for weight in whole)
+    assert_matches(sharded, whole)
+    assert losses[-10:].mean() < 0.6 * losses[:10].mean()
+
+
+def test_sharding_saves_tile_memory(tmp_path):
+    def bytes_per_tile(is_sharded):
+        train(is_sharded, tmp_path, (255, 255, 255, 255), 2)
+        return tilestep.Profile(tmp_path / "fromIr").max_tile_bytes
+
+    with tilestep.configure(timing_only=True):
+        saving = bytes_per_tile(False) - bytes_per_tile(True)
+    moments_per_tile = 2 * 3 * 255 * 255 * 4 / 16
+    assert saving > 0.75 * moments_per_tile
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("io_tiles", [0, 32])
+def test_streamed_layers_match_numpy(io_tiles, tmp_path):
+    weights, data = streaming["random_model"](layers=4, width=32, batch=8)
+    expected = data.astype(np.float64)
+    for weight in weights:
+        expected = expected + np.tanh(expected @ weight)
+    assert_matches(streaming["infer"](weights, data, io_tiles, tmp_path), expected, 1e-2)
+
+
+def test_io_tiles_overlap_remote_loads_with_compute(tmp_path):
+    model = streaming["random_model"](layers=8, width=512, batch=512)
+    with tilestep.configure(timing_only=True):
+        for io_tiles in (0, 32):
+            streaming["infer"](*model, io_tiles, tmp_path / str(io_tiles))
+    plain, overlapped = (tilestep.Profile(tmp_path / name / "fromIr") for name in ("0", "32"))
+    assert plain.overlap == 0
+    assert overlapped.overlap > 0.5
+    assert overlapped.cycles < plain.cycles
+
+
+def test_a_long_loop_is_as_small_a_program_as_a_short_one():
+    def compiled(trips):
+        ir = popxl.Ir()
+        with ir.main_graph:
+            x = popxl.variable(np.ones((8, 8)))
+            ops.var_updates.copy_var_update_(x, *ops.repeat(ir.create_graph(lambda t: ops.tanh(t @ t), x), trips, x))
+        compilation = popxl.Session(ir, "ipu_model")._pb_session.getReport().compilation
+        return len(compilation.programs), [tile.memory.total.includingGaps for tile in compilation.tiles]
+
+    assert compiled(100_000) == compiled(10)
