@@ -132,7 +132,7 @@ void bindSteps(nb::module_& module) {
       .field("cycles_by_tile", &StepPart::cyclesByTile)
       .field("bytes_in", &StepPart::bytesIn)
       .field("bytes_out", &StepPart::bytesOut);
-  Struct<Step>(module, "Step")
+  Struct<Step>(module, "ProfiledStep")
       .field("kind", &Step::kind)
       .text("name", &Step::name)
       .field("operation", &Step::operation)

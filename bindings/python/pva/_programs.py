@@ -54,7 +54,7 @@ class Program:
         Block = 17
         Unknown = 18
 
-    def __init__(self, recording: Recording, identifier: int, program_type: Type, step: _core.Step) -> None:
+    def __init__(self, recording: Recording, identifier: int, program_type: Type, step: _core.ProfiledStep) -> None:
         self._recording = recording
         self._id = identifier
         self._step = step
@@ -145,6 +145,6 @@ def programs_by_step(recording: Recording) -> list[Program]:
 
 
 def root_program(recording: Recording, by_step: list[Program]) -> Program:
-    root = Program(recording, 0, Program.Type.OnEveryTileSwitch, _core.Step())
+    root = Program(recording, 0, Program.Type.OnEveryTileSwitch, _core.ProfiledStep())
     root.children = [by_step[step] for step in recording.program.entries.values()]
     return root

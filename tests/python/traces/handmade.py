@@ -38,7 +38,7 @@ def toy_program(*, tile_bytes=1000, replicas=1, name="dense"):
 
     def step(kind, name, operation, *parts, **fields):
         parts = [make(_core.StepPart, **part) for part in parts]
-        return make(_core.Step, kind=kind, name=name, operation=operation, parts=parts, **fields)
+        return make(_core.ProfiledStep, kind=kind, name=name, operation=operation, parts=parts, **fields)
 
     io = {"on_io_tiles": True}
     tables = [(0, [100, 100, 40]), (1, [20, 20]), (4, [10, 10]), (0, [300, 500]), (1, [400, 300])]

@@ -234,7 +234,9 @@ def large_profile(folder, steps=100_000, tiles=1472, tables=500):
     kinds = [_core.StepKind.COMPUTE, _core.StepKind.EXCHANGE]
     parts = [[make(_core.StepPart, cycles_by_tile=table)] for table in range(tables)]
     program.steps = [
-        make(_core.Step, kind=kinds[step % 2], name=f"layer{step}/dense", operation=0, parts=parts[step % tables])
+        make(
+            _core.ProfiledStep, kind=kinds[step % 2], name=f"layer{step}/dense", operation=0, parts=parts[step % tables]
+        )
         for step in range(steps)
     ]
     return handmade.write(folder, program, [(step, 0, False, 5000 * step, 5000 * step + 5000) for step in range(steps)])

@@ -41,7 +41,7 @@ def profile(recording: Recording, share: float) -> dict[str, Any]:
     }
 
 
-def _step(step: _core.Step) -> dict[str, Any]:
+def _step(step: _core.ProfiledStep) -> dict[str, Any]:
     return {
         "kind": step.kind.name.lower(),
         "name": step.name,

@@ -22,7 +22,7 @@ class Recording:
         self._summaries: dict[int, _core.Summary] = {}
 
     @cached_property
-    def steps(self) -> list[_core.Step]:
+    def steps(self) -> list[_core.ProfiledStep]:
         return self.program.steps
 
     @cached_property
