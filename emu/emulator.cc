@@ -1,26 +1,54 @@
 #include "emu/emulator.h"
 
+#include "emu/device/listing.h"
+#include "emu/lower/lower.h"
+#include "emu/machine/simulation.h"
 #include "ir/core/error.h"
 
 namespace tilestep::emu {
 
-struct DeviceProgram {
-  traces::StaticProgram description;
-};
-class Hardware {};
-
-Emulator::Emulator(const Program&, const Target&, const EmulatorOptions&) {
-  throw Error("the emulator is not built yet");
+Emulator::Emulator(const Program& program, const Target& target, const EmulatorOptions& options)
+    : device_(std::make_unique<DeviceProgram>(lower(program, target, options))), options_(options) {
+  if (options.clocked) throw Error("the clocked mode is not available");
 }
+
 Emulator::~Emulator() = default;
-void Emulator::checkFits() const {}
+
+void Emulator::checkFits() const { emu::checkFits(*device_); }
+
 const traces::StaticProgram& Emulator::staticProgram() const { return device_->description; }
-std::string Emulator::listing() const { return {}; }
-void Emulator::run(const std::string&, const RunHooks&) {}
-Tensor Emulator::read(VariableId, std::int64_t) { return {}; }
-void Emulator::write(VariableId, std::int64_t, const Tensor&) {}
-Tensor Emulator::read(RemoteBufferId, std::int64_t, std::int64_t) { return {}; }
-void Emulator::write(RemoteBufferId, std::int64_t, std::int64_t, const Tensor&) {}
-Hardware& Emulator::hardware() { return *hardware_; }
+
+std::string Emulator::listing() const { return toText(*device_); }
+
+Hardware& Emulator::hardware() {
+  if (!hardware_) {
+    checkFits();
+    hardware_ = std::make_unique<Hardware>(*device_, options_.timingOnly);
+  }
+  return *hardware_;
+}
+
+void Emulator::run(const std::string& entry, const RunHooks& hooks) {
+  const auto root = device_->entries.find(entry);
+  if (root == device_->entries.end()) throw Error("the program has no entry point '{}'", entry);
+  Hardware& machine = hardware();
+  for (traces::Recorder* const recorder : recorders) recorder->beginRun(entry);
+  cycles_ = simulate(*device_, machine, options_, root->second, hooks, recorders);
+  for (traces::Recorder* const recorder : recorders) recorder->endRun(cycles_);
+}
+
+Tensor Emulator::read(VariableId variable, std::int64_t replica) { return hardware().read(variable, replica); }
+
+void Emulator::write(VariableId variable, std::int64_t replica, const Tensor& value) {
+  hardware().write(variable, replica, value);
+}
+
+Tensor Emulator::read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) {
+  return hardware().remote.read(buffer, replica, entry);
+}
+
+void Emulator::write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) {
+  hardware().remote.write(buffer, replica, entry, value);
+}
 
 }  // namespace tilestep::emu

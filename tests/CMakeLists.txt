@@ -12,6 +12,10 @@ target_compile_options(test_support PUBLIC ${TILESTEP_COMPILE_OPTIONS} -O0)
 # gtest_main comes first because SystemC defines a main too.
 target_link_libraries(test_support PUBLIC GTest::gtest_main GTest::gmock tilestep protobuf::libprotobuf-lite)
 
+# For the sample files that every release must open.
+set_property(SOURCE emu/target_test.cc ir/core/serialize_test.cc PROPERTY COMPILE_DEFINITIONS
+             TILESTEP_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+
 foreach(folder IN LISTS folders)
   string(REPLACE "/" "_" name ${folder}_test)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)

@@ -1,0 +1,206 @@
+#pragma once
+
+// What lowering makes and the machine runs. It describes one replica; all replicas run the same.
+
+#include <bitset>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "emu/device/layout.h"
+#include "emu/device/transfer.h"
+#include "emu/vertices/vertex.h"
+#include "traces/profile.h"
+
+namespace tilestep::emu {
+
+using StepId = Id<struct StepTag>;
+
+constexpr std::int64_t maxIpusPerReplica = 64;
+constexpr std::int64_t maxIpus = 1024;
+
+/// The number of a tile group within its replica.
+constexpr std::int64_t groupIndex(Place place) { return 2 * place.ipu + (place.tileSet == TileSet::Io ? 1 : 0); }
+constexpr Place placeOfGroup(std::int64_t index) {
+  return {index / 2, index % 2 == 0 ? TileSet::Compute : TileSet::Io};
+}
+
+/// The same bytes of each of a run of tiles.
+struct Buffer {
+  std::string name;
+  traces::BufferKind kind = traces::BufferKind::Activation;
+  std::int64_t operation = -1;
+  StepId routine;  ///< The entry point or called graph whose frame holds it; unset if it is always live.
+  Place place;
+  TileRange tiles;
+  std::int64_t bytes = 0;
+  std::int64_t address = 0;
+  /// The first and last of DeviceProgram::order at which a buffer of a routine is live.
+  std::int64_t firstLive = -1;
+  std::int64_t lastLive = -1;
+  bool steersControl = false;  ///< A branch depends on it, so even a timing-only run computes it.
+};
+
+struct VertexOperand {
+  BufferId buffer;
+  std::int64_t offset = 0;
+};
+
+/// One vertex on each tile of a grid.
+struct ComputeSet {
+  std::shared_ptr<const Vertex> vertex;
+  Layout grid;
+  std::vector<VertexOperand> inputs;
+  std::vector<BufferId> outputs;
+};
+
+/// A compute set of copy vertices.
+struct LocalCopy {
+  std::vector<Transfer> transfers;
+};
+
+struct Exchange {
+  std::vector<Transfer> transfers;
+};
+
+struct LinkExchange {
+  std::vector<Transfer> transfers;
+  /// If set, each replica sends to the next member of its group rather than to itself.
+  std::optional<ReplicaGroups> ring;
+
+  struct Load {
+    std::int64_t fromIpu;
+    std::int64_t toIpu;
+    std::int64_t bytes;
+  };
+  std::vector<Load> loads;
+};
+
+/// A whole tensor as the host sees it.
+struct HostView {
+  TensorType type;
+  Transfer transfer;
+};
+
+struct HostTransfer {
+  OpKind kind = OpKind::HostLoad;  ///< A transfer, or Print.
+  StreamId stream;
+  RemoteBufferId remoteBuffer;
+  std::string title;
+  HostView data;
+  HostView entry;  ///< Of a remote buffer.
+
+  bool toDevice() const { return kind == OpKind::HostLoad || kind == OpKind::RemoteLoad; }
+};
+
+/// Begin, mid and end.
+struct StreamCopy {
+  std::vector<HostTransfer> transfers;
+  std::int64_t wireBytes = 0;  ///< With packet headers.
+};
+
+/// Shows a value to RunHooks::observe. It takes no time, and is in no profile.
+struct Probe {
+  std::string name;
+  Origin origin;
+  HostView value;
+};
+
+struct Sequence {};
+struct Repeat {
+  std::int64_t trips = 0;
+};
+struct Branch {
+  HostView condition;
+};
+struct Call {};
+
+struct Step {
+  std::variant<Sequence, Repeat, Branch, Call, ComputeSet, LocalCopy, Exchange, LinkExchange, StreamCopy, Probe> action;
+  std::string name;
+  std::int64_t operation = -1;
+  std::vector<StepId> children;  ///< A Repeat or Call has its body; a Branch has what it runs if true and if false.
+  std::vector<Place> places;     ///< The tile groups that take part in the step itself.
+
+  /// What is known before a run: all of a compute set or exchange, the barrier of a branch, and the time that the
+  /// tiles' own ports need in a link exchange or stream copy.
+  Cycles cycles = 0;
+  /// For each of `places`, a table of DeviceProgram::description.
+  Ints cyclesByTile;
+  /// Its number in the profile. A stream copy has the next two as well.
+  std::int64_t profileStep = -1;
+
+  // With all its children, so that a group can pass over what it has no part in.
+  std::bitset<2 * maxIpusPerReplica> groups;
+  Ints barriersByIpu;
+  double stepCount = 0;
+
+  /// It writes a buffer that steers control.
+  bool steersControl = false;
+
+  template <class Action>
+  const Action* as() const {
+    return std::get_if<Action>(&action);
+  }
+  bool isBarrier() const {
+    return as<Exchange>() != nullptr || as<LinkExchange>() != nullptr || as<StreamCopy>() != nullptr ||
+           as<Branch>() != nullptr;
+  }
+};
+
+/// What is written to tile memory before the first run.
+struct InitialValue {
+  BufferId buffer;
+  HostView view;
+  std::vector<Tensor> byReplica;  ///< One for all, or one each. A rank-0 tensor is a fill.
+};
+
+struct DeviceVariable {
+  Variable declaration;
+  std::optional<HostView> view;  ///< Unset if no step uses it, so that it stays on the host.
+};
+
+struct DeviceProgram {
+  Target target;
+  std::int64_t ioTiles = 0;
+  std::int64_t ipusPerReplica = 1;
+  std::int64_t replicas = 1;
+
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  std::map<std::string, StepId> entries;
+  std::vector<InitialValue> initialValues;
+  std::vector<DeviceVariable> variables;
+  std::vector<Stream> streams;
+  std::vector<RemoteBuffer> remoteBuffers;
+
+  /// The steps that do work, in program order: a loop body once, and a called graph at its first call.
+  std::vector<StepId> order;
+  traces::StaticProgram description;
+
+  Buffer& operator[](BufferId id) { return buffers[id.index]; }
+  const Buffer& operator[](BufferId id) const { return buffers[id.index]; }
+  Step& operator[](StepId id) { return steps[id.index]; }
+  const Step& operator[](StepId id) const { return steps[id.index]; }
+
+  /// IO tiles are the last of their IPU.
+  TileRange tilesOf(TileSet set) const {
+    const std::int64_t compute = target.tile.count - ioTiles;
+    return set == TileSet::Io ? TileRange{compute, ioTiles} : TileRange{0, compute};
+  }
+};
+
+struct BufferUses {
+  std::vector<BufferId> reads;
+  std::vector<BufferId> writes;
+};
+
+/// What the step itself touches, without its children.
+BufferUses buffersOf(const Step& step);
+
+/// The transfers of a local copy, an exchange or a link exchange; null for other steps.
+const std::vector<Transfer>* transfersOf(const Step& step);
+
+}  // namespace tilestep::emu

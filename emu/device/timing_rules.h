@@ -1,0 +1,35 @@
+#pragma once
+
+// Pure functions of the target that both lowering and the machine use.
+
+#include <cmath>
+
+#include "emu/device/device_program.h"
+
+namespace tilestep::emu {
+
+/// The fabric moves whole words.
+constexpr std::int64_t wordBytes = 4;
+
+/// From a word's leaving any tile to its being stored in `receiver`.
+inline Cycles fabricLatency(const Target& target, std::int64_t receiver) {
+  return target.exchange.latencyCycles + target.exchange.cyclesPerRow * (receiver / target.exchange.tilesPerRow);
+}
+
+/// The exchange-block context that serves a tile. Pairs are dealt out in turn, so that IO tiles reach every context.
+inline std::int64_t contextOf(const Target& target, std::int64_t tile) { return tile / 2 % target.hostLink.contexts; }
+
+/// How long `bytes` hold a link.
+inline Cycles occupancy(const Target& target, double bytesPerSecond, std::int64_t bytes) {
+  return static_cast<Cycles>(std::ceil(static_cast<long double>(bytes) * target.clockHz / bytesPerSecond));
+}
+
+/// The cost of one tile's copy vertex; nothing if the tile has none.
+inline std::optional<VertexCost> copyCostOn(const Target& target, const LocalCopy& copy, std::int64_t tile) {
+  std::int64_t issues = 0;
+  for (const Transfer& transfer : copy.transfers) issues += transfer.plan->copyIssuesByTile[tile];
+  if (issues == 0) return {};
+  return copyCost(target, issues);
+}
+
+}  // namespace tilestep::emu

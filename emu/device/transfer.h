@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "emu/target/target.h"
+#include "ir/core/program.h"
+#include "ir/numerics/strided_copy.h"
+
+namespace tilestep::emu {
+
+using BufferId = Id<struct BufferTag>;
+
+/// The part of one tile's block that goes into one box.
+struct Message {
+  /// The sender of bytes that each listener has itself.
+  static constexpr std::int32_t self = -1;
+
+  std::int32_t sender = self;
+  std::int32_t source = 0;   ///< In Transfer::sources.
+  std::int32_t pattern = 0;  ///< In TransferPlan::patterns.
+  std::int32_t sourceOffset = 0;
+  std::int64_t targetOffset = 0;
+  Cycles start = 0;   ///< When its first word leaves, counted from the start of its transfer.
+  Cycles cycles = 0;  ///< How long it holds a port.
+};
+
+/// One box of a tensor, and the tiles that listen to its messages.
+struct Delivery {
+  std::int64_t firstMessage = 0;
+  std::int64_t endMessage = 0;
+  std::int64_t bytes = 0;
+  std::vector<std::int32_t> listeners;
+};
+
+/// From a port's first word in a transfer to the end of its last.
+struct PortUse {
+  Cycles begin = std::numeric_limits<Cycles>::max();
+  Cycles end = 0;
+  Cycles busy = 0;
+};
+
+/// How boxes of a tensor reach the tiles that need them. It names no buffer, so that equal ops share one.
+struct TransferPlan {
+  // Needed only to move payloads or to tick ports; a timing-only run drops these three.
+  std::vector<StridedCopy> patterns;
+  std::vector<Message> messages;
+  std::vector<Delivery> deliveries;
+
+  /// Set if every box already is one dense piece of one source on its own tile, always at this offset.
+  struct InPlace {
+    std::int64_t source = 0;
+    std::int64_t offset = 0;
+  };
+  std::optional<InPlace> inPlace;
+  /// No byte changes tile, so copy vertices do the work and there is no barrier.
+  bool isLocal = false;
+  /// If set, the messages land packed in their senders' order, and this local plan then puts them in place.
+  std::shared_ptr<const TransferPlan> rearrangement;
+
+  std::int64_t largestBoxBytes = 0;
+  std::int64_t receivedBytes = 0;
+  Ints sentBytesBySource;
+  // By tile. A local plan has only the last; an exchange has the others.
+  std::vector<PortUse> sending;
+  std::vector<PortUse> receiving;
+  Ints sentBytesByTile;
+  Ints copyIssuesByTile;
+  Cycles duration = 0;
+};
+
+/// Where messages come from: a buffer, or else one element that each listener holds in its code.
+struct Source {
+  BufferId buffer;
+  std::array<std::byte, 8> fill{};
+};
+
+struct Transfer {
+  std::shared_ptr<const TransferPlan> plan;
+  std::vector<Source> sources;
+  BufferId target;   ///< Unset if the one box is the whole tensor, in the host's memory.
+  Cycles start = 0;  ///< Within its exchange.
+};
+
+}  // namespace tilestep::emu

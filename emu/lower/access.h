@@ -1,0 +1,55 @@
+#pragma once
+
+#include "emu/device/layout.h"
+
+namespace tilestep::emu {
+
+/// How one axis of an operand is indexed by the loops of a nest: loop * scale + second loop * its scale + 0..halo.
+struct AxisAccess {
+  static constexpr std::int64_t none = -1;
+
+  std::int64_t loop = none;
+  std::int64_t scale = 1;
+  std::int64_t halo = 0;
+  std::int64_t secondLoop = none;
+  std::int64_t secondScale = 1;
+
+  /// The length that a block of the nest reads.
+  std::int64_t reach(const Shape& block) const {
+    return 1 + halo + (loop == none ? 0 : (block[loop] - 1) * scale) +
+           (secondLoop == none ? 0 : (block[secondLoop] - 1) * secondScale);
+  }
+  std::int64_t start(const Ints& first) const {
+    return (loop == none ? 0 : first[loop] * scale) + (secondLoop == none ? 0 : first[secondLoop] * secondScale);
+  }
+  auto operator<=>(const AxisAccess&) const = default;
+};
+
+/// Which box of an operand each block of a loop nest reads.
+struct Access {
+  std::vector<AxisAccess> axes;
+
+  /// Axis i is indexed by loops[i] alone.
+  static Access byLoops(const Ints& loops) {
+    Access access;
+    for (const std::int64_t loop : loops) access.axes.push_back({.loop = loop});
+    return access;
+  }
+
+  bool uses(std::int64_t loop) const {
+    for (const AxisAccess& axis : axes) {
+      if (axis.loop == loop || axis.secondLoop == loop) return true;
+    }
+    return false;
+  }
+
+  std::int64_t elements(const Shape& block) const {
+    std::int64_t count = 1;
+    for (const AxisAccess& axis : axes) count *= axis.reach(block);
+    return count;
+  }
+
+  auto operator<=>(const Access&) const = default;
+};
+
+}  // namespace tilestep::emu

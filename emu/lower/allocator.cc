@@ -1,0 +1,268 @@
+// Tile memory. A buffer has one address on all its tiles. What is always live sits at the bottom. Each routine's
+// buffers go above, first fit, in order of birth; one that is live across a call also goes above the callee's.
+
+#include <algorithm>
+#include <set>
+
+#include "emu/lower/lower.h"
+#include "ir/core/error.h"
+
+namespace tilestep::emu {
+namespace {
+
+/// The widest load.
+constexpr std::int64_t alignment = 8;
+
+std::int64_t footprintOf(const Buffer& buffer) { return roundUp(buffer.bytes, alignment); }
+
+/// A figure for each tile of each IPU of a replica.
+class TileFigures {
+ public:
+  TileFigures(const DeviceProgram& device, std::int64_t initial)
+      : byIpu_(device.ipusPerReplica, Ints(device.target.tile.count, initial)) {}
+
+  std::span<std::int64_t> under(const Buffer& buffer) {
+    return std::span(byIpu_[buffer.place.ipu]).subspan(buffer.tiles.first, buffer.tiles.count);
+  }
+  Ints& operator[](std::int64_t ipu) { return byIpu_[ipu]; }
+
+ private:
+  std::vector<Ints> byIpu_;
+};
+
+/// An entry point or a called graph.
+struct Routine {
+  Routine(const DeviceProgram& device, std::int64_t start) : begin(start), top(device, 0), peak(device, 0) {}
+
+  std::int64_t begin;
+  std::int64_t end = 0;
+  std::vector<BufferId> buffers;
+  /// The positions at which another routine's buffers are in use.
+  std::set<std::pair<std::int64_t, StepId>> calls;
+  /// With its callees': the end of the highest buffer, and the most bytes that are live at once.
+  TileFigures top;
+  TileFigures peak;
+};
+
+class Allocator {
+ public:
+  explicit Allocator(DeviceProgram& device)
+      : device_(device), floor_(device, roundUp(device.target.tile.reservedBytes, alignment)) {}
+
+  void run() {
+    for (const auto& [name, root] : device_.entries) traceRoutine(root);
+    placeAlwaysLive();
+    for (const StepId id : calleesFirst_) place(routines_.at(id));
+
+    for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
+      traces::IpuMemory memory{floor_[ipu], Ints(floor_[ipu].size(), 0)};
+      for (auto& [id, routine] : routines_) {
+        raise(memory.includingGaps, routine.top[ipu]);
+        raise(memory.excludingGaps, routine.peak[ipu]);
+      }
+      for (std::int64_t& bytes : memory.excludingGaps) bytes += device_.target.tile.reservedBytes;
+      device_.description.memory.push_back(std::move(memory));
+    }
+    for (const Buffer& buffer : device_.buffers) {
+      for (std::int64_t tile = buffer.tiles.first; !buffer.routine && tile < buffer.tiles.end(); ++tile) {
+        device_.description.memory[buffer.place.ipu].excludingGaps[tile] += buffer.bytes;
+      }
+    }
+  }
+
+ private:
+  static void raise(std::span<std::int64_t> figures, std::span<const std::int64_t> to) {
+    for (std::size_t i = 0; i < figures.size(); ++i) figures[i] = std::max(figures[i], to[i]);
+  }
+
+  std::int64_t now() const { return std::ssize(device_.order); }
+
+  void traceRoutine(StepId id) {
+    if (routines_.contains(id)) return;
+    routines_.try_emplace(id, device_, now());
+    trace(id, id);
+    routines_.at(id).end = now();
+    calleesFirst_.push_back(id);
+  }
+
+  void trace(StepId id, StepId routine) {
+    const Step& step = device_[id];
+    if (step.as<Call>() != nullptr) {
+      routines_.at(routine).calls.emplace(now(), step.children[0]);
+      traceRoutine(step.children[0]);
+      return;
+    }
+    const BufferUses uses = buffersOf(step);
+    for (const BufferId buffer : uses.reads) touch(buffer, routine, leaving_);
+    for (const BufferId buffer : uses.writes) touch(buffer, routine, arriving_);
+    if (!step.places.empty() && step.as<Probe>() == nullptr && step.as<Branch>() == nullptr)
+      device_.order.push_back(id);
+
+    const std::int64_t begin = now();
+    for (const StepId child : step.children) trace(child, routine);
+    if (step.as<Repeat>() == nullptr) return;
+    // What was there before a loop and is used in it must survive every trip.
+    for (const BufferId buffer : routines_.at(routine).buffers) {
+      Buffer& used = device_[buffer];
+      if (used.firstLive < begin && used.lastLive >= begin) used.lastLive = std::max(used.lastLive, now() - 1);
+    }
+  }
+
+  /// A callee's buffer is touched by its callers too, who write its arguments and read its results.
+  void touch(BufferId id, StepId routine, std::set<BufferId>& ifForeign) {
+    Buffer& buffer = device_[id];
+    if (!buffer.routine) return;
+    if (buffer.routine != routine) {
+      ifForeign.insert(id);
+      routines_.at(routine).calls.emplace(now(), buffer.routine);
+      return;
+    }
+    if (buffer.firstLive < 0) {
+      buffer.firstLive = now();
+      routines_.at(routine).buffers.push_back(id);
+    }
+    buffer.lastLive = now();
+  }
+
+  void placeAlwaysLive() {
+    std::vector<Buffer*> buffers;
+    for (Buffer& buffer : device_.buffers) {
+      if (!buffer.routine && buffer.tiles.count > 0) buffers.push_back(&buffer);
+    }
+    // The widest go first, so that each finds level ground.
+    std::ranges::stable_sort(buffers, std::greater(), [](const Buffer* buffer) { return buffer->tiles.count; });
+    for (Buffer* const buffer : buffers) {
+      buffer->address = std::ranges::max(floor_.under(*buffer));
+      std::ranges::fill(floor_.under(*buffer), buffer->address + footprintOf(*buffer));
+    }
+  }
+
+  /// Arguments are live from their routine's start, and results to its end.
+  void addForeignUses(Routine& routine) {
+    for (const std::set<BufferId>* foreign : {&arriving_, &leaving_}) {
+      for (const BufferId id : *foreign) {
+        Buffer& buffer = device_[id];
+        if (&routines_.at(buffer.routine) != &routine) continue;
+        if (buffer.firstLive < 0) {
+          buffer.firstLive = buffer.lastLive = routine.begin;
+          routine.buffers.push_back(id);
+        }
+        if (foreign == &arriving_) buffer.firstLive = routine.begin;
+        if (foreign == &leaving_) buffer.lastLive = std::max(buffer.lastLive, routine.end - 1);
+      }
+    }
+  }
+
+  void place(Routine& routine) {
+    addForeignUses(routine);
+    std::ranges::stable_sort(routine.buffers, {}, [&](BufferId id) { return device_[id].firstLive; });
+    TileFigures liveBytes(device_, 0);
+    std::vector<Buffer*> live;  // By address.
+    const auto retireBefore = [&](std::int64_t position) {
+      std::erase_if(live, [&](const Buffer* buffer) {
+        if (buffer->lastLive >= position) return false;
+        for (std::int64_t& bytes : liveBytes.under(*buffer)) bytes -= buffer->bytes;
+        return true;
+      });
+    };
+    auto call = routine.calls.begin();
+    const auto countCallsBefore = [&](std::int64_t position) {
+      for (; call != routine.calls.end() && call->first < position; ++call) {
+        retireBefore(call->first);
+        addCallee(routine, routines_.at(call->second), liveBytes);
+      }
+    };
+
+    for (const BufferId id : routine.buffers) {
+      Buffer& buffer = device_[id];
+      countCallsBefore(buffer.firstLive);
+      retireBefore(buffer.firstLive);
+      buffer.address = firstFit(buffer, lowestAddress(buffer, routine), live);
+      live.insert(std::ranges::upper_bound(live, buffer.address, {}, &Buffer::address), &buffer);
+      for (std::int64_t& top : routine.top.under(buffer)) top = std::max(top, buffer.address + footprintOf(buffer));
+      for (std::int64_t& bytes : liveBytes.under(buffer)) bytes += buffer.bytes;
+      raise(routine.peak.under(buffer), liveBytes.under(buffer));
+    }
+    countCallsBefore(routine.end + 1);
+  }
+
+  void addCallee(Routine& caller, Routine& callee, TileFigures& liveBytes) const {
+    for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
+      raise(caller.top[ipu], callee.top[ipu]);
+      Ints both = liveBytes[ipu];
+      std::ranges::transform(both, callee.peak[ipu], both.begin(), std::plus());
+      raise(caller.peak[ipu], both);
+    }
+  }
+
+  std::int64_t lowestAddress(const Buffer& buffer, const Routine& routine) {
+    std::int64_t lowest = std::ranges::max(floor_.under(buffer));
+    std::set<StepId> callees;
+    for (auto call = routine.calls.lower_bound({buffer.firstLive, {}});
+         call != routine.calls.end() && call->first <= buffer.lastLive; ++call) {
+      if (callees.insert(call->second).second)
+        lowest = std::max(lowest, std::ranges::max(routines_.at(call->second).top.under(buffer)));
+    }
+    return lowest;
+  }
+
+  static std::int64_t firstFit(const Buffer& buffer, std::int64_t address, const std::vector<Buffer*>& live) {
+    for (const Buffer* const other : live) {
+      if (other->place.ipu != buffer.place.ipu || !other->tiles.overlaps(buffer.tiles)) continue;
+      if (other->address >= address + footprintOf(buffer)) break;
+      address = std::max(address, other->address + footprintOf(*other));
+    }
+    return address;
+  }
+
+  DeviceProgram& device_;
+  TileFigures floor_;
+  std::map<StepId, Routine> routines_;
+  std::vector<StepId> calleesFirst_;
+  std::set<BufferId> arriving_;
+  std::set<BufferId> leaving_;
+};
+
+}  // namespace
+
+void allocate(DeviceProgram& device) { Allocator(device).run(); }
+
+void checkFits(const DeviceProgram& device) {
+  std::int64_t ipu = 0, tile = 0, needed = 0;
+  for (const std::int64_t candidate : range(device.ipusPerReplica)) {
+    const Ints& bytes = device.description.memory[candidate].includingGaps;
+    if (const auto fullest = std::ranges::max_element(bytes); *fullest > needed) {
+      std::tie(ipu, tile, needed) = std::tuple(candidate, fullest - bytes.begin(), *fullest);
+    }
+  }
+  if (needed <= device.target.tile.memoryBytes) return;
+
+  std::vector<const Buffer*> buffers;
+  for (const Buffer& buffer : device.buffers) {
+    if (buffer.place.ipu == ipu && buffer.tiles.contains(tile) && (!buffer.routine || buffer.firstLive >= 0))
+      buffers.push_back(&buffer);
+  }
+  const auto highest =
+      std::ranges::max_element(buffers, {}, [](const Buffer* buffer) { return buffer->address + buffer->bytes; });
+  const std::int64_t position = highest == buffers.end() ? -1 : (*highest)->firstLive;
+  std::erase_if(buffers, [&](const Buffer* buffer) {
+    return buffer->routine && (buffer->firstLive > position || buffer->lastLive < position);
+  });
+  std::ranges::stable_sort(buffers, std::greater(), &Buffer::bytes);
+
+  constexpr std::size_t listed = 5;
+  std::string largest;
+  for (const Buffer* const buffer : std::span(buffers).first(std::min(listed, buffers.size()))) {
+    largest += fmt::format("\n  {:>10} bytes  {}", buffer->bytes, buffer->name);
+  }
+  const bool isAtStep = position >= 0 && position < std::ssize(device.order);
+  throw OutOfMemory(
+      "the program does not fit: tile {} of IPU {} needs {} bytes and has {}, {}.\nBeside {} bytes for code, the "
+      "largest tensors live on it are:{}\n"
+      "Use more tiles or IPUs, smaller batches, or float16.",
+      tile, ipu, needed, device.target.tile.memoryBytes,
+      isAtStep ? fmt::format("at the step '{}'", device[device.order[position]].name) : "before any step runs",
+      device.target.tile.reservedBytes, largest);
+}
+
+}  // namespace tilestep::emu

@@ -1,0 +1,153 @@
+// Dot and Conv. A dot is a convolution with one spatial axis and a window of one.
+
+#include <algorithm>
+
+#include "emu/lower/block_search.h"
+#include "emu/lower/primitives.h"
+
+namespace tilestep::emu {
+namespace {
+
+/// x is [n, g, c, field...], weights are [g, o, c, k...], and the result is [n, g, o, y...].
+struct Problem {
+  View x;
+  View weights;
+  Shape result;
+  Contraction spec;
+
+  std::int64_t axes() const { return std::ssize(spec.strides); }
+
+  /// The part that gives `size` of the results from `start` along one of their axes.
+  Problem part(std::int64_t axis, std::int64_t start, std::int64_t size) const {
+    Problem smaller = *this;
+    smaller.result[axis] = size;
+    if (axis == 1 || axis == 2) smaller.weights = sliceAxis(weights, axis - 1, start, size);
+    if (axis < 2) smaller.x = sliceAxis(x, axis, start, size);
+    if (axis > 2) {
+      const std::int64_t stride = spec.strides[axis - 3],
+                         reach = (weights->shape[axis] - 1) * spec.dilations[axis - 3] + 1;
+      smaller.x = sliceAxis(x, axis, start * stride, (size - 1) * stride + reach);
+    }
+    return smaller;
+  }
+};
+
+/// Drops the input that no window reads: past the last one, and between the taps of a window that is alone on its axis
+/// or between windows of one tap.
+void dropUnreadInput(Problem& problem) {
+  for (const std::int64_t axis : range(problem.axes())) {
+    std::int64_t &stride = problem.spec.strides[axis], &dilation = problem.spec.dilations[axis];
+    const std::int64_t positions = problem.result[3 + axis], taps = problem.weights->shape[3 + axis];
+    if (taps > 1 && positions > 1) {
+      problem.x = sliceAxis(problem.x, 3 + axis, 0, (positions - 1) * stride + (taps - 1) * dilation + 1);
+    } else {
+      problem.x = sliceAxis(problem.x, 3 + axis, 0, positions * taps, taps > 1 ? dilation : stride);
+      stride = dilation = 1;
+    }
+  }
+}
+
+/// Weights that are all alike still take memory and cross the fabric, as real ones would.
+View stored(const View& operand) {
+  return operand->kind == ViewNode::Kind::Fill ? storedConstantView(operand->value, operand->shape, operand->name)
+                                               : operand;
+}
+
+Kernel kernelOf(const Target& target, const Problem& problem, double memoryProportion) {
+  const Contraction& spec = problem.spec;
+  const std::int64_t axes = problem.axes(), c = 0, n = 1 + axes, g = n + 1, o = n + 2;
+  Kernel kernel{.key = fmt::format("contraction {} {} {} {}", spec.operandType, spec.partialsType,
+                                   toString(spec.strides), toString(spec.dilations)),
+                .loops = {problem.weights->shape.begin() + 2, problem.weights->shape.end()},
+                .reducedLoops = n,
+                .inputs = {{stored(problem.x), Access::byLoops({n, g, c})},
+                           {stored(problem.weights), Access::byLoops({g, o, c})}},
+                .outputBytes = {bytesOf(spec.resultType)},
+                .partialBytes = bytesOf(spec.partialsType),
+                .vertex = contractionVertex(spec),
+                .partialVertex = contractionVertex(
+                    {spec.operandType, spec.partialsType, spec.partialsType, spec.strides, spec.dilations}),
+                .memoryProportion = memoryProportion};
+  kernel.loops.insert(kernel.loops.end(), problem.result.begin(), problem.result.end());
+  for (const std::int64_t axis : range(axes)) {
+    kernel.inputs[0].access.axes.push_back({o + 1 + axis, spec.strides[axis], 0, 1 + axis, spec.dilations[axis]});
+    kernel.inputs[1].access.axes.push_back({.loop = 1 + axis});
+  }
+  const AmpBlock block = ampBlockOf(target, spec);
+  kernel.grains.assign(kernel.loops.size(), 1);
+  kernel.grains[c] = block.in;
+  kernel.grains[o] = kernel.grains.back() = block.out;
+  return kernel;
+}
+
+/// The axis of the result along which to work in turns, and the size of each turn, for a problem whose operands and
+/// partials would not fit the memory budget at once. Nothing if no split fits either.
+std::optional<std::pair<std::int64_t, std::int64_t>> serialSplit(KernelLowering& kernels, const Problem& problem,
+                                                                 double memoryProportion) {
+  constexpr std::int64_t mostTurns = 256;
+  for (std::int64_t turns = 2; turns <= mostTurns; turns += std::max<std::int64_t>(1, turns / 2)) {
+    std::optional<std::pair<std::int64_t, std::int64_t>> best;
+    double lowest = 0;
+    for (const std::int64_t axis : range(std::ssize(problem.result))) {
+      if (problem.result[axis] < turns) continue;
+      const std::int64_t size = ceilDiv(problem.result[axis], turns);
+      const auto& plan =
+          kernels.plan(kernelOf(kernels.emitter.device.target, problem.part(axis, 0, size), memoryProportion));
+      if (plan.fits && (!best || plan.cycles < lowest)) {
+        best = {axis, size};
+        lowest = plan.cycles;
+      }
+    }
+    if (best) return best;
+  }
+  return {};
+}
+
+View contract(KernelLowering& kernels, const Problem& problem, double memoryProportion) {
+  const Kernel kernel = kernelOf(kernels.emitter.device.target, problem, memoryProportion);
+  const auto split = kernels.plan(kernel).fits ? std::nullopt : serialSplit(kernels, problem, memoryProportion);
+  if (!split)
+    return withoutPartials(kernels, kernels.emit(kernel), OpKind::Add, problem.spec.partialsType,
+                           problem.spec.resultType);
+
+  const auto [axis, size] = *split;
+  std::vector<View> parts;
+  for (std::int64_t start = 0; start < problem.result[axis]; start += size) {
+    parts.push_back(
+        contract(kernels, problem.part(axis, start, std::min(size, problem.result[axis] - start)), memoryProportion));
+  }
+  return concat(parts, axis);
+}
+
+Contraction contractionOf(DType dtype, ContractionOptions options, Ints strides, Ints dilations) {
+  const DType partials = dtype == DType::Float16 && options.halfPartials ? dtype : accumulatorOf(dtype);
+  return {dtype, partials, dtype, std::move(strides), std::move(dilations)};
+}
+
+}  // namespace
+
+View lowerDot(KernelLowering& kernels, const View& lhs, const View& rhs, DType dtype, ContractionOptions options) {
+  const std::int64_t batch = lhs->shape[0], rows = lhs->shape[1], inner = lhs->shape[2], columns = rhs->shape[2];
+  const Problem problem{reshape(rhs, {1, batch, inner, columns}),
+                        reshape(lhs, {batch, rows, inner, 1}),
+                        {1, batch, rows, columns},
+                        contractionOf(dtype, options, {1}, {1})};
+  return reshape(contract(kernels, problem, options.memoryProportion), {batch, rows, columns});
+}
+
+View lowerConv(KernelLowering& kernels, const Op& op, const View& x, const View& weights, const TensorType& result,
+               ContractionOptions options) {
+  const std::int64_t groups = op.attributes.integer("groups");
+  const auto grouped = [&](Shape shape, std::int64_t axis) {
+    shape[axis] /= groups;
+    shape.insert(shape.begin() + axis, groups);
+    return shape;
+  };
+  Problem problem{reshape(x, grouped(x->shape, 1)), reshape(weights, grouped(weights->shape, 0)),
+                  grouped(result.shape, 1),
+                  contractionOf(result.dtype, options, op.attributes.ints("strides"), op.attributes.ints("dilations"))};
+  dropUnreadInput(problem);
+  return reshape(contract(kernels, problem, options.memoryProportion), result.shape);
+}
+
+}  // namespace tilestep::emu

@@ -1,0 +1,169 @@
+// The device program as a profile shows it.
+
+#include <algorithm>
+#include <numeric>
+
+#include "emu/lower/lower.h"
+
+namespace tilestep::emu {
+namespace {
+
+using traces::StepKind;
+
+class Describer {
+ public:
+  explicit Describer(DeviceProgram& device) : device_(device), target_(device.target), out_(device.description) {}
+
+  void run() {
+    out_.machine = {target_.name,    toToml(target_),          target_.clockHz,        target_.tile.count,
+                    device_.ioTiles, target_.tile.memoryBytes, device_.ipusPerReplica, device_.replicas};
+    for (const auto& [name, root] : device_.entries) out_.entries[name] = add(root);
+    // A stream copy's buffers are live through all three of its steps.
+    Ints positions;
+    for (const StepId id : device_.order) {
+      positions.push_back(std::ssize(out_.liveness));
+      for (const std::int64_t part : range(profileStepsOf(device_[id])))
+        out_.liveness.push_back(device_[id].profileStep + part);
+    }
+    positions.push_back(std::ssize(out_.liveness));
+    addBuffers(positions);
+  }
+
+ private:
+  static std::int64_t profileStepsOf(const Step& step) { return step.as<StreamCopy>() != nullptr ? 3 : 1; }
+
+  std::int64_t add(StepId id) {
+    Step& step = device_[id];
+    if (step.profileStep >= 0) return step.profileStep;
+    traces::Step described{.name = step.name, .operation = step.operation};
+    for (const StepId child : step.children) {
+      if (device_[child].as<Probe>() != nullptr) continue;
+      const std::int64_t first = add(child);
+      for (const std::int64_t part : range(profileStepsOf(device_[child]))) described.children.push_back(first + part);
+    }
+    for (std::size_t i = 0; i < step.places.size(); ++i) {
+      described.parts.push_back({step.places[i].ipu, step.places[i].tileSet == TileSet::Io,
+                                 step.cyclesByTile.empty() ? -1 : step.cyclesByTile[i]});
+    }
+    step.profileStep = std::ssize(out_.steps);
+    out_.steps.push_back(std::move(described));
+    std::visit([&](const auto& action) { detail(step, action, out_.steps.back()); }, step.action);
+    return step.profileStep;
+  }
+
+  static void detail(const Step& /*step*/, const Sequence& /*action*/, traces::Step& out) {
+    out.kind = StepKind::Sequence;
+  }
+  static void detail(const Step& /*step*/, const Probe& /*action*/, traces::Step& /*out*/) {}
+  static void detail(const Step& /*step*/, const Call& /*action*/, traces::Step& out) { out.kind = StepKind::Call; }
+  static void detail(const Step& /*step*/, const Branch& /*action*/, traces::Step& out) { out.kind = StepKind::Branch; }
+
+  static void detail(const Step& /*step*/, const Repeat& repeat, traces::Step& out) {
+    out.kind = StepKind::Repeat;
+    out.trips = repeat.trips;
+  }
+
+  void detail(const Step& step, const ComputeSet& set, traces::Step& out) const {
+    constexpr double mostFlops = 0x1p62;
+    const double iterations =
+        std::accumulate(set.grid.shape.begin(), set.grid.shape.end(), 1.0, std::multiplies<double>());
+    const std::int64_t peak = set.vertex->peakRate(target_) * device_.tilesOf(step.places[0].tileSet).count;
+    out.kind = StepKind::Compute;
+    out.vertex = set.vertex->name();
+    out.flops = static_cast<std::int64_t>(
+        std::min(mostFlops, iterations * static_cast<double>(set.vertex->flopsPerIteration())));
+    out.lowerBound = peak == 0 ? 0 : iterations / static_cast<double>(peak);
+  }
+
+  static void detail(const Step& /*step*/, const LocalCopy& /*action*/, traces::Step& out) {
+    out.kind = StepKind::Compute;
+    out.vertex = "copy";
+  }
+
+  void detail(const Step& step, const Exchange& exchange, traces::Step& out) {
+    out.kind = StepKind::Exchange;
+    countBytes(step, exchange.transfers, out);
+    std::vector<const TransferPlan*> plans;
+    for (const Transfer& transfer : exchange.transfers) plans.push_back(transfer.plan.get());
+    const auto [entry, isNew] = busiestPorts_.try_emplace(plans, 0);
+    for (std::int64_t tile = 0; isNew && tile < target_.tile.count; ++tile) {
+      Cycles sending = 0, receiving = 0;
+      for (const TransferPlan* const plan : plans) {
+        sending += plan->sending[tile].busy;
+        receiving += plan->receiving[tile].busy;
+      }
+      entry->second = std::max({entry->second, sending, receiving});
+    }
+    out.lowerBound = static_cast<double>(entry->second);
+  }
+
+  void detail(const Step& step, const LinkExchange& exchange, traces::Step& out) const {
+    out.kind = StepKind::LinkExchange;
+    countBytes(step, exchange.transfers, out);
+    for (const LinkExchange::Load& load : exchange.loads) {
+      if (load.fromIpu == load.toIpu && !exchange.ring) continue;
+      out.lowerBound =
+          std::max(out.lowerBound, static_cast<double>(load.bytes) * target_.clockHz / target_.ipuLink.bytesPerSecond);
+    }
+  }
+
+  void detail(const Step& step, const StreamCopy& copy, traces::Step& out) {
+    traces::Step mid = out, end = out;
+    std::tie(out.kind, mid.kind, end.kind) =
+        std::tuple(StepKind::StreamBegin, StepKind::StreamMid, StepKind::StreamEnd);
+    std::tie(out.name, end.name) = std::tuple(step.name + " begin", step.name + " end");
+    traces::StepPart& part = mid.parts[0];
+    for (const HostTransfer& transfer : copy.transfers)
+      (transfer.toDevice() ? part.bytesIn : part.bytesOut) += transfer.data.type.bytes();
+    mid.lowerBound =
+        static_cast<double>(part.bytesIn + part.bytesOut) * target_.clockHz / target_.hostLink.bytesPerSecond;
+    out_.steps.insert(out_.steps.end(), {mid, end});
+  }
+
+  void countBytes(const Step& step, const std::vector<Transfer>& transfers, traces::Step& out) const {
+    const auto partOf = [&](BufferId buffer) -> traces::StepPart& {
+      return out.parts[std::ranges::find(step.places, device_[buffer].place) - step.places.begin()];
+    };
+    for (const Transfer& transfer : transfers) {
+      partOf(transfer.target).bytesIn += transfer.plan->receivedBytes;
+      for (std::size_t i = 0; const std::int64_t bytes : transfer.plan->sentBytesBySource) {
+        if (const BufferId source = transfer.sources[i++].buffer) partOf(source).bytesOut += bytes;
+      }
+    }
+  }
+
+  void addBuffers(const Ints& positions) {
+    const TileRange all{0, target_.tile.count};
+    for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
+      out_.buffers.push_back(
+          {"code and stacks", traces::BufferKind::Reserved, -1, ipu, tableOf(all, target_.tile.reservedBytes)});
+    }
+    const std::int64_t last = std::ssize(device_.order) - 1;
+    for (const Buffer& buffer : device_.buffers) {
+      if (buffer.tiles.count == 0 || (buffer.routine && (buffer.firstLive < 0 || last < 0))) continue;
+      out_.buffers.push_back({buffer.name, buffer.kind, buffer.operation, buffer.place.ipu,
+                              tableOf(buffer.tiles, buffer.bytes), buffer.address});
+      if (buffer.routine)
+        out_.buffers.back().live = {
+            {positions[std::min(buffer.firstLive, last)], positions[std::min(buffer.lastLive, last) + 1]}};
+    }
+  }
+
+  std::int64_t tableOf(TileRange tiles, std::int64_t bytes) {
+    const auto [entry, isNew] = uniformTables_.try_emplace({tiles, bytes}, std::ssize(out_.tables));
+    if (isNew) out_.tables.push_back({tiles.first, Ints(tiles.count, bytes)});
+    return entry->second;
+  }
+
+  DeviceProgram& device_;
+  const Target& target_;
+  traces::StaticProgram& out_;
+  std::map<std::vector<const TransferPlan*>, Cycles> busiestPorts_;
+  std::map<std::pair<TileRange, std::int64_t>, std::int64_t> uniformTables_;
+};
+
+}  // namespace
+
+void describe(DeviceProgram& device) { Describer(device).run(); }
+
+}  // namespace tilestep::emu

@@ -1,0 +1,115 @@
+// The part of GraphLowering that handles variables, copies between places, and host transfers.
+
+#include <algorithm>
+#include <utility>
+
+#include "emu/lower/graph_lowering.h"
+
+namespace tilestep::emu {
+
+const View& GraphLowering::variableOf(const Op& op) {
+  View& view = whole_.variables[op.variable()];
+  if (!view) {
+    const Variable& variable = whole_.program[op.variable()];
+    view = emitter_.storage.addUnlaid(variable.name, traces::BufferKind::Variable, emitter_.place(),
+                                      variable.type.shape, bytesOf(variable.type.dtype));
+    whole_.variableOfBuffer[view->buffer] = op.variable();
+  }
+  return view;
+}
+
+void GraphLowering::writeVariable(const Op& op) {
+  const View variable = variableOf(op);
+  const View value = views_[op.inputs[0].index];
+  releaseDying(op.inputs);
+  if (emitter_.holds(variable, value)) return;
+  preserveReadersOf(op.variable());
+  emitter_.assign({{variable, value}}, "write");
+}
+
+void GraphLowering::preserveReadersOf(VariableId variable) {
+  const auto found = whole_.variables.find(variable);
+  if (found == whole_.variables.end() || whole_.holders[found->second->buffer] == 0) return;
+  const BufferId buffer = found->second->buffer;
+  for (GraphLowering* walk : whole_.stack) {
+    for (const std::int64_t index : range(std::ssize(walk->views_))) {
+      const View view = walk->views_[index];
+      if (!view || std::ranges::count(buffersOf(view), buffer) == 0) continue;
+      emitter_.label = whole_.program[variable].name + " (old value)";
+      walk->bind({index}, emitter_.copyOf(view, emitter_.device[buffer].place, "keep the old value"));
+    }
+  }
+}
+
+bool GraphLowering::joinsBatch(const Op& op) const {
+  if (batch_.first == nullptr) return false;
+  if (isMovement(op.kind) || op.kind == OpKind::Constant || op.kind == OpKind::VariableRead) return true;
+  const bool isAlike = op.kind == OpKind::Copy
+                           ? batch_.first->kind == OpKind::Copy
+                           : isTransfer(op.kind) && isTransfer(batch_.first->kind) && op.attributes.flag("merged");
+  return isAlike && std::ranges::none_of(viewsOf(op.inputs), [&](const View& view) {
+           return std::ranges::any_of(buffersOf(view),
+                                      [&](BufferId buffer) { return batch_.written.contains(buffer); });
+         });
+}
+
+void GraphLowering::addCopy(const Op& op) {
+  const View source = views_[op.inputs[0].index];
+  // Constants are made wherever they are used, so they need no copy either.
+  const auto isThere = [&](BufferId buffer) { return emitter_.storage.placeOf(buffer) == emitter_.place(); };
+  if (std::ranges::all_of(buffersOf(source), isThere)) {
+    bind(op.outputs[0], source);
+    return;
+  }
+  const View copy = emitter_.storage.addUnlaid(emitter_.label, traces::BufferKind::Activation, emitter_.place(),
+                                               source->shape, source->elementBytes);
+  if (batch_.first == nullptr) batch_.first = &op;
+  batch_.copies.push_back({copy, source});
+  batch_.written.insert(copy->buffer);
+  bind(op.outputs[0], copy);
+}
+
+void GraphLowering::addTransfer(const Op& op) {
+  OpenTransfer open{.transfer = {.kind = op.kind, .title = op.attributes.text("title", "")}};
+  HostTransfer& transfer = open.transfer;
+  if (op.kind == OpKind::HostLoad || op.kind == OpKind::HostStore) transfer.stream = op.stream();
+  if (op.kind == OpKind::RemoteLoad || op.kind == OpKind::RemoteStore) {
+    transfer.remoteBuffer = op.remoteBuffer();
+    transfer.entry.type = graph_[op.inputs[0]].type;
+    const View& entry = views_[op.inputs[0].index];
+    open.entry = entry->kind == ViewNode::Kind::Fill ? entry : emitter_.readable(entry);
+  }
+  const ValueId value = transfer.toDevice() ? op.outputs[0] : op.inputs.back();
+  const TensorType& type = transfer.data.type = graph_[value].type;
+  if (transfer.toDevice()) {
+    open.data = emitter_.storage.addUnlaid(emitter_.label, traces::BufferKind::Activation, emitter_.place(), type.shape,
+                                           bytesOf(type.dtype));
+    batch_.written.insert(open.data->buffer);
+    bind(value, open.data);
+  } else {
+    if (!graph_[value].name.empty()) emitter_.label = graph_[value].name;
+    open.data = emitter_.readable(views_[value.index]);
+  }
+  if (batch_.first == nullptr) batch_.first = &op;
+  batch_.transfers.emplace_back(&op, std::move(open));
+}
+
+void GraphLowering::flushBatch() {
+  Batch batch = std::exchange(batch_, {});
+  if (!batch.copies.empty()) {
+    emitter_.beginOp(*batch.first);
+    emitter_.assign(std::move(batch.copies), "");
+  }
+  // Each tile group has a stream copy of its own.
+  std::map<Place, std::pair<const Op*, std::vector<OpenTransfer>>> byPlace;
+  for (auto& [op, transfer] : batch.transfers) {
+    byPlace.try_emplace(op->context.place(), op, std::vector<OpenTransfer>())
+        .first->second.second.push_back(std::move(transfer));
+  }
+  for (auto& [place, members] : byPlace) {
+    emitter_.beginOp(*members.first);
+    emitter_.streamCopy(std::move(members.second));
+  }
+}
+
+}  // namespace tilestep::emu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "ir/core/program.h"
+
+namespace tilestep::emu {
+
+/// What lowering needs to know about a graph before it walks it. Positions are indices of ops.
+struct GraphAnalysis {
+  /// By op: the op whose vertex computes it. That is another op for an elementwise one that is fused into its consumer.
+  std::vector<std::size_t> root;
+  /// By value: the position at which it is last read. Results are read at the end; -1 if nothing reads it.
+  Ints lastUse;
+  /// The positions of the ops that read or write each variable, themselves or in their graphs.
+  std::map<VariableId, std::vector<std::size_t>> accesses;
+  /// In this graph and those that it calls.
+  std::set<VariableId> written;
+  /// The Call ops that name this graph.
+  std::int64_t callSites = 0;
+};
+
+/// For every graph that the entry points reach.
+std::map<GraphId, GraphAnalysis> analyse(const Program& program);
+
+}  // namespace tilestep::emu

@@ -1,0 +1,250 @@
+#include "emu/lower/graph_lowering.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/core/error.h"
+#include "ir/numerics/reduce.h"
+
+namespace tilestep::emu {
+namespace {
+
+using Kind = ViewNode::Kind;
+
+/// A view that has grown past this is copied, or chains of updates by slice and concat would grow without bound.
+constexpr std::int64_t maxViewNodes = 48;
+
+View zeros(const TensorType& type) { return constantView(Tensor::zeros({type.dtype, {}}), type.shape); }
+
+ContractionOptions contractionOptionsOf(const Op& op, const EmulatorOptions& options) {
+  const Attributes& hints = op.context.hints;
+  const std::string partials = hints.text("partials", options.halfPartials ? "half" : "float");
+  if (partials != "half" && partials != "float")
+    throw Error("{}: partials are 'float' or 'half', not '{}'", describe(op), partials);
+  return {partials == "half", hints.real("memory_proportion", ContractionOptions{}.memoryProportion)};
+}
+
+}  // namespace
+
+GraphLowering::GraphLowering(ProgramLowering& whole, GraphId graph)
+    : whole_(whole),
+      emitter_(whole.emitter),
+      graph_(whole.program[graph]),
+      analysis_(whole.analyses.at(graph)),
+      views_(graph_.values.size()) {}
+
+std::vector<View> GraphLowering::lower(ProgramLowering& whole, GraphId graph, const std::vector<View>& arguments) {
+  GraphLowering walk(whole, graph);
+  const Graph& body = walk.graph_;
+  whole.stack.push_back(&walk);
+  for (std::size_t i = 0; i < arguments.size(); ++i) walk.bind(body.parameters[i], arguments[i]);
+  for (; walk.position_ < body.ops.size(); ++walk.position_) {
+    if (whole.options.poll) whole.options.poll();
+    walk.lowerOp(body.ops[walk.position_]);
+  }
+  walk.flushBatch();
+  std::vector<View> results = walk.viewsOf(body.results);
+  for (const ValueId id : body.results) walk.release(id);
+  whole.stack.pop_back();
+  return results;
+}
+
+void GraphLowering::lowerOp(const Op& op) {
+  if (const std::size_t root = analysis_.root[position_]; root != position_) {
+    awaitingRoot_[root].push_back(&op);
+    return;
+  }
+  if (!joinsBatch(op)) flushBatch();
+  emitter_.beginOp(op);
+  if (!op.outputs.empty()) emitter_.label = labelOf(op.outputs[0]);
+
+  if (op.kind == OpKind::VariableWrite) {
+    writeVariable(op);
+  } else if (op.kind == OpKind::Copy) {
+    addCopy(op);
+  } else if (isTransfer(op.kind) || op.kind == OpKind::Print) {
+    addTransfer(op);
+  } else {
+    const std::vector<View> results = isControlFlow(op.kind) ? lowerControlFlow(op) : compute(op);
+    for (std::size_t i = 0; i < results.size(); ++i) bind(op.outputs[i], results[i]);
+    if (whole_.options.observable && batch_.first == nullptr) probe(op);
+  }
+  releaseDying(op.inputs);
+}
+
+std::vector<View> GraphLowering::compute(const Op& op) {
+  if (isElementwise(op.kind)) return {fuse(op)};
+  const TensorType& result = graph_[op.outputs[0]].type;
+  const std::vector<View> operands = viewsOf(op.inputs);
+  const Attributes& attributes = op.attributes;
+  KernelLowering& kernels = whole_.kernels;
+  if (result.elements() == 0) {
+    std::vector<View> empties;
+    for (const ValueId id : op.outputs) empties.push_back(zeros(graph_[id].type));
+    return empties;
+  }
+  if (isMovement(op.kind)) return {move(op, operands)};
+  if (isCollective(op.kind)) return {lowerCollective(kernels, op, operands[0], result.dtype)};
+
+  const bool readsNothing = std::ranges::any_of(operands, [](const View& view) { return view->elements() == 0; });
+  const auto indexing = [&] {
+    return Indexing{result.dtype, graph_[op.inputs[1]].type.dtype, operands[0]->shape[1], attributes.flag("strict")};
+  };
+  switch (op.kind) {
+    case OpKind::Constant:
+      return {constantView(attributes.tensor("value"), result.shape, graph_[op.outputs[0]].name)};
+    case OpKind::VariableRead:
+      return {variableOf(op)};
+    case OpKind::ReplicaIndex: {
+      std::vector<Tensor> indices;
+      for (const std::int64_t replica : range(whole_.program.replicas))
+        indices.push_back(Tensor::fromInts(result, {replica}));
+      return {emitter_.storage.addConstant("replica index", emitter_.place(), {}, indices)};
+    }
+    case OpKind::Dot:
+      if (readsNothing) return {zeros(result)};
+      return {lowerDot(kernels, operands[0], operands[1], result.dtype, contractionOptionsOf(op, whole_.options))};
+    case OpKind::Conv:
+      if (readsNothing) return {zeros(result)};
+      return {lowerConv(kernels, op, operands[0], operands[1], result, contractionOptionsOf(op, whole_.options))};
+    case OpKind::Reduce:
+      if (readsNothing) return {constantView(identityOf(op.combiner(), result.dtype), result.shape)};
+      return {
+          reshape(lowerReduce(kernels, op.combiner(), operands[0], attributes.ints("axes"), result.dtype, result.dtype),
+                  result.shape)};
+    case OpKind::WindowReduce:
+      return {lowerWindowReduce(kernels, op, operands[0], result)};
+    case OpKind::Scan:
+      return {lowerScan(kernels, op.combiner(), operands[0], result.dtype)};
+    case OpKind::Sort:
+      return lowerSort(kernels, operands[0], result.dtype, attributes.flag("descending"));
+    case OpKind::Gather:
+      if (readsNothing && attributes.flag("strict"))
+        throw Error("{}: no index is in range for an axis of size 0", describe(op));
+      return {readsNothing ? zeros(result) : lowerGather(kernels, operands[0], operands[1], indexing())};
+    case OpKind::Scatter: {
+      if (readsNothing) return {operands[0]};
+      releaseDying(op.inputs);
+      const auto combiner = attributes.has("combiner") ? std::optional(op.combiner()) : std::nullopt;
+      return {lowerScatter(kernels, operands, indexing(), combiner, isExpendable(operands[0]))};
+    }
+    default:
+      throw Error("{} must be decomposed before it is lowered", describe(op));
+  }
+}
+
+View GraphLowering::move(const Op& op, const std::vector<View>& operands) {
+  const Attributes& attributes = op.attributes;
+  const Shape& shape = graph_[op.outputs[0]].type.shape;
+  View view = operands[0];
+  if (op.kind == OpKind::Reshape) view = reshape(view, shape);
+  if (op.kind == OpKind::Transpose) view = transpose(view, attributes.ints("permutation"));
+  if (op.kind == OpKind::Broadcast) view = broadcast(view, shape);
+  if (op.kind == OpKind::Slice) view = slice(view, attributes.ints("starts"), shape, attributes.ints("steps"));
+  if (op.kind == OpKind::Concat) view = concat(operands, attributes.integer("axis"));
+  if (op.kind == OpKind::Pad) {
+    const Tensor& value = attributes.tensor("value");
+    view = view->elements() == 0
+               ? constantView(value, shape)
+               : pad(view, value, attributes.ints("low"), attributes.ints("high"), attributes.ints("interior"));
+  }
+  if (view->nodes <= maxViewNodes) return view;
+  flushBatch();
+  emitter_.beginOp(op);
+  return emitter_.copyOf(view, emitter_.storage.placeOf(view), "rearrange");
+}
+
+View GraphLowering::fuse(const Op& root) {
+  std::vector<const Op*> ops = std::move(awaitingRoot_[position_]);
+  awaitingRoot_.erase(position_);
+  ops.push_back(&root);
+
+  std::map<ValueId, View> operands;
+  for (const Op* op : ops) {
+    for (const ValueId id : op->inputs) {
+      if (views_[id.index]) operands[id] = views_[id.index];
+    }
+  }
+  for (const Op* op : ops) releaseDying(op->inputs);
+  const TensorType& result = graph_[root.outputs[0]].type;
+  if (result.elements() == 0) return zeros(result);
+
+  Fusion fusion;
+  std::map<ValueId, Fusion::Term> terms;
+  for (const auto& [id, view] : operands) terms[id] = fusion.operand(view, graph_[id].type.dtype, isExpendable(view));
+  for (const Op* op : ops) {
+    std::vector<Fusion::Term> inputs;
+    for (const ValueId id : op->inputs) inputs.push_back(terms.at(id));
+    terms[op->outputs[0]] =
+        fusion.apply({op->kind, graph_[op->inputs.back()].type.dtype, graph_[op->outputs[0]].type.dtype}, inputs);
+  }
+  return fusion.emit(whole_.kernels, result.shape);
+}
+
+std::vector<View> GraphLowering::viewsOf(const std::vector<ValueId>& ids) const {
+  std::vector<View> views;
+  for (const ValueId id : ids) views.push_back(views_[id.index]);
+  return views;
+}
+
+void GraphLowering::bind(ValueId id, const View& view) {
+  release(id);
+  if (analysis_.lastUse[id.index] < 0) return;
+  views_[id.index] = view;
+  for (const BufferId buffer : buffersOf(view)) ++whole_.holders[buffer];
+}
+
+void GraphLowering::release(ValueId id) {
+  if (const View view = std::exchange(views_[id.index], nullptr)) {
+    for (const BufferId buffer : buffersOf(view)) --whole_.holders[buffer];
+  }
+}
+
+void GraphLowering::releaseDying(const std::vector<ValueId>& ids) {
+  for (const ValueId id : ids) {
+    if (std::cmp_equal(analysis_.lastUse[id.index], position_)) release(id);
+  }
+}
+
+bool GraphLowering::isExpendable(const View& view) const {
+  const BufferId buffer = underRearrangements(view)->buffer;
+  if (!buffer || whole_.holders[buffer] > 0) return false;
+  if (emitter_.device[buffer].routine) return emitter_.device[buffer].routine == emitter_.storage.routine;
+
+  // A variable's old value is dead if the next thing that happens to the variable is a write.
+  const auto variable = whole_.variableOfBuffer.find(buffer);
+  if (variable == whole_.variableOfBuffer.end() || !analysis_.accesses.contains(variable->second)) return false;
+  const std::vector<std::size_t>& accesses = analysis_.accesses.at(variable->second);
+  const auto next = std::ranges::upper_bound(accesses, position_);
+  return next != accesses.end() && graph_.ops[*next].kind == OpKind::VariableWrite;
+}
+
+void GraphLowering::probe(const Op& op) {
+  for (const ValueId id : op.outputs) {
+    if (graph_[id].name.empty() || !views_[id.index]) continue;
+    // Looking must not decide a layout, nor read tiles that may be at another point of the program.
+    const View view = emitter_.storage.current(views_[id.index]);
+    bool isInSight = true;
+    mapLeaves(view, [&](const View& leaf) {
+      isInSight = isInSight && (leaf->kind == Kind::Fill || (leaf->kind == Kind::Blocks &&
+                                                             emitter_.device[leaf->buffer].place == emitter_.place()));
+      return leaf;
+    });
+    if (!isInSight || buffersOf(view).empty()) continue;
+    const HostView value = emitter_.hostView(view, graph_[id].type.dtype, emitter_.place());
+    emitter_.append({.action = Probe{graph_[id].name, op.context.origin, value}, .places = {emitter_.place()}},
+                    "probe");
+  }
+}
+
+std::string GraphLowering::labelOf(ValueId id) const {
+  // An op's expansion often ends in a reshape, which then carries the name.
+  for (std::size_t next = position_ + 1; graph_[id].name.empty() && next < graph_.ops.size(); ++next) {
+    const Op& op = graph_.ops[next];
+    if (!isMovement(op.kind) || op.inputs[0] != id) break;
+    id = op.outputs[0];
+  }
+  return graph_[id].name.empty() ? emitter_.label : graph_[id].name;
+}
+
+}  // namespace tilestep::emu

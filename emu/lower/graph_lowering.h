@@ -1,0 +1,94 @@
+#pragma once
+
+#include "emu/emulator.h"
+#include "emu/lower/graph_analysis.h"
+#include "emu/lower/primitives.h"
+
+namespace tilestep::emu {
+
+class GraphLowering;
+
+/// What all the graphs of a program share while they are lowered.
+struct ProgramLowering {
+  const Program& program;
+  const EmulatorOptions& options;
+  Emitter& emitter;
+  KernelLowering kernels{emitter};
+  std::map<GraphId, GraphAnalysis> analyses = analyse(program);
+
+  /// A graph that is lowered once and called from several places.
+  struct Routine {
+    StepId body;
+    std::vector<View> parameters;
+    std::vector<View> results;
+  };
+  std::map<GraphId, Routine> routines;
+
+  std::map<VariableId, View> variables;
+  std::map<BufferId, VariableId> variableOfBuffer;
+  /// How many live values each buffer holds part of. At none, it may be overwritten.
+  std::map<BufferId, std::int64_t> holders;
+  /// The graphs under way, outermost first.
+  std::vector<GraphLowering*> stack;
+};
+
+/// One walk through one graph, which binds each value to a view.
+class GraphLowering {
+ public:
+  /// Emits the graph into the current sequence, and returns its results.
+  static std::vector<View> lower(ProgramLowering& whole, GraphId graph, const std::vector<View>& arguments);
+
+ private:
+  GraphLowering(ProgramLowering& whole, GraphId graph);
+
+  // graph_lowering.cc: values, and ops that compute.
+  void lowerOp(const Op& op);
+  std::vector<View> compute(const Op& op);
+  View move(const Op& op, const std::vector<View>& operands);
+  View fuse(const Op& root);
+  std::vector<View> viewsOf(const std::vector<ValueId>& ids) const;
+  void bind(ValueId id, const View& view);
+  void release(ValueId id);
+  /// Releases the values that nothing after the current op reads.
+  void releaseDying(const std::vector<ValueId>& ids);
+  /// Whether the current op may overwrite the buffer behind a view.
+  bool isExpendable(const View& view) const;
+  void probe(const Op& op);
+  std::string labelOf(ValueId id) const;
+
+  // effects.cc: variables, copies and transfers.
+  const View& variableOf(const Op& op);
+  void writeVariable(const Op& op);
+  /// Copies away every live value that a write to the variable would destroy.
+  void preserveReadersOf(VariableId variable);
+  /// Adjacent copies, and merged transfers, wait in a batch until an op comes that cannot join it.
+  bool joinsBatch(const Op& op) const;
+  void addCopy(const Op& op);
+  void addTransfer(const Op& op);
+  void flushBatch();
+
+  // control_flow.cc
+  std::vector<View> lowerControlFlow(const Op& op);
+  std::vector<View> lowerCall(const Op& op, const std::vector<View>& arguments);
+  std::vector<View> lowerLoop(const Op& op, std::vector<View> arguments);
+  std::vector<View> lowerIf(const Op& op, const std::vector<View>& operands);
+  /// Unlaid buffers for values of a graph, each where its counterpart among `beside` is.
+  std::vector<View> buffersFor(const Graph& graph, const std::vector<ValueId>& ids, const std::vector<View>& beside);
+
+  ProgramLowering& whole_;
+  Emitter& emitter_;
+  const Graph& graph_;
+  const GraphAnalysis& analysis_;
+  std::vector<View> views_;  ///< By value; null unless it is live.
+  std::size_t position_ = 0;
+  std::map<std::size_t, std::vector<const Op*>> awaitingRoot_;
+
+  struct Batch {
+    const Op* first = nullptr;
+    std::set<BufferId> written;
+    std::vector<Assignment> copies;
+    std::vector<std::pair<const Op*, OpenTransfer>> transfers;
+  } batch_;
+};
+
+}  // namespace tilestep::emu

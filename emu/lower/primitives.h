@@ -1,0 +1,57 @@
+#pragma once
+
+// The lowering of each primitive that computes. Operands and results have at least one element.
+
+#include "emu/lower/kernel.h"
+#include "emu/vertices/vertices.h"
+
+namespace tilestep::emu {
+
+/// Builds a FusedProgram from views.
+class Fusion {
+ public:
+  /// A value of the program being built.
+  struct Term {
+    enum class Kind : std::uint8_t { Input, Immediate, Instruction };
+    Kind kind = Kind::Input;
+    std::int64_t index = 0;
+  };
+
+  Term operand(const View& view, DType dtype, bool isExpendable = false);
+  Term apply(ElementwiseFunction function, const std::vector<Term>& operands);
+  /// Emits the vertex whose output is the last term applied.
+  View emit(KernelLowering& kernels, const Shape& shape);
+
+ private:
+  FusedProgram program_;
+  Kernel kernel_;
+  std::vector<std::vector<Term>> operands_;
+};
+
+struct ContractionOptions {
+  bool halfPartials = false;
+  double memoryProportion = 0.6;
+};
+
+View lowerDot(KernelLowering& kernels, const View& lhs, const View& rhs, DType dtype, ContractionOptions options);
+View lowerConv(KernelLowering& kernels, const Op& op, const View& x, const View& weights, const TensorType& result,
+               ContractionOptions options);
+
+/// The result lacks the reduced axes.
+View lowerReduce(KernelLowering& kernels, OpKind combiner, const View& x, const Ints& axes, DType operandType,
+                 DType resultType);
+/// Completes a kernel's result by reducing its partials, if it has any.
+View withoutPartials(KernelLowering& kernels, const KernelResult& result, OpKind combiner, DType partialsType,
+                     DType resultType);
+View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, const TensorType& result);
+View lowerScan(KernelLowering& kernels, OpKind combiner, const View& x, DType dtype);
+
+std::vector<View> lowerSort(KernelLowering& kernels, const View& x, DType dtype, bool descending);
+View lowerGather(KernelLowering& kernels, const View& data, const View& indices, Indexing indexing);
+View lowerScatter(KernelLowering& kernels, const std::vector<View>& operands, Indexing indexing,
+                  std::optional<OpKind> combiner, bool isDataExpendable);
+
+/// AllReduce, ReduceScatter or AllGather, on a ring.
+View lowerCollective(KernelLowering& kernels, const Op& op, const View& x, DType dtype);
+
+}  // namespace tilestep::emu

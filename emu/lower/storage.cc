@@ -1,0 +1,154 @@
+#include "emu/lower/storage.h"
+
+#include <algorithm>
+
+#include "emu/lower/block_search.h"
+#include "ir/core/error.h"
+
+namespace tilestep::emu {
+namespace {
+
+using Kind = ViewNode::Kind;
+
+/// Blocks that are runs of the row-major order survive reshapes and cross to the host whole, which is worth this much.
+constexpr double scatteredBlockPenalty = 1.2;
+
+bool isRowMajorRun(const Shape& shape, const Shape& block) {
+  std::size_t axis = 0;
+  while (axis < shape.size() && block[axis] == 1) ++axis;
+  return axis == shape.size() || std::equal(block.begin() + axis + 1, block.end(), shape.begin() + axis + 1);
+}
+
+/// The shortest run of the row-major order that cuts `shape` into at most `tiles` blocks of `least` elements or more.
+Shape shortestRun(const Shape& shape, std::int64_t tiles, std::int64_t least) {
+  Shape block = shape;
+  std::int64_t inner = product(shape);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    inner /= shape[axis];
+    block[axis] = std::min(shape[axis], std::max(ceilDiv(shape[axis], tiles), ceilDiv(least, inner)));
+    if (block[axis] > 1) break;
+    tiles /= shape[axis];
+  }
+  return block;
+}
+
+}  // namespace
+
+BufferId Storage::addBuffer(std::string name, traces::BufferKind kind, Place place, TileRange tiles,
+                            std::int64_t bytes) {
+  const bool isAlwaysLive = kind == traces::BufferKind::Variable || kind == traces::BufferKind::Constant;
+  device_.buffers.push_back({std::move(name), kind, operation, isAlwaysLive ? StepId{} : routine, place, tiles, bytes});
+  return {std::ssize(device_.buffers) - 1};
+}
+
+View Storage::addBlocks(std::string name, Place place, Layout layout, std::int64_t elementBytes) {
+  const BufferId buffer = addBuffer(std::move(name), traces::BufferKind::Activation, place, layout.tiles(),
+                                    product(layout.block) * elementBytes);
+  return blocksView(buffer, std::move(layout), elementBytes);
+}
+
+View Storage::addUnlaid(std::string name, traces::BufferKind kind, std::optional<Place> place, Shape shape,
+                        std::int64_t elementBytes) {
+  if (product(shape) == 0) return constantView(Tensor::zeros({DType::UInt8, {}}), std::move(shape));
+  const BufferId buffer = addBuffer(std::move(name), kind, place.value_or(Place{}), {}, 0);
+  slots_[buffer].place = place;
+  return unlaidView(buffer, std::move(shape), elementBytes);
+}
+
+View Storage::addConstant(std::string name, Place place, const Shape& shape, std::vector<Tensor> byReplica) {
+  View view = addUnlaid(std::move(name), traces::BufferKind::Constant, place, shape, bytesOf(byReplica[0].dtype()));
+  constants_.emplace_back(view, std::move(byReplica));
+  return view;
+}
+
+View Storage::current(const View& view) const {
+  return mapLeaves(view, [&](const View& leaf) {
+    return leaf->kind == Kind::Unlaid && slots_.at(leaf->buffer).contents ? slots_.at(leaf->buffer).contents : leaf;
+  });
+}
+
+View Storage::withConstantsAt(const View& view, Place place) {
+  return current(mapLeaves(view, [&](const View& leaf) {
+    if (leaf->kind != Kind::Constant) return leaf;
+    View& buffer = constantBuffers_[{leaf->value.data(), leaf->shape, place}];
+    if (!buffer) buffer = addConstant(leaf->name.empty() ? "constant" : leaf->name, place, leaf->shape, {leaf->value});
+    return buffer;
+  }));
+}
+
+View Storage::settle(const View& view, Place consumer) {
+  return mapLeaves(withConstantsAt(view, consumer), [&](const View& leaf) {
+    if (leaf->kind != Kind::Unlaid) return leaf;
+    const Place place = slots_.at(leaf->buffer).place.value_or(consumer);
+    layOutAnywhere(leaf, place, spread(leaf->shape, leaf->elementBytes, place));
+    return current(leaf);
+  });
+}
+
+bool Storage::layOut(const View& view, Place consumer, Layout layout) {
+  const View& leaf = underRearrangements(view);
+  if (leaf->kind != Kind::Unlaid) return false;
+  Slot& slot = slots_.at(leaf->buffer);
+  if (slot.contents || slot.place.value_or(consumer).tileSet != consumer.tileSet) return false;
+
+  Buffer& buffer = device_[leaf->buffer];
+  buffer.place = slot.place.value_or(consumer);
+  buffer.tiles = layout.tiles();
+  buffer.bytes = product(layout.block) * view->elementBytes;
+  const View blocks = blocksView(leaf->buffer, std::move(layout), view->elementBytes);
+  slot = {buffer.place, view, blocks, undoRearrangements(view, blocks)};
+  return true;
+}
+
+bool Storage::layOutAnywhere(const View& view, Place consumer, Layout layout) {
+  // Small tensors that are always live take turns at the tiles, or the first few would hold them all.
+  const View& leaf = underRearrangements(view);
+  if (leaf->kind != Kind::Unlaid || device_[leaf->buffer].routine) return layOut(view, consumer, std::move(layout));
+  const TileRange all = device_.tilesOf(consumer.tileSet);
+  const std::int64_t count = layout.tiles().count;
+  std::int64_t& next = nextFreeTile_[consumer];
+  const std::int64_t first = next + count <= all.count ? next : 0;
+  layout.firstTile = all.first + first;
+  if (!layOut(view, consumer, std::move(layout))) return false;
+  if (2 * count <= all.count) next = first + count;
+  return true;
+}
+
+View Storage::asStoredIn(const View& unlaid, const View& value) const {
+  return mapLeaves(slots_.at(unlaid->buffer).storedAs, [&](const View&) { return value; });
+}
+
+const View& Storage::blocksOf(BufferId unlaid) const { return slots_.at(unlaid).blocks; }
+
+std::optional<Place> Storage::placeOf(const View& view) const {
+  for (const BufferId buffer : buffersOf(view)) {
+    if (const std::optional<Place> place = placeOf(buffer)) return place;
+  }
+  return {};
+}
+
+std::optional<Place> Storage::placeOf(BufferId buffer) const {
+  const auto slot = slots_.find(buffer);
+  return slot == slots_.end() ? device_[buffer].place : slot->second.place;
+}
+
+Layout Storage::spread(const Shape& shape, std::int64_t elementBytes, Place place) {
+  const TileRange tiles = device_.tilesOf(place.tileSet);
+  const auto [entry, isNew] = spreadBlocks_.try_emplace({shape, elementBytes, tiles.count});
+  if (isNew) {
+    const std::int64_t least = minBlockBytes / elementBytes;
+    const auto costOf = [&](const Shape& block) {
+      const std::int64_t elements = product(block);
+      // Below the least size, larger is better: it takes fewer tiles.
+      const double size = elements >= least ? static_cast<double>(elements) : static_cast<double>(2 * least - elements);
+      return isRowMajorRun(shape, block) ? size : size * scatteredBlockPenalty;
+    };
+    const Shape run = shortestRun(shape, tiles.count, least);
+    const bool isEvenEnough = product(run) <= std::max(2 * least, product(shape) / tiles.count * 6 / 5);
+    const Shape found = isEvenEnough ? run : searchBlock(shape, Ints(shape.size(), 1), tiles.count, costOf);
+    entry->second = costOf(found) < costOf(run) ? found : run;
+  }
+  return Layout::rowMajor(shape, entry->second, tiles.first);
+}
+
+}  // namespace tilestep::emu

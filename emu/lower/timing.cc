@@ -1,0 +1,202 @@
+// The part of each step's time that is fixed when the program is lowered.
+
+#include <algorithm>
+#include <set>
+
+#include "emu/device/timing_rules.h"
+#include "emu/lower/exchange_schedule.h"
+#include "emu/lower/lower.h"
+
+namespace tilestep::emu {
+namespace {
+
+struct Timing {
+  Cycles cycles = 0;
+  Ints tables;
+  std::vector<Cycles> starts;
+};
+
+class StepTimer {
+ public:
+  explicit StepTimer(DeviceProgram& device) : device_(device), target_(device.target) {}
+
+  void time(Step& step, const ComputeSet& set) {
+    // Only the blocks at the grid's far edges differ, so the costs of all their shapes identify the table.
+    Ints key = set.grid.tileStrides, parts, edges;
+    for (const std::int64_t loop : range(set.grid.rank())) {
+      parts.push_back(set.grid.parts(loop));
+      edges.push_back(set.grid.shape[loop] % set.grid.block[loop] == 0 ? 1 : 2);
+    }
+    Ints costs, isEdge(edges.size(), 0);
+    do {
+      Shape block = set.grid.block;
+      for (std::size_t loop = 0; loop < block.size(); ++loop)
+        block[loop] = isEdge[loop] != 0 ? set.grid.shape[loop] % block[loop] : block[loop];
+      costs.push_back(set.vertex->cost(target_, block).total(target_));
+    } while (nextIndex(isEdge, edges));
+    for (const Ints* more : {&parts, &edges, &costs}) key.insert(key.end(), more->begin(), more->end());
+    key.insert(key.end(), {set.grid.firstTile, set.grid.rank()});
+
+    const auto [entry, isNew] = computeSets_.try_emplace(key);
+    if (isNew) {
+      const TileRange tiles = set.grid.tiles();
+      const Ints order = stridesOf(edges);
+      Ints cycles;
+      Box box;
+      for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
+        set.grid.boxOn(tile, box);
+        std::int64_t shape = 0;
+        for (std::size_t loop = 0; loop < order.size(); ++loop)
+          shape += box.size[loop] < set.grid.block[loop] ? order[loop] : 0;
+        cycles.push_back(costs[shape]);
+      }
+      entry->second = {std::ranges::max(cycles), {addTable(tiles.first, cycles)}};
+    }
+    apply(entry->second, step);
+  }
+
+  void time(Step& step, const LocalCopy& copy) {
+    const auto [entry, isNew] = transfers_.try_emplace(keyOf(step, copy.transfers));
+    if (isNew) {
+      const TileRange tiles = device_.tilesOf(step.places[0].tileSet);
+      Ints cycles;
+      for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
+        const std::optional<VertexCost> cost = copyCostOn(target_, copy, tile);
+        cycles.push_back(cost ? cost->total(target_) : 0);
+      }
+      entry->second = {std::ranges::max(cycles), {addTable(tiles.first, cycles)}};
+    }
+    apply(entry->second, step);
+  }
+
+  void time(Step& step, Exchange& exchange) {
+    const auto [entry, isNew] = transfers_.try_emplace(keyOf(step, exchange.transfers));
+    Timing& timing = entry->second;
+    if (isNew) {
+      PortTimeline ports(target_.tile.count);
+      for (const Transfer& transfer : exchange.transfers) timing.starts.push_back(ports.add(*transfer.plan));
+      for (const Place place : step.places) {
+        const TileRange tiles = device_.tilesOf(place.tileSet);
+        Ints cycles;
+        for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
+          const Cycles heard = ports.receiveEnd(tile) == 0 ? 0 : ports.receiveEnd(tile) + fabricLatency(target_, tile);
+          cycles.push_back(target_.sync.internalCycles + std::max(heard, ports.sendEnd(tile)));
+        }
+        timing.cycles = std::max(timing.cycles, std::ranges::max(cycles));
+        timing.tables.push_back(addTable(tiles.first, cycles));
+      }
+    }
+    for (std::size_t i = 0; i < exchange.transfers.size(); ++i) exchange.transfers[i].start = timing.starts[i];
+    apply(timing, step);
+  }
+
+  void time(Step& step, LinkExchange& exchange) const {
+    std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> bytes;
+    std::vector<Cycles> sending(device_.ipusPerReplica), receiving(device_.ipusPerReplica);
+    for (const Transfer& transfer : exchange.transfers) {
+      const std::int64_t to = device_[transfer.target].place.ipu;
+      std::set<std::int64_t> senders;
+      for (std::size_t i = 0; i < transfer.plan->sentBytesBySource.size(); ++i) {
+        if (transfer.plan->sentBytesBySource[i] == 0) continue;
+        const std::int64_t from = device_[transfer.sources[i].buffer].place.ipu;
+        bytes[{from, to}] += transfer.plan->sentBytesBySource[i];
+        senders.insert(from);
+      }
+      receiving[to] += transfer.plan->duration;
+      for (const std::int64_t from : senders) sending[from] += transfer.plan->duration;
+    }
+    for (const auto& [route, count] : bytes) exchange.loads.push_back({route.first, route.second, count});
+    step.cycles = std::max(std::ranges::max(sending), std::ranges::max(receiving));
+  }
+
+  /// Each tile sends or hears its own packets, and the tiles of an exchange-block context take turns.
+  void time(Step& step, StreamCopy& copy) const {
+    const Target::HostLink& link = target_.hostLink;
+    Ints contextBytes(link.contexts);
+    for (const HostTransfer& transfer : copy.transfers) {
+      const std::int64_t packetBytes = transfer.toDevice() ? link.readPacketBytes : link.writePacketBytes;
+      for (std::int64_t tile = 0; const std::int64_t payload : transfer.data.transfer.plan->sentBytesByTile) {
+        const std::int64_t bytes = roundUp(payload, wordBytes) + ceilDiv(payload, packetBytes) * link.packetHeaderBytes;
+        copy.wireBytes += bytes;
+        contextBytes[contextOf(target_, tile++)] += bytes;
+      }
+    }
+    step.cycles = ceilDiv(std::ranges::max(contextBytes), target_.exchange.bytesPerCycle);
+  }
+
+  /// A barrier, and then one word from the tile that holds the condition.
+  void time(Step& step, const Branch& /*branch*/) const {
+    const Cycles sync = device_.ipusPerReplica > 1 ? target_.sync.externalCycles : target_.sync.internalCycles;
+    step.cycles = sync + fabricLatency(target_, target_.tile.count - 1) + 1;
+  }
+
+  /// Other steps take no time of their own.
+  template <class Action>
+    requires std::is_empty_v<Action> || std::same_as<Action, Repeat> || std::same_as<Action, Probe>
+  void time(Step& /*step*/, const Action& /*action*/) const {}
+
+ private:
+  using TransfersKey = std::pair<std::vector<const TransferPlan*>, std::vector<TileSet>>;
+
+  static TransfersKey keyOf(const Step& step, const std::vector<Transfer>& transfers) {
+    TransfersKey key;
+    for (const Transfer& transfer : transfers) key.first.push_back(transfer.plan.get());
+    for (const Place place : step.places) key.second.push_back(place.tileSet);
+    return key;
+  }
+
+  static void apply(const Timing& timing, Step& step) {
+    step.cycles = timing.cycles;
+    step.cyclesByTile = timing.tables;
+  }
+
+  std::int64_t addTable(std::int64_t firstTile, Ints values) {
+    while (!values.empty() && values.back() == 0) values.pop_back();
+    device_.description.tables.push_back({firstTile, std::move(values)});
+    return std::ssize(device_.description.tables) - 1;
+  }
+
+  DeviceProgram& device_;
+  const Target& target_;
+  std::map<Ints, Timing> computeSets_;
+  std::map<TransfersKey, Timing> transfers_;
+};
+
+/// Also splices nested sequences, which only held a place for steps that were planned late.
+void summarise(DeviceProgram& device, StepId id) {
+  Step& step = device[id];
+  if (!step.barriersByIpu.empty()) return;
+  step.barriersByIpu.resize(device.ipusPerReplica);
+  for (const Place place : step.places) {
+    step.groups.set(groupIndex(place));
+    if (step.isBarrier()) step.barriersByIpu[place.ipu] = 1;
+  }
+  step.stepCount = step.places.empty() ? 0 : 1;
+
+  const std::int64_t trips = step.as<Repeat>() != nullptr ? step.as<Repeat>()->trips : 1;
+  std::vector<StepId> spliced;
+  for (const StepId child : step.children) {
+    summarise(device, child);
+    const Step& inner = device[child];
+    step.groups |= inner.groups;
+    step.stepCount += static_cast<double>(trips) * inner.stepCount;
+    for (const std::int64_t ipu : range(device.ipusPerReplica))
+      step.barriersByIpu[ipu] += trips * inner.barriersByIpu[ipu];
+    if (step.as<Sequence>() != nullptr && inner.as<Sequence>() != nullptr) {
+      spliced.insert(spliced.end(), inner.children.begin(), inner.children.end());
+    } else {
+      spliced.push_back(child);
+    }
+  }
+  step.children = std::move(spliced);
+}
+
+}  // namespace
+
+void timeSteps(DeviceProgram& device) {
+  StepTimer timer(device);
+  for (Step& step : device.steps) std::visit([&](auto& action) { timer.time(step, action); }, step.action);
+  for (const auto& [name, root] : device.entries) summarise(device, root);
+}
+
+}  // namespace tilestep::emu

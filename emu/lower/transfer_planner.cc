@@ -1,0 +1,278 @@
+#include "emu/lower/transfer_planner.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+
+#include "emu/device/timing_rules.h"
+#include "emu/lower/exchange_schedule.h"
+#include "emu/lower/patches.h"
+
+namespace tilestep::emu {
+namespace {
+
+using Loop = StridedCopy::Loop;
+
+/// To set up a copy vertex's pointers for one patch; assumed.
+constexpr std::int64_t issuesPerPatch = 6;
+
+void append(Ints& key, const Ints& values) {
+  key.push_back(std::ssize(values));
+  key.insert(key.end(), values.begin(), values.end());
+}
+
+void append(Ints& key, const Layout& layout) {
+  for (const Ints* values : {&layout.shape, &layout.block, &layout.tileStrides}) append(key, *values);
+  key.push_back(layout.firstTile);
+}
+
+/// All that a plan depends on: the view's structure, but not its buffers or fill values.
+void append(Ints& key, const View& view) {
+  key.insert(key.end(), {static_cast<std::int64_t>(view->kind), view->elementBytes, view->axis});
+  for (const Ints* values : {&view->shape, &view->permutation, &view->starts, &view->steps}) append(key, *values);
+  append(key, view->layout);
+  for (const View& input : view->inputs) append(key, input);
+}
+
+std::vector<Source> sourcesOf(const View& view) {
+  std::vector<Source> sources;
+  mapLeaves(view, [&](const View& leaf) {
+    sources.push_back({.buffer = leaf->buffer});
+    if (!leaf->buffer) std::ranges::copy(leaf->value.bytes(), sources.back().fill.begin());
+    return leaf;
+  });
+  return sources;
+}
+
+/// A patch as pieces that are contiguous on both sides, or on the target's side for a repeated element.
+struct Runs {
+  Runs(std::span<const Loop> loops, std::int64_t elementBytes) {
+    std::int64_t length = 1;
+    auto loop = loops.rbegin();
+    const bool repeats = loop != loops.rend() && loop->sourceStride == 0;
+    for (; loop != loops.rend() && loop->targetStride == length && loop->sourceStride == (repeats ? 0 : length);
+         ++loop) {
+      length *= loop->count;
+    }
+    for (; loop != loops.rend(); ++loop) count *= loop->count;
+    bytes = length * elementBytes;
+  }
+
+  std::int64_t count = 1;
+  std::int64_t bytes = 0;
+};
+
+/// Collects patches as the messages of a plan.
+class PlanBuilder {
+ public:
+  PlanBuilder(const Target& target, std::int64_t elementBytes, std::int64_t portBytes, bool keepPatterns)
+      : target_(target), elementBytes_(elementBytes), portBytes_(portBytes), keepPatterns_(keepPatterns) {
+    plan.sentBytesByTile.resize(target.tile.count);
+    plan.copyIssuesByTile.resize(target.tile.count);
+  }
+
+  void add(const Patch& patch) {
+    const Runs runs(patch.loops, elementBytes_);
+    const std::int64_t bytes = runs.count * runs.bytes;
+    plan.messages.push_back({.sender = static_cast<std::int32_t>(patch.tile),
+                             .source = static_cast<std::int32_t>(patch.leaf),
+                             .pattern = keepPatterns_ ? intern(patch.loops) : 0,
+                             .sourceOffset = static_cast<std::int32_t>(patch.sourceOffset * elementBytes_),
+                             .targetOffset = patch.targetOffset * elementBytes_,
+                             .cycles = ceilDiv(runs.count * roundUp(runs.bytes, wordBytes), portBytes_)});
+    // A transposition moves a word an issue: it swaps the halves of words in registers.
+    issues_ +=
+        issuesPerPatch + (runs.bytes < wordBytes ? ceilDiv(bytes, wordBytes)
+                                                 : runs.count * ceilDiv(runs.bytes, target_.tile.copyBytesPerCycle));
+    boxBytes_ += bytes;
+    isDense_ = isDense_ && runs.count == 1 && patch.tile != Message::self &&
+               (patch.loops.empty() || patch.loops.back().sourceStride == 1);
+    if (patch.tile == Message::self) return;
+    plan.sentBytesBySource.resize(std::max(std::ssize(plan.sentBytesBySource), patch.leaf + 1));
+    plan.sentBytesBySource[patch.leaf] += bytes;
+    plan.sentBytesByTile[patch.tile] += bytes;
+  }
+
+  /// Ends the box that the patches since the last call make up.
+  void deliverTo(std::vector<std::int32_t> listeners) {
+    const std::int64_t first = plan.deliveries.empty() ? 0 : plan.deliveries.back().endMessage;
+    for (const std::int32_t tile : listeners) plan.copyIssuesByTile[tile] = issues_;
+    plan.largestBoxBytes = std::max(plan.largestBoxBytes, boxBytes_);
+    plan.receivedBytes += boxBytes_ * std::ssize(listeners);
+    plan.deliveries.push_back({first, std::ssize(plan.messages), boxBytes_, std::move(listeners)});
+    issues_ = boxBytes_ = 0;
+  }
+
+  /// Sets isLocal and inPlace.
+  void findShortcuts() {
+    plan.isLocal = std::ranges::all_of(plan.deliveries, [&](const Delivery& delivery) {
+      const auto staysHome = [&](const Message& message) {
+        return message.sender == Message::self ||
+               (delivery.listeners.size() == 1 && message.sender == delivery.listeners[0]);
+      };
+      return std::all_of(plan.messages.begin() + delivery.firstMessage, plan.messages.begin() + delivery.endMessage,
+                         staysHome);
+    });
+    if (!plan.isLocal || !isDense_ || plan.messages.size() != plan.deliveries.size()) return;
+    const Message& first = plan.messages.front();
+    const auto isAlike = [&](const Message& message) {
+      return message.source == first.source && message.sourceOffset == first.sourceOffset;
+    };
+    if (std::ranges::all_of(plan.messages, isAlike)) plan.inPlace = {first.source, first.sourceOffset};
+  }
+
+  std::shared_ptr<const TransferPlan> finish() {
+    if (!keepPatterns_) {
+      plan.messages = std::vector<Message>();
+      plan.deliveries = std::vector<Delivery>();
+    }
+    plan.messages.shrink_to_fit();
+    return std::make_shared<const TransferPlan>(std::move(plan));
+  }
+
+  TransferPlan plan;
+
+ private:
+  std::int32_t intern(std::span<const Loop> loops) {
+    key_.assign(reinterpret_cast<const char*>(loops.data()), loops.size_bytes());
+    const auto [entry, isNew] = patterns_.try_emplace(key_, static_cast<std::int32_t>(plan.patterns.size()));
+    if (isNew) plan.patterns.emplace_back(elementBytes_, loops);
+    return entry->second;
+  }
+
+  const Target& target_;
+  std::int64_t elementBytes_;
+  std::int64_t portBytes_;
+  bool keepPatterns_;
+  std::int64_t issues_ = 0;
+  std::int64_t boxBytes_ = 0;
+  bool isDense_ = true;
+  std::string key_;
+  std::unordered_map<std::string, std::int32_t> patterns_;
+};
+
+/// One box of an operand, and the tiles that read it.
+struct Demand {
+  Box box;
+  std::vector<std::int32_t> listeners;
+};
+
+std::vector<Demand> demandsOf(const Layout& grid, const Access& access) {
+  std::vector<bool> used;
+  for (const std::int64_t loop : range(grid.rank())) used.push_back(access.uses(loop));
+  const TileRange tiles = grid.tiles();
+  Ints demandOfFirstListener(tiles.count, -1);
+  std::vector<Demand> demands;
+  Box block;
+  for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
+    grid.boxOn(tile, block);
+    std::int64_t firstListener = 0;
+    for (std::int64_t loop = 0; loop < grid.rank(); ++loop) {
+      if (used[loop]) firstListener += block.start[loop] / grid.block[loop] * grid.tileStrides[loop];
+    }
+    if (std::int64_t& index = demandOfFirstListener[firstListener]; index < 0) {
+      index = std::ssize(demands);
+      Box& box = demands.emplace_back().box;
+      for (const AxisAccess& axis : access.axes) {
+        box.start.push_back(axis.start(block.start));
+        box.size.push_back(axis.reach(block.size));
+      }
+    }
+    demands[demandOfFirstListener[firstListener]].listeners.push_back(static_cast<std::int32_t>(tile));
+  }
+  return demands;
+}
+
+/// A receiver writes words one after another, so it cannot transpose what it hears.
+bool mostlyTransposes(const View& view, const Box& box) {
+  std::int64_t balance = 0;
+  forEachPatch(view, box, [&](const Patch& patch) {
+    const auto readsOn = std::ranges::find(patch.loops, 1, &Loop::sourceStride);
+    const Runs runs(patch.loops, 1);
+    const bool transposes = readsOn != patch.loops.end() && readsOn != patch.loops.end() - 1 && runs.bytes == 1;
+    balance += runs.count * runs.bytes * (transposes ? 1 : -1);
+  });
+  return balance > 0;
+}
+
+/// Sends a patch in its source's order, to land packed at `offset`, and has `arranging` copy it into place from there.
+void addPacked(const Patch& patch, std::int64_t& offset, PlanBuilder& sending, PlanBuilder& arranging) {
+  std::vector<Loop> packed(patch.loops.begin(), patch.loops.end()), unpacked = packed;
+  Ints order = range(std::ssize(packed));
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::int64_t i) { return std::abs(patch.loops[i].sourceStride); });
+  std::int64_t elements = 1;
+  for (std::size_t i = order.size(); i-- > 0;) {
+    packed[i] = {patch.loops[order[i]].count, patch.loops[order[i]].sourceStride, elements};
+    unpacked[order[i]].sourceStride = elements;
+    elements *= packed[i].count;
+  }
+  sending.add({patch.leaf, patch.tile, patch.sourceOffset, offset, packed});
+  arranging.add({0, Message::self, offset, patch.targetOffset, unpacked});
+  offset += elements;
+}
+
+}  // namespace
+
+bool isReadInPairs(const Target& target, const Layout& grid, const Access& access) {
+  const auto loop = std::ranges::find(grid.tileStrides, 1) - grid.tileStrides.begin();
+  return target.exchange.pairedBytesPerCycle > target.exchange.bytesPerCycle && loop < grid.rank() &&
+         !access.uses(loop) && grid.parts(loop) % 2 == 0 && grid.firstTile % 2 == 0;
+}
+
+Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Access& access, bool onSameIpu) {
+  Ints key{onSameIpu ? 1 : 0};
+  append(key, view);
+  append(key, grid);
+  for (const AxisAccess& axis : access.axes)
+    append(key, {axis.loop, axis.scale, axis.halo, axis.secondLoop, axis.secondScale});
+  std::shared_ptr<const TransferPlan>& cached = plans_[key];
+  if (cached) return {cached, sourcesOf(view)};
+
+  const bool paired = onSameIpu && isReadInPairs(target_, grid, access);
+  const auto newBuilder = [&] {
+    const std::int64_t portBytes = paired ? target_.exchange.pairedBytesPerCycle : target_.exchange.bytesPerCycle;
+    return PlanBuilder(target_, view->elementBytes, portBytes, keepMessages_);
+  };
+  PlanBuilder direct = newBuilder();
+  // A box that no tile could hold is not worth cutting up: the program will be refused.
+  direct.plan.largestBoxBytes = access.elements(grid.block) * view->elementBytes;
+  const bool fits = direct.plan.largestBoxBytes <= 4 * target_.tile.memoryBytes + (1 << 20);
+  const std::vector<Demand> demands = fits ? demandsOf(grid, access) : std::vector<Demand>();
+  for (const Demand& demand : demands) {
+    forEachPatch(view, demand.box, [&](const Patch& patch) { direct.add(patch); });
+    direct.deliverTo(demand.listeners);
+  }
+  if (onSameIpu && fits) direct.findShortcuts();
+
+  if (!direct.plan.isLocal && fits && mostlyTransposes(view, demands.front().box)) {
+    PlanBuilder sending = newBuilder(), arranging = newBuilder();
+    for (const Demand& demand : demands) {
+      std::int64_t offset = 0;
+      forEachPatch(view, demand.box, [&](const Patch& patch) { addPacked(patch, offset, sending, arranging); });
+      sending.deliverTo(demand.listeners);
+      arranging.deliverTo(demand.listeners);
+    }
+    arranging.plan.isLocal = true;
+    direct.plan = std::move(sending.plan);
+    direct.plan.rearrangement = arranging.finish();
+  }
+  if (!direct.plan.isLocal) scheduleMessages(direct.plan, target_.tile.count, paired);
+  cached = direct.finish();
+  return {cached, sourcesOf(view)};
+}
+
+Transfer TransferPlanner::toHost(const View& view) {
+  Ints key{-1};
+  append(key, view);
+  std::shared_ptr<const TransferPlan>& cached = plans_[key];
+  if (!cached) {
+    PlanBuilder builder(target_, view->elementBytes, target_.exchange.bytesPerCycle, keepMessages_);
+    forEachPatch(view, {Ints(view->shape.size(), 0), view->shape}, [&](const Patch& patch) { builder.add(patch); });
+    builder.deliverTo({});
+    cached = builder.finish();
+  }
+  return {cached, sourcesOf(view)};
+}
+
+}  // namespace tilestep::emu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+
+#include "emu/lower/access.h"
+#include "emu/lower/view.h"
+
+namespace tilestep::emu {
+
+/// Whether the tiles of each pair of a grid read the same box, so that they can share both their buses.
+bool isReadInPairs(const Target& target, const Layout& grid, const Access& access);
+
+/// Turns settled views into transfers, and shares one plan between all that are alike.
+class TransferPlanner {
+ public:
+  /// Without `keepMessages`, plans hold only their timing.
+  TransferPlanner(const Target& target, bool keepMessages) : target_(target), keepMessages_(keepMessages) {}
+
+  /// Brings each tile of `grid` its box of the view. The caller sets the transfer's target.
+  /// `onSameIpu` says whether all the view's buffers are on the IPU of those tiles.
+  Transfer toTiles(const View& view, const Layout& grid, const Access& access, bool onSameIpu);
+
+  /// The whole view as one box in the host's memory.
+  Transfer toHost(const View& view);
+
+ private:
+  const Target& target_;
+  bool keepMessages_;
+  std::map<Ints, std::shared_ptr<const TransferPlan>> plans_;
+};
+
+}  // namespace tilestep::emu

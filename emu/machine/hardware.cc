@@ -1,0 +1,85 @@
+#include "emu/machine/hardware.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "emu/machine/payload.h"
+#include "ir/core/error.h"
+
+namespace tilestep::emu {
+namespace {
+
+constexpr std::int64_t cacheLine = 64;
+
+bool isOnTiles(const DeviceProgram& device, const DeviceVariable& variable, bool timingOnly) {
+  return variable.view && (!timingOnly || device[variable.view->transfer.sources[0].buffer].steersControl);
+}
+
+}  // namespace
+
+Sram::Sram(std::int64_t tiles, std::int64_t firstAddress, std::int64_t endAddress)
+    // An odd number of cache lines keeps one address of all the tiles from falling into one cache set.
+    : window_{nullptr, firstAddress / cacheLine * cacheLine,
+              roundUp(endAddress - firstAddress + cacheLine, 2 * cacheLine) + cacheLine},
+      bytes_(tiles * window_.tileStride) {
+  void* const mapping =
+      mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED)
+    throw Error("the host has no room for {} bytes of tile memory; try a timing-only run", bytes_);
+  window_.base = static_cast<std::byte*>(mapping);
+}
+
+Sram::~Sram() { munmap(window_.base, bytes_); }
+
+Hardware::Hardware(const DeviceProgram& device, bool timingOnly)
+    : remote(device.remoteBuffers),
+      computeSetsRun(2 * device.replicas * device.ipusPerReplica),
+      device_(device),
+      timingOnly_(timingOnly) {
+  for (const std::int64_t ipu : range(device.replicas * device.ipusPerReplica)) {
+    std::int64_t end = device.target.tile.reservedBytes;
+    for (const Buffer& buffer : device.buffers) {
+      const bool holdsData = buffer.place.ipu == ipu % device.ipusPerReplica && (!timingOnly || buffer.steersControl);
+      if (holdsData) end = std::max(end, buffer.address + buffer.bytes);
+    }
+    srams_.emplace_back(device.target.tile.count, device.target.tile.reservedBytes, end);
+#ifdef MADV_HUGEPAGE
+    // Every step strides across all the tiles, which small pages make slow.
+    if (!timingOnly) madvise(sram(ipu).base, device.target.tile.count * sram(ipu).tileStride, MADV_HUGEPAGE);
+#endif
+  }
+  for (const InitialValue& initial : device.initialValues) {
+    if (timingOnly && !device[initial.buffer].steersControl) continue;
+    for (const std::int64_t replica : range(device.replicas)) {
+      const Tensor& value = initial.byReplica[initial.byReplica.size() == 1 ? 0 : replica];
+      const bool isFill = value.elements() != initial.view.type.elements();
+      copyFromHost(device, initial.view, isFill ? value.broadcastTo(initial.view.type.shape) : value,
+                   [&](Place place) { return sram(replica * device.ipusPerReplica + place.ipu); });
+    }
+  }
+}
+
+Tensor Hardware::read(VariableId variable, std::int64_t replica) const {
+  const DeviceVariable& held = device_.variables.at(variable.index);
+  if (isOnTiles(device_, held, timingOnly_)) {
+    return copyToHost(device_, *held.view,
+                      [&](Place place) { return srams_.at(replica * device_.ipusPerReplica + place.ipu).window(); });
+  }
+  const auto written = hostCopies_.find({variable, replica});
+  return written != hostCopies_.end() ? written->second
+                                      : held.declaration.initial.broadcastTo(held.declaration.type.shape);
+}
+
+void Hardware::write(VariableId variable, std::int64_t replica, const Tensor& value) {
+  const DeviceVariable& held = device_.variables.at(variable.index);
+  checkHostValue(held.declaration.name, held.declaration.type, value);
+  if (isOnTiles(device_, held, timingOnly_)) {
+    copyFromHost(device_, *held.view, value,
+                 [&](Place place) { return srams_.at(replica * device_.ipusPerReplica + place.ipu).window(); });
+  } else {
+    hostCopies_[{variable, replica}] = value;
+  }
+}
+
+}  // namespace tilestep::emu

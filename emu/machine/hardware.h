@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "emu/device/device_program.h"
+#include "ir/core/engine.h"
+
+namespace tilestep::emu {
+
+/// Direct access to the SRAM of one IPU's tiles.
+struct SramWindow {
+  std::byte* base = nullptr;
+  std::int64_t firstAddress = 0;  ///< Below it is the room for code, which holds no data.
+  std::int64_t tileStride = 0;
+
+  std::byte* at(std::int64_t tile, std::int64_t address) const {
+    return base + tile * tileStride + (address - firstAddress);
+  }
+};
+
+/// The SRAM of one IPU. Only the addresses that the program uses are backed, and only once they are touched.
+class Sram {
+ public:
+  Sram(std::int64_t tiles, std::int64_t firstAddress, std::int64_t endAddress);
+  Sram(const Sram&) = delete;
+  Sram& operator=(const Sram&) = delete;
+  Sram(Sram&&) = delete;
+  Sram& operator=(Sram&&) = delete;
+  ~Sram();
+
+  const SramWindow& window() const { return window_; }
+
+ private:
+  SramWindow window_;
+  std::size_t bytes_;
+};
+
+/// Ways to break the machine on purpose, to see that its results come from its parts.
+struct Faults {
+  /// Asked about each message of each on-chip exchange, counted through the step's transfers.
+  std::function<bool(const Step&, std::int64_t message)> dropsMessage;
+  /// Called after a step's vertices have run on an IPU of the system, with that IPU's memory.
+  std::function<void(const Step&, std::int64_t ipu, const SramWindow&)> afterCompute;
+};
+
+/// What the machine keeps between runs. The SystemC modules are built afresh for each run, around this.
+class Hardware {
+ public:
+  /// Uploads the program's constants and variables; with `timingOnly`, only those that steer control.
+  Hardware(const DeviceProgram& device, bool timingOnly);
+
+  Faults faults;
+  RemoteMemory remote;
+  /// How many compute sets each tile group of the system has run, which seeds stochastic rounding.
+  std::vector<std::uint64_t> computeSetsRun;
+
+  const SramWindow& sram(std::int64_t ipu) const { return srams_[ipu].window(); }
+
+  Tensor read(VariableId variable, std::int64_t replica) const;
+  void write(VariableId variable, std::int64_t replica, const Tensor& value);
+
+ private:
+  const DeviceProgram& device_;
+  bool timingOnly_;
+  std::deque<Sram> srams_;
+  /// Variables that are not in tile memory, once the host has written them.
+  std::map<std::pair<VariableId, std::int64_t>, Tensor> hostCopies_;
+};
+
+}  // namespace tilestep::emu

@@ -1,0 +1,54 @@
+#pragma once
+
+// What carries bytes between tiles: the fabric within a chip, and the links between chips.
+
+#include <memory>
+
+#include "emu/machine/protocol.h"
+
+namespace tilestep::emu {
+
+/// One IPU's all-to-all fabric. It has no queues and no arbitration: every message leaves when lowering said it would.
+class ExchangeFabric : public Server<Order> {
+ public:
+  ExchangeFabric(const sc_core::sc_module_name& name, Run& run) : Server(name), tiles(run), run_(run) {}
+
+  MemoryPort tiles;
+
+ private:
+  Cycles serve(Order& order, Cycles start) override;
+
+  Run& run_;
+};
+
+/// One direction of the link between two neighbouring IPUs. Packets queue for it in the order that they are sent.
+class IpuLink : public Server<Packets> {
+ public:
+  explicit IpuLink(const sc_core::sc_module_name& name) : Server(name) {}
+
+ private:
+  /// Returns when the first of them gets on the link.
+  Cycles serve(Packets& packets, Cycles start) override;
+
+  Cycles freeAt_ = 0;
+};
+
+/// The system's links. IPUs 2i and 2i + 1 are the ends of rung i, and two rails join each rung to the next.
+class Ladder : public Server<Order> {
+ public:
+  Ladder(const sc_core::sc_module_name& name, Run& run);
+
+  MemoryPort tiles;
+
+ private:
+  Cycles serve(Order& order, Cycles start) override;
+  /// Sends bytes along the rail and then, if need be, across a rung. Returns when the last has arrived.
+  Cycles route(std::int64_t from, std::int64_t to, std::int64_t bytes, Cycles start, Cycles portCycles);
+
+  Run& run_;
+  Initiator hops_{"hops"};
+  std::vector<std::unique_ptr<IpuLink>> links_;
+  std::map<std::pair<std::int64_t, std::int64_t>, int> linkBetween_;
+};
+
+}  // namespace tilestep::emu

@@ -1,0 +1,106 @@
+#include "emu/machine/simulation.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "emu/machine/host.h"
+#include "emu/machine/interconnect.h"
+#include "emu/machine/sync_controller.h"
+#include "emu/machine/tile_group.h"
+#include "ir/core/error.h"
+
+/// The SystemC library refers to this, and a program that loads the library fails without it. It is never called.
+extern "C" __attribute__((visibility("default"), weak)) int sc_main(int /*argc*/, char** /*argv*/) { return 1; }
+
+namespace tilestep::emu {
+namespace {
+
+/// A SystemC kernel for one run. SystemC cannot restart a kernel, and finds the current one through two globals of
+/// its implementation, so runs take turns.
+class Kernel {
+ public:
+  Kernel() : lock_(acquire()) {
+    outer_ = std::exchange(sc_core::sc_curr_simcontext, nullptr);
+    outerDefault_ = std::exchange(sc_core::sc_default_global_context, nullptr);
+    sc_core::sc_get_curr_simcontext();
+  }
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  Kernel(Kernel&&) = delete;
+  Kernel& operator=(Kernel&&) = delete;
+  ~Kernel() {
+    delete sc_core::sc_curr_simcontext;
+    sc_core::sc_curr_simcontext = outer_;
+    sc_core::sc_default_global_context = outerDefault_;
+  }
+
+ private:
+  /// Recursive, because a stream's callback may run another program.
+  static std::unique_lock<std::recursive_mutex> acquire() {
+    static std::recursive_mutex mutex;
+    return std::unique_lock(mutex);
+  }
+
+  std::unique_lock<std::recursive_mutex> lock_;
+  sc_core::sc_simcontext* outer_;
+  sc_core::sc_simcontext* outerDefault_;
+};
+
+/// The modules, wired together.
+class Machine : public sc_core::sc_module {
+ public:
+  Machine(const sc_core::sc_module_name& name, Run& run, StepId entry)
+      : sc_module(name), controller_("sync", run), ladder_("ladder", run), host_("host", run) {
+    const DeviceProgram& device = run.device;
+    controller_.ladder.bind(ladder_.socket);
+    for (const std::int64_t ipu : range(run.ipuOf(device.replicas, 0))) {
+      if (ipu % device.target.hostLink.ipus == 0) {
+        hostLinks_.push_back(std::make_unique<HostLink>(fmt::format("hostLink{}", hostLinks_.size()).c_str(), run));
+        hostLinks_.back()->host.bind(host_.socket);
+      }
+      fabrics_.push_back(std::make_unique<ExchangeFabric>(fmt::format("fabric{}", ipu).c_str(), run));
+      controller_.fabrics.bind(fabrics_.back()->socket);
+      controller_.hostLinks.bind(hostLinks_.back()->socket);
+
+      for (const TileSet set : {TileSet::Compute, TileSet::Io}) {
+        if (device.tilesOf(set).count == 0) continue;
+        const std::int64_t replica = ipu / device.ipusPerReplica;
+        const Place place{ipu % device.ipusPerReplica, set};
+        TileGroup& group = *groups_.emplace_back(
+            std::make_unique<TileGroup>(fmt::format("ipu{}_{}", ipu, nameOf(set)).c_str(), run, replica, place, entry));
+        group.sync.bind(controller_.socket);
+        for (MemoryPort* const port : {&fabrics_.back()->tiles, &hostLinks_.back()->tiles, &ladder_.tiles}) {
+          port->connect(run.groupOf(replica, place), group.memory);
+        }
+      }
+    }
+  }
+
+  void checkFinished() const {
+    if (!std::ranges::all_of(groups_, &TileGroup::isFinished)) throw Error("{}", controller_.describeDeadlock());
+  }
+
+ private:
+  SyncController controller_;
+  Ladder ladder_;
+  Host host_;
+  std::vector<std::unique_ptr<HostLink>> hostLinks_;
+  std::vector<std::unique_ptr<ExchangeFabric>> fabrics_;
+  std::vector<std::unique_ptr<TileGroup>> groups_;
+};
+
+}  // namespace
+
+Cycles simulate(const DeviceProgram& device, Hardware& hardware, const EmulatorOptions& options, StepId entry,
+                const RunHooks& hooks, const std::vector<traces::Recorder*>& recorders) {
+  Run run{device, hardware, options, hooks, recorders};
+  const Kernel kernel;
+  Machine machine("machine", run, entry);
+  sc_core::sc_start();
+  if (run.fault) std::rethrow_exception(run.fault);
+  machine.checkFinished();
+  return now();
+}
+
+}  // namespace tilestep::emu

@@ -1,0 +1,87 @@
+#include "emu/machine/thread_team.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+
+#include "ir/core/error.h"
+#include "ir/core/shape.h"
+
+namespace tilestep::emu {
+namespace {
+
+constexpr std::int64_t mostThreads = 256;
+/// About 50 microseconds of work, several times what it takes to wake a thread.
+constexpr std::int64_t leastSharedBytes = 1 << 18;
+constexpr std::int64_t rangesPerThread = 8;
+
+std::int64_t threadCount() {
+  const char* const setting = std::getenv("TILESTEP_THREADS");
+  if (setting == nullptr || *setting == '\0')
+    return std::clamp<std::int64_t>(std::thread::hardware_concurrency(), 1, 16);
+  const std::string text = setting;
+  std::int64_t count = 0;
+  const char* const end = std::from_chars(text.c_str(), text.c_str() + text.size(), count).ptr;
+  if (*end != '\0' || count < 1 || count > mostThreads)
+    throw Error("TILESTEP_THREADS must be a number from 1 to {}, but is '{}'", mostThreads, text);
+  return count;
+}
+
+}  // namespace
+
+ThreadTeam::ThreadTeam() : size_(threadCount()) {}
+
+ThreadTeam::~ThreadTeam() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  posted_.notify_all();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void ThreadTeam::share(std::int64_t count, std::int64_t bytes, const Work& work) {
+  if (size_ == 1 || count < 2 || bytes < leastSharedBytes) {
+    work(0, count);
+    return;
+  }
+  while (std::ssize(helpers_) + 1 < size_) helpers_.emplace_back([this] { serve(); });
+  std::unique_lock lock(mutex_);
+  work_ = &work;
+  next_ = 0;
+  count_ = count;
+  posted_.notify_all();
+  takeRanges(lock);
+  finished_.wait(lock, [&] { return running_ == 0; });
+  if (fault_) std::rethrow_exception(std::exchange(fault_, nullptr));
+}
+
+void ThreadTeam::serve() {
+  std::unique_lock lock(mutex_);
+  while (!closing_) {
+    takeRanges(lock);
+    finished_.notify_one();
+    posted_.wait(lock, [&] { return closing_ || next_ < count_; });
+  }
+}
+
+void ThreadTeam::takeRanges(std::unique_lock<std::mutex>& lock) {
+  while (next_ < count_) {
+    const std::int64_t begin = next_, end = next_ = std::min(count_, begin + ceilDiv(count_, size_ * rangesPerThread));
+    std::exception_ptr fault;
+    ++running_;
+    lock.unlock();
+    try {
+      (*work_)(begin, end);
+    } catch (...) {
+      fault = std::current_exception();
+    }
+    lock.lock();
+    --running_;
+    if (fault && (!fault_ || begin < faultAt_)) std::tie(fault_, faultAt_) = std::tuple(fault, begin);
+  }
+}
+
+}  // namespace tilestep::emu

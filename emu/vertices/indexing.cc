@@ -1,0 +1,137 @@
+// Vertices whose addresses depend on values: gather, scatter and sort. Their costs are assumed, and are those of the
+// worst case, because the schedule is static.
+
+#include <bit>
+#include <cstring>
+
+#include "emu/vertices/vertices.h"
+#include "emu/vertices/workspace.h"
+#include "ir/core/error.h"
+#include "ir/numerics/reduce.h"
+
+namespace tilestep::emu {
+namespace {
+
+/// To load an index, test it against the tile's rows and form an address.
+constexpr std::int64_t issuesPerIndex = 6;
+
+/// Calls `visit(position among the indices, row among this tile's)` for each index that the tile holds.
+template <class Visitor>
+void forEachHeldIndex(const Indexing& indexing, const std::byte* given, std::int64_t batches, std::int64_t count,
+                      std::int64_t firstRow, std::int64_t rows, const Visitor& visit) {
+  Workspace workspace;
+  const auto* const indices = reinterpret_cast<const std::int64_t*>(
+      workspace.converted(indexing.indexType, given, DType::Int64, batches * count));
+  for (std::int64_t i = 0; i < batches * count; ++i) {
+    const std::int64_t index = indices[i];
+    if (indexing.strict && (index < 0 || index >= indexing.size)) {
+      throw Error("index {} is out of range for an axis of size {}", index, indexing.size);
+    }
+    if (index >= firstRow && index < firstRow + rows) visit(i, i / count * rows + index - firstRow);
+  }
+}
+
+class GatherVertex final : public Vertex {
+ public:
+  explicit GatherVertex(Indexing indexing) : indexing_(indexing) {}
+
+  std::string name() const override { return "gather"; }
+
+  VertexCost cost(const Target& target, const Shape& block) const override {
+    const std::int64_t copy = ceilDiv(block[3] * bytesOf(indexing_.dataType), target.tile.copyBytesPerCycle);
+    return copyCost(target, block[1] * block[2] * (issuesPerIndex + copy));
+  }
+
+  void run(const VertexCall& call) const override {
+    const Shape& block = call.box.size;
+    const std::int64_t rowBytes = block[3] * bytesOf(indexing_.dataType);
+    std::memset(call.outputs[0], 0, block[1] * block[2] * rowBytes);
+    forEachHeldIndex(indexing_, call.inputs[1], block[1], block[2], call.box.start[0], block[0],
+                     [&](std::int64_t position, std::int64_t row) {
+                       std::memcpy(call.outputs[0] + position * rowBytes, call.inputs[0] + row * rowBytes, rowBytes);
+                     });
+  }
+
+ private:
+  Indexing indexing_;
+};
+
+class ScatterVertex final : public Vertex {
+ public:
+  ScatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner)
+      : indexing_(indexing), count_(count), combiner_(combiner) {}
+
+  std::string name() const override { return combiner_ ? fmt::format("scatter({})", nameOf(*combiner_)) : "scatter"; }
+
+  VertexCost cost(const Target& target, const Shape& block) const override {
+    const std::int64_t update = combiner_
+                                    ? 3 * ceilDiv(block[2], lanesOf(indexing_.dataType))
+                                    : ceilDiv(block[2] * bytesOf(indexing_.dataType), target.tile.copyBytesPerCycle);
+    return copyCost(target, block[0] * count_ * (issuesPerIndex + update));
+  }
+
+  void run(const VertexCall& call) const override {
+    const Shape& block = call.box.size;
+    const std::int64_t rowBytes = block[2] * bytesOf(indexing_.dataType);
+    forEachHeldIndex(indexing_, call.inputs[1], block[0], count_, call.box.start[1], block[1],
+                     [&](std::int64_t position, std::int64_t row) {
+                       std::byte* const target = call.outputs[0] + row * rowBytes;
+                       const std::byte* const update = call.inputs[2] + position * rowBytes;
+                       if (combiner_) {
+                         combineInto(*combiner_, indexing_.dataType, target, update, block[2]);
+                       } else {
+                         std::memcpy(target, update, rowBytes);
+                       }
+                     });
+  }
+
+ private:
+  Indexing indexing_;
+  std::int64_t count_;
+  std::optional<OpKind> combiner_;
+};
+
+class SortVertex final : public Vertex {
+ public:
+  SortVertex(DType dtype, bool descending) : dtype_(dtype), descending_(descending) {}
+
+  std::string name() const override { return "sort"; }
+
+  /// A row is one worker's merge sort.
+  VertexCost cost(const Target& target, const Shape& block) const override {
+    constexpr std::int64_t issuesPerComparison = 8;
+    const auto passes = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(block[1])));
+    return {11, 29 + ceilDiv(block[0], target.tile.workers) * block[1] * passes * issuesPerComparison};
+  }
+
+  void run(const VertexCall& call) const override {
+    Workspace workspace;
+    const DType wide = accumulatorOf(dtype_);
+    const std::int64_t length = call.box.size[1], count = product(call.box.size), width = bytesOf(dtype_);
+    const std::byte* const keys = workspace.converted(dtype_, call.inputs[0], wide, count);
+    auto* const positions = reinterpret_cast<std::int32_t*>(call.outputs[1]);
+    for (std::int64_t row = 0; row < count; row += length) {
+      sortPositions(wide, keys + row * bytesOf(wide), positions + row, length, descending_);
+      for (std::int64_t i = row; i < row + length; ++i)
+        std::memcpy(call.outputs[0] + i * width, call.inputs[0] + (row + positions[i]) * width, width);
+    }
+  }
+
+ private:
+  DType dtype_;
+  bool descending_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Vertex> gatherVertex(Indexing indexing) { return std::make_shared<GatherVertex>(indexing); }
+
+std::shared_ptr<const Vertex> scatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner) {
+  return std::make_shared<ScatterVertex>(indexing, count, combiner);
+}
+
+std::shared_ptr<const Vertex> sortVertex(DType dtype, bool descending) {
+  return std::make_shared<SortVertex>(dtype, descending);
+}
+
+}  // namespace tilestep::emu

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "emu/device/layout.h"
+#include "emu/target/target.h"
+
+namespace tilestep::emu {
+
+/// What one tile spends on one vertex. Each worker owns one slot of the barrel, so it issues once a rotation.
+struct VertexCost {
+  Cycles supervisor = 0;
+  std::int64_t workerIssues = 0;  ///< Of the busiest worker.
+
+  Cycles total(const Target& target) const {
+    return target.tile.dispatchCycles + supervisor + target.tile.workers * workerIssues;
+  }
+};
+
+/// All that a running vertex can see: its own tile's bytes.
+struct VertexCall {
+  const Box& box;  ///< Its block of the loop nest.
+  std::span<const std::byte* const> inputs;
+  std::span<std::byte* const> outputs;
+  std::uint64_t* noise = nullptr;  ///< The tile's random state, if float16 results round stochastically.
+};
+
+/// A kernel that runs on one tile: its arithmetic, and what that costs.
+class Vertex {
+ public:
+  Vertex() = default;
+  Vertex(const Vertex&) = delete;
+  Vertex& operator=(const Vertex&) = delete;
+  Vertex(Vertex&&) = delete;
+  Vertex& operator=(Vertex&&) = delete;
+  virtual ~Vertex() = default;
+
+  virtual std::string name() const = 0;
+  virtual VertexCost cost(const Target& target, const Shape& block) const = 0;
+  virtual void run(const VertexCall& call) const = 0;
+
+  /// Arithmetic operations in each iteration of the loop nest.
+  virtual std::int64_t flopsPerIteration() const { return 0; }
+  /// For matrix arithmetic, the iterations that a tile could do in a cycle at best; otherwise 0.
+  virtual std::int64_t peakRate(const Target& /*target*/) const { return 0; }
+};
+
+/// The cost of the copy vertex whose workers issue this often between them.
+VertexCost copyCost(const Target& target, std::int64_t issues);
+
+}  // namespace tilestep::emu

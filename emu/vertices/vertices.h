@@ -1,0 +1,80 @@
+#pragma once
+
+// The kinds of vertex. Each comment names the loops of its nest, and its operands' axes by those loops.
+
+#include <array>
+#include <memory>
+#include <optional>
+
+#include "emu/vertices/vertex.h"
+#include "ir/numerics/elementwise.h"
+
+namespace tilestep::emu {
+
+/// Elementwise primitives that run as one vertex, rounding after each. Its values are numbered: the inputs, then the
+/// immediates, then the result of each instruction. The last is the output.
+struct FusedProgram {
+  struct Input {
+    DType dtype;
+    std::vector<bool> repeats;  ///< By axis: it has size 1 there, and is broadcast.
+  };
+  struct Immediate {
+    DType dtype;
+    std::array<std::byte, 8> bits;
+  };
+  struct Instruction {
+    ElementwiseFunction function;
+    std::array<std::int64_t, 3> operands;
+  };
+
+  std::vector<Input> inputs;
+  std::vector<Immediate> immediates;
+  std::vector<Instruction> instructions;
+};
+
+/// Loops: the result's axes.
+std::shared_ptr<const Vertex> elementwiseVertex(FusedProgram program);
+
+struct Contraction {
+  DType operandType;
+  DType partialsType;
+  DType resultType;
+  Ints strides;
+  Ints dilations;
+};
+
+/// The block of channels that the matrix unit takes at once.
+struct AmpBlock {
+  std::int64_t in;
+  std::int64_t out;
+};
+AmpBlock ampBlockOf(const Target& target, const Contraction& contraction);
+
+/// Loops (c, k..., n, g, o, y...): out[n,g,o,y] = sum of x[n,g,c,y*stride+k*dilation] * w[g,o,c,k].
+std::shared_ptr<const Vertex> contractionVertex(Contraction contraction);
+
+/// Loops: the reduced axes, then the kept ones. `loopOfAxis` gives the loop of each axis of the operand.
+std::shared_ptr<const Vertex> reduceVertex(OpKind combiner, DType operandType, DType resultType, Ints loopOfAxis,
+                                           std::int64_t reducedAxes);
+
+/// Loops: the result's axes. The operand's box reaches as far as the last window does.
+std::shared_ptr<const Vertex> windowVertex(OpKind combiner, DType dtype, Ints window, Ints strides, Ints dilations);
+
+/// Loops (row, column), with whole rows.
+std::shared_ptr<const Vertex> scanVertex(OpKind combiner, DType dtype);
+std::shared_ptr<const Vertex> sortVertex(DType dtype, bool descending);
+
+struct Indexing {
+  DType dataType;
+  DType indexType;
+  std::int64_t size;  ///< Of the whole indexed axis.
+  bool strict;
+};
+
+/// Loops (n, b, i, w): out[b,i,w] = data[b,indices[b,i],w], or zeros if this tile does not hold that row.
+std::shared_ptr<const Vertex> gatherVertex(Indexing indexing);
+
+/// Loops (b, n, w), with all `count` indices[b,:] and updates[b,:,w]. The output is the data.
+std::shared_ptr<const Vertex> scatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner);
+
+}  // namespace tilestep::emu

@@ -1,0 +1,69 @@
+#include "emu/vertices/workspace.h"
+
+#include <cmath>
+#include <vector>
+
+#include "ir/numerics/convert.h"
+#include "ir/numerics/scalar_functions.h"
+
+namespace tilestep::emu {
+
+struct Workspace::Pool {
+  std::vector<std::vector<std::byte>> arrays;
+
+  static Pool& ofThisThread() {
+    thread_local Pool pool;
+    return pool;
+  }
+};
+
+Workspace::Workspace() : pool_(Pool::ofThisThread()) {}
+
+std::byte* Workspace::take(DType dtype, std::int64_t count) {
+  if (taken_ == pool_.arrays.size()) pool_.arrays.emplace_back();
+  std::vector<std::byte>& array = pool_.arrays[taken_++];
+  if (std::ssize(array) < count * bytesOf(dtype)) array.resize(count * bytesOf(dtype));
+  return array.data();
+}
+
+const std::byte* Workspace::converted(DType from, const std::byte* source, DType to, std::int64_t count) {
+  if (from == to) return source;
+  std::byte* const array = take(to, count);
+  convertElements(from, source, to, array, count);
+  return array;
+}
+
+void storeRounded(const VertexCall& call, DType from, const std::byte* source, DType to, std::byte* target,
+                  std::int64_t count) {
+  if (call.noise == nullptr || from != DType::Float32 || to != DType::Float16) {
+    convertElements(from, source, to, target, count);
+    return;
+  }
+  constexpr int mantissaBits = 10, lowestExponent = -14;
+  const std::uint64_t key = (*call.noise)++;
+  for (std::int64_t i = 0; i < count; ++i) {
+    double value = reinterpret_cast<const float*>(source)[i];
+    if (std::isfinite(value)) {
+      const double lastPlace = std::ldexp(1.0, std::max(std::ilogb(value), lowestExponent) - mantissaBits);
+      const double draw = scalar::randomBits(i, key >> 32U, key) * 0x1p-32;
+      value = std::copysign(std::floor(std::abs(value) / lastPlace + draw) * lastPlace, value);
+    }
+    convertElements(DType::Float64, &value, to, target + i * bytesOf(to), 1);
+  }
+}
+
+std::int64_t lanesOf(DType dtype) {
+  if (dtype == DType::Float16) return 4;
+  return dtype == DType::Float32 || dtype == DType::BFloat16 ? 2 : 1;
+}
+
+std::int64_t vectorsPerWorker(const Target& target, DType dtype, std::int64_t elements) {
+  return ceilDiv(ceilDiv(elements, target.tile.workers), lanesOf(dtype));
+}
+
+VertexCost copyCost(const Target& target, std::int64_t issues) {
+  // With the dispatch, an empty copy takes the 288 cycles that ipu-stack measured.
+  return {8, 33 + ceilDiv(issues, target.tile.workers)};
+}
+
+}  // namespace tilestep::emu

@@ -1,0 +1,210 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "emu/machine/hardware.h"
+#include "interp/interpreter.h"
+#include "tests/emu/harness.h"
+
+namespace tilestep::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+const TensorType matrix{DType::Int32, {48, 48}};
+
+Program timesWeights() {
+  return streamed({matrix}, [](Builder& main, const Values& in) {
+    const VariableId weights = main.program().add(Variable{"weights", matrix, Tensor::scalar(DType::Int32, 3)});
+    return Values{matmul(in[0] + 1, main.read(weights))};
+  });
+}
+
+std::vector<Tensor> groundTruth(const Program& program) {
+  return runOnRandomInputs(*interp::makeInterpreter(program), program);
+}
+
+TEST(Faults, ADroppedMessageGivesAWrongOutput) {
+  const Program program = timesWeights();
+  emu::Emulator emulator(program, mk2With(16));
+  int dropped = 0;
+  emulator.hardware().faults.dropsMessage = [&](const emu::Step&, std::int64_t) { return dropped++ == 0; };
+  EXPECT_NE(runOnRandomInputs(emulator, program), groundTruth(program));
+  EXPECT_EQ(runOnRandomInputs(emulator, program), groundTruth(program));
+}
+
+TEST(Faults, AFlippedBitOfSramGivesAWrongOutput) {
+  const Program program = timesWeights();
+  emu::Emulator emulator(program, mk2With(16));
+  EXPECT_EQ(runOnRandomInputs(emulator, program), groundTruth(program));
+  const emu::Buffer& weights = *std::ranges::find(emulator.deviceProgram().buffers, "weights", &emu::Buffer::name);
+  *emulator.hardware().sram(0).at(weights.tiles.first + 1, weights.address) ^= std::byte{4};
+  EXPECT_NE(runOnRandomInputs(emulator, program), groundTruth(program));
+  const Ints stored = emulator.read(VariableId{0}, 0).toInts();
+  EXPECT_EQ(std::ranges::count(stored, 7), 1);
+}
+
+TEST(Memory, AProgramThatDoesNotFitNamesTheTileAndTheTensor) {
+  emu::Target target = mk2With(4);
+  target.tile.memoryBytes = 64 << 10;
+  const Program program = streamed({{DType::Float32, {1 << 18}}},
+                                   [](Builder&, const Values& in) { return Values{(-in[0]).named("huge")}; });
+  emu::Emulator emulator(program, target);
+  // A quarter of 1 MiB, above 16 KiB of code.
+  EXPECT_THAT(errorOf([&] { emulator.run("main", {}); }),
+              AllOf(HasSubstr("tile 0 of IPU 0 needs 278528 bytes and has 65536"), HasSubstr("huge"),
+                    HasSubstr("stream copy")));
+  EXPECT_EQ(emulator.staticProgram().memory[0].includingGaps[3], 278528);
+}
+
+std::int64_t peakBytes(const emu::Emulator& emulator) {
+  return std::ranges::max(emulator.staticProgram().memory[0].includingGaps) -
+         emulator.deviceProgram().target.tile.reservedBytes;
+}
+
+TEST(Memory, DeadTensorsGiveTheirRoomBack) {
+  const Program program = streamed({{DType::Float32, {64, 64}}}, [](Builder&, const Values& in) {
+    Value x = in[0];
+    for (int layer = 0; layer < 20; ++layer) x = scan(OpKind::Max, x, 1);
+    return Values{x};
+  });
+  EXPECT_EQ(peakBytes(emu::Emulator(program, mk2With(1))), 2 * 64 * 64 * 4);
+}
+
+TEST(Memory, VariablesAreUpdatedInPlace) {
+  const TensorType ring{DType::Float32, {8, 512}};
+  const Program program = streamed({{DType::Int32, {}}}, [&](Builder& main, const Values& in) {
+    const VariableId state = main.program().add(Variable{"state", ring, Tensor::scalar(DType::Float32, 1)});
+    main.write(state, put(main.read(state) * 2, in[0], main.fill({DType::Float32, {512}}, 5), 0));
+    return Values{};
+  });
+  EXPECT_LT(peakBytes(emu::Emulator(program, mk2With(1))), ring.bytes() * 5 / 4);
+}
+
+TEST(Memory, AProductTooLargeForItsBudgetIsDoneInTurns) {
+  emu::Target target = mk2With(16);
+  target.tile.memoryBytes = target.tile.reservedBytes + (40 << 10);
+  const Program program =
+      streamed({{DType::Int32, {128, 256}}, {DType::Int32, {256, 128}}}, [](Builder& main, const Values& in) {
+        main.context.hints.set("memory_proportion", 0.3);
+        return Values{matmul(in[0], in[1])};
+      });
+  const emu::Emulator emulator(program, target);
+  EXPECT_GT(std::ranges::count(emulator.staticProgram().steps, "multiply-accumulate(int32)", &traces::Step::vertex), 1);
+  EXPECT_TRUE(matchesInterpreter(program, target));
+}
+
+TEST(Lowering, SummationOrderDoesNotDependOnLayouts) {
+  const auto outputsOf = [](bool transposeFirst) {
+    const Program program = streamed({{DType::Float32, {300, 200}}}, [&](Builder&, const Values& in) {
+      const Value x =
+          transposeFirst ? transpose(sort(transpose(in[0], {1, 0}), 0).values, {1, 0}) : sort(in[0], 1).values;
+      const Value same = transposeFirst ? reverse(reverse(x, {0}) * 1, {0}) : x;
+      return Values{reduceSum(same, {0}), reduceSum(same, {0, 1}), matmul(transpose(same, {1, 0}), same)};
+    });
+    emu::Emulator emulator(program, mk2With(64));
+    return runOnRandomInputs(emulator, program);
+  };
+  EXPECT_EQ(outputsOf(true), outputsOf(false));
+}
+
+TEST(Lowering, ALoopIsLoweredOnceHoweverLong) {
+  const auto stepsFor = [](std::int64_t trips) {
+    const Program program = streamed({matrix}, [&](Builder& main, const Values& in) {
+      return main.loop(
+          main.subgraph("body", {matrix}, [](Builder&, const Values& x) { return Values{matmul(x[0], x[0])}; }), trips,
+          in);
+    });
+    return emu::Emulator(program, mk2With(16)).staticProgram().steps.size();
+  };
+  EXPECT_EQ(stepsFor(100'000), stepsFor(10));
+}
+
+/// Runs `ifTrue` on the replicas for which `condition` holds.
+Program branching(const std::function<Value(Builder&, Value)>& condition, const GraphBody& ifTrue,
+                  std::int64_t replicas) {
+  return streamed(
+      {{DType::Int32, {}}},
+      [&](Builder& main, const Values& in) {
+        const GraphId taken = main.subgraph("taken", {in[0].type()}, ifTrue);
+        const GraphId skipped = main.subgraph("skipped", {in[0].type()}, [](Builder&, const Values& x) { return x; });
+        return main.branch(condition(main, in[0]), taken, skipped, in);
+      },
+      replicas);
+}
+
+TEST(Branches, OnHostDataRunWithValuesButNotTimingOnly) {
+  const Program program =
+      branching([](Builder&, Value x) { return x < 5; }, [](Builder&, const Values& x) { return Values{-x[0]}; }, 4);
+  emu::Emulator emulator(program, mk2With(4));
+  EXPECT_EQ(runOnRandomInputs(emulator, program), groundTruth(program));
+  EXPECT_THAT(errorOf([&] { emu::Emulator(program, mk2With(4), {.timingOnly = true}).checkFits(); }),
+              HasSubstr("comes from the host"));
+}
+
+TEST(Collectives, SubgroupsThenAll) {
+  const Program program = streamed(
+      {},
+      [](Builder& main, const Values&) {
+        const Value pairs = allReduce(OpKind::Add, main.primitive(OpKind::ReplicaIndex, {})[0] + 1, {2, 1});
+        return Values{pairs, allReduce(OpKind::Add, pairs, {4, 1})};
+      },
+      4);
+  std::vector<Tensor> expected;
+  for (const std::int64_t value : {3, 3, 7, 7, 20, 20, 20, 20}) expected.push_back(ints({}, {value}));
+  emu::Emulator emulator(program, mk2With(4));
+  EXPECT_EQ(runOnRandomInputs(emulator, program), expected);
+  EXPECT_EQ(groundTruth(program), expected);
+}
+
+TEST(Collectives, AMissingMemberIsADeadlockThatSaysWhoWaitsForWhom) {
+  const Program program =
+      branching([](Builder& main, Value) { return main.primitive(OpKind::ReplicaIndex, {})[0] < 3; },
+                [](Builder&, const Values& x) { return Values{allReduce(OpKind::Add, x[0], {2, 1})}; }, 4);
+  emu::Emulator emulator(program, mk2With(4));
+  const auto saysSo = AllOf(HasSubstr("replica 2 waits at"), HasSubstr("for replica 3 (finished)"));
+  EXPECT_THAT(errorOf([&] { runOnRandomInputs(emulator, program); }), saysSo);
+  EXPECT_THAT(errorOf([&] { groundTruth(program); }), saysSo);
+}
+
+TEST(Runs, AHostThatThrowsLeavesTheMachineUsable) {
+  const Program program = timesWeights();
+  emu::Emulator emulator(program, mk2With(4));
+  const RunHooks failing{.load = [](StreamId, std::int64_t) -> Tensor { throw std::out_of_range("no data"); }};
+  EXPECT_THROW(emulator.run("main", failing), std::out_of_range);
+  EXPECT_EQ(runOnRandomInputs(emulator, program), groundTruth(program));
+}
+
+double onlyOutput(const GraphBody& body, const emu::EmulatorOptions& options) {
+  const Program program = streamed({}, body);
+  emu::Emulator emulator(program, mk2With(1), options);
+  return runOnRandomInputs(emulator, program)[0].item();
+}
+
+TEST(Numbers, HalfPartialsLoseWhatFloatPartialsKeep) {
+  // 2,048 and then 64 runs of 16 products that each add up to 0.5, which is lost beside 2,048 in float16.
+  const auto body = [](Builder& main, const Values&) {
+    std::vector<double> values(16 + 1024, 0x1p-5);
+    std::fill_n(values.begin(), 16, 128);
+    const Value x = main.constant(Tensor::fromDoubles({DType::Float16, {std::ssize(values)}}, values));
+    return Values{matmul(x, fullLike(x, 1))};
+  };
+  EXPECT_EQ(onlyOutput(body, {}), 2080);
+  EXPECT_EQ(onlyOutput(body, {.halfPartials = true}), 2048);
+}
+
+TEST(Numbers, StochasticRoundingIsUnbiasedAndSeeded) {
+  // Float16 steps by 2 here, so a quarter of the sums should round up.
+  const auto body = [](Builder& main, const Values&) {
+    return Values{reduceMean(widen(main.fill({DType::Float16, {10'000}}, 2048) + 0.5) - 2048, {0})};
+  };
+  const double first = onlyOutput(body, {.stochasticRounding = true, .roundingSeed = 1});
+  EXPECT_EQ(onlyOutput(body, {}), 0);
+  EXPECT_NEAR(first, 0.5, 0.04);
+  EXPECT_EQ(onlyOutput(body, {.stochasticRounding = true, .roundingSeed = 1}), first);
+  EXPECT_NE(onlyOutput(body, {.stochasticRounding = true, .roundingSeed = 2}), first);
+}
+
+}  // namespace
+}  // namespace tilestep::test

@@ -1,0 +1,216 @@
+// Every expected figure is worked out by hand from docs/machine.md and the mk2 preset.
+
+#include "emu/lower/emitter.h"
+#include "emu/lower/lower.h"
+#include "emu/machine/simulation.h"
+#include "emu/vertices/vertices.h"
+#include "tests/emu/harness.h"
+
+namespace tilestep::test {
+namespace {
+
+using emu::Access;
+using emu::Cycles;
+using emu::Layout;
+
+constexpr Cycles internalSync = 100, fabricLatency = 170, dispatch = 82;
+
+/// `words` words on each of `senders` tiles from `from`, all of which go to each of `receivers` tiles from `to`.
+struct Flow {
+  std::int64_t from;
+  std::int64_t senders;
+  std::int64_t to;
+  std::int64_t receivers;
+  std::int64_t words = 1024;
+};
+
+Cycles timeExchange(const Flow& flow) {
+  emu::DeviceProgram device{.target = mk2With(1472)};
+  emu::Emitter emitter(device, true);
+  const emu::StepId main = device.entries["main"] = emitter.sequence("main", [&](emu::StepId) {
+    const std::int64_t total = flow.senders * flow.words;
+    const emu::View data = emitter.storage.addBlocks("data", {}, Layout::rowMajor({total}, {flow.words}, flow.from), 4);
+    emitter.fetch({{data, Access::byLoops({1})}}, Layout::rowMajor({flow.receivers, total}, {1, total}, flow.to));
+  });
+  emu::timeSteps(device);
+  emu::allocate(device);
+  emu::describe(device);
+  emu::Hardware hardware(device, false);
+  return emu::simulate(device, hardware, {}, main, {}, {});
+}
+
+TEST(Exchange, OneTransferTakesACycleAWordAndTwoMoreForEachRow) {
+  EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1, .receivers = 1}), internalSync + fabricLatency + 1024);
+  EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1471, .receivers = 1}),
+            internalSync + fabricLatency + 2 * 22 + 1024);
+}
+
+TEST(Exchange, TwoSendersShareOneReceivePort) {
+  EXPECT_EQ(timeExchange({.from = 0, .senders = 2, .to = 5, .receivers = 1}), internalSync + fabricLatency + 2048);
+}
+
+TEST(Exchange, MulticastIsFree) {
+  EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1, .receivers = 63}), internalSync + fabricLatency + 1024);
+}
+
+TEST(Exchange, PairsThatHearTheSameWordsUseBothTheirBuses) {
+  EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 2, .receivers = 4}), internalSync + fabricLatency + 512);
+}
+
+TEST(Exchange, ChangingSourceCostsNothing) {
+  EXPECT_EQ(timeExchange({.from = 1, .senders = 1216, .to = 0, .receivers = 1, .words = 1}),
+            internalSync + fabricLatency + 1216);
+}
+
+Cycles cyclesOf(const std::shared_ptr<const emu::Vertex>& vertex, const Shape& block) {
+  const emu::Target target = mk2With(1);
+  return vertex->cost(target, block).total(target);
+}
+
+std::shared_ptr<const emu::Vertex> chain(DType dtype, const std::vector<OpKind>& kinds) {
+  emu::FusedProgram program;
+  for (const OpKind kind : kinds) program.instructions.push_back({{kind, dtype, dtype}, {}});
+  return emu::elementwiseVertex(program);
+}
+
+TEST(Vertex, Elementwise) {
+  // 1,024 elements are 171 to a worker: 86 pairs of float32, or 43 quads of float16.
+  EXPECT_EQ(cyclesOf(chain(DType::Float32, {OpKind::Add}), {1024}), dispatch + 11 + 6 * (29 + 3 * 86));
+  EXPECT_EQ(cyclesOf(chain(DType::Float16, {OpKind::Add}), {1024}), dispatch + 11 + 6 * (26 + 3 * 43));
+  // The multiply's result stays in a register.
+  EXPECT_EQ(cyclesOf(chain(DType::Float32, {OpKind::Mul, OpKind::Exp}), {1024}),
+            dispatch + 11 + 6 * (29 + (1 + 6) * 86));
+}
+
+TEST(Vertex, OneBlockOfTheMatrixUnitTakesFourCyclesARow) {
+  const auto vertex = emu::contractionVertex({DType::Float16, DType::Float16, DType::Float16, {1}, {1}});
+  EXPECT_EQ(cyclesOf(vertex, {16, 1, 1, 1, 16, 600}), 4 * 600 + 275);
+}
+
+TEST(Vertex, ReduceWindowAndScan) {
+  // 12 results are one pair to a worker, each of 100 elements.
+  EXPECT_EQ(cyclesOf(emu::reduceVertex(OpKind::Add, DType::Float32, DType::Float32, {0, 1}, 1), {100, 12}),
+            dispatch + 11 + 6 * (29 + 100 + 5));
+  EXPECT_EQ(cyclesOf(emu::windowVertex(OpKind::Max, DType::Float32, {9}, {1}, {1}), {24}),
+            dispatch + 11 + 6 * (29 + 2 * (9 + 5)));
+  EXPECT_EQ(cyclesOf(emu::scanVertex(OpKind::Add, DType::Float32), {7, 10}), dispatch + 11 + 6 * (29 + 2 * 3 * 10));
+}
+
+TEST(Vertex, CopyGatherScatterAndSort) {
+  const emu::Indexing indexing{DType::Float32, DType::Int32, 100, false};
+  EXPECT_EQ(emu::copyCost(mk2With(1), 0).total(mk2With(1)), 288);
+  // 12 indices, each of 6 issues and 8 more for its 64 bytes; or 24 more to add them.
+  EXPECT_EQ(cyclesOf(emu::gatherVertex(indexing), {100, 1, 12, 16}), 288 + 12 * (6 + 8));
+  EXPECT_EQ(cyclesOf(emu::scatterVertex(indexing, 12, OpKind::Add), {1, 100, 16}), 288 + 12 * (6 + 24));
+  EXPECT_EQ(cyclesOf(emu::sortVertex(DType::Float32, false), {6, 7}), dispatch + 11 + 6 * (29 + 7 * 3 * 8));
+}
+
+/// Links of one byte a cycle.
+emu::Target withSlowLinks(std::int64_t tiles) {
+  emu::Target target = mk2With(tiles);
+  target.clockHz = target.hostLink.bytesPerSecond = target.ipuLink.bytesPerSecond = 1e9;
+  return target;
+}
+
+Cycles timeOf(const Program& program, const emu::Target& target, std::int64_t ioTiles = 0) {
+  emu::Emulator emulator(program, target, {.ioTiles = ioTiles, .timingOnly = true});
+  emulator.run("main", {});
+  return emulator.cycles();
+}
+
+const TensorType fourKiB{DType::Float32, {1024}};
+/// Begin, latency, four read packets with their headers, and end.
+constexpr Cycles loadFourKiB = 155 + 1500 + 4 * (1024 + 8) + 87;
+
+Program loading(std::int64_t replicas = 1) {
+  return streamed({fourKiB}, [](Builder&, const Values&) { return Values{}; }, replicas);
+}
+
+TEST(HostLink, ACopyEachWay) {
+  const Program echo = streamed({fourKiB}, [](Builder&, const Values& in) { return in; });
+  EXPECT_EQ(timeOf(echo, withSlowLinks(1)), loadFourKiB + 155 + 1500 + 16 * (256 + 8) + 87);
+}
+
+TEST(HostLink, WithoutPrefetchBeginAndEndWaitForTheHost) {
+  Program program = loading();
+  program.streams[0].prefetchDepth = 0;
+  EXPECT_EQ(timeOf(program, withSlowLinks(1)), 82000 + 1500 + 4 * (1024 + 8) + 82000);
+}
+
+TEST(HostLink, TwoIpusTakeTurnsAndAThirdHasItsOwn) {
+  EXPECT_EQ(timeOf(loading(2), withSlowLinks(1)), loadFourKiB + 4 * (1024 + 8));
+  EXPECT_EQ(timeOf(loading(3), withSlowLinks(1)), loadFourKiB + 4 * (1024 + 8));
+}
+
+Program repeated(std::int64_t trips, const std::function<void(Builder&)>& body) {
+  return streamed({}, [&](Builder& main, const Values&) {
+    const GraphId trip = main.subgraph("trip", {}, [&](Builder& inner, const Values&) {
+      body(inner);
+      return Values{};
+    });
+    return main.loop(trip, trips, {});
+  });
+}
+
+TEST(HostLink, FiveGibibytesAtAByteACycleAreCountedExactly) {
+  emu::Target target = withSlowLinks(64);
+  target.hostLink.packetHeaderBytes = 0;
+  const Program program = repeated(5 * 1024, [](Builder& trip) {
+    trip.load(trip.program().add(Stream{"x", {DType::UInt8, {1 << 20}}, Direction::ToDevice, 2}));
+  });
+  EXPECT_EQ(timeOf(program, target), 5'368'709'120 + 5 * 1024 * (155 + 1500 + 87));
+}
+
+TEST(HostLink, ASecondBufferHidesTheHostsRefill) {
+  emu::Target target = withSlowLinks(1);
+  target.hostLink.refillBytesPerSecond = 1e9;
+  const auto withDepth = [&](std::int64_t depth) {
+    return timeOf(
+        repeated(
+            3, [&](Builder& trip) { trip.load(trip.program().add(Stream{"x", fourKiB, Direction::ToDevice, depth})); }),
+        target);
+  };
+  // The refill of 4,096 cycles starts as a mid step ends, and so covers that end and the next begin.
+  EXPECT_EQ(withDepth(1), 3 * loadFourKiB + 2 * (4096 - 87 - 155));
+  EXPECT_EQ(withDepth(2), 3 * loadFourKiB);
+}
+
+Cycles timeLinkCopy(std::int64_t toIpu) {
+  const Program program = streamed({fourKiB}, [&](Builder&, const Values& in) {
+    copyTo(in[0], {toIpu});
+    return Values{};
+  });
+  return timeOf(program, withSlowLinks(1)) - loadFourKiB;
+}
+
+TEST(IpuLink, LatencyFollowsTheLadder) {
+  constexpr Cycles externalSync = 600, rung = 842, rail = 697, hop = 213;
+  EXPECT_EQ(timeLinkCopy(1), externalSync + 4096 + rung);
+  EXPECT_EQ(timeLinkCopy(2), externalSync + 4096 + rail);
+  EXPECT_EQ(timeLinkCopy(6), externalSync + 4096 + rail + 2 * hop);
+  EXPECT_EQ(timeLinkCopy(3), externalSync + 4096 + rung + hop);
+}
+
+TEST(IpuLink, RoutesThatShareALinkQueue) {
+  const Program program = streamed({fourKiB}, [](Builder&, const Values& in) {
+    copyTo(in[0], {2});
+    copyTo(in[0], {4});
+    return Values{};
+  });
+  EXPECT_EQ(timeOf(program, withSlowLinks(1)) - loadFourKiB, 600 + 2 * 4096 + 697 + 213);
+}
+
+TEST(IoTiles, ALoadRunsBesideCompute) {
+  const Program program = streamed({}, [](Builder& main, const Values&) {
+    main.context.tileSet = TileSet::Io;
+    main.load(main.program().add(Stream{"x", fourKiB}));
+    main.context.tileSet = TileSet::Compute;
+    const VariableId state = main.program().add(Variable{"state", fourKiB, Tensor::scalar(DType::Float32, 0)});
+    main.write(state, main.read(state) + 1);
+    return Values{};
+  });
+  EXPECT_EQ(timeOf(program, withSlowLinks(2), 1), loadFourKiB);
+}
+
+}  // namespace
+}  // namespace tilestep::test
