@@ -1,5 +1,8 @@
 """Groupings, collectives, remote buffers and sharded variables."""
 
+import contextlib
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -284,3 +287,34 @@ def test_independent_compute_does_not_keep_transfers_apart(ir):
         store(popxl.variable(1) * 2)
     store(x)
     assert op_types(ir.main_graph) == ["Init", "Mul", "MultiExchange", "Add", "HostStore"]
+
+
+def random_transfers(seed, merging):
+    """Loads, stores, copies and writes in a random order, some of them free of each other."""
+    random = np.random.default_rng(seed)
+    buffer = popxl.remote_buffer((), popxl.int32, 2)
+    tensors = [popxl.variable(value) for value in (1, 20, 300)]
+    steps = [
+        lambda t, entry: tensors.append(ops.remote_load(buffer, entry)),
+        lambda t, entry: tensors.append(ops.remote_load_(buffer, entry, t.detach_())),
+        lambda t, entry: ops.remote_store(buffer, entry, t),
+        lambda t, entry: ops.remote_store(buffer, entry, t + 1),
+        lambda t, entry: tensors.append(t * 2),
+        lambda t, entry: ops.add_(t, tensors[entry]),
+    ]
+    with merging():
+        for _ in range(8):
+            with popxl.in_sequence(random.random() < 0.5):
+                for _ in range(2):
+                    random.choice(steps)(tensors[random.integers(len(tensors))], int(random.integers(2)))
+    popxl.gir()._pb_ir.getSessionOptions().enableInplaceAmbiguityChecking = False
+    return [*tensors, ops.remote_load(buffer, 0), ops.remote_load(buffer, 1)]
+
+
+@both_backends
+@pytest.mark.parametrize("seed", range(20))
+def test_merging_changes_no_value(seed):
+    merged, plain = (
+        run(partial(random_transfers, seed, way)) for way in (transforms.merge_exchange, contextlib.nullcontext)
+    )
+    assert merged == plain

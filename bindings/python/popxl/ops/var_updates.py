@@ -130,18 +130,8 @@ def adam_updater(
     return _updater(acc_first_order, acc_second_order, weight, time_step, weight_decay, (beta1, beta2), epsilon)
 
 
-def lamb_updater(
-    acc_first_order: Tensor,
-    acc_second_order: Tensor,
-    weight: Tensor | None = None,
-    time_step: Tensor | None = None,
-    weight_decay: _Factor | None = None,
-    beta1: _Factor | None = None,
-    beta2: _Factor | None = None,
-    epsilon: _Factor = 1e-07,
-) -> Tensor:
-    """The same as `adam_updater`. LAMB differs in the trust ratio of `adam_var_update`."""
-    return _updater(acc_first_order, acc_second_order, weight, time_step, weight_decay, (beta1, beta2), epsilon)
+lamb_updater = adam_updater
+"""LAMB differs from Adam only in the trust ratio of `adam_var_update`."""
 
 
 def adamax_updater(
