@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "emu/emulator.h"
 #include "ir/core/emit.h"
 #include "tests/ir/passes/models.h"
 
@@ -110,6 +111,22 @@ TEST(RandomSteps, ShardingPipeliningRecomputationAndOverlapChangeNoBit) {
     const Step step = random.model.build(random.rearranged());
     ASSERT_EQ(interpretStep(step.program, 2), expected);
     ASSERT_EQ(interpretStep(step.reference, 2), expected);
+  }
+}
+
+Outcome emulateStep(const Program& program) {
+  emu::Target target = emu::loadTarget("mk2");
+  target.tile.count = 37;
+  emu::Emulator emulator(program, target, {.ioTiles = 32});
+  return runOn(emulator, program, 2);
+}
+
+TEST(RandomSteps, NorDoTheyOnTheEmulator) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    RandomStep random(seed);
+    const Outcome expected = emulateStep(random.model.build(random.plain).program);
+    EXPECT_EQ(emulateStep(random.model.build(random.rearranged()).program), expected);
   }
 }
 
