@@ -4,6 +4,7 @@
 
 #include "bindings/cpp/host_arrays.h"
 #include "bindings/cpp/host_tensors.h"
+#include "emu/device/device_program.h"
 #include "interp/interpreter.h"
 #include "ir/onnx/import.h"
 #include "ir/passes/fold.h"
@@ -13,7 +14,6 @@ namespace {
 
 using passes::ExchangeStrategy;
 
-constexpr std::int64_t maxIpus = 8192;
 constexpr std::int64_t maxMicroBatches = std::int64_t{1} << 30;
 
 void checkRange(std::string_view option, std::int64_t value, std::int64_t lowest, std::int64_t highest) {
@@ -63,7 +63,10 @@ passes::StepOptions stepOptionsOf(const SessionOptions& options, const emu::Targ
 
 onnx::ImportedModel importFor(const onnx::Model& model, const SessionOptions& options, const Tensors& inputs) {
   const Shape leading = leadingDimensions(options);
-  onnx::ImportOptions import{.dimensions = options.dimensions, .seedAsParameter = true, .evaluator = interp::evaluate};
+  onnx::ImportOptions import{.dimensions = options.dimensions,
+                             .seedAsParameter = true,
+                             .fixedSeed = options.seed,
+                             .evaluator = interp::evaluate};
   for (const auto& [name, array] : inputs) {
     import.inputValues[name] = itemOf(array, itemTypeOf(name, array.type(), leading), 0);
   }
@@ -78,8 +81,8 @@ onnx::ImportedModel importFor(const onnx::Model& model, const SessionOptions& op
 }  // namespace
 
 void validate(const SessionOptions& options) {
-  checkRange("--ipus", options.ipus, 1, maxIpus);
-  checkRange("--replicas", options.replicas, 1, maxIpus / options.ipus);
+  checkRange("--ipus", options.ipus, 1, emu::maxIpusPerReplica);
+  checkRange("--replicas", options.replicas, 1, emu::maxIpus / options.ipus);
   checkRange("--batches", options.batches, 1, maxMicroBatches);
   checkRange("--inner-batches", options.innerBatches, 1, maxMicroBatches / options.batches);
   checkWaveformRange("--vcd-tiles", options.vcdTiles, options.vcd);

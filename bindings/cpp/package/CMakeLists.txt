@@ -23,6 +23,10 @@ install(FILES TilestepConfig.cmake RunModelTest.cmake ${CMAKE_CURRENT_BINARY_DIR
         DESTINATION ${config})
 
 if(TILESTEP_TESTS AND TILESTEP_PYTHON)
+  # Never built here: it only tells clang-tidy and editors how the example compiles.
+  add_library(cmake_example OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cmake/layer_test.cc)
+  target_link_libraries(cmake_example PRIVATE tilestep)
+
   set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
   add_test(NAME package/install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
   add_test(

@@ -15,8 +15,8 @@ from tilestep import _session
 from tilestep._options import CHOICES, RunOptions
 from tilestep.cli._terminal import progress_bar
 
-# Sized so that on a Mk2 a batch takes about as long to compute as to cross the host link.
-_ROWS, _FEATURES, _HIDDEN, _LAYERS = 64, 1024, 512, 3
+# Sized so that on a Mk2 the host link takes a large share of each batch, but no more than computing can hide.
+_ROWS, _FEATURES, _HIDDEN, _LAYERS = 128, 128, 1024, 4
 _IO_TILES = 64
 _BASE = RunOptions(backend="emu", batches=8, inner_batches=4)
 
@@ -53,7 +53,7 @@ def demo(
         console.print(_side_by_side({name: session.figures() for name, session in sessions.items()}))
 
         best = min(CHOICES["strategy"], key=lambda strategy: sessions[strategy].cycles)
-        sessions[best].profile().write_html(report, other=sessions["no IO tiles"].profile())
+        sessions["no IO tiles"].profile().write_html(report, other=sessions[best].profile())
     console.print(f"3. {best} beside the run without IO tiles, cycle by cycle: {report.resolve().as_uri()}")
 
 
@@ -81,7 +81,7 @@ def _side_by_side(runs: dict[str, dict[str, Any]]) -> Table:
         table.add_column(heading, justify="right")
     baseline = next(iter(runs.values()))["cycles"]
     for name, run in runs.items():
-        hidden = run["host_time"]["hidden"] / run["host_time"]["total"]
+        hidden = run["host_time"]["hidden_share"]
         table.add_row(
             name, f"{run['cycles']:,}", f"{baseline / run['cycles']:.2f}x", f"{run['overlap']:.2f}", f"{hidden:.0%}"
         )
