@@ -31,23 +31,34 @@ Values parametersLike(Builder& builder, const Values& values) {
   return parameters;
 }
 
-/// What `preferred` gives, or if that is refused, what `fallback` does.
+/// What `preferred` gives, or if that is refused, what `fallback` does. If both are, the error has both reasons.
 Items firstThatWorks(Scope& scope, const std::function<Items()>& preferred, const std::function<Items()>& fallback) {
   ImportedModel& result = scope.import.result;
   const std::size_t graphs = result.program.graphs.size();
   const std::size_t noted = result.dataDependentOps.size();
+  std::string reason;
   try {
     return preferred();
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    reason = error.what();
     result.program.graphs.resize(graphs);
     result.dataDependentOps.resize(noted);
   }
-  return fallback();
+  try {
+    return fallback();
+  } catch (const Error& error) {
+    // A fault in the graph itself meets both, and is told once.
+    if (reason == error.what() || reason.find('\n') != std::string::npos) throw Error("{}", reason);
+    throw Error("{}\n  It cannot be decided at run time: {}", error.what(), reason);
+  }
 }
 
+/// A condition on inputs that already decide a shape makes the model depend on its data no further.
 bool decide(Scope& scope, Value condition) {
+  const std::vector<std::string>& specialized = scope.import.result.specializedInputs;
+  const std::size_t before = specialized.size();
   const bool holds = scope.require(condition, "its shapes depend on its condition, which").item() != 0;
-  scope.noteDependenceOn(condition);
+  if (specialized.size() > before) scope.noteDataDependence();
   return holds;
 }
 
@@ -74,10 +85,7 @@ Items translateIf(const FormCall& call) {
     return Scope(call.scope, "").run(branch, {});
   };
   if (call.scope.builder.known(condition)) return chosenNow();
-  // Without the condition's value, the reason why the branches do not suit an If op says most.
-  const auto atRunTime = [&] { return branchAtRunTime(call, condition); };
-  return firstThatWorks(call.scope, atRunTime,
-                        [&] { return call.scope.builder.specialized(condition) ? chosenNow() : atRunTime(); });
+  return firstThatWorks(call.scope, [&] { return branchAtRunTime(call, condition); }, chosenNow);
 }
 
 /// What Loop and Scan have in common. The results are the final states, then the stacked slices of all trips.

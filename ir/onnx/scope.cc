@@ -215,11 +215,7 @@ Tensor Scope::require(Value value, std::string_view what) {
   throw Error("{} must follow from constants or from inputs that are given", what);
 }
 
-void Scope::noteDependenceOn(Value value) {
-  std::vector<Origin>& noted = import.result.dataDependentOps;
-  if (!builder.known(value) && (noted.empty() || noted.back() != builder.context.origin))
-    noted.push_back(builder.context.origin);
-}
+void Scope::noteDataDependence() { import.result.dataDependentOps.push_back(builder.context.origin); }
 
 void Scope::emit(const NodeProto& node) {
   import.countStep();
@@ -285,9 +281,8 @@ Items Scope::emitComposite(const NodeProto& node, const Items& inputs) {
   while (outputs > 1 && node.output(outputs - 1).empty() && name != "Split") --outputs;
   if (outputs == 0) throw Error("it has no outputs");
   const Values results = builder.composite(name, version, operands, attributes, outputs);
-  for (const Value operand : sizingOperands(name, operands)) {
-    if (operand) noteDependenceOn(operand);
-  }
+  const auto isData = [&](Value operand) { return operand && !builder.known(operand); };
+  if (std::ranges::any_of(sizingOperands(name, operands), isData)) noteDataDependence();
   return itemsOf(results);
 }
 

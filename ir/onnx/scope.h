@@ -103,8 +103,8 @@ class Scope {
   Value narrowed(Value value);
   /// The content of a value that decides a shape or a trip count. Throws if it cannot be known.
   Tensor require(Value value, std::string_view what);
-  /// Notes that the current node's shapes hold only for the inputs' contents, unless `value` is a constant.
-  void noteDependenceOn(Value value);
+  /// Notes that the current node's shapes hold only for the inputs' contents.
+  void noteDataDependence();
 
  private:
   Scope(Scope& parent, Builder& target, Subgraph* subgraph, std::string prefix);

@@ -37,7 +37,9 @@ def test_passes_or_is_refused_with_its_reason(folder, device):
         with pytest.raises(_core.Error, match=reason):
             prepare(model, device).run(inputs)
         return
-    actual, expected = prepare(model, device).run(read_tensors(data, "input")), read_tensors(data, "output")
+    inputs, expected = read_tensors(data, "input"), read_tensors(data, "output")
+    is_large = sum(x.nbytes for x in inputs) > 2**20
+    actual = prepare(model, device, tiles=97 if is_large else 7).run(inputs)
     if EXPECTS_NUMPYS_RANDOM_NUMBERS.search(folder.name):
         assert [(y.dtype, y.shape) for y in actual] == [(y.dtype, y.shape) for y in expected]
     else:

@@ -48,6 +48,13 @@ def test_branches_of_two_shapes_run_only_on_the_interpreter():
         run(model, np.array(True), f32([1, 2]), device="IPU")
 
 
+def test_branches_of_two_shapes_need_the_conditions_value():
+    model = parse("""g (bool c, float[2] x) => (float[N] y) {
+        y = If(c) <then_branch = t () => (float[2] x) {}, else_branch = e () => (float[1] r) { r = ReduceSum(x) }> }""")
+    with pytest.raises(_core.Error, match=r"(?s)inputs that are given.*cannot be decided at run time"):
+        listing(model)
+
+
 @on_both
 @pytest.mark.parametrize("trips", [0, 1, 5])
 def test_a_counted_loop_stays_a_loop(device, trips):

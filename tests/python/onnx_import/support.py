@@ -19,9 +19,9 @@ def read_tensors(folder, prefix):
     return [numpy_helper.to_array(onnx.load_tensor(folder / f"{prefix}_{i}.pb")) for i in range(count)]
 
 
-def prepare(model, device="CPU"):
+def prepare(model, device="CPU", tiles=7):
     """A few tiles, of a number that divides few shapes, keep the emulator quick and its edge cases in play."""
-    return backend.prepare(model, device, **({"tiles": 7} if device == "IPU" else {}))
+    return backend.prepare(model, device, **({"tiles": tiles} if device == "IPU" else {}))
 
 
 def run(model, *inputs, device="CPU"):
