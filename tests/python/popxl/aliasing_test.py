@@ -24,7 +24,8 @@ class Mirror:
         self.memory = np.append(self.memory, values.astype(np.int32))
 
     def pick(self):
-        return self.pairs[self.random.integers(len(self.pairs))]
+        """Favours the variables, which come first."""
+        return self.pairs[self.random.integers(self.random.choice([2, len(self.pairs)], p=[0.3, 0.7]))]
 
     def reshape(self, t, at):
         rows = self.random.choice([n for n in range(1, at.size + 1) if at.size % n == 0])
@@ -150,6 +151,39 @@ class TestStorage:
             return a, b, c, d
 
         assert_matches(run(build, *np.zeros(4, np.int32)), [2, 0, 2, 1])
+
+    def test_a_variable_that_is_lent_to_a_loop_is_seen_before_within_and_after_it(self):
+        def inner(state: popxl.TensorByRef, old):
+            ops.scaled_add_(state, old, a=2)
+            return state
+
+        def body(total, state: popxl.TensorByRef, old):
+            state += 1
+            (seen,) = ops.call(state.ir.create_graph(inner, state, old), state, old)
+            return total + seen + state
+
+        def build():
+            variable = popxl.variable([1])
+            view = variable.reshape_((1, 1))
+            variable += 1
+            before = view * 1
+            (total,) = ops.repeat(variable.ir.create_graph(body, *[variable] * 3), 2, *[variable] * 3)
+            variable += 100
+            return before, total, view
+
+        assert_matches(run(build), [[[2]], [2 + 2 * 8 + 2 * 20], [[120]]])
+
+    def test_a_variable_that_is_passed_twice_by_reference_is_copied_in_and_out(self):
+        def change(first: popxl.TensorByRef, second: popxl.TensorByRef):
+            first += 1
+            second += 10
+
+        def build():
+            variable = popxl.variable(0)
+            ops.call(variable.ir.create_graph(change, variable, variable), variable, variable)
+            return variable
+
+        assert run(build) == 10
 
     def test_a_carried_reference_ends_as_the_last_trip_left_its_input(self):
         def body(t: popxl.TensorByRef):

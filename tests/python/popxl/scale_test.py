@@ -66,3 +66,17 @@ def test_a_long_loop_is_as_small_a_program_as_a_short_one():
         return len(compilation.programs), [tile.memory.total.includingGaps for tile in compilation.tiles]
 
     assert compiled(100_000) == compiled(10)
+
+
+def test_a_loop_updates_a_variable_where_it_is():
+    def increment(t: popxl.TensorByRef):
+        t += 1
+
+    def bytes_per_tile(update):
+        ir = popxl.Ir()
+        with ir.main_graph:
+            update(popxl.variable(np.ones((64, 64))))
+        tiles = popxl.Session(ir, "ipu_model")._pb_session.getReport().compilation.tiles
+        return [tile.memory.total.includingGaps for tile in tiles]
+
+    assert bytes_per_tile(lambda t: ops.repeat(t.ir.create_graph(increment, t), 3, t)) == bytes_per_tile(increment)

@@ -76,8 +76,7 @@ def _overlap(elements: Callable[[Tensor, Tensor], Array], root: Tensor, one: Ten
 
 def _elements_of(tensor: Tensor, root: Tensor) -> Array:
     """For each element of `tensor`, the element of `root` that it is, or -1."""
-    while tensor.producer and not tensor.producer.is_view and (written := tensor.aliased()):
-        tensor = written[0]
+    tensor = tensor.before_writes()
     if tensor is root:
         return np.arange(root.spec.size).reshape(root.spec.shape)
     view = tensor.producer

@@ -6,18 +6,18 @@ the program pure.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from popart._errors import popart_exception
 from popart._internal import emit
 from popart._internal.emit import Value
-from popart._internal.ir import ExecutionContext, Graph, Ir, Op, Place, Roots, Spec, Tensor, TensorType
+from popart._internal.ir import ExecutionContext, Graph, Ir, Op, Place, Spec, Tensor, TensorType
 from popart._internal.ir._op import move_to
 from popart._internal.ir.op import AllReduceOp, CallOp, ComputeOp, CopyOp, IfOp, LoopOp, SubgraphOp
 from popart._internal.ir.op.exchange import ExchangeOp, RemoteBufferInfo
+from popart._internal.residence import Residence, lasting_tensors
 from tilestep import _core
 
 ENTRIES = {
@@ -47,28 +47,32 @@ class Lowering:
             )
             for buffer in ir.remote_buffers
         }
-        self.functions: dict[Graph, tuple[int, list[int]]] = {}
-        """For a called graph, its id and the inputs whose final contents it returns after its outputs."""
+        self._functions: dict[Graph, tuple[int, list[int]]] = {}
 
-        for graph in ir.reachable_graphs():
-            if any(not isinstance(site, LoopOp) for site in graph.call_sites):
-                self._add_function(graph)
         schedule = ir.main_graph.schedule()
+        homes = {tensor: tensor for tensor in lasting_tensors(schedule)}
         for phase, entry in ENTRIES.items():
             ops = [op for op in schedule if op.settings.execution_context is phase]
             if ops or phase is ExecutionContext.Normal:
-                self.program.set_entry(entry, _PhaseLowering(self, entry).lower_phase(ops, schedule))
+                self.program.set_entry(entry, _GraphLowering(self, entry, ops, homes).finish([]))
         _core.functionalize(self.program)
 
-    def _add_function(self, graph: Graph) -> None:
-        calls = [site for site in graph.call_sites if isinstance(site, CallOp)]
-        returned = sorted({index for call in calls for index in _copied_back(call)})
-        function = _GraphLowering(self, graph.id)
-        function.add_parameters(graph.inputs)
-        results = [*graph.outputs, *(graph.inputs[index] for index in returned)]
-        self.functions[graph] = function.lower_graph(graph, results), returned
+    def function(self, graph: Graph, borrowed: Mapping[Tensor, Tensor]) -> tuple[int, list[int]]:
+        """A called graph's id, and the inputs whose final contents it returns after its outputs."""
+        if graph not in self._functions:
+            own = {index: tensor for index, tensor in enumerate(graph.inputs) if tensor not in borrowed}
+            returned = [index for index in own if any(site.changes(index) for site in graph.call_sites)]
+            function = _GraphLowering(self, graph.id, graph.schedule(), borrowed)
+            function.add_parameters(own.values())
+            self._functions[graph] = function.finish([*graph.outputs, *(own[index] for index in returned)]), returned
+        return self._functions[graph]
 
     def variable(self, tensor: Tensor) -> int:
+        if tensor.kind is TensorType.Variable and tensor.weight.remote:
+            raise popart_exception(
+                f"The remote variable '{tensor.id}' is an operand of {tensor.uses[0][0]}, but it is only a handle for "
+                "the session. Compute on what remote_load returns."
+            )
         if tensor not in self.variables:
             variable = _core.Variable(tensor.id, _type(tensor.spec), np.zeros((), tensor.spec.dtype))
             self.variables[tensor] = self.program.add_variable(variable)
@@ -83,25 +87,39 @@ class Lowering:
         return self.streams[tensor, is_load]
 
 
-def _copied_back(op: SubgraphOp) -> list[int]:
-    return [index for index in sorted(op.modified) if op.changes(index)]
-
-
 class _GraphLowering:
-    def __init__(self, lowering: Lowering, name: str) -> None:
+    def __init__(self, lowering: Lowering, name: str, ops: Sequence[Op], homes: Mapping[Tensor, Tensor]) -> None:
         self.lowering = lowering
         self.builder = _core.Builder(lowering.program, name)
+        self.ops = ops
+        self.residence = Residence(ops, homes)
         self.values: dict[Tensor, Value] = {}
 
     def add_parameters(self, tensors: Iterable[Tensor]) -> None:
         for tensor in tensors:
             self.values[tensor] = self.builder.parameter(tensor.spec.dtype, tensor.spec.shape, tensor.id)
 
-    def lower_graph(self, graph: Graph, results: Sequence[Tensor]) -> int:
-        for op in graph.schedule():
+    def finish(self, results: Sequence[Tensor]) -> int:
+        """Emits the ops, and returns the graph's id."""
+        for op in self.ops:
             self.lower(op)
+            for owner in self.residence.lent[op].values():
+                if owner in self.values:
+                    self.assign(owner, self.read_variable(owner))
+            for owner in self.residence.written_after[op]:
+                self.access_variable("variable_write", owner, [self.value(owner)])
         self.builder.set_results([self.value(tensor) for tensor in results])
         return self.builder.graph
+
+    def access_variable(self, kind: str, owner: Tensor, operands: Sequence[Value]) -> list[Value]:
+        home = self.residence.homes[owner]
+        move_to(self.builder, home.place() or Place())
+        return self.builder.primitive(kind, operands, {"variable": self.lowering.variable(home)})
+
+    def read_variable(self, owner: Tensor) -> Value:
+        (value,) = self.access_variable("variable_read", owner, [])
+        self.builder.set_name(value, owner.id)
+        return value
 
     def value(self, tensor: Tensor) -> Value:
         if tensor not in self.values:
@@ -110,6 +128,13 @@ class _GraphLowering:
 
     def materialise(self, tensor: Tensor) -> Value:
         """The value of a tensor that is neither a parameter nor the output of an op that has been lowered."""
+        if tensor in self.residence.homes:
+            return self.read_variable(tensor)
+        if tensor.producer and tensor.producer.is_view:  # Like the next case, it is from an earlier phase.
+            self.lower(tensor.producer)
+            return self.values[tensor]
+        if tensor.aliased():
+            return self.value(tensor.before_writes())
         if not tensor.is_constant:
             raise popart_exception(f"Tensor '{tensor.id}' is used, but no op of its graph produces it")
         value = self.builder.constant(tensor.data)
@@ -201,10 +226,16 @@ class _GraphLowering:
                 loaded[output] = self.assign(op.inputs[inputs[0]], loaded[output])
         return loaded
 
+    def _borrowed(self, op: SubgraphOp) -> dict[Tensor, Tensor]:
+        """The variable that each of some inputs of the callee lives in."""
+        parameters = op.parameters()
+        return {parameters[index]: self.residence.homes[owner] for index, owner in self.residence.lent[op].items()}
+
     def _call(self, op: CallOp) -> list[Value]:
         callee = op.callees[0]
-        function, returned = self.lowering.functions[callee]
-        results = self.builder.primitive("call", self.operands(op, op.parameters()), {}, [function])
+        function, returned = self.lowering.function(callee, self._borrowed(op))
+        passed = [index for index in op.parameters() if index not in self.residence.lent[op]]
+        results = self.builder.primitive("call", self.operands(op, passed), {}, [function])
         for index, content in zip(returned, results[len(callee.outputs) :], strict=True):
             if op.modifiesIndex(index):
                 self.assign(op.inputs[index], content)
@@ -213,18 +244,18 @@ class _GraphLowering:
     def _loop(self, op: LoopOp) -> list[Value]:
         """What is passed by reference is carried too. For a carried input, that is a second copy of it."""
         body = op.callees[0]
-        written = _copied_back(op)
-        carried = [*op.carried(), *(index for index in written if index not in op.carried())]
-        copies = [index for index in written if index in op.carried()]
-        fixed = [index for index in range(op.reserved_inputs, len(body.inputs)) if index not in carried]
-        written = carried[len(op.carried()) :] + copies
+        others = [i for i in range(op.carried().stop, len(body.inputs)) if i not in self.residence.lent[op]]
+        state = [index for index in others if op.changes(index)]
+        fixed = [index for index in others if not op.changes(index)]
+        copies = [index for index in op.carried() if op.changes(index)]
+        carried, written = [*op.carried(), *state], state + copies
 
-        inner = _GraphLowering(self.lowering, body.id)
+        inner = _GraphLowering(self.lowering, body.id, body.schedule(), self._borrowed(op))
         inner.add_parameters(body.inputs[index] for index in carried)
         for index in copies:
             inner.builder.parameter(body.inputs[index].spec.dtype, body.inputs[index].spec.shape)
         inner.add_parameters(body.inputs[index] for index in fixed)
-        graph = inner.lower_graph(body, [*op.results(body), *(body.inputs[index] for index in written)])
+        graph = inner.finish([*op.results(body), *(body.inputs[index] for index in written)])
 
         arguments = self.operands(op, carried + copies + fixed)
         results = self.builder.primitive("loop", arguments, {"trips": op.trips}, [graph])
@@ -241,56 +272,7 @@ class _GraphLowering:
             op.settings.apply(inner, op.opType())
             given = {index: inner.parameter(t.spec.dtype, t.spec.shape) for index, t in parameters.items()}
             own = [given[op.first_input(branch) + offset] for offset in range(len(callee.inputs))]
-            results = inner.primitive("call", own, {}, [self.lowering.functions[callee][0]])
+            results = inner.primitive("call", own, {}, [self.lowering.function(callee, {})[0]])
             inner.set_results([inner.reshape(results[index], t.spec.shape) for index, t in op.outputs.items()])
             graphs.append(inner.graph)
         return self.builder.primitive("if", self.operands(op, [0, *parameters]), {}, graphs)
-
-
-class _PhaseLowering(_GraphLowering):
-    """One phase of the main graph. Storage that outlives a phase is a variable of the program."""
-
-    def lower_phase(self, ops: Sequence[Op], all_ops: Sequence[Op]) -> int:
-        roots = Roots()
-        shared = {
-            root
-            for op in all_ops
-            for tensor in op.inputs.values()
-            for root in roots[tensor]
-            if root.kind is TensorType.Variable
-            or (root.producer and root.producer.settings.execution_context is not op.settings.execution_context)
-        }
-        last_writers: dict[Tensor, Op] = {}
-        for op in ops:
-            changed = [root for index, t in op.inputs.items() if op.changes(index) for root in roots[t]]
-            last_writers |= {root: op for root in (*op.outputs.values(), *changed) if root in shared}
-        finished = defaultdict(list)
-        for root, op in last_writers.items():
-            finished[op].append(root)
-
-        for op in ops:
-            self.lower(op)
-            for root in finished[op]:
-                self._access("variable_write", root, [self.value(root)])
-        return self.builder.graph
-
-    def _access(self, kind: str, tensor: Tensor, operands: Sequence[Value]) -> list[Value]:
-        move_to(self.builder, tensor.place() or Place())
-        return self.builder.primitive(kind, operands, {"variable": self.lowering.variable(tensor)})
-
-    def materialise(self, tensor: Tensor) -> Value:
-        if tensor.kind is TensorType.Variable and tensor.weight.remote:
-            raise popart_exception(
-                f"The remote variable '{tensor.id}' is an operand of {tensor.uses[0][0]}, but it is only a handle for "
-                "the session. Compute on what remote_load returns."
-            )
-        if tensor.producer and tensor.producer.is_view:
-            self.lower(tensor.producer)
-            return self.values[tensor]
-        if written := tensor.aliased():
-            return self.value(written[0])
-        if tensor.producer or tensor.kind is TensorType.Variable:
-            (value,) = self._access("variable_read", tensor, [])
-            self.builder.set_name(value, tensor.id)
-            return value
-        return super().materialise(tensor)

@@ -82,6 +82,13 @@ class Tensor:
         operands = self.producer.aliased_by(self) if self.producer else []
         return [operand for operand in operands if not operand.is_constant]
 
+    def before_writes(self) -> Tensor:
+        """The first tensor to name just this storage: the one that a chain of in-place ops began with."""
+        tensor = self
+        while tensor.producer and not tensor.producer.is_view and (written := tensor.aliased()):
+            tensor = written[0]
+        return tensor
+
     def is_written(self) -> bool:
         """Whether an op changes this tensor, directly or through views of it."""
         return any(
