@@ -65,8 +65,8 @@ class Session:
     ) -> None:
         if not isinstance(ir, Ir):
             raise TypeError(f"A Session needs a popxl.Ir, but was given {ir!r}")
-        if not any(ir._pb_ir.all_ops()):
-            raise RuntimeError(f"The Ir {ir} has no graphs with ops in them, so there is nothing to run")
+        if not ir._pb_ir.main_graph.ops:
+            raise RuntimeError(f"The Ir {ir} has no graphs to run: its main graph has no ops")
         self._ir = ir
         self._owns_device = not isinstance(device_desc, popart.DeviceInfo)
         self._device = device_desc if isinstance(device_desc, popart.DeviceInfo) else _make_device(device_desc, ir)

@@ -39,13 +39,19 @@ Values modifySeed(const CompositeCall& call) {
   return {concat({sliceAxis(seed, 0, 0, 1), sliceAxis(deriveSeed(seed, call.input(1)), 0, 1, 1)}, 0)};
 }
 
-/// (x, int32 scale): x times two to the scale, in float32. A scale that the hardware cannot hold stops the run.
+/// (x, int32 scale): x times two to the scale, in float32. A scale that the hardware's six bits cannot hold stops the
+/// run if `strict`, and otherwise wraps around.
 Values pow2Scale(const CompositeCall& call) {
   constexpr int limit = 32;
   std::vector<double> powers;
   for (int scale = -limit; scale < limit; ++scale) powers.push_back(std::ldexp(1.0, scale));
   const Value table = call.builder.constant(Tensor::fromDoubles({DType::Float32, {std::ssize(powers)}}, powers));
-  const Value factor = take(table, call.input(1) + static_cast<double>(limit), 0, StrayIndex::Refuse);
+  Value entry = call.input(1) + static_cast<double>(limit);
+  if (!call.attributes.flag("strict")) entry = entry & static_cast<double>(2 * limit - 1);
+  const Origin origin = call.builder.context.origin;
+  call.builder.context.origin.name = fmt::format("log2_scale + {0}, for a log2_scale in [-{0}, {0})", limit);
+  const Value factor = take(table, entry, 0, StrayIndex::Refuse);
+  call.builder.context.origin = origin;
   return {convert(call.input(0), DType::Float32) * factor};
 }
 
@@ -55,7 +61,7 @@ void addNumeric(OpTable& table) {
   table.add({.name = "popxl::Take", .attributes = {"axis", "wrap"}, .expand = takeOrZero});
   table.add({.name = "popxl::Histogram", .attributes = {"levels", "absolute"}, .expand = histogram});
   table.add({.name = "popxl::ModifySeed", .expand = modifySeed});
-  table.add({.name = "popxl::Pow2Scale", .expand = pow2Scale});
+  table.add({.name = "popxl::Pow2Scale", .attributes = {"strict"}, .expand = pow2Scale});
 }
 
 }  // namespace tilestep::ops::popxl

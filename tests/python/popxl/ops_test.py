@@ -358,8 +358,16 @@ class TestFloat8:
 
     @pytest.mark.parametrize("scale", [-33, 32])
     def test_a_scale_out_of_range_stops_the_run(self, scale):
-        with pytest.raises(popart.popart_exception, match="Pow2Scale"):
+        with pytest.raises(popart.popart_exception, match=r"log2_scale in \[-32, 32\)"):
             run(lambda t, s: ops.pow2scale_cast_to_fp8(t, s, popxl.float8_143), X, np.int32(scale))
+
+    def test_a_scale_out_of_range_can_wrap_instead(self):
+        def build(t, scale):
+            result = ops.pow2scale_cast_from_fp8(t, scale, popxl.float32)
+            t.ir._pb_ir.getSessionOptions().throwIfLog2ScaleTensorNotInRange = False
+            return result
+
+        assert run(build, popxl.utils.to_numpy(3, popxl.float8_143), np.int32(65)) == 6
 
 
 class TestVarUpdates:

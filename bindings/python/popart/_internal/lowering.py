@@ -179,6 +179,8 @@ class _GraphLowering:
                 results = self._loop(op)
             case IfOp():
                 results = self._branch(op)
+            case _:
+                raise op.refuse(f"{type(op).__name__} is not a kind of op that Tilestep can run")
         self.define(op, results)
 
     def _compute(self, op: ComputeOp) -> list[Value]:

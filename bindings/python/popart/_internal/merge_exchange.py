@@ -71,7 +71,7 @@ class _Group:
         if len(self._members) < 2:
             return
         graph, constraints = self._graph, self._graph.constraints
-        inits = [init for init in self._inits if init.id < self._members[-1].id]
+        inits = [init for init in self._inits if init.position < self._members[-1].position]
         moved = [*self._members, *inits]
         befores = {other for op in moved for other in constraints.getBefores(op)}.difference(moved)
         afters = {other for op in moved for other in constraints.getAfters(op)}.difference(moved)

@@ -12,11 +12,16 @@ from popxl.tensor import Tensor
 from tilestep import _core
 
 
-def _check_scale(log2_scale: Tensor) -> None:
+def _scaling(log2_scale: Tensor) -> Emit:
+    """Maps a tensor and this scale to their float32 product. The option is read late, since it may be set late."""
     if log2_scale.dtype is not dtypes.int32:
         raise TypeError(f"Log2 scale must be of type popxl.int32, but is {log2_scale}")
     if log2_scale.rank != 0:
         raise ValueError(f"Log2 scale must be a scalar, but is {log2_scale}")
+    options = log2_scale.ir._pb_ir.options
+    return lambda builder, values: emit.popxl("Pow2Scale", strict=options.throwIfLog2ScaleTensorNotInRange)(
+        builder, values
+    )
 
 
 def _scaled_cast(op_type: str, t: Tensor, log2_scale: Tensor, data_type: dtypes.dtype, to_float8: bool) -> Tensor:
@@ -25,8 +30,7 @@ def _scaled_cast(op_type: str, t: Tensor, log2_scale: Tensor, data_type: dtypes.
     if not narrow._is_float8 or wide not in (dtypes.float16, dtypes.float32):
         direction = "float16 or float32 to float8" if to_float8 else "float8 to float16 or float32"
         raise TypeError(f"This op casts from {direction}, not from {t.dtype} to {data_type}")
-    _check_scale(log2_scale)
-    steps = chain(emit.popxl("Pow2Scale"), convert(data_type._device))
+    steps = chain(_scaling(log2_scale), convert(data_type._device))
     return compute(op_type, steps, {"t": t, "log2_scale": log2_scale}, differentiable=False, meta_shape=None)
 
 
@@ -49,12 +53,11 @@ def scaled_product(op_type: str, product: Emit, hints: dict[str, object], **oper
     *factors, log2_scale = operands.values()
     if not all(factor.dtype._is_float8 for factor in factors):
         raise TypeError(f"A scaled {op_type} takes two float8 operands, but was given {factors}")
-    _check_scale(log2_scale)
 
     def multiply(builder: _core.Builder, values: Sequence[Value]) -> list[Value]:
         return [*product(builder, values[:2]), values[2]]
 
-    steps = chain(convert(np.float32, np.float32), multiply, emit.popxl("Pow2Scale"), convert(np.float16))
+    steps = chain(convert(np.float32, np.float32), multiply, _scaling(log2_scale), convert(np.float16))
     return compute(op_type, steps, operands, hints=hints, differentiable=False)
 
 

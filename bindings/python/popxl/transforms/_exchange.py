@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 import popart._internal.ir as _ir
 from popart._internal.merge_exchange import merge_exchanges
@@ -13,7 +14,7 @@ def _new_ops() -> Iterator[list[_ir.Op]]:
     last = next(reversed(graph.ops), -1)
     ops: list[_ir.Op] = []
     yield ops
-    ops += sorted((op for op in graph.ops.values() if op.id > last), key=lambda op: op.position)
+    ops += sorted(takewhile(lambda op: op.id > last, reversed(graph.ops.values())), key=lambda op: op.position)
 
 
 @contextmanager

@@ -91,10 +91,7 @@ class Tensor:
 
     def is_written(self) -> bool:
         """Whether an op changes this tensor, directly or through views of it."""
-        return any(
-            op.changes(index) or (op.is_view and op.outputs[0].is_written())  #
-            for op, index in self.uses
-        )
+        return any(op.changes(index) or (op.is_view and op.outputs[0].is_written()) for op, index in self.uses)
 
     def place(self) -> Place | None:
         """Where the producer puts it; else where a call site passes it from; else where a consumer wants it."""

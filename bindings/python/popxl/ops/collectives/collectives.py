@@ -14,6 +14,20 @@ from popxl.replica_grouping import ReplicaGrouping
 from popxl.tensor import Tensor
 from tilestep import _core
 
+__all__ = [
+    "CollectiveOps",
+    "all_reduce",
+    "all_reduce_identical_grad_inputs",
+    "all_reduce_identical_inputs",
+    "replica_sharded_slice",
+    "replicated_all_gather",
+    "replicated_all_reduce",
+    "replicated_all_reduce_",
+    "replicated_reduce_scatter",
+    "replicated_slice",
+    "to_collective_op",
+]
+
 CollectiveOps: TypeAlias = Literal["add", "mean", "mul", "min", "max", "and", "or", "square_add"]
 
 # PopART's name for each, and the ONNX operator that does the same along an axis.
