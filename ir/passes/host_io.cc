@@ -46,19 +46,20 @@ class InputLoader {
 
  private:
   /// Loads those of `needed` that are missing, and then hands them over, so that each kind of step can merge.
-  void provide(const std::vector<ValueId>& needed, const OpContext& consumer) {
+  void provide(const std::vector<ValueId>& needed, const OpContext& user) {
+    const OpContext place{.ipu = user.ipu, .stage = user.stage};
     Builder& builder = rebuild_.builder;
     std::vector<ValueId> onIoTiles;
     for (const ValueId id : needed) {
       if (rebuild_.values[id]) continue;
       const auto& [type, name] = rebuild_.old[id];
       if (options_.takesSeed && id == rebuild_.old.parameters.back()) {
-        builder.context = contextBeside(consumer, "RandomSeed");
+        builder.context = contextBeside(place, "RandomSeed");
         step_.seed = addZeroedVariable(step_.program, prefix::randomSeed, type);
         rebuild_.values[id] = drawSeed(builder, step_.seed);
         continue;
       }
-      builder.context = contextBeside(consumer, "HostLoad", name);
+      builder.context = contextBeside(place, "HostLoad", name);
       Port& port = step_.inputs[name] = {type};
       if (!options_.hostIo) {
         port.variable = addZeroedVariable(step_.program, name, type);
@@ -78,7 +79,7 @@ class InputLoader {
     }
     for (const ValueId id : onIoTiles) {
       const std::string& name = rebuild_.old[id].name;
-      builder.context = contextBeside(consumer, "IoTileCopy", name);
+      builder.context = contextBeside(place, "IoTileCopy", name);
       rebuild_.values[id] = builder.primitive(OpKind::Copy, {rebuild_.values[id]}).front().named(name);
     }
   }
@@ -114,7 +115,7 @@ void send(Builder& builder, std::vector<Outgoing> outgoing) {
   }
 }
 
-/// The last op, on the variable's own IPU, that writes it or uses its content; or null.
+/// The op that writes a variable, or else the last on its IPU that uses its content; or null.
 const Op* lastUseOf(const Graph& graph, VariableId variable) {
   const Dataflow flow(graph);
   const Op* last = nullptr;
@@ -123,8 +124,8 @@ const Op* lastUseOf(const Graph& graph, VariableId variable) {
   };
   for (const Op& op : graph.ops) {
     if ((op.kind != OpKind::VariableRead && op.kind != OpKind::VariableWrite) || op.variable() != variable) continue;
+    if (op.kind == OpKind::VariableWrite) return &op;
     note(&op);
-    if (op.kind == OpKind::VariableWrite) continue;
     for (const Op* user : flow.consumersOf(op.outputs[0])) {
       if (user->context.ipu == op.context.ipu) note(user);
     }

@@ -50,8 +50,8 @@ Role roleOf(const Dataflow& flow, const Op& op, const LoopSchedule& schedule) {
   const std::int64_t stage = stageOf(op);
   const bool isCopy = op.kind == OpKind::Copy;
   const Op* transfer = transferBehind(flow, op);
-  if (transfer == nullptr)
-    return schedule.pipelined && isCopy ? Role{Turn::LinkCopy, stage - 1} : Role{Turn::Compute, stage};
+  if (transfer == nullptr && isCopy && schedule.pipelined) return {Turn::LinkCopy, stage - 1};
+  if (transfer == nullptr) return {Turn::Compute, stage};
 
   const bool isInput = transfer->kind == OpKind::HostLoad;
   const auto listed = schedule.strategies.find(transfer->stream());
@@ -96,7 +96,8 @@ GraphId outlineStages(Program& program, GraphId microBatch, const LoopSchedule& 
 /// the first cycle of the next. Each stream's transfers thus stay in order.
 std::vector<Slot> slotsAcrossBatches(const std::vector<Peeled>& peeled, const std::vector<Role>& roles,
                                      std::int64_t trips) {
-  std::int64_t firstCycle = 0, lastCycle = trips - 1;
+  constexpr std::int64_t firstCycle = 0;
+  std::int64_t lastCycle = trips - 1;
   for (const Role& role : roles) {
     if (role.turn == Turn::Compute) lastCycle = std::max(lastCycle, role.offset + trips - 1);
   }
@@ -104,10 +105,14 @@ std::vector<Slot> slotsAcrossBatches(const std::vector<Peeled>& peeled, const st
   for (const auto [op, cycle] : peeled) {
     const Role role = op < 0 ? Role{} : roles[op];
     const bool mayMove = role.strategy == ExchangeStrategy::OverlapLoops;
-    const bool isEarly = mayMove && cycle < firstCycle;
-    const bool isLate = mayMove && cycle > lastCycle && role.turn == Turn::OverlappedStore;
-    const std::int64_t joins = isEarly ? lastCycle : isLate ? firstCycle : cycle;
-    slots.push_back({isEarly ? -1 : isLate ? 1 : 0, joins * turnsPerCycle + role.slot().turn});
+    const auto turnIn = [&](std::int64_t joined) { return joined * turnsPerCycle + role.slot().turn; };
+    if (mayMove && cycle < firstCycle) {
+      slots.push_back({-1, turnIn(lastCycle)});
+    } else if (mayMove && cycle > lastCycle && role.turn == Turn::OverlappedStore) {
+      slots.push_back({1, turnIn(firstCycle)});
+    } else {
+      slots.push_back({0, turnIn(cycle)});
+    }
   }
   return slots;
 }

@@ -51,8 +51,9 @@ std::vector<Weight> trainedWeights(Builder& body, const StepOptions& options) {
 void divideByCount(Builder& builder, Weight& weight, const StepOptions& options) {
   const std::int64_t count = options.innerBatches * weight.sharers.size;
   builder.context = weight.context;
-  if (count > 1)
+  if (count > 1) {
     weight.gradient = convert(widen(weight.gradient) / static_cast<double>(count), weight.gradient.dtype());
+  }
 }
 
 /// Takes the micro-batch's gradient out of `weight`.
@@ -108,8 +109,9 @@ std::vector<const Weight*> membersOf(const ClipGroup& group, const std::vector<W
   std::vector<const Weight*> members;
   for (const std::string& name : group.weights.value_or(names)) {
     const auto found = std::ranges::find(weights, name, &Weight::name);
-    if (found == weights.end())
+    if (found == weights.end()) {
       throw Error("cannot clip '{}': it is no trained weight{}", name, didYouMean(name, names));
+    }
     members.push_back(&*found);
   }
   return members;
@@ -158,8 +160,9 @@ void applyRule(Builder& builder, const std::vector<Weight>& weights, OptimizerVa
     begin(weight);
     const PendingUpdate& update = updates.at(weight.variable);
     update.finish(update.clippable);
-    if (weight.accumulator)
+    if (weight.accumulator) {
       builder.write(weight.accumulator, builder.fill(builder.program()[weight.accumulator].type, 0));
+    }
   }
 }
 

@@ -37,8 +37,9 @@ std::string listOf(const std::vector<const Op*>& ops, Predicate matches) {
 }
 
 void checkCuts(const Ints& cuts, std::int64_t ipus, std::int64_t limit) {
-  if (std::ssize(cuts) >= ipus)
+  if (std::ssize(cuts) >= ipus) {
     throw Error("{} cuts need {} IPUs, but there are {}", cuts.size(), cuts.size() + 1, ipus);
+  }
   if (cuts.front() <= 0 || cuts.back() >= limit ||
       std::ranges::adjacent_find(cuts, std::greater_equal{}) != cuts.end()) {
     throw Error("the cuts {} must ascend, from at least 1 to at most {}", toString(cuts), limit - 1);
@@ -118,8 +119,9 @@ void assignPlaces(Step& step, GraphId graph, const StepOptions& options) {
     if (isSource(op)) op.context.ipu = op.context.stage = std::nullopt;
   }
   const std::vector<Op*> work = workOf(step.program[graph]);
-  if (options.sharding == Sharding::Auto && std::ranges::none_of(work, hasIpu))
+  if (options.sharding == Sharding::Auto && std::ranges::none_of(work, hasIpu)) {
     shardAutomatically(step, graph, options);
+  }
   for (Op* op : work) {
     OpContext& context = op->context;
     if (options.sharding == Sharding::Off) context.ipu = 0;

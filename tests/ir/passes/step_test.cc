@@ -208,6 +208,76 @@ TEST(Recomputation, StandardRepeatsSomeOpsAndAllRepeatsMore) {
   EXPECT_GT(repeats(Recomputation::All), repeats(Recomputation::Standard));
 }
 
+TEST(Recomputation, FollowsTagsAndNormOnly) {
+  const auto repeated = [](Recomputation mode, std::int64_t tagOfExp) {
+    Model model;
+    const Value scale = model.weight("w", {2});
+    const Value normal =
+        model.builder.composite("InstanceNormalization", 6, {model.input("x", {1, 2, 3}), scale, scale})[0];
+    model.builder.context.hints.set("__recompute_output_in_backward_pass", tagOfExp);
+    const Value grown = exp(normal);
+    model.builder.context.hints = {};
+    reduceSum(grown * normal, {0, 1, 2}).named("loss");
+    Training training = sgd(1);
+    training.recomputation = mode;
+    const Program program = model.build({.training = training}).program;
+    std::string kinds;
+    for (const Op& op : program[program.entry("main")].ops) {
+      if (op.context.phase == Phase::Recompute) kinds += fmt::format("{} ", nameOf(op.kind));
+    }
+    return kinds;
+  };
+  constexpr std::int64_t untagged = 0, checkpoint = 1, recompute = 2;
+  EXPECT_EQ(repeated(Recomputation::Off, recompute), "exp ");
+  EXPECT_EQ(repeated(Recomputation::NormOnly, untagged), "composite ");
+  EXPECT_EQ(repeated(Recomputation::All, untagged), "composite exp ");
+  EXPECT_EQ(repeated(Recomputation::All, checkpoint), "composite ");
+}
+
+TEST(Training, RunningStatisticsFollowEachMicroBatchInAPipelineToo) {
+  Model model;
+  const auto statistic = [&](const std::string& name, double initial) {
+    return model.builder.read(model.program.add(Variable{name, {DType::Float32, {1}}, floats({1}, {initial})}));
+  };
+  model.on(0);
+  const Value x = model.input("x", {2, 1});
+  const Values operands{x, model.weight("w0", {1}), model.weight("w1", {1}), statistic("mean", 8),
+                        statistic("variance", 1)};
+  const Value y = tanh(tanh(model.builder.composite("BatchNormalization", 9, operands, {{"momentum", 0.5}}, 5)[0]));
+  model.on(1);
+  reduceSum(y, {0}).named("loss");
+  StepOptions options = pipelined(1, {{"mean"}}, sgd(1));
+  options.innerBatches = 4;
+  options.training->recomputation = Recomputation::Pipeline;
+
+  const std::vector<double> found = itemsOf(interpretStep(model.build(options).program).anchors.at("mean"));
+  double mean = 8;
+  for (const std::int64_t i : range(4)) {
+    const std::vector<double> batch = inputItem("x", x.type(), i).toDoubles();
+    mean = mean / 2 + (batch[0] + batch[1]) / 4;
+    EXPECT_NEAR(found.at(i), mean, 1e-5);
+  }
+}
+
+TEST(Pipeline, UpdatesASharedWeightOnceInItsLastBackwardStage) {
+  // loss = w * w, with one factor in stage 0 and one in stage 2. Micro-batch m reads the first after m - 4 updates and
+  // the second after m - 2; its gradient is their sum.
+  Model model;
+  model.on(0, 0);
+  const Value w = model.builder.read(model.program.add(Variable{"w", {DType::Float32, {}}, floats({}, {64})}));
+  const Value first = alias(w);
+  model.on(1, 1);
+  const Value relayed = alias(first);
+  model.on(0, 2);
+  (relayed * w).named("loss");
+  const Outcome outcome = interpretStep(model.build(pipelined(7, {{"w"}}, sgd(0.125))).program);
+
+  std::vector<double> history{64};
+  for (int m = 0; m < 7; ++m)
+    history.push_back(history[m] - (history[std::max(m - 4, 0)] + history[std::max(m - 2, 0)]) / 8);
+  EXPECT_EQ(itemsOf(outcome.anchors.at("w")), std::vector(history.begin() + 1, history.end()));
+}
+
 TEST(Seed, IsFreshForEachMicroBatchAndReplicaAndRepeatable) {
   Model model;
   randomUniform(model.builder.parameter({DType::UInt32, {2}}), {}).named("draw");
