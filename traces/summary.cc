@@ -155,6 +155,18 @@ LowerBounds lowerBounds(const StaticProgram& program, const TalliesByStep& talli
           .hostLink = busiestGroup(StepKind::StreamMid)};
 }
 
+std::vector<std::int64_t> workByIpu(const StaticProgram& program, const TalliesByStep& tallies) {
+  std::vector<std::int64_t> cycles(program.machine.ipusPerReplica);
+  for (std::size_t index = 0; index < tallies.size(); ++index) {
+    const StepKind kind = program.steps[index].kind;
+    if (kind != StepKind::Compute && kind != StepKind::Exchange) continue;
+    for (const Tally& tally : tallies[index]) {
+      if (tally.group % 2 == 0) cycles[tally.group / 2] += tally.cycles;
+    }
+  }
+  return cycles;
+}
+
 double bytesMoved(const Step& step) {
   double bytes = 0;
   for (const StepPart& part : step.parts) {
@@ -220,6 +232,7 @@ void Analyser::endRun(std::int64_t cycles) {
   totals_->overlap.finish(summary_);
   summary_.breakdown = breakDown(program_, totals_->tallies, cycles);
   summary_.bounds = lowerBounds(program_, totals_->tallies);
+  summary_.workByIpu = workByIpu(program_, totals_->tallies);
   summary_.operations = operationCosts(program_, totals_->tallies);
   totals_.reset();
 }

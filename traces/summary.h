@@ -70,7 +70,9 @@ struct Summary {
   Breakdown breakdown;
   HostTime hostTime;
   LowerBounds bounds;
-  std::vector<OperationCost> operations;  ///< Those that ran, dearest first.
+  /// For each IPU of a replica, the length of its compute tiles' compute sets and on-chip exchanges.
+  std::vector<std::int64_t> workByIpu;
+  std::vector<OperationCost> operations;  ///< Those that ran, costliest first.
 };
 
 /// Sums runs up as they go, in memory that does not grow with their length.

@@ -64,6 +64,7 @@ TEST(Summary, CountsEachStepOnceForItsOpAndItsBound) {
   EXPECT_EQ(summary.operations[0].bytes, 3 * 64 + 2 * 64);
   EXPECT_EQ(summary.operations[1].computeCycles, 200);
   EXPECT_EQ(summary.operations[1].flops, 1280);
+  EXPECT_EQ(summary.workByIpu, std::vector<std::int64_t>{2 * (100 + 20)});
   EXPECT_EQ(summary.bounds.compute, 50);
   EXPECT_EQ(summary.bounds.exchange, 16);
   EXPECT_EQ(summary.bounds.hostLink, 96);

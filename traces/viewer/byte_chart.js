@@ -11,7 +11,7 @@ import { Surface, clamp, ticks } from "./surface.js";
  * @property {number} selected
  */
 
-const [LEFT, TOP, BOTTOM, HEIGHT] = [64, 14, 40, 240];
+const [LEFT, TOP, BOTTOM, HEIGHT] = [64, 24, 40, 250];
 /** A capacity that is this many times the peak is left off the chart, which it would flatten. */
 const FAR = 8;
 
@@ -66,12 +66,10 @@ export function byteChart(label, axis, plot, describe, select) {
       }
     }
     if (capacity <= top) {
-      for (let x = LEFT; x < width; x += 10) surface.box("bad", x, yOf(capacity) - 1, 7, 2);
+      for (let x = LEFT; x < width; x += 10) surface.box("ink", x, yOf(capacity) - 1, 6, 2);
     }
-    const note = `Capacity ${size(capacity)}${capacity > top ? ", above this scale" : ""}`;
-    const noteY = Math.max(yOf(capacity) - 11, 7);
-    surface.box("card", width - surface.pen.measureText(note).width - 10, noteY - 8, width, 16);
-    surface.text("bad", note, width - 4, noteY, "right");
+    const note = capacity > top ? "is above this scale" : "is the dashed line";
+    surface.text("faint", `The capacity, ${size(capacity)}, ${note}`, width, 8, "right");
     surface.box("ink", xOf(selected) - 0.75, TOP, 1.5, yOf(0) - TOP + 4);
   }
 

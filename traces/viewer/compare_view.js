@@ -23,7 +23,7 @@ const lastRun = ({ runs }) => runs[runs.length - 1];
 /** @type {(difference: Difference) => string[]} */
 function cells({ name, before, after, unit }) {
   const format = FORMATS[unit];
-  const relative = before && unit !== "share" ? signed(percent, after / before - 1) : "";
+  const relative = unit !== "share" && after < 10 * before ? signed(percent, after / before - 1) : "";
   return [name, format(before), format(after), signed(format, after - before), relative];
 }
 
@@ -47,7 +47,9 @@ function ranked(heading, differences) {
 /** The lines of the options and the target that differ. @param {Profile[]} profiles */
 function settingsCard(profiles) {
   const [a, b] = profiles.map((profile) => {
-    const settings = new Map(Object.entries({ machine: profile.system, ...profile.options }));
+    const { io_tiles, ipus, replicas } = lastRun(profile).figures.machine;
+    const given = Object.entries({ io_tiles, ipus, replicas, ...profile.options });
+    const settings = new Map(given.map(([key, value]) => [key, String(value)]));
     let section = "";
     for (const line of profile.target.split("\n")) {
       section = line.match(/^\[(.*)\]/)?.[1].concat(".") ?? section;
@@ -85,7 +87,7 @@ function stacks(report) {
   const shares = figures.map((one) => kindShares(report, one));
   return [
     ...shares.map((parts, index) => h("div", { class: "lettered" }, "AB"[index], stack(parts, longest))),
-    legend([...new Map(shares.flat().map(({ name, colour }) => [name, colour]))]),
+    legend(shares.flat()),
   ];
 }
 

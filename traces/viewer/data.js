@@ -70,9 +70,9 @@
 
 /**
  * @typedef {Record<"clock_hz" | "tiles" | "io_tiles" | "tile_bytes" | "ipus" | "replicas", number>} Machine
- * @typedef {Record<"name" | "type" | "scope" | "phase", string> & {stage: ?number, source: ?string}} Operation
+ * @typedef {Record<"name" | "title" | "type" | "scope" | "phase", string> & {stage: ?number, source: ?string}} Operation
  * @typedef {Record<"cycles" | "compute_cycles" | "flops" | "bytes", number>} Costs
- * @typedef {{view?: string, kind?: string, operation?: number, stage?: number, exposure?: string}} Place
+ * @typedef {{view?: string, kind?: string, operation?: number, ipu?: number, exposure?: string}} Place
  * @typedef {{level: string, headline: string, detail: string, place: Place}} Finding
  * @typedef {{name: string, before: number, after: number, unit: "cycles" | "bytes" | "share"}} Difference
  */
@@ -106,10 +106,7 @@ export function figureOnTile(table, tile) {
 }
 
 /** @type {Operation} */
-const NO_OPERATION = { name: "(no op)", type: "", scope: "", phase: "", stage: null, source: null };
+const NO_OPERATION = { name: "(no op)", title: "(no op)", type: "", scope: "", phase: "", stage: null, source: null };
 
 /** @type {(profile: Profile, index: number) => Operation} */
 export const operationAt = (profile, index) => profile.operations[index] ?? NO_OPERATION;
-
-/** @type {(operation: Operation) => string} */
-export const nameWithPhase = ({ name, phase }) => (phase && phase !== "forward" ? `${name} (${phase})` : name);

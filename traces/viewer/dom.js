@@ -67,11 +67,13 @@ export function choice(label, names, chosen, change) {
 export const numbers = (count) => Array.from({ length: count }, (_, index) => String(index));
 
 /** Colours are the names of CSS variables. @type {(colour: string) => HTMLElement} */
-export const swatch = (colour) => h("i", { class: "swatch", style: `background: var(--${colour})` });
+const swatch = (colour) => h("i", { class: "swatch", style: `background: var(--${colour})` });
 
-/** @type {(entries: [name: string, colour: string][]) => HTMLElement} */
-export const legend = (entries) =>
-  h("div", { class: "legend" }, ...entries.map(([name, colour]) => h("span", {}, swatch(colour), name)));
+/** Each name appears once. @type {(entries: {name: string, colour: string}[]) => HTMLElement} */
+export function legend(entries) {
+  const colours = new Map(entries.map(({ name, colour }) => [name, colour]));
+  return h("div", { class: "legend" }, ...[...colours].map(([name, colour]) => h("span", {}, swatch(colour), name)));
+}
 
 /** @type {(share: number, colour: string) => HTMLElement} */
 export const fillBar = (share, colour) =>

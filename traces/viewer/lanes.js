@@ -4,13 +4,13 @@ import { operationAt } from "./data.js";
 import { addTooltip, legend } from "./dom.js";
 import { integer } from "./format.js";
 import { AXIS_HEIGHT, GUTTER, TimeChart } from "./time_axis.js";
-import { firstEndingAfter, kindOf, lengthOf, within } from "./trace.js";
+import { STEP_KINDS, firstEndingAfter, kindOf, lengthOf, within } from "./trace.js";
 
 /** @import {TimeRange} from "./time_axis.js" */
 /** @import {Span, Trace, TraceEvent} from "./trace.js" */
 
 /**
- * @typedef {Span & {text: string, colour: string, event?: TraceEvent}} Block
+ * @typedef {Span & {text: string, brief?: string, colour: string, event?: TraceEvent}} Block
  * @typedef {{heading?: string, name: string, height: number, blocks: Block[]}} Lane
  */
 
@@ -30,7 +30,7 @@ const toBlock = (event) => ({
   event,
 });
 
-/** Neighbouring work of one stage and phase is one block. @type {(trace: Trace, ipu: number) => Block[]} */
+/** Neighbouring work of one stage is one block. @type {(trace: Trace, ipu: number) => Block[]} */
 function stageBlocks(trace, ipu) {
   /** @type {Block[]} */
   const blocks = [];
@@ -39,10 +39,10 @@ function stageBlocks(trace, ipu) {
     const { stage, phase } = operationAt(trace.profile, step.operation);
     if (step.kind === "link_exchange") isOpen = false;
     if (stage === null || (step.kind !== "compute" && step.kind !== "exchange")) continue;
-    const text = `Stage ${stage} ${phase}`;
+    const brief = String(stage);
     const last = blocks.at(-1);
-    if (isOpen && last?.text === text) last.end = end;
-    else blocks.push({ start, end, text, colour: `stage-${stage % STAGE_COLOURS}` });
+    if (isOpen && last?.brief === brief) last.end = end;
+    else blocks.push({ start, end, text: `Stage ${stage}, ${phase}`, brief, colour: `stage-${stage % STAGE_COLOURS}` });
     isOpen = true;
   }
   return blocks;
@@ -66,12 +66,9 @@ export function lanesOf(trace, ipu, heading) {
 
 /** @param {Lane[]} lanes */
 export function laneLegend(lanes) {
-  const names = new Map();
-  for (const { blocks } of lanes) {
-    for (const { colour, event } of blocks) if (event && !names.has(colour)) names.set(colour, kindOf(event).name);
-  }
-  if (lanes.some((lane) => lane.name === "Overlap")) names.set("overlap", "Compute during a host transfer");
-  return legend([...names].map(([colour, name]) => /** @type {[string, string]} */ ([name, colour])));
+  const used = new Set(lanes.flatMap(({ blocks }) => blocks.map(({ colour }) => colour)));
+  const kinds = [...Object.values(STEP_KINDS), { name: "Compute during a host transfer", colour: "overlap" }];
+  return legend(kinds.filter(({ colour }) => used.has(colour)));
 }
 
 export class LaneChart extends TimeChart {
@@ -118,7 +115,7 @@ export class LaneChart extends TimeChart {
     /** By colour, how much of each column of pixels the thin blocks cover. @type {Map<string, Float32Array>[]} */
     const thin = [new Map(), new Map()];
     for (const block of within(blocks, this.range)) {
-      const isDim = this.highlights !== undefined && !(block.event && this.highlights(block.event));
+      const isDim = this.highlights !== undefined && block.event !== undefined && !this.highlights(block.event);
       const [left, right] = [this.xOf(block.start), this.xOf(block.end)];
       if (right - left >= THINNEST_BLOCK) {
         this.pen.globalAlpha = isDim ? DIMMED : 1;
@@ -139,9 +136,14 @@ export class LaneChart extends TimeChart {
   }
 
   /** @type {(block: Block, left: number, width: number, lane: {top: number, height: number}) => void} */
-  #paintBlock({ colour, text }, left, width, { top, height }) {
+  #paintBlock({ colour, text, brief }, left, width, { top, height }) {
     this.box(colour, left, top, width > 6 ? width - 0.75 : width, height);
-    if (width < 40 || height < 16) return;
+    if (height < 16) return;
+    if (brief && width >= 10 && this.pen.measureText(text).width > width - 10) {
+      this.text("on-light", brief, left + width / 2, top + height / 2 + 1, "center");
+      return;
+    }
+    if (width < 40) return;
     this.text(
       colour === "compute" ? "on-dark" : "on-light",
       this.shorten(text, width - 10),

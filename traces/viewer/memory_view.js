@@ -12,7 +12,7 @@ const SHOWN_TENSORS = 12;
 /** @type {Record<string, {name: string, colour: string}>} */
 const BUFFER_KINDS = {
   reserved: { name: "Code and stacks", colour: "wait" },
-  constant: { name: "Constant", colour: "ipu_link" },
+  constant: { name: "Constant", colour: "neutral" },
   variable: { name: "Variable", colour: "host_io" },
   activation: { name: "Activation", colour: "compute" },
   message: { name: "Exchanged operand", colour: "exchange" },
@@ -105,7 +105,7 @@ class Memory {
 
   /** @param {Child} ipus */
   render(ipus) {
-    const scope = choice("Of", ["The selected tile", "The whole IPU"], 0, (index) => {
+    const scope = choice("Show", ["The selected tile", "The whole IPU"], 0, (index) => {
       this.#wholeIpu = index === 1;
       this.#gather();
       this.#update();
@@ -118,9 +118,9 @@ class Memory {
         toolbar(h("h2", {}, "Memory by tile"), ipus),
         this.byTile.canvas,
         legend([
-          ["Most live at once", "neutral"],
-          ["Gaps", "wait"],
-          ["Over capacity", "bad"],
+          { name: "Most live at once", colour: "neutral" },
+          { name: "Gaps", colour: "wait" },
+          { name: "Over capacity", colour: "bad" },
         ]),
         hint("Click or use the arrow keys to choose a tile here, and a step below. They start at the peak."),
       ),
@@ -129,7 +129,7 @@ class Memory {
         { class: "card" },
         toolbar(this.#title, scope),
         this.byStep.canvas,
-        legend(Object.values(BUFFER_KINDS).map(({ name, colour }) => [name, colour])),
+        legend(Object.values(BUFFER_KINDS)),
       ),
       card("Largest live tensors", "", this.#tensors),
     ];

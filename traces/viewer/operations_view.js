@@ -1,4 +1,4 @@
-import { nameWithPhase, operationAt } from "./data.js";
+import { operationAt } from "./data.js";
 import { bar, button, choice, fill, h, hint, link, searchBox, table, toolbar } from "./dom.js";
 import { compact, integer, percent, shortSource, size } from "./format.js";
 
@@ -9,7 +9,7 @@ import { compact, integer, percent, shortSource, size } from "./format.js";
 
 /**
  * One op, or the sum of several. `operation` is the costliest of them.
- * @typedef {Costs & {name: string, type: string, source: string, memory: number, operation: number}} Row
+ * @typedef {Costs & {name: string, source: string, memory: number, operation: number}} Row
  */
 
 const ROWS_AT_A_TIME = 200;
@@ -17,7 +17,7 @@ const SUMMED = /** @type {const} */ (["cycles", "compute_cycles", "flops", "byte
 
 /** Each gives the rows that an op counts in. @type {Record<string, (operation: Operation) => string[]>} */
 const GROUPINGS = {
-  Op: (operation) => [nameWithPhase(operation)],
+  Op: (operation) => [operation.title],
   Scope: ({ scope }) =>
     (scope || "(no scope)").split("/").map((_, depth, parts) => parts.slice(0, depth + 1).join("/")),
   Type: ({ type }) => [type || "(no op)"],
@@ -29,7 +29,6 @@ const GROUPINGS = {
 /** @type {{key: keyof Row, heading: string, format?: Format}[]} */
 const COLUMNS = [
   { key: "name", heading: "Name" },
-  { key: "type", heading: "Type" },
   { key: "source", heading: "Source" },
   { key: "flops", heading: "FLOPs", format: compact },
   { key: "bytes", heading: "Bytes moved", format: size },
@@ -43,19 +42,20 @@ function rowsOf({ profile, run }, grouping, filter) {
   const zero = { cycles: 0, compute_cycles: 0, flops: 0, bytes: 0, memory: 0 };
   const entries = [
     ...run.costs.map((cost) => ({ ...zero, ...cost })),
-    ...profile.buffers.map(({ operation, bytes }) => ({ ...zero, operation, memory: bytes })),
+    ...profile.buffers
+      .filter(({ kind }) => kind !== "reserved")
+      .map(({ operation, bytes }) => ({ ...zero, operation, memory: bytes })),
   ];
   /** @type {Map<string, Row>} */
   const rows = new Map();
   for (const entry of entries) {
     const operation = operationAt(profile, entry.operation);
-    const [type, source] = [operation.type, operation.source ?? ""];
-    if (!`${nameWithPhase(operation)}\n${type}\n${source}`.toLowerCase().includes(filter)) continue;
+    const source = operation.source ?? "";
+    if (!`${operation.title}\n${source}`.toLowerCase().includes(filter)) continue;
     for (const name of GROUPINGS[grouping](operation)) {
-      const row = rows.get(name) ?? { ...zero, name, type, source, operation: entry.operation };
+      const row = rows.get(name) ?? { ...zero, name, source, operation: entry.operation };
       rows.set(name, row);
       for (const key of SUMMED) row[key] += entry[key];
-      if (row.type !== type) row.type = "several";
       if (row.source !== source) row.source = "several";
     }
   }
@@ -125,6 +125,8 @@ export function operationsView(session) {
     update();
   });
   update();
-  const note = hint("For one replica. Ops on different tiles can run at once, so shares may add up to over 100%.");
+  const note = hint(
+    "For one replica. Shares can add up to over 100%, since ops run at once; buffers need not be live at once.",
+  );
   return [h("section", { class: "card" }, toolbar(search, groupBy), body, session.hasRun && note)];
 }

@@ -1,4 +1,4 @@
-import { nameWithPhase, operationAt } from "./data.js";
+import { operationAt } from "./data.js";
 import { card, columns, factList, h, link, shareTable, stack } from "./dom.js";
 import { duration, integer, percent, size } from "./format.js";
 import { LaneChart, laneLegend, lanesOf } from "./lanes.js";
@@ -78,7 +78,7 @@ function timingCards(session) {
     ...shares(figures.host_time.exposed, report.words.exposures, "host_io"),
   ];
   const costliest = run.costs.slice(0, SHOWN_OPERATIONS).map(({ operation, cycles }) => ({
-    name: nameWithPhase(operationAt(profile, operation)),
+    name: operationAt(profile, operation).title,
     cycles,
     colour: "neutral",
     open: () => session.goTo({ operation }),

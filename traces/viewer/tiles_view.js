@@ -1,7 +1,7 @@
 import { chipMap } from "./chip_map.js";
 import { figureOnTile, forEachSpan } from "./data.js";
 import { addTooltip, card, choice, h, legend, numbers, toolbar } from "./dom.js";
-import { percent, size } from "./format.js";
+import { integer, percent, size } from "./format.js";
 import { ticks } from "./surface.js";
 import { AXIS_HEIGHT, GUTTER, TimeChart, gestureHint, rangeControls } from "./time_axis.js";
 import { STEP_KINDS, firstEndingAfter, kindOf, within } from "./trace.js";
@@ -44,11 +44,11 @@ function paintRaster({ trace, machine, ipu }, chart) {
   /** @param {number} tile */
   const yOf = (tile) => AXIS_HEIGHT + (RASTER_HEIGHT * tile) / machine.tiles;
   for (const tile of ticks(0, machine.tiles - 1, 8))
-    chart.text("faint", String(tile), GUTTER - 8, yOf(tile + 0.5), "right");
+    chart.text("faint", integer(tile), GUTTER - 8, yOf(tile + 0.5), "right");
   const [firstIoTile] = trace.tilesOf(1);
-  chart.text("ink", "Compute tiles", 0, yOf(firstIoTile / 2));
+  chart.text("ink", "Compute", 0, yOf(firstIoTile / 2));
   if (machine.io_tiles === 0) return;
-  chart.text("ink", "IO tiles", 0, yOf(firstIoTile + machine.io_tiles / 2));
+  chart.text("ink", "IO", 0, yOf(firstIoTile + machine.io_tiles / 2));
   chart.box("faint", GUTTER, Math.round(yOf(firstIoTile)), plotWidth, 1);
 }
 
@@ -110,14 +110,13 @@ export function tilesView(session) {
   });
   if (!hasRun) return [card("Chip map", "Memory by tile. Red tiles are over capacity.", toolbar(ipus), map.canvas)];
 
-  const kinds = new Map(Object.values(STEP_KINDS).map(({ name, colour }) => [name, colour]));
   return [
     h(
       "section",
       { class: "card" },
-      toolbar(h("h2", {}, "Tiles over time"), ipus, rangeControls(range)),
+      toolbar(h("h2", {}, "Each tile over time"), ipus, rangeControls(range)),
       raster(session).canvas,
-      legend([...kinds, ["Sync or idle", "track"]]),
+      legend([...Object.values(STEP_KINDS), { name: "Sync or idle", colour: "track" }]),
       gestureHint("Each column is one instant, so zoom in to see every step."),
     ),
     h("section", { class: "card" }, toolbar(h("h2", {}, "Chip map"), shadeBy), map.canvas),

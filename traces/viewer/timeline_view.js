@@ -1,4 +1,4 @@
-import { forEachSpan, nameWithPhase, operationAt } from "./data.js";
+import { forEachSpan, operationAt } from "./data.js";
 import { button, card, choice, columns, factList, fill, h, hint } from "./dom.js";
 import { numbers, searchBox, shareTable, toolbar } from "./dom.js";
 import { compact, duration, integer, size } from "./format.js";
@@ -36,7 +36,7 @@ function details(session, event) {
       Vertex: step.vertex,
       FLOPs: step.flops > 0 && compact(step.flops),
       Data: bytesIn + bytesOut > 0 && `${size(bytesIn)} in, ${size(bytesOut)} out`,
-      Op: step.operation >= 0 && `${nameWithPhase(operation)}, ${operation.type}`,
+      Op: step.operation >= 0 && operation.title,
       Stage: operation.stage !== null && String(operation.stage),
       Source: operation.source,
     }),
@@ -48,7 +48,7 @@ function details(session, event) {
 }
 
 /** @param {Session} session */
-function criticalPathCard({ trace }) {
+function criticalPathCard({ trace, machine, ipu }) {
   /** @type {Map<string, Share>} */
   const byKind = new Map();
   let rest = trace.end;
@@ -62,7 +62,14 @@ function criticalPathCard({ trace }) {
   const shares = [...byKind.values()].sort((a, b) => b.cycles - a.cycles);
   if (rest > 0) shares.push({ name: "Between steps", colour: "wait", cycles: rest });
   const note = `The chain of ${integer(trace.criticalPath.size)} steps in which each waited for the one before.`;
-  return card("Critical path", note, shareTable("Kind", shares, trace.end));
+  /** @param {number} index */
+  const replicaOf = (index) => Math.floor(index / machine.ipus);
+  const unseen = [...trace.criticalPath].filter((event) => replicaOf(ipuOf(event)) !== replicaOf(ipu)).length;
+  return card(
+    "Critical path",
+    unseen ? `${note} Other replicas ran ${integer(unseen)} of them.` : note,
+    shareTable("Kind", shares, trace.end),
+  );
 }
 
 /** The steps whose name, op or source line contains `text`. @type {(session: Session, text: string) => Set<Step>} */

@@ -127,30 +127,31 @@ export class Trace {
   get criticalPath() {
     if (!this.#criticalPath) {
       this.#criticalPath = new Set();
-      for (let event = this.events.at(-1); event; event = this.#cause(event)) this.#criticalPath.add(event);
+      const last = best(this.#lastToEnd(this.events.length), ({ group }) => -group);
+      for (let event = last; event; event = this.#cause(event)) this.#criticalPath.add(event);
     }
     return this.#criticalPath;
   }
 
+  /** Of the first `count` events, those that end last, in reverse. @param {number} count */
+  #lastToEnd(count) {
+    const first = count && firstEndingAfter(this.events, this.events[count - 1].end - 1);
+    return this.events.slice(first, count).reverse();
+  }
+
   /** The latest event to end before one starts; among equals, the nearest to it. @param {TraceEvent} event */
   #cause(event) {
-    const end = Math.min(firstEndingAfter(this.events, event.start), event.index);
-    if (end === 0) return undefined;
-    const latest = this.events.slice(firstEndingAfter(this.events, this.events[end - 1].end - 1), end).reverse();
+    const latest = this.#lastToEnd(Math.min(firstEndingAfter(this.events, event.start), event.index));
     /** @type {(other: TraceEvent, groups: number) => number} */
     const shares = (other, groups) => Number(Math.floor(other.group / groups) === Math.floor(event.group / groups));
     return best(latest, (other) => shares(other, 1) + shares(other, 2) + shares(other, 2 * this.machine.ipus));
   }
 
   /** The event that best shows a finding or an op. @param {Place} place */
-  locate({ kind, operation, stage, exposure }) {
+  locate({ kind, operation, ipu, exposure }) {
     if (exposure) return this.#exposedTransfer(exposure);
-    const matches = this.events.filter(
-      ({ step }) =>
-        step.kind === kind ||
-        step.operation === operation ||
-        (stage !== undefined && step.kind === "compute" && this.profile.operations[step.operation]?.stage === stage),
-    );
+    if (ipu !== undefined) return best(this.ofGroup(2 * ipu, "compute"), lengthOf);
+    const matches = this.events.filter(({ step }) => step.kind === kind || step.operation === operation);
     return best(matches, lengthOf);
   }
 

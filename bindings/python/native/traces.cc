@@ -229,6 +229,7 @@ void bindSummary(nb::module_& module) {
       .field("breakdown", &Summary::breakdown)
       .field("host_time", &Summary::hostTime)
       .field("bounds", &Summary::bounds)
+      .field("work_by_ipu", &Summary::workByIpu)
       .field("operations", &Summary::operations);
 }
 

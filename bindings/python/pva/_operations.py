@@ -28,7 +28,7 @@ class DebugContext:
 class Operation:
     def __init__(self, identifier: int, operation: _core.Operation) -> None:
         self.name = _figures.label(operation)
-        details = {"category": "op", "api": operation.type.rpartition("::")[2], **_figures.describe(operation)}
+        details = {"category": "op", "api": _figures.short_type(operation), **_figures.describe(operation)}
         self.debugContext = DebugContext(identifier, json.dumps(details), Location(operation.file, operation.line))
         self.replacedDebugContext: list[DebugContext] = []  # Passes keep an op's origin, so none is replaced.
         self.vars: list[Variable] = []

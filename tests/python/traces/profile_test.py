@@ -76,7 +76,7 @@ def test_ranks_the_differences_between_two_profiles(toy, tmp_path):
     other = handmade.write(tmp_path / "other", handmade.toy_program(), handmade.ONE_COPY)
     differences = json.loads(command("report", toy, other, "--json").stdout)["differences"]
     changes = [(op["name"], op["before"], op["after"]) for op in differences["operations"]]
-    assert changes == [("x", 335, 75), ("encoder/dense", 200, 100)]
+    assert changes == [("x (HostLoad)", 335, 75), ("encoder/dense (MatMul)", 200, 100)]
     assert "-230 (-56.8%)" in command("report", toy, other).stdout
 
 

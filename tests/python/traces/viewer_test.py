@@ -168,14 +168,14 @@ def test_memory_of_a_program_that_does_not_fit(page, misfit):
     expect(tensors).to_contain_text("500 bytes are live on tile 1 at step 2")
     page.get_by_label("Memory by tile").press("ArrowRight")
     expect(tensors).to_contain_text("300 bytes are live on tile 2")
-    page.get_by_label("Of", exact=True).select_option("The whole IPU")
+    page.get_by_label("Show", exact=True).select_option("The whole IPU")
     expect(tensors).to_contain_text("1,500 bytes are live on IPU 0")
 
 
 def test_operations_sort_group_and_filter(page, toy):
     load(page, toy, "operations")
-    dense = "MatMul model.py:12 1.28 k 800 B 200 200 49.4%"
-    assert rows(page) == ["x HostLoad 320 B 700 B 335 82.7%", f"encoder/dense {dense}"]
+    dense = "model.py:12 1.28 k 800 B 200 200 49.4%"
+    assert rows(page) == ["x (HostLoad) 320 B 700 B 335 82.7%", f"encoder/dense (MatMul) {dense}"]
     page.get_by_role("button", name="FLOPs").click()
     page.get_by_label("Group by").select_option("Scope")
     assert rows(page)[0] == f"encoder {dense}"
@@ -186,7 +186,7 @@ def test_operations_sort_group_and_filter(page, toy):
 def test_two_profiles_side_by_side(page, toy, tmp_path):
     load(page, toy, "", handmade.write(tmp_path / "short", handmade.toy_program(), handmade.ONE_COPY))
     signless = [row.replace("\N{MINUS SIGN}", "-") for row in rows(region(page, "Cycles by op"))]
-    assert signless == ["x 335 75 -260 -77.6%", "encoder/dense 200 100 -100 -50.0%"]
+    assert signless == ["x (HostLoad) 335 75 -260 -77.6%", "encoder/dense (MatMul) 200 100 -100 -50.0%"]
     page.get_by_label("Profile", exact=True).select_option("B: short")
     page.get_by_role("tab", name="Summary").click()
     expect(page.get_by_role("group", name="Cycles")).to_contain_text("175")
@@ -222,6 +222,21 @@ def test_says_what_it_left_out_and_keeps_totals_exact(page, tmp_path, monkeypatc
         expect(page.get_by_role("note")).to_contain_text(words)
     expect(page.get_by_role("group", name="Cycles")).to_contain_text("405")
     assert all("Totals are exact" in text for text in visit_every_view(page))
+
+
+@pytest.mark.parametrize("case", ["overlapped", "pipelined", "too_large"])
+def test_every_view_of_an_emulated_program(page, emulated, case):
+    path = emulated(case)
+    figures = Profile(path).figures()
+    load(page, path)
+    summary, timeline, _, memory, operations = visit_every_view(page)
+    assert "layer1/matmul" in operations
+    assert f"live on tile {figures['memory']['fullest_tile']} at" in memory
+    if case == "too_large":
+        assert "does not fit" in summary
+    else:
+        assert all(f"{cycles:,}" in summary for cycles in figures["breakdown"].values())
+        assert f"Cycles 0 to {figures['cycles']:,}" in timeline
 
 
 def large_profile(folder, steps=100_000, tiles=1472, tables=500):

@@ -51,10 +51,10 @@ def _cycles_by_kind(summary: _core.Summary) -> Counter[str]:
 
 
 def _cycles_by_operation(summary: _core.Summary) -> Counter[str]:
-    """Ops are matched by name and phase, since their numbers change with the options."""
+    """Ops are matched by name, type and phase, since their numbers change with the options."""
     cycles: Counter[str] = Counter()
     for cost in summary.operations:
-        cycles[_figures.label_with_phase(cost.operation)] += cost.cycles
+        cycles[_figures.title(cost.operation)] += cost.cycles
     return cycles
 
 

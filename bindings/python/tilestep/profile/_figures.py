@@ -45,8 +45,16 @@ def label(operation: _core.Operation) -> str:
     return name if not operation.scope or name.startswith(f"{operation.scope}/") else f"{operation.scope}/{name}"
 
 
-def label_with_phase(operation: _core.Operation) -> str:
-    return label(operation) if operation.phase in ("", "forward") else f"{label(operation)} ({operation.phase})"
+def title(operation: _core.Operation) -> str:
+    """The label, with the op's type unless it says that already, and any phase but the forward one."""
+    name, kind = label(operation), short_type(operation)
+    notes = [kind] if kind.lower() not in name.lower() else []
+    notes += [operation.phase] if operation.phase not in ("", "forward") else []
+    return f"{name} ({', '.join(notes)})" if notes else name
+
+
+def short_type(operation: _core.Operation) -> str:
+    return operation.type.rpartition("::")[2]
 
 
 def describe(operation: _core.Operation) -> dict[str, Any]:
@@ -84,6 +92,7 @@ def figures(summary: _core.Summary) -> dict[str, Any]:
             "exposed": exposures(summary),
         },
         "lower_bounds": lower_bounds(summary),
+        "work_by_ipu": summary.work_by_ipu,
         "memory": {
             "fits": memory.tiles_over_capacity == 0,
             "mean_tile_bytes": memory.mean_tile_bytes,

@@ -1,6 +1,5 @@
 """What a summary means, in plain words."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,12 +10,12 @@ from tilestep.profile import _figures, _words
 NEARLY_FULL = 0.9
 NOTABLE_SHARE = 0.1  # Of the run's cycles.
 LARGE_WAIT_SHARE = 0.3
-UNEVEN_STAGES = 1.25  # The slowest over the mean.
+UNEVEN_IPUS = 1.25  # The busiest over the mean.
 
 _EXPOSURE_ADVICE = {
     "on_compute_tiles": "The compute tiles make the copies themselves. Use IO tiles and an overlapping strategy.",
-    "at_hand_over": "The compute tiles wait for the IO tiles, because no compute is scheduled beside the copies or it "
-    "ends before them. Use an overlapping strategy, or move fewer bytes.",
+    "at_hand_over": "The compute tiles wait for the IO tiles, with little scheduled beside the copies. An overlapping "
+    "strategy schedules more.",
     "before_compute": "The first inputs arrive before there is anything to compute. A longer loop dilutes that.",
     "after_compute": "The last results leave after all compute is done. A longer loop dilutes that.",
     "at_other_ipus": "During the copies IPU 0 waits for other IPUs, and has nothing to compute.",
@@ -28,14 +27,14 @@ class Finding:
     level: Literal["error", "warning", "good", "note"]
     headline: str
     detail: str
-    # Where the report shows it: a "view", or the step that best shows an "exposure", "kind", "operation" or "stage".
+    # Where the report shows it: a "view", or the step that best shows an "exposure", "kind", "operation" or "ipu".
     place: dict[str, str | int] = field(default_factory=dict)
 
 
 def findings(summary: _core.Summary) -> list[Finding]:
     found = list(_memory(summary))
     if _figures.has_run(summary):
-        for rule in (_host_time, _stages, _waiting, _exchange, _costliest_operation):
+        for rule in (_host_time, _balance, _waiting, _exchange, _costliest_operation):
             found += rule(summary)
     return found
 
@@ -63,23 +62,20 @@ def _host_time(summary: _core.Summary) -> Iterator[Finding]:
     hidden = f"{_figures.hidden_share(summary):.0%} of host time is hidden" if host.hidden else "No host time is hidden"
     headline = f"{hidden}; what is exposed takes {exposed_share:.0%} of the run."
     detail = _EXPOSURE_ADVICE[cause] if exposures[cause] else "The compute tiles work throughout every copy."
+    if cause == "at_hand_over" and 2 * host.hidden > summary.work_by_ipu[0]:
+        detail = "Most compute already runs beside a copy, and the copies outlast it. Move fewer bytes."
     level: Literal["warning", "good", "note"] = "good" if 2 * host.hidden > host.total else "note"
     place: dict[str, str | int] = {"exposure": cause}
     yield Finding("warning" if exposed_share > 2 * NOTABLE_SHARE else level, headline, detail, place)
 
 
-def _stages(summary: _core.Summary) -> Iterator[Finding]:
-    cycles: Counter[int] = Counter()
-    for cost in summary.operations:
-        if cost.operation.stage >= 0:
-            cycles[cost.operation.stage] += cost.compute_cycles
-    if len(cycles) < 2 or cycles.total() == 0:
-        return
-    [(slowest, most)] = cycles.most_common(1)
-    ratio = most * len(cycles) / cycles.total()
-    if ratio > UNEVEN_STAGES:
-        headline = f"Pipeline stage {slowest} computes {ratio:.1f} times as long as the mean stage."
-        yield Finding("warning", headline, "The busiest IPU sets the pace of a pipeline.", {"stage": slowest})
+def _balance(summary: _core.Summary) -> Iterator[Finding]:
+    work = summary.work_by_ipu
+    if max(work) * len(work) > UNEVEN_IPUS * sum(work):
+        busiest = work.index(max(work))
+        headline = f"IPU {busiest} has {max(work) * len(work) / sum(work):.1f} times the work of the mean IPU."
+        detail = f"It works for {max(work):,} cycles, and IPU {work.index(min(work))} for {min(work):,}. Move a cut."
+        yield Finding("warning", headline, detail, {"ipu": busiest})
 
 
 def _waiting(summary: _core.Summary) -> Iterator[Finding]:
@@ -104,10 +100,8 @@ def _exchange(summary: _core.Summary) -> Iterator[Finding]:
 
 
 def _costliest_operation(summary: _core.Summary) -> Iterator[Finding]:
-    cost = next((cost for cost in summary.operations if cost.index >= 0 and cost.compute_cycles), None)
+    cost = next((cost for cost in summary.operations if cost.index >= 0 and cost.flops), None)
     if cost and cost.cycles > NOTABLE_SHARE * summary.cycles:
-        headline = f"{_figures.label_with_phase(cost.operation)} takes {cost.cycles / summary.cycles:.0%} of the run."
-        detail = (
-            f"It is the costliest op that computes: {cost.compute_cycles:,} of its {cost.cycles:,} cycles are compute."
-        )
+        headline = f"{_figures.title(cost.operation)} takes {cost.cycles / summary.cycles:.0%} of the run."
+        detail = f"Compute sets take {cost.compute_cycles:,} of its {cost.cycles:,} cycles; the rest move its data."
         yield Finding("note", headline, detail, {"operation": cost.index})

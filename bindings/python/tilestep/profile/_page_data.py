@@ -27,7 +27,7 @@ def profile(recording: Recording, share: float) -> dict[str, Any]:
         "system": _words.system(recording.machine),
         "target": recording.machine.description,
         "options": program.options,
-        "operations": [_figures.describe(operation) for operation in recording.operations],
+        "operations": [_figures.describe(op) | {"title": _figures.title(op)} for op in recording.operations],
         "steps": [_step(step) for step in recording.steps],
         "tables": _tables(recording, int(share * MAX_TABLE_SPANS), omissions),
         "liveness": program.liveness,

@@ -34,12 +34,12 @@ def print_summary(summary: _core.Summary, console: Console) -> None:
 
 def print_comparison(comparison: Comparison, names: tuple[str, str], console: Console) -> None:
     table = _table(4)
-    for title, differences in (
+    for heading, differences in (
         ("Totals", comparison.totals),
         ("Cycles by kind", comparison.kinds),
         ("Cycles by op", comparison.operations[: _figures.TOP_OPERATIONS]),
     ):
-        _add_section(table, [title, *names, "change"], map(_difference_row, differences))
+        _add_section(table, [heading, *names, "change"], map(_difference_row, differences))
     console.print(table)
 
 
@@ -76,16 +76,16 @@ def _cycles_table(summary: _core.Summary, block: str) -> Table:
         return [(names[key], part) for key, part in cycles.items()]
 
     host = [("Hidden", summary.host_time.hidden), *named(_figures.exposures(summary), _figures.EXPOSURES)]
-    top = [(_figures.label_with_phase(cost.operation), cost.cycles) for cost in summary.operations[:SHOWN_OPERATIONS]]
+    top = [(_figures.title(cost.operation), cost.cycles) for cost in summary.operations[:SHOWN_OPERATIONS]]
     table = _table(3)
     table.add_column(style="blue", no_wrap=True)
-    for title, cycles, whole in (
+    for heading, cycles, whole in (
         ("Mean compute tile of IPU 0", named(_figures.breakdown(summary), _figures.KINDS), summary.cycles),
         ("Lower bounds", named(_figures.lower_bounds(summary), _figures.BOUNDS), summary.cycles),
         ("Host time", host, summary.host_time.total),
         ("Costliest ops", top, summary.cycles),
     ):
-        _add_section(table, [title, "cycles", "share"], rows(cycles, whole))
+        _add_section(table, [heading, "cycles", "share"], rows(cycles, whole))
     return table
 
 
@@ -111,5 +111,5 @@ def _difference_row(difference: Difference) -> list[str]:
     if difference.unit == "share":
         return [difference.name, f"{before:.3f}", f"{after:.3f}", f"{change:+.3f}"]
     unit = " B" if difference.unit == "bytes" else ""
-    relative = f" ({change / before:+.1%})" if before else ""
+    relative = f" ({change / before:+.1%})" if before > 0 and after < 10 * before else ""
     return [difference.name, f"{before:,}{unit}", f"{after:,}{unit}", f"{change:+,}{unit}{relative}"]

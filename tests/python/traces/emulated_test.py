@@ -1,0 +1,45 @@
+"""What the emulator records must agree with itself, whichever way it is read."""
+
+import pytest
+
+import pva
+from tilestep import Profile
+
+RUNNING = ["plain", "just_in_time", "overlapped", "pipelined"]
+
+
+def intervals(report, program_type):
+    ranges = [step.ipus[0].activeCycles for step in report.execution.steps if step.program.type == program_type]
+    return [(cycles.cyclesFrom.max, cycles.cyclesTo.max) for cycles in ranges]
+
+
+@pytest.mark.parametrize("case", RUNNING)
+def test_overlap_equals_the_one_computed_through_pva(emulated, case):
+    report = pva.openReport(emulated(case))
+    computes, copies = (intervals(report, pva.Program.Type[name]) for name in ("OnTileExecute", "StreamCopyMid"))
+    both = sum(max(min(a[1], b[1]) - max(a[0], b[0]), 0) for a in computes for b in copies)
+    smaller = min(sum(end - start for start, end in spans) for spans in (computes, copies))
+    assert Profile(emulated(case)).overlap == both / smaller
+    if case != "just_in_time":
+        assert (both > 0) == (case != "plain")
+
+
+@pytest.mark.parametrize("case", RUNNING)
+def test_parts_add_up_and_no_bound_is_beaten(emulated, case):
+    figures = Profile(emulated(case)).figures()
+    host, parts = figures["host_time"], figures["breakdown"].values()
+    assert sum(parts) == figures["cycles"] >= max(figures["lower_bounds"].values())
+    assert host["hidden"] + sum(host["exposed"].values()) == host["cycles"]
+    assert min(*parts, *host["exposed"].values()) >= 0
+
+
+@pytest.mark.parametrize("case", ["plain", "pipelined", "too_large"])
+def test_liveness_peaks_at_each_tiles_memory(emulated, case):
+    compilation = pva.openReport(emulated(case)).compilation
+    for tile in compilation.tiles[::7]:
+        live = [0] * len(compilation.livenessProgramSteps)
+        for variable in compilation.loweredVariables.forTile(tile.tileId):
+            for steps in variable.equivalenceClass.steps:
+                for position in range(steps.start, steps.end):
+                    live[position] += variable.bytes
+        assert max(live) == tile.memory.total.excludingGaps <= tile.memory.total.includingGaps
