@@ -158,8 +158,12 @@ class Memory {
     const where = this.#wholeIpu ? `IPU ${this.ipu}` : `tile ${this.tile}`;
     const live = integer(totalAt(this.#layers, this.#position));
     this.#title.textContent = `Liveness on ${where}`;
+    const peak = this.session.profile.memory[this.ipu].excluding_gaps[this.tile];
+    const isPeakUnseen = !this.#wholeIpu && totalAt(this.#layers, peakOf(this.#layers)) < peak;
     fill(
       this.#tensors,
+      isPeakUnseen &&
+        hint(`Liveness shows a called graph at its first call. At a later one, ${integer(peak)} bytes are live.`),
       hint(`${live} bytes are live on ${where} at ${this.#stepName(this.#position)}.`),
       tensorTable(this.session, this.#residents, this.#position),
     );
