@@ -246,7 +246,12 @@ KernelResult KernelLowering::emit(const Kernel& kernel) {
 
 KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) {
   Kernel kernel = given;
-  for (Emitter::Read& input : kernel.inputs) input.view = emitter.storage.withConstantsAt(input.view, emitter.place());
+  for (Emitter::Read& input : kernel.inputs) {
+    input.view = emitter.storage.withConstantsAt(input.view, emitter.place());
+    const BufferId buffer = underRearrangements(input.view)->buffer;
+    if (!kernel.laysOutResidents && buffer && !emitter.device[buffer].routine)
+      input.view = emitter.storage.settle(input.view, emitter.place());
+  }
   const Layout grid = chooseGrid(kernel, otherwise);
   for (const Emitter::Read& input : kernel.inputs) layOutInput(input, grid);
   ComputeSet set{.vertex = kernel.vertex, .grid = grid, .inputs = emitter.fetch(kernel.inputs, grid)};

@@ -25,6 +25,9 @@ struct Kernel {
 
   /// Inputs whose buffers nothing reads later, best first. One may become the output if it is laid out alike.
   Ints expendable;
+  /// Whether a variable or constant that has no layout yet gets one that suits this kernel. As in PopLibs, that is not
+  /// so for reductions: they read a tensor once, and leave it spread evenly for its other readers.
+  bool laysOutResidents = true;
   /// The vertex updates its output, which must start as input 0.
   bool updatesFirstInput = false;
   /// The share of a tile's memory that the planner should keep operands and partials within.

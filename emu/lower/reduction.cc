@@ -22,7 +22,8 @@ View lowerReduce(KernelLowering& kernels, OpKind combiner, const View& x, const 
                       .outputBytes = {bytesOf(resultType)},
                       .partialBytes = bytesOf(partialsType),
                       .vertex = reduceVertex(combiner, operandType, resultType, loopOfAxis, std::ssize(axes)),
-                      .partialVertex = reduceVertex(combiner, operandType, partialsType, loopOfAxis, std::ssize(axes))};
+                      .partialVertex = reduceVertex(combiner, operandType, partialsType, loopOfAxis, std::ssize(axes)),
+                      .laysOutResidents = false};
   return withoutPartials(kernels, kernels.emit(kernel), combiner, partialsType, resultType);
 }
 

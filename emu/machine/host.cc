@@ -63,6 +63,7 @@ Cycles HostLink::serve(Order& order, Cycles start) {
   const Cycles begun = handshake(HostAccess::Kind::Await, start, link.beginCycles);
   const Cycles onLink = std::max(begun, freeAt_);
   freeAt_ = onLink + occupancy(target, link.bytesPerSecond, copy.wireBytes);
+  if (!run_.options.vcdPath.empty()) activity.add(onLink, freeAt_);
   const Cycles moved = std::max(freeAt_, onLink + order.step->cycles) + link.latencyCycles;
   if (!run_.options.timingOnly) {
     for (const HostTransfer& transfer : copy.transfers) carry(transfer, replica, onLink);

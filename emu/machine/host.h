@@ -45,6 +45,7 @@ class HostLink : public Server<Order> {
 
   Initiator host{"host"};
   MemoryPort tiles;
+  Activity activity;
 
  private:
   Cycles serve(Order& order, Cycles start) override;

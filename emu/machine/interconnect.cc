@@ -1,12 +1,17 @@
 #include "emu/machine/interconnect.h"
 
 #include "emu/device/timing_rules.h"
+#include "emu/machine/clocked_chip.h"
 
 namespace tilestep::emu {
 
 Cycles ExchangeFabric::serve(Order& order, Cycles start) {
   const Step& step = *order.step;
-  if (!run_.carriesData(step)) return start + step.cycles;
+  if (order.completion != nullptr) {
+    run_.chips[run_.ipuOf(order.replicas[0], step.places[0].ipu)]->exchange(step, start, *order.completion);
+  }
+  const Cycles end = order.completion != nullptr ? start : start + step.cycles;
+  if (!run_.carriesData(step)) return end;
   const Windows windows = tiles.windowsOf(order.replicas[0]);
   std::int64_t firstMessage = 0;
   std::function<bool(std::int64_t)> drops;
@@ -17,12 +22,13 @@ Cycles ExchangeFabric::serve(Order& order, Cycles start) {
     if (run_.carriesData(transfer)) deliver(run_.device, transfer, windows, windows, run_.team, drops);
     firstMessage += std::ssize(transfer.plan->messages);
   }
-  return start + step.cycles;
+  return end;
 }
 
 Cycles IpuLink::serve(Packets& packets, Cycles start) {
   start = std::max(start, freeAt_);
   freeAt_ = start + packets.occupancy;
+  if (!run_.options.vcdPath.empty()) activity.add(start, freeAt_);
   return start;
 }
 
@@ -33,7 +39,7 @@ Ladder::Ladder(const sc_core::sc_module_name& name, Run& run) : Server(name), ti
     for (const std::int64_t to : {from - 2, from ^ 1, from + 2}) {
       if (to < 0 || to >= ends) continue;
       linkBetween_[{from, to}] = static_cast<int>(links_.size());
-      links_.push_back(std::make_unique<IpuLink>(fmt::format("link{}to{}", from, to).c_str()));
+      links_.push_back(std::make_unique<IpuLink>(fmt::format("link{}to{}", from, to).c_str(), run));
       hops_.bind(links_.back()->socket);
     }
   }

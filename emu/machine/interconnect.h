@@ -24,12 +24,15 @@ class ExchangeFabric : public Server<Order> {
 /// One direction of the link between two neighbouring IPUs. Packets queue for it in the order that they are sent.
 class IpuLink : public Server<Packets> {
  public:
-  explicit IpuLink(const sc_core::sc_module_name& name) : Server(name) {}
+  IpuLink(const sc_core::sc_module_name& name, const Run& run) : Server(name), run_(run) {}
+
+  Activity activity;
 
  private:
   /// Returns when the first of them gets on the link.
   Cycles serve(Packets& packets, Cycles start) override;
 
+  const Run& run_;
   Cycles freeAt_ = 0;
 };
 
@@ -39,6 +42,7 @@ class Ladder : public Server<Order> {
   Ladder(const sc_core::sc_module_name& name, Run& run);
 
   MemoryPort tiles;
+  const std::vector<std::unique_ptr<IpuLink>>& links() const { return links_; }
 
  private:
   Cycles serve(Order& order, Cycles start) override;

@@ -7,6 +7,7 @@
 #include <tlm_utils/multi_passthrough_target_socket.h>
 
 #include <array>
+#include <deque>
 #include <systemc>
 #include <tlm>
 
@@ -19,6 +20,8 @@ namespace tilestep::emu {
 inline Cycles now() { return static_cast<Cycles>(sc_core::sc_time_stamp().value()); }
 inline sc_core::sc_time timeOf(Cycles cycles) { return sc_core::sc_time::from_value(cycles); }
 
+class ClockedChip;
+
 /// What all the modules of one run share.
 struct Run {
   const DeviceProgram& device;
@@ -26,6 +29,7 @@ struct Run {
   const EmulatorOptions& options;
   const RunHooks& hooks;
   const std::vector<traces::Recorder*>& recorders;
+  std::vector<ClockedChip*> chips;  ///< By IPU of the system, in the clocked mode.
   ThreadTeam team;
   std::exception_ptr fault;
   double shareDone = 0;
@@ -52,6 +56,12 @@ struct Run {
   }
 };
 
+/// In the clocked mode, counts the tiles that are still busy with a step.
+struct Completion {
+  std::int64_t tilesLeft = 0;
+  std::function<void()> finish;  ///< Called by the last of them.
+};
+
 /// A tile group that has reached a barrier.
 struct Arrival {
   const Step* step = nullptr;
@@ -71,8 +81,23 @@ struct Order {
   const Step* step = nullptr;
   Ints replicas;
 
+  Completion* completion = nullptr;  ///< For an exchange in the clocked mode, whose end is not known beforehand.
+
   std::array<Cycles, 4> times{};  ///< Set for a stream copy.
   bool isTaken = false;           ///< Set for a branch.
+};
+
+/// When a resource that is booked ahead is in use, for waveforms. It is asked at times that only go forward.
+class Activity {
+ public:
+  void add(Cycles start, Cycles end) { spans_.emplace_back(start, end); }
+  bool isActive() {
+    while (!spans_.empty() && spans_.front().second <= now()) spans_.pop_front();
+    return !spans_.empty() && spans_.front().first <= now();
+  }
+
+ private:
+  std::deque<std::pair<Cycles, Cycles>> spans_;
 };
 
 /// Bytes that cross one IPU link.

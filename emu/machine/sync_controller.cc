@@ -8,7 +8,8 @@ SyncController::SyncController(const sc_core::sc_module_name& name, Run& run)
     : Server(name),
       run_(run),
       waiting_(2 * run.ipuOf(run.device.replicas, 0)),
-      progress_(run.ipuOf(run.device.replicas, 0)) {
+      progress_(run.ipuOf(run.device.replicas, 0)),
+      exchanges_(waiting_.size()) {
   SC_HAS_PROCESS(SyncController);
   SC_METHOD(resolve);
   sensitive << arrived_;
@@ -24,6 +25,11 @@ Cycles SyncController::serve(Arrival& arrival, Cycles start) {
 }
 
 void SyncController::resolve() {
+  // All who arrive in this cycle are heard first, so that the order of SystemC's processes decides nothing.
+  if (sc_core::sc_pending_activity_at_current_time() && !run_.fault) {
+    arrived_.notify(sc_core::SC_ZERO_TIME);
+    return;
+  }
   run_.guard([&] {
     while (!toTry_.empty()) {
       const Arrival* const arrival = waiting_[toTry_.extract(toTry_.begin()).value()];
@@ -65,6 +71,15 @@ std::optional<Cycles> SyncController::earliestStart(const Arrival& arrival, cons
 }
 
 void SyncController::complete(const Step& step, const Ints& replicas, Cycles start) {
+  std::vector<Arrival*> members;
+  for (const std::int64_t replica : replicas) {
+    for (const Place place : step.places)
+      members.push_back(std::exchange(waiting_[run_.groupOf(replica, place)], nullptr));
+    for (std::int64_t group = run_.groupOf(replica, {}); group < run_.groupOf(replica + 1, {}); ++group) {
+      if (waiting_[group] != nullptr) toTry_.insert(group);
+    }
+  }
+
   const Target::Sync& sync = run_.device.target.sync;
   const auto firstIpu = static_cast<int>(run_.ipuOf(replicas[0], step.places[0].ipu));
   Order order{&step, replicas};
@@ -73,6 +88,10 @@ void SyncController::complete(const Step& step, const Ints& replicas, Cycles sta
     transact(hostLinks[firstIpu], order, start);
     completed = order.times[1];
   } else if (step.as<Exchange>() != nullptr) {
+    if (run_.options.clocked) {
+      order.completion = &exchanges_[run_.groupOf(replicas[0], step.places[0])];
+      order.completion->finish = [members, start] { release(members, {.times = {start, now()}}); };
+    }
     completed = start + sync.internalCycles;
     order.times = {start, transact(fabrics[firstIpu], order, start)};
   } else {
@@ -80,17 +99,18 @@ void SyncController::complete(const Step& step, const Ints& replicas, Cycles sta
     order.times = {start, transact(ladder[0], order, completed)};
   }
 
-  for (const std::int64_t replica : replicas) {
-    for (const Place place : step.places) {
-      Arrival& member = *std::exchange(waiting_[run_.groupOf(replica, place)], nullptr);
-      progress_[run_.ipuOf(replica, place.ipu)] = {(*member.barriersBefore)[place.ipu] + 1, completed};
-      member.times = order.times;
-      member.isTaken = order.isTaken;
-      member.release->notify(timeOf(order.times[1] - now()));
-    }
-    for (std::int64_t group = run_.groupOf(replica, {}); group < run_.groupOf(replica + 1, {}); ++group) {
-      if (waiting_[group] != nullptr) toTry_.insert(group);
-    }
+  for (const Arrival* const member : members) {
+    progress_[run_.ipuOf(member->replica, member->place.ipu)] = {(*member->barriersBefore)[member->place.ipu] + 1,
+                                                                 completed};
+  }
+  if (order.completion == nullptr) release(members, order);
+}
+
+void SyncController::release(const std::vector<Arrival*>& members, const Order& order) {
+  for (Arrival* const member : members) {
+    member->times = order.times;
+    member->isTaken = order.isTaken;
+    member->release->notify(timeOf(order.times[1] - now()));
   }
 }
 

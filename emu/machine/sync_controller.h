@@ -15,6 +15,7 @@ class SyncController : public Server<Arrival> {
   Initiator hostLinks{"hostLinks"};  ///< Likewise.
   Initiator ladder{"ladder"};
 
+  bool isWaiting(std::int64_t group) const { return waiting_[group] != nullptr; }
   /// Who waits for whom, when nothing can move.
   std::string describeDeadlock() const;
 
@@ -32,10 +33,12 @@ class SyncController : public Server<Arrival> {
   /// When the barrier can start; nothing while a group or an earlier barrier is still to come.
   std::optional<Cycles> earliestStart(const Arrival& arrival, const Ints& replicas) const;
   void complete(const Step& step, const Ints& replicas, Cycles start);
+  static void release(const std::vector<Arrival*>& members, const Order& order);
 
   Run& run_;
   std::vector<Arrival*> waiting_;  ///< By tile group of the system.
   std::vector<Progress> progress_;
+  std::vector<Completion> exchanges_;  ///< By the first tile group of each.
   /// The groups whose barriers may have become ready. They are tried in this order, whatever order they came in.
   std::set<std::int64_t> toTry_;
   sc_core::sc_event arrived_;

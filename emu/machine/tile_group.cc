@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "emu/machine/clocked_chip.h"
 #include "ir/core/error.h"
 #include "ir/numerics/scalar_functions.h"
 
@@ -16,6 +17,10 @@ TileGroup::TileGroup(const sc_core::sc_module_name& name, Run& run, std::int64_t
       barriersBefore_(run.device.ipusPerReplica),
       stepsInAll_(run.device[entry].stepCount) {
   memory.register_get_direct_mem_ptr(this, &TileGroup::grantMemory);
+  computing_.finish = [this] {
+    intervals_.back().end = now();
+    computed_.notify(sc_core::SC_ZERO_TIME);
+  };
   enter(run.device[entry]);
   SC_HAS_PROCESS(TileGroup);
   SC_METHOD(advance);
@@ -26,6 +31,7 @@ void TileGroup::advance() {
     if (isWaiting_) leaveBarrier();
     while (true) {
       for (; !intervals_.empty() && intervals_.back().end == now(); intervals_.pop_back()) {
+        lastEnd_ = now();
         for (traces::Recorder* const recorder : run_.recorders) recorder->record(intervals_.back());
       }
       if (!intervals_.empty()) {
@@ -40,6 +46,10 @@ void TileGroup::advance() {
         return;
       }
       compute(*step);
+      if (computing_.tilesLeft > 0) {
+        next_trigger(computed_);
+        return;
+      }
     }
   });
 }
@@ -82,7 +92,12 @@ void TileGroup::compute(const Step& step) {
       run_.hooks.observe(probe->name, probe->origin, replica_, copyToHost(device, probe->value, own));
     return;
   }
-  intervals_.push_back({step.profileStep, ipu_, place_.tileSet == TileSet::Io, now(), now() + step.cycles});
+  intervals_.push_back({step.profileStep, ipu_, place_.tileSet == TileSet::Io, now(), now()});
+  if (run_.options.clocked) {
+    run_.chips[ipu_]->compute(step, computing_);
+  } else {
+    intervals_.back().end += step.cycles;
+  }
   if (!run_.carriesData(step)) return;
 
   if (const auto* copy = step.as<LocalCopy>()) {
@@ -137,7 +152,8 @@ void TileGroup::reportProgress() {
   // Any group may be the only one at work, so each reports; the share shown is the furthest of them.
   run_.shareDone = std::max(run_.shareDone, stepsPassed_ / stepsInAll_);
   constexpr std::int64_t timingOnlyInterval = 256;
-  if (run_.hooks.progress && (!run_.options.timingOnly || ++run_.stepsBegun % timingOnlyInterval == 0))
+  if (run_.hooks.progress &&
+      (!run_.options.timingOnly || run_.options.clocked || ++run_.stepsBegun % timingOnlyInterval == 0))
     run_.hooks.progress(run_.shareDone);
 }
 

@@ -13,6 +13,7 @@ class TileGroup : public sc_core::sc_module {
   Initiator sync{"sync"};
   tlm_utils::multi_passthrough_target_socket<TileGroup> memory{"memory"};
 
+  Cycles lastEnd() const { return lastEnd_; }
   bool isFinished() const { return cursors_.empty() && intervals_.empty() && !isWaiting_; }
 
  private:
@@ -41,10 +42,13 @@ class TileGroup : public sc_core::sc_module {
   Ints barriersBefore_;
   double stepsPassed_ = 0;
   double stepsInAll_;
+  Cycles lastEnd_ = 0;
 
   Arrival arrival_;
   bool isWaiting_ = false;
   sc_core::sc_event release_;
+  Completion computing_;
+  sc_core::sc_event computed_;
   /// What the group is busy with, last first. Each is recorded when it ends.
   std::vector<traces::Event> intervals_;
 };

@@ -46,7 +46,11 @@ std::int64_t Attributes::integer(std::string_view name, std::int64_t fallback) c
   return has(name) ? integer(name) : fallback;
 }
 
-bool Attributes::flag(std::string_view name, bool fallback) const { return has(name) ? integer(name) != 0 : fallback; }
+bool Attributes::flag(std::string_view name, bool fallback) const {
+  const std::int64_t value = integer(name, fallback ? 1 : 0);
+  if (value != 0 && value != 1) throw Error("the attribute '{}' must be 0 or 1, but is {}", name, value);
+  return value == 1;
+}
 
 double Attributes::real(std::string_view name) const {
   if (const auto* whole = tryGet<std::int64_t>(entries_, name)) return static_cast<double>(*whole);

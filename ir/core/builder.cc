@@ -13,16 +13,22 @@ namespace {
 /// Whether the op's results follow from its operands alone.
 bool isPure(const Program& program, const Op& op) {
   const auto isOpen = [](const Op& one) {
-    return isEffect(one.kind) || isCollective(one.kind) || one.kind == OpKind::ReplicaIndex;
+    return isEffect(one.kind) || one.attributes.flag("expansion.has_effects") || isCollective(one.kind) ||
+           one.kind == OpKind::ReplicaIndex;
   };
   return !isOpen(op) && std::ranges::none_of(calleesFirst(program, op.graphs),
                                              [&](GraphId id) { return std::ranges::any_of(program[id].ops, isOpen); });
 }
 
+/// What a trial expansion found out is kept in attributes whose names, unlike an operator's own, have a dot.
+bool isBuildersOwn(std::string_view attribute) {
+  return attribute.starts_with("operand.") || attribute.starts_with("expansion.");
+}
+
 void checkAttributeNames(const Op& op) {
   const std::vector<std::string>& accepted = standardOps().of(op).attributes;
   for (const auto& [name, value] : op.attributes.entries()) {
-    if (std::ranges::find(accepted, name) == accepted.end() && !name.starts_with("operand.")) {
+    if (std::ranges::find(accepted, name) == accepted.end() && !isBuildersOwn(name)) {
       throw Error("has no attribute '{}' in opset {}{}", name, op.version, didYouMean(name, accepted));
     }
   }
@@ -146,6 +152,8 @@ Values Builder::composite(std::string name, std::int64_t version, const Values& 
       constants.push_back(primitive(OpKind::Constant, {}, trial.producerOf(result)->attributes)[0]);
     return constants;
   }
+  const auto isVisible = [&](const Op& inner) { return hasSideEffects(scratch, inner); };
+  if (std::ranges::any_of(trial.graph().ops, isVisible)) op.attributes.set("expansion.has_effects", 1);
   for (auto& [input, content] : held) {
     op.inputs[input] = {};
     op.attributes.set(heldOperandName(input), std::move(content));

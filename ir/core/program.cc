@@ -95,7 +95,9 @@ std::int64_t ipusPerReplica(const Program& program) {
 }
 
 bool hasSideEffects(const Program& program, const Op& op) {
-  const auto isVisible = [](const Op& one) { return isEffect(one.kind) && one.kind != OpKind::VariableRead; };
+  const auto isVisible = [](const Op& one) {
+    return (isEffect(one.kind) && one.kind != OpKind::VariableRead) || one.attributes.flag("expansion.has_effects");
+  };
   if (op.graphs.empty()) return isVisible(op);
   return std::ranges::any_of(calleesFirst(program, op.graphs),
                              [&](GraphId id) { return std::ranges::any_of(program[id].ops, isVisible); });

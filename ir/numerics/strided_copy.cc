@@ -101,10 +101,13 @@ StridedCopy StridedCopy::reversed() const {
   return copy;
 }
 
-std::int64_t StridedCopy::bytes() const {
-  std::int64_t total = runBytes_;
-  for (const Loop& loop : loops_) total *= loop.count;
-  return total;
+std::pair<StridedCopy::Range, StridedCopy::Range> StridedCopy::reach() const {
+  Range source{0, runBytes_}, target = source;
+  for (const Loop& loop : loops_) {
+    (loop.sourceStride < 0 ? source.first : source.second) += (loop.count - 1) * loop.sourceStride;
+    (loop.targetStride < 0 ? target.first : target.second) += (loop.count - 1) * loop.targetStride;
+  }
+  return {source, target};
 }
 
 }  // namespace tilestep

@@ -27,7 +27,9 @@ class StridedCopy {
   /// The copy that undoes this one.
   StridedCopy reversed() const;
 
-  std::int64_t bytes() const;
+  /// The bytes that the copy touches, as half-open ranges of offsets from its source and from its target.
+  using Range = std::pair<std::int64_t, std::int64_t>;
+  std::pair<Range, Range> reach() const;
   /// The length of each piece that is contiguous on both sides.
   std::int64_t runBytes() const { return runBytes_; }
 

@@ -6,6 +6,7 @@
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
 #include "ir/passes/fold.h"
+#include "ir/passes/trim_convolutions.h"
 
 namespace tilestep::passes {
 namespace {
@@ -75,6 +76,7 @@ class RepeatedWork {
 
 void simplify(Program& program, const Evaluator& evaluator) {
   for (const GraphId graph : calleesFirst(program)) {
+    trimConvolutions(program, graph);
     rewriteGraph(program, graph, mergeMovements);
     RepeatedWork repeated;
     rewriteGraph(program, graph, std::bind_front(&RepeatedWork::rewrite, &repeated));

@@ -1,0 +1,144 @@
+#include "ir/passes/trim_convolutions.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/core/emit.h"
+#include "ir/core/rewrite.h"
+
+namespace tilestep::passes {
+namespace {
+
+/// Each phase is a superstep of its own, so many small ones cost more than the zeros that they save.
+constexpr std::int64_t mostPhases = 16;
+constexpr std::int64_t firstSpatialAxis = 2;
+
+const Op* producerOf(Value value, OpKind kind) {
+  const Op* const producer = value.builder().producerOf(value);
+  return producer != nullptr && producer->kind == kind ? producer : nullptr;
+}
+
+bool takesEveryElement(const Op& slice) {
+  return std::ranges::all_of(slice.attributes.ints("steps"), [](std::int64_t step) { return step == 1; });
+}
+
+/// Element i of `x` stands at low + i * spacing along each axis, among zeros.
+struct Spread {
+  Value x;
+  Ints low;
+  Ints spacing;
+};
+
+std::optional<Spread> spreadBehind(Value input) {
+  Builder& builder = input.builder();
+  Ints cropped(input.rank(), 0);
+  Value padded = input;
+  if (const Op* crop = producerOf(input, OpKind::Slice); crop != nullptr && takesEveryElement(*crop)) {
+    cropped = crop->attributes.ints("starts");
+    padded = builder.value(crop->inputs[0]);
+  }
+  const Op* const padding = producerOf(padded, OpKind::Pad);
+  if (padding == nullptr || padding->attributes.tensor("value").item() != 0) return {};
+  Spread spread{builder.value(padding->inputs[0]), padding->attributes.ints("low"),
+                padding->attributes.ints("interior")};
+  for (const std::int64_t axis : range(input.rank())) {
+    spread.low[axis] -= cropped[axis];
+    ++spread.spacing[axis];
+    const bool isUntouched =
+        spread.low[axis] == 0 && spread.spacing[axis] == 1 && spread.x.dim(axis) == input.dim(axis);
+    if (axis < firstSpatialAxis && !isUntouched) return {};
+  }
+  const std::int64_t phases = product(spread.spacing);
+  return phases > 1 && phases <= mostPhases && spread.x.elements() > 0 ? std::optional(spread) : std::nullopt;
+}
+
+class Polyphase {
+ public:
+  Polyphase(Spread spread, const Op& conv, Shape result)
+      : spread_(std::move(spread)),
+        dilations_(conv.attributes.ints("dilations")),
+        groups_(conv.attributes.integer("groups")),
+        result_(std::move(result)) {}
+
+  /// The result, whole along `axis` and the later axes, for the phases of the earlier ones that `x` and `weights` are
+  /// cut down to.
+  Value emit(Value x, Value weights, Ints dilations, std::int64_t axis) const {
+    if (axis == x.rank()) return conv(x, weights, Ints(dilations.size(), 1), dilations, groups_);
+    const std::int64_t spacing = spread_.spacing[axis], dilation = dilations_[axis - firstSpatialAxis];
+    const std::int64_t tapStep = spacing / std::gcd(spacing, dilation), positions = ceilDiv(result_[axis], spacing);
+    dilations.push_back(tapStep * dilation / spacing);
+    Shape shape = result_;
+    for (std::int64_t cut = firstSpatialAxis; cut <= axis; ++cut)
+      shape[cut] = ceilDiv(result_[cut], spread_.spacing[cut]);
+    shape.insert(shape.begin() + axis + 1, 1);
+
+    Values phases;
+    for (const std::int64_t phase : range(spacing)) {
+      // Result y = phase + m * spacing meets an element only at the taps where y + tap * dilation - low is a multiple.
+      const auto offsetAt = [&](std::int64_t tap) { return phase + tap * dilation - spread_.low[axis]; };
+      std::int64_t first = 0;
+      while (first < weights.dim(axis) && offsetAt(first) % spacing != 0) ++first;
+      const std::int64_t taps = ceilDiv(weights.dim(axis) - first, tapStep);
+      if (taps == 0) {
+        phases.push_back(x.builder().fill({x.dtype(), shape}, 0));
+        continue;
+      }
+      Ints low(x.rank(), 0), high = low;
+      low[axis] = -offsetAt(first) / spacing;
+      high[axis] = positions + (taps - 1) * dilations.back() - x.dim(axis) - low[axis];
+      phases.push_back(
+          reshape(emit(pad(x, low, high), sliceAxis(weights, axis, first, taps, tapStep), dilations, axis + 1), shape));
+    }
+    shape.erase(shape.begin() + axis + 1);
+    shape[axis] *= spacing;
+    return sliceAxis(reshape(concat(phases, axis + 1), shape), axis, 0, result_[axis]);
+  }
+
+ private:
+  Spread spread_;
+  Ints dilations_;
+  std::int64_t groups_;
+  Shape result_;
+};
+
+std::optional<Values> skipZeros(Builder& /*builder*/, const Graph& old, const Op& op, const Values& inputs) {
+  if (op.kind != OpKind::Conv || product(op.attributes.ints("strides")) != 1) return {};
+  const std::optional<Spread> spread = spreadBehind(inputs[0]);
+  if (!spread) return {};
+  return Values{Polyphase(*spread, op, old[op.outputs[0]].type.shape).emit(spread->x, inputs[1], {}, firstSpatialAxis)};
+}
+
+std::int64_t usesOf(const Graph& graph, ValueId value) {
+  std::int64_t uses = std::ranges::count(graph.results, value);
+  for (const Op& op : graph.ops) uses += std::ranges::count(op.inputs, value);
+  return uses;
+}
+
+std::optional<Values> skipUnread(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
+  const Op* const producer = op.kind == OpKind::Slice ? producerOf(inputs[0], OpKind::Conv) : nullptr;
+  if (producer == nullptr || !takesEveryElement(op) || usesOf(old, op.inputs[0]) != 1) return {};
+  const Op wide = *producer;
+  const Ints& strides = wide.attributes.ints("strides");
+  const Value x = builder.value(wide.inputs[0]), weights = builder.value(wide.inputs[1]);
+  Ints starts = op.attributes.ints("starts"), sizes = op.attributes.ints("sizes");
+  if (product(sizes) == 0 || sizes[1] != inputs[0].dim(1)) return {};
+  sizes[1] = x.dim(1);
+  for (std::int64_t axis = firstSpatialAxis; axis < x.rank(); ++axis) {
+    const std::int64_t stride = strides[axis - firstSpatialAxis],
+                       dilation = wide.attributes.ints("dilations")[axis - firstSpatialAxis];
+    starts[axis] *= stride;
+    sizes[axis] = (sizes[axis] - 1) * stride + (weights.dim(axis) - 1) * dilation + 1;
+  }
+  builder.context = wide.context;
+  return builder.primitive(OpKind::Conv, {slice(x, starts, sizes), weights}, wide.attributes);
+}
+
+}  // namespace
+
+void trimConvolutions(Program& program, GraphId graph) {
+  if (std::ranges::count(program[graph].ops, OpKind::Conv, &Op::kind) == 0) return;
+  rewriteGraph(program, graph, skipUnread);
+  rewriteGraph(program, graph, skipZeros);
+}
+
+}  // namespace tilestep::passes
