@@ -1,6 +1,7 @@
 // An IPU's tiles as a grid, shaded by one figure.
 
 import { addTooltip } from "./dom.js";
+import { integer } from "./format.js";
 import { Surface, clamp } from "./surface.js";
 
 /** @import {Machine} from "./data.js" */
@@ -10,7 +11,7 @@ import { Surface, clamp } from "./surface.js";
 
 /** As on the chip: sixteen columns of four tiles. */
 const TILES_PER_ROW = 64;
-const LEFT = 44;
+const LEFT = 72;
 const SCALE_HEIGHT = 34;
 const SCALE_WIDTH = 160;
 
@@ -38,7 +39,7 @@ export function chipMap(machine, shade) {
       const [x, y] = [LEFT + cell * (tile % perRow), cell * Math.floor(tile / perRow)];
       shaded(values[tile] / top, x, y, cell - 1, cell - 1);
       if (tile >= machine.tiles - machine.io_tiles) surface.box("host_io", x, y + cell - 4, cell - 1, 3);
-      if (tile % (4 * perRow) === 0) surface.text("faint", String(tile), LEFT - 8, y + cell / 2, "right");
+      if (tile % (4 * perRow) === 0) surface.text("faint", `tile ${integer(tile)}`, LEFT - 8, y + cell / 2, "right");
     }
     const y = rows * cell + SCALE_HEIGHT / 2;
     for (let x = 0; x < SCALE_WIDTH; x++) shaded(x / SCALE_WIDTH, LEFT + x, y - 5, 2, 10);

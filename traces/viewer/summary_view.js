@@ -37,7 +37,10 @@ function headlines({ figures, machine, hasRun, report }) {
   const memory = headline("Fullest tile", size(figures.max_tile_bytes), used, !figures.memory.fits);
   if (!hasRun) {
     const mean = figures.memory.mean_tile_bytes;
-    return [memory, headline("Mean tile", size(mean), `${percent(mean / machine.tile_bytes)} of the tile`)];
+    return [
+      memory,
+      headline("Mean tile", size(mean), `${percent(mean / machine.tile_bytes)} of the tile`, mean > machine.tile_bytes),
+    ];
   }
   const [[bound, cycles]] = Object.entries(figures.lower_bounds).sort((a, b) => b[1] - a[1]);
   return [
@@ -74,7 +77,7 @@ function timingCards(session) {
   const { report, figures, profile, run } = session;
   const kinds = kindShares(report, figures);
   const host = [
-    { name: "Hidden behind compute tiles' work", cycles: figures.host_time.hidden, colour: "overlap" },
+    { name: "Hidden", cycles: figures.host_time.hidden, colour: "overlap" },
     ...shares(figures.host_time.exposed, report.words.exposures, "host_io"),
   ];
   const costliest = run.costs.slice(0, SHOWN_OPERATIONS).map(({ operation, cycles }) => ({

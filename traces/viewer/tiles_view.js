@@ -46,9 +46,10 @@ function paintRaster({ trace, machine, ipu }, chart) {
   for (const tile of ticks(0, machine.tiles - 1, 8))
     chart.text("faint", integer(tile), GUTTER - 8, yOf(tile + 0.5), "right");
   const [firstIoTile] = trace.tilesOf(1);
-  chart.text("ink", "Compute", 0, yOf(firstIoTile / 2));
+  chart.text("ink", "Compute", 0, yOf(firstIoTile / 2) - 8);
+  chart.text("ink", "tiles", 0, yOf(firstIoTile / 2) + 8);
   if (machine.io_tiles === 0) return;
-  chart.text("ink", "IO", 0, yOf(firstIoTile + machine.io_tiles / 2));
+  chart.text("ink", "IO tiles", 0, yOf(firstIoTile + machine.io_tiles / 2));
   chart.box("faint", GUTTER, Math.round(yOf(firstIoTile)), plotWidth, 1);
 }
 

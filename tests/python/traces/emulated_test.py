@@ -4,6 +4,7 @@ import pytest
 
 import pva
 from tilestep import Profile
+from tilestep.profile._findings import findings
 
 RUNNING = ["plain", "just_in_time", "overlapped", "pipelined"]
 
@@ -46,3 +47,10 @@ def test_liveness_peaks_at_each_tiles_memory(emulated, case):
         assert max(live) <= total.excludingGaps <= total.includingGaps
         # Liveness has a called graph only at its first call, and a later call may find more tensors live.
         assert max(live) == total.excludingGaps or case == "pipelined"
+
+
+def test_finds_the_ipu_that_has_two_of_three_equal_layers(emulated):
+    profile = Profile(emulated("pipelined"))
+    work = profile.figures()["work_by_ipu"]
+    [finding] = [finding for finding in findings(profile._recording.summary()) if "ipu" in finding.place]
+    assert work[finding.place["ipu"]] > 1.5 * min(work)

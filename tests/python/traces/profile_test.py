@@ -52,6 +52,11 @@ def test_refuses_a_bad_file_by_name(tmp_path, content):
         Profile(path)
 
 
+def test_points_into_the_folder_that_auto_report_made(toy):
+    with pytest.raises(Error, match=r"did you mean '.*toy'"):
+        Profile(toy.parent.parent)
+
+
 def test_a_cut_file_keeps_its_whole_runs(toy):
     toy.write_bytes(toy.read_bytes()[:-5])
     with pytest.warns(UserWarning, match="cut short in run 1"):

@@ -147,7 +147,7 @@ def test_tiles_show_each_tiles_own_work(page, toy):
         assert (
             raster.evaluate("(c, p) => [...c.getContext('2d').getImageData(p.x, p.y, 1, 1).data]", point)[:3] == colour
         )
-    chip, third_tile = page.get_by_label("Chip map"), {"x": 94, "y": 10}
+    chip, third_tile = page.get_by_label("Chip map"), {"x": 122, "y": 10}
     chip.hover(position=third_tile)
     expect(tooltip).to_contain_text(f"{80 / 405:.1%}")
     page.get_by_label("Shade by").select_option("Memory")

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from tilestep import _core
 from tilestep.profile import _figures, _words
 
+Level = Literal["error", "warning", "good", "note"]  # In the order in which they are listed.
+
 NEARLY_FULL = 0.9
-NOTABLE_SHARE = 0.1  # Of the run's cycles.
+NEGLIGIBLE_SHARE = 0.01  # These three are of the run's cycles.
+NOTABLE_SHARE = 0.1
 LARGE_WAIT_SHARE = 0.3
 UNEVEN_IPUS = 1.25  # The busiest over the mean.
 
@@ -24,7 +27,7 @@ _EXPOSURE_ADVICE = {
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["error", "warning", "good", "note"]
+    level: Level
     headline: str
     detail: str
     # Where the report shows it: a "view", or the step that best shows an "exposure", "kind", "operation" or "ipu".
@@ -36,7 +39,7 @@ def findings(summary: _core.Summary) -> list[Finding]:
     if _figures.has_run(summary):
         for rule in (_host_time, _balance, _waiting, _exchange, _costliest_operation):
             found += rule(summary)
-    return found
+    return sorted(found, key=lambda finding: get_args(Level).index(finding.level))
 
 
 def _memory(summary: _core.Summary) -> Iterator[Finding]:
@@ -61,10 +64,12 @@ def _host_time(summary: _core.Summary) -> Iterator[Finding]:
     cause = max(exposures, key=exposures.__getitem__)
     hidden = f"{_figures.hidden_share(summary):.0%} of host time is hidden" if host.hidden else "No host time is hidden"
     headline = f"{hidden}; what is exposed takes {exposed_share:.0%} of the run."
-    detail = _EXPOSURE_ADVICE[cause] if exposures[cause] else "The compute tiles work throughout every copy."
-    if cause == "at_hand_over" and 2 * host.hidden > summary.work_by_ipu[0]:
+    detail = _EXPOSURE_ADVICE[cause]
+    if exposed_share < NEGLIGIBLE_SHARE:
+        detail = "Hiding more would gain next to nothing."
+    elif cause == "at_hand_over" and 2 * host.hidden > summary.work_by_ipu[0]:
         detail = "Most compute already runs beside a copy, and the copies outlast it. Move fewer bytes."
-    level: Literal["warning", "good", "note"] = "good" if 2 * host.hidden > host.total else "note"
+    level: Level = "good" if 2 * host.hidden > host.total else "note"
     place: dict[str, str | int] = {"exposure": cause}
     yield Finding("warning" if exposed_share > 2 * NOTABLE_SHARE else level, headline, detail, place)
 
@@ -74,7 +79,7 @@ def _balance(summary: _core.Summary) -> Iterator[Finding]:
     if max(work) * len(work) > UNEVEN_IPUS * sum(work):
         busiest = work.index(max(work))
         headline = f"IPU {busiest} has {max(work) * len(work) / sum(work):.1f} times the work of the mean IPU."
-        detail = f"It works for {max(work):,} cycles, and IPU {work.index(min(work))} for {min(work):,}. Move a cut."
+        detail = f"It works for {max(work):,} cycles, and IPU {work.index(min(work))} for {min(work):,}."
         yield Finding("warning", headline, detail, {"ipu": busiest})
 
 

@@ -22,6 +22,8 @@ class Profile:
             self._recording = Recording(source, "")
         else:
             path = Path(source).absolute()
+            if not (path / "profile.pop").exists() and (inner := sorted(path.glob("*/profile.pop"))):
+                raise _core.Error(f"{source} holds no profile.pop; did you mean '{inner[0].parent}'?")
             name = path.parent.name if path.name == "profile.pop" else path.name
             self._recording = Recording(_core.ProfileData(source), name)
         if warning := self._recording.data.warning:
