@@ -16,8 +16,9 @@ def test_there_are_nine():
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
-def test_the_interpreter_gives_the_recorded_output(path):
-    session = Session(path, backend="interp")
+@pytest.mark.parametrize("backend", ["interp", "emu"])
+def test_it_gives_the_recorded_output(path, backend):
+    session = Session(path, backend=backend)
     size = 3 * 224 * 224  # The recorded outputs are for this ramp.
     image = (np.arange(size) / size).astype(np.float32).reshape(1, 3, 224, 224)
     outputs = session.run({session.input_names[0]: image})
