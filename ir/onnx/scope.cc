@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/ops/onnx/families.h"
 #include "ir/ops/onnx/support.h"
 
 namespace tilestep::onnx {
@@ -13,33 +14,6 @@ constexpr std::int64_t maxNesting = 32;
 
 /// A graph gets its own copy of an outer constant up to this size, so that its ops can see the content.
 constexpr std::int64_t maxCopiedElements = 1024;
-
-/// The operand at which a random operator takes its seed.
-std::optional<std::size_t> seedOperandOf(std::string_view name) {
-  if (name == "RandomUniform" || name == "RandomNormal") return 0;
-  if (name == "Dropout") return 3;
-  const bool second = name == "RandomUniformLike" || name == "RandomNormalLike" || name == "Bernoulli" ||
-                      name == "Multinomial" || name == "ai.graphcore::ShapedDropout";
-  return second ? std::optional<std::size_t>(1) : std::nullopt;
-}
-
-/// Whether a random operator may draw. Dropout that does not is the identity, and needs no seed.
-bool mayDraw(std::string_view name, std::int64_t version, const Attributes& attributes, const Values& operands,
-             bool training) {
-  if (name == "ai.graphcore::ShapedDropout") return training;
-  if (name != "Dropout") return true;
-  if (version < 7) return !attributes.flag("is_test");
-  if (version < 12) return training;
-  if (operands.size() < 3 || !operands[2]) return false;
-  const auto mode = operands[2].builder().known(operands[2]);
-  return !mode || mode->item() != 0;
-}
-
-/// The operands, of those that an operator has, whose contents decide how large its results are.
-std::span<const Value> sizingOperands(std::string_view name, std::span<const Value> operands) {
-  if (name == "NonZero" || name == "Unique" || name == "NonMaxSuppression") return operands;
-  return name == "Compress" ? operands.last(1) : operands.first(0);
-}
 
 /// Saturates, so that sentinels such as Slice's "to the end" keep their meaning.
 Tensor narrowedTensor(const Tensor& tensor) {
@@ -272,8 +246,7 @@ Items Scope::emitComposite(const NodeProto& node, const Items& inputs) {
   const Attributes attributes = attributesOf(node, import.model);
   Values operands;
   for (const Item& input : inputs) operands.push_back(input.empty() ? Value{} : input.tensor());
-  if (const auto place = seedOperandOf(name);
-      place && operands.size() <= *place && mayDraw(name, version, attributes, operands, import.options.training)) {
+  if (const auto place = ops::onnx::missingSeed(name, version, attributes, operands, import.options.training)) {
     operands.resize(*place);
     operands.push_back(seedFor(attributes));
   }
@@ -282,7 +255,7 @@ Items Scope::emitComposite(const NodeProto& node, const Items& inputs) {
   if (outputs == 0) throw Error("it has no outputs");
   const Values results = builder.composite(name, version, operands, attributes, outputs);
   const auto isData = [&](Value operand) { return operand && !builder.known(operand); };
-  if (std::ranges::any_of(sizingOperands(name, operands), isData)) noteDataDependence();
+  if (std::ranges::any_of(ops::onnx::sizingOperands(name, operands), isData)) noteDataDependence();
   return itemsOf(results);
 }
 

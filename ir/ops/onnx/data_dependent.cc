@@ -141,6 +141,11 @@ Value nonMaxSuppression(const CompositeCall& call) {
 
 }  // namespace
 
+std::span<const Value> sizingOperands(std::string_view name, std::span<const Value> operands) {
+  if (name == "NonZero" || name == "Unique" || name == "NonMaxSuppression") return operands;
+  return name == "Compress" ? operands.last(1) : operands.first(0);
+}
+
 void addDataDependent(OpTable& table) {
   define(table, {"NonZero", 9, "X"}, nonZero);
   define(table, {"Compress", 9, "input condition", "axis"}, compress);

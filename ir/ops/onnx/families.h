@@ -26,4 +26,11 @@ void addResize(OpTable& table);
 void addSampling(OpTable& table);
 void addSignal(OpTable& table);
 
+/// The operand at which a node takes a seed, if it may draw random numbers and has none yet.
+std::optional<std::size_t> missingSeed(std::string_view name, std::int64_t version, const Attributes& attributes,
+                                       const Values& operands, bool training);
+
+/// For an operator such as NonZero, the operands whose contents decide how large its results are. Otherwise none.
+std::span<const Value> sizingOperands(std::string_view name, std::span<const Value> operands);
+
 }  // namespace tilestep::ops::onnx

@@ -94,7 +94,27 @@ Values dropout(const CompositeCall& call) {
   return {convert(select(kept, widen(x) * scale, 0), x.dtype()), convert(kept, maskType)};
 }
 
+/// Dropout that cannot drop is the identity, and a model that has only such needs no seed.
+bool mayDrop(std::int64_t version, const Attributes& attributes, const Values& operands, bool training) {
+  if (version < 7) return !attributes.flag("is_test");
+  if (version < 12) return training;
+  if (operands.size() < 3 || !operands[2]) return false;
+  const auto mode = operands[2].builder().known(operands[2]);
+  return !mode || mode->item() != 0;
+}
+
 }  // namespace
+
+std::optional<std::size_t> missingSeed(std::string_view name, std::int64_t version, const Attributes& attributes,
+                                       const Values& operands, bool training) {
+  std::optional<std::size_t> place;
+  if (name == "RandomUniform" || name == "RandomNormal") place = 0;
+  if (name == "RandomUniformLike" || name == "RandomNormalLike" || name == "Bernoulli" || name == "Multinomial")
+    place = 1;
+  if (name == "ai.graphcore::ShapedDropout" && training) place = 1;
+  if (name == "Dropout" && mayDrop(version, attributes, operands, training)) place = dropoutSeed;
+  return place && operands.size() <= *place ? place : std::nullopt;
+}
 
 void addRandom(OpTable& table) {
   defineDistribution(table, "RandomUniform", "low high", uniform);

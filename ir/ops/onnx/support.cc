@@ -8,7 +8,7 @@
 namespace tilestep::ops {
 namespace {
 
-constexpr std::int64_t maxTableElements = std::int64_t{1} << 28;
+constexpr std::int64_t maxTableElements = std::int64_t{1} << 26;
 
 constexpr auto onnxTypes = std::to_array<std::pair<std::int64_t, DType>>({
     {1, DType::Float32},

@@ -23,6 +23,11 @@ def test_the_page_is_current():
     assert operators_page.PAGE.read_text() == operators_page.current_page(), f"run {operators_page.__file__}"
 
 
+def test_the_pages_example_runs(capsys):
+    exec(re.search(r"(?s)```python(.*?)```", operators_page.PAGE.read_text())[1])
+    assert "0.25" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(("name", "since"), sorted(SCHEMAS))
 def test_every_version_has_a_definition_that_takes_all_its_attributes_and_operands(name, since):
     schema = SCHEMAS[name, since]
