@@ -12,6 +12,16 @@ namespace {
 /// Of graphs and function calls within one another. It also ends a function that calls itself.
 constexpr std::int64_t maxNesting = 32;
 
+/// The type of an input's initializer. A scalar fills an input that is declared with more elements than one.
+TensorType typeFilledBy(const Tensor& initializer, const ValueInfoProto& input) {
+  Shape shape;
+  for (const auto& dimension : input.type().tensor_type().shape().dim()) shape.push_back(dimension.dim_value());
+  if (initializer.rank() > 0 || std::ranges::any_of(shape, [](std::int64_t size) { return size < 1; }))
+    return initializer.type();
+  checkShape(shape);
+  return product(shape) > 1 ? TensorType{initializer.dtype(), shape} : initializer.type();
+}
+
 /// A graph gets its own copy of an outer constant up to this size, so that its ops can see the content.
 constexpr std::int64_t maxCopiedElements = 1024;
 
@@ -162,14 +172,15 @@ Value Scope::emitInitializer(const std::string& name, Tensor content) {
   OpContext user = std::exchange(builder.context, enclosing_);
   builder.context.origin = {.type = "Initializer", .name = name};
   const auto& inputs = import.model.proto().graph().input();
-  const auto isInput = [&] {
-    return std::any_of(inputs.begin(), inputs.end(), [&](const ValueInfoProto& input) { return input.name() == name; });
-  };
+  const auto input =
+      std::find_if(inputs.begin(), inputs.end(), [&](const ValueInfoProto& value) { return value.name() == name; });
+  const bool isInput = parent_ == nullptr && input != inputs.end();
+  const TensorType type = isInput ? typeFilledBy(content, *input) : content.type();
   // Other initializers hold shapes and axes, which must stay known.
   const bool variable =
-      parent_ == nullptr && import.options.initializersAsVariables && (isFloat(content.dtype()) || isInput());
-  const Value value = variable ? builder.read(builder.program().add(Variable{name, content.type(), content}))
-                               : builder.constant(std::move(content));
+      parent_ == nullptr && import.options.initializersAsVariables && (isFloat(content.dtype()) || isInput);
+  const Value value = variable ? builder.read(builder.program().add(Variable{name, type, content}))
+                               : broadcastTo(builder.constant(std::move(content)), type.shape);
   builder.context = std::move(user);
   return value.named(prefix_ + name);
 }

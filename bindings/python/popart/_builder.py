@@ -21,15 +21,16 @@ from ._model import (
     ONNX_DOMAINS,
     ModelSource,
     declaration,
+    is_static,
     keep_only,
     load_model,
     save_externally,
     write_file,
 )
-from ._operators import Node, Opset, integer
+from ._operators import Node, Opset, integer, real
 from ._replicas import VariableSettings
 from ._scope import Scope
-from ._tensor_info import TensorInfo, device_array
+from ._tensor_info import TensorInfo, device_array, dtype_of
 
 __all__ = ["Builder", "defaultAiGraphcoreOpset", "defaultAiOnnxMlOpset", "defaultAiOnnxOpset"]
 
@@ -172,6 +173,14 @@ class Builder(Annotations):
             return self._add_input(TensorInfo(value), debugContext, "init_input", value)
 
         return call_overload("addInitializedInputTensor", (with_settings, plain), args, kwargs)
+
+    def addFilledInputTensor(self, tensorInfo: TensorInfo, value: float, debugContext: Context = "") -> str:
+        """A weight whose elements all start as `value`, which the model stores once. PopART has no such method."""
+        info = checked(tensorInfo, TensorInfo, "tensorInfo")
+        if not is_static(info) or info.nelms() == 0:
+            raise popart_exception(f"A filled tensor's sizes must be positive, but they are {info.shape()}")
+        fill = np.full(info.shape() if info.nelms() == 1 else (), real(value), dtype_of(info.dataType()))
+        return self._add_input(info, debugContext, "init_input", fill)
 
     def addOutputTensor(self, outputName: str) -> None:
         """Marks an output of the ONNX graph. That does not anchor it."""

@@ -138,6 +138,13 @@ def info_of(tensor: onnx.TensorProto) -> TensorInfo:
     return TensorInfo(from_onnx_type(tensor.data_type), tensor.dims)
 
 
+def fills_of(graph: onnx.GraphProto) -> dict[str, TensorInfo]:
+    """The types of the inputs whose initializer is a scalar that stands for all of their elements."""
+    scalars = {tensor.name for tensor in graph.initializer if not tensor.dims}
+    declared = {value.name: declared_info(value) for value in graph.input if value.name in scalars}
+    return {name: info for name, info in declared.items() if info and is_static(info) and info.nelms() > 1}
+
+
 def is_external(tensor: onnx.TensorProto) -> bool:
     return tensor.data_location == onnx.TensorProto.EXTERNAL
 

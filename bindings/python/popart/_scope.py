@@ -11,6 +11,7 @@ from ._model import (
     ONNX_DOMAINS,
     declaration,
     declared_info,
+    fills_of,
     graphs_in,
     import_model,
     info_of,
@@ -38,8 +39,9 @@ class Scope:
         self._ids_below = {name for nested in list(graphs_in(graph))[1:] for name in tensor_ids_of(nested)}
         self._suffixes: dict[str, int] = {}
 
+        fills = fills_of(graph)
         for tensor in graph.initializer:
-            self.note_input(tensor.name, info_of(tensor))
+            self.note_input(tensor.name, fills.get(tensor.name) or info_of(tensor))
         for value in graph.input:
             if value.name not in self.initializers:
                 self.note_input(value.name, declared_info(value))
@@ -84,7 +86,8 @@ class Scope:
 
     def note_input(self, name: str, info: TensorInfo | None) -> None:
         tensor = self.initializers.get(name)
-        self._note(name, tensor is None or is_external(tensor) or info_of(tensor).nelms() > _MAX_SHAPE_ELEMENTS)
+        is_whole = tensor is not None and not is_external(tensor) and info_of(tensor) == info
+        self._note(name, not (info and is_whole) or info.nelms() > _MAX_SHAPE_ELEMENTS)
         if info:
             self._infos[name] = info
 

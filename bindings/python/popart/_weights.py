@@ -16,6 +16,7 @@ from ._errors import popart_exception, popart_runtime_error, unsupported
 from ._model import (
     array_of,
     external_place,
+    fills_of,
     initializers_of,
     is_external,
     set_array,
@@ -49,6 +50,9 @@ class _Weight:
         retrieves_all = settings.getRetrievalMode() is VariableRetrievalMode.AllReplicas
         return cls(variable, settings.groups(replicas), retrieves_all, values, download)
 
+    def is_fill(self) -> bool:
+        return self.upload[0].size > 1 and not any(self.upload.strides)
+
     def downloaded_groups(self) -> Array:
         return np.stack([self.download[group[0]] for group in self.groups])
 
@@ -76,6 +80,7 @@ class HostWeights:
         replicas, variables = self._options._replicas(), step.program.variables
         ids = {variable.name: index for index, variable in enumerate(variables)}
         initializers = {tensor.name: tensor for tensor in initializers_of(self._model.graph)}
+        fills = fills_of(self._model.graph)
         variables_on = functools.cache(
             lambda replica: request.build(replica).program.variables if replica else variables
         )
@@ -85,7 +90,7 @@ class HostWeights:
             settings = request.metadata.variable_settings(state[1] if state else name)
             if name in initializers:
                 value = array_of(initializers[name])
-                shape = settings.shapeOnReplica(value.shape, replicas, name)
+                shape = fills[name].shape() if name in fills else settings.shapeOnReplica(value.shape, replicas, name)
             else:
                 value, shape = variables[ids[name]].initial, variables[ids[name]].type.shape
                 if value.any():  # It may follow from the weight, and so differ between groups.
@@ -98,7 +103,8 @@ class HostWeights:
 
     def to_device(self, executable: Executable) -> None:
         for weight in self._weights.values():
-            if weight.variable is not None:
+            # The program starts with its fills, and a timing-only run does not train them.
+            if weight.variable is not None and not (executable.timing_only and weight.is_fill()):
                 for group, replicas in enumerate(weight.groups):
                     for replica in replicas:
                         executable.write_variable(weight.variable, np.array(weight.upload[group]), replica)
@@ -135,13 +141,15 @@ class HostWeights:
             weight.upload = flat.astype(weight.upload.dtype).reshape(weight.upload.shape)
 
     def reset(self, model: onnx.ModelProto, ignore_unknown: bool) -> None:
-        arrays = {}
+        arrays, fills = {}, fills_of(model.graph)
         for tensor in initializers_of(model.graph):
             if tensor.name not in self._weights:
                 if ignore_unknown:
                     continue
                 raise popart_runtime_error(f"resetWeights, no tensor '{tensor.name}' in tensors")
             weight, value = self._weights[tensor.name], array_of(tensor)
+            if tensor.name in fills:
+                value = np.broadcast_to(value, fills[tensor.name].shape())
             held = weight.on_host(weight.upload)
             same_type = value.dtype == held.dtype or value.dtype.kind == held.dtype.kind != "f"
             if value.shape != held.shape or not same_type:
