@@ -69,11 +69,11 @@ CheckResult check(const onnx::Model& model, const Tensors& inputs, const Session
   execution.emulator.observable = true;
 
   const Tensors given = convertInputs(model, inputs);
-  const ModelStep step(model, subject, execution.target, given);
+  const ModelStep step(model, subject, execution.target, given, pollingWith(progress));
   const int parts = checkOptions.float64 ? 5 : 3;
   std::optional<Executable> executable;
   if (!checkOptions.against) executable.emplace(step.step().program, pollingWith(execution, progress)).checkFits();
-  const Tensors all = step.withRandomInputs(given);
+  const Tensors all = step.withRandomInputs(given, progress);
 
   const Referee referee(step, all, /*inFloat64=*/false, part(progress, 0, parts));
   const Recording actual = executable ? Recording(step, *executable, all, part(progress, 1, parts))

@@ -42,8 +42,9 @@ void Executable::startEmulator(const ExecutionOptions& options) {
   traces::StaticProgram annotated = emulator_->staticProgram();
   annotated.options.insert(options.notes.begin(), options.notes.end());
   writer_ = std::make_unique<traces::ProfileWriter>(annotated, *options.profile);
-  writer_->publish();
   emulator_->recorders.push_back(writer_.get());
+  // Otherwise an older profile stays until there is a whole run to replace it with.
+  if (options.profilesCompilation || analyser_->summary().memory.tilesOverCapacity > 0) writer_->publish();
 }
 
 void Executable::checkFits() const {

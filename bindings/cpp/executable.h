@@ -19,6 +19,8 @@ struct ExecutionOptions {
   emu::Target target;
   emu::EmulatorOptions emulator;
   std::optional<traces::WriterOptions> profile;
+  /// Writes the profile without waiting for a run, as is always done for a program that does not fit.
+  bool profilesCompilation = false;
   std::map<std::string, std::string> notes;  ///< How the program was made, for the profile.
 };
 

@@ -57,7 +57,7 @@ Tensor convertInput(const std::string& name, const Tensor& array, DType dtype) {
   return converted;
 }
 
-Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed) {
+Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed, const Progress& progress) {
   std::vector<std::uint32_t> words{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32)};
   for (const char letter : name) words.push_back(static_cast<unsigned char>(letter));
   std::seed_seq sequence(words.begin(), words.end());
@@ -71,7 +71,12 @@ Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_
   };
   Tensor draws = Tensor::uninitialized({DType::Float32, type.shape});
   const bool continuous = isFloat(type.dtype);
-  for (float& draw : draws.as<float>()) draw = static_cast<float>(continuous ? normal() : std::round(uniform()));
+  constexpr std::size_t drawsPerPoll = 1 << 16;
+  const std::span<float> elements = draws.as<float>();
+  for (std::size_t i = 0; i < elements.size(); ++i) {
+    if (progress && i % drawsPerPoll == 0) progress(0);
+    elements[i] = static_cast<float>(continuous ? normal() : std::round(uniform()));
+  }
   return draws.converted(type.dtype);
 }
 

@@ -4,8 +4,7 @@
 
 #include <string>
 
-#include "ir/core/tensor.h"
-#include "tilestep/options.h"
+#include "tilestep/session.h"
 
 namespace tilestep {
 
@@ -23,7 +22,7 @@ Tensor itemOf(const Tensor& array, const TensorType& item, std::int64_t index);
 /// `array` in `dtype`. Floats are rounded; any other change of a value is an error.
 Tensor convertInput(const std::string& name, const Tensor& array, DType dtype);
 
-/// A function of its arguments alone, and the same on every platform but for the rounding of the C library's functions.
-Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed);
+/// The same on every platform, but for the rounding of the C library's functions. `progress` may interrupt it.
+Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed, const Progress& progress);
 
 }  // namespace tilestep

@@ -129,6 +129,11 @@ ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::M
   return execution;
 }
 
+passes::PassObserver pollingWith(const Progress& progress) {
+  if (!progress) return {};
+  return [progress](const std::string&, const Program&, GraphId) { progress(0); };
+}
+
 ExecutionOptions pollingWith(ExecutionOptions options, const Progress& progress) {
   if (progress) options.emulator.poll = [progress] { progress(0); };
   return options;
@@ -209,9 +214,10 @@ bool ModelStep::suits(const Tensors& inputs) const {
          std::ranges::all_of(overriddenDefaults_, [&](const std::string& name) { return inputs.contains(name); });
 }
 
-Tensors ModelStep::withRandomInputs(Tensors inputs) const {
+Tensors ModelStep::withRandomInputs(Tensors inputs, const Progress& progress) const {
   for (const auto& [name, item] : inputTypes_) {
-    if (!inputs.contains(name)) inputs[name] = randomInput(name, arrayTypeOf(name, item, leading_), options_.seed);
+    if (inputs.contains(name)) continue;
+    inputs[name] = randomInput(name, arrayTypeOf(name, item, leading_), options_.seed, progress);
   }
   return inputs;
 }

@@ -14,7 +14,8 @@ void validate(const SessionOptions& options);
 
 ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model);
 
-/// Lets `progress` interrupt the lowering too.
+/// These let `progress` interrupt the passes and the lowering too.
+passes::PassObserver pollingWith(const Progress& progress);
 ExecutionOptions pollingWith(ExecutionOptions options, const Progress& progress);
 
 /// `inputs` in the dtypes that the model declares. Throws for a name that it does not have.
@@ -35,7 +36,7 @@ class ModelStep {
   /// Whether these inputs would give the same program.
   bool suits(const Tensors& inputs) const;
 
-  Tensors withRandomInputs(Tensors inputs) const;
+  Tensors withRandomInputs(Tensors inputs, const Progress& progress = {}) const;
 
   /// `engine` runs the step's program or its reference. `hooks` serves whatever streams were added to that.
   Tensors run(Engine& engine, const Tensors& inputs, const RunHooks& hooks) const;

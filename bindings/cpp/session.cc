@@ -8,9 +8,9 @@ namespace {
 /// The model, for one set of input shapes.
 struct Compiled {
   Compiled(const onnx::Model& model, const SessionOptions& options, const ExecutionOptions& execution,
-           const Tensors& inputs)
-      : step(model, options, execution.target, inputs),
-        executable(step.step().program, execution, step.step().reference) {}
+           const Tensors& inputs, const Progress& progress)
+      : step(model, options, execution.target, inputs, pollingWith(progress)),
+        executable(step.step().program, pollingWith(execution, progress), step.step().reference) {}
 
   ModelStep step;
   Executable executable;
@@ -29,7 +29,7 @@ struct Session::State {
   Compiled& compiledFor(const Tensors& inputs, const Progress& progress) {
     if (!compiled || !compiled->step.suits(inputs)) {
       compiled.reset();
-      compiled = std::make_unique<Compiled>(model, options, pollingWith(execution, progress), inputs);
+      compiled = std::make_unique<Compiled>(model, options, execution, inputs, progress);
     }
     compiled->executable.checkFits();
     return *compiled;
@@ -57,7 +57,7 @@ const onnx::Model& Session::model() const { return state_->model; }
 Tensors Session::withRandomInputs(const Tensors& given, const Progress& progress) {
   const Tensors inputs = convertInputs(state_->model, given);
   const auto turn = state_->turns.take(progress);
-  return state_->compiledFor(inputs, progress).step.withRandomInputs(inputs);
+  return state_->compiledFor(inputs, progress).step.withRandomInputs(inputs, progress);
 }
 
 Tensors Session::run(const Tensors& inputs, const Progress& progress) {

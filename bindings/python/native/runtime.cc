@@ -55,7 +55,8 @@ void construct(Executable* self, Program program, std::string_view backend, cons
                                               .stochasticRounding = stochasticRounding,
                                               .roundingSeed = roundingSeed,
                                               .poll = [check = interruptible()] { check(0); }},
-                                 .profile = traces::WriterOptions{profileFolder, profileRuns}};
+                                 .profile = traces::WriterOptions{profileFolder, profileRuns},
+                                 .profilesCompilation = true};
   const nb::gil_scoped_release release;
   new (self) Executable(std::move(program), options, std::move(reference));
 }

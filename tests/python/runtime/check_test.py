@@ -62,6 +62,11 @@ def test_an_error_in_a_value_that_is_missing_shows_in_its_user(model):
     assert tilestep.check(model(CHAIN), X, against={"c": np.float32([-4, -17])}, rtol=0.1)
 
 
+def test_the_source_location_is_named(model):
+    graph = 'g (float[2] x) => (float[2] y) { [flip] y = Neg<__source_file = "net.py", __source_line = 12>(x) }'
+    assert tilestep.check(model(graph), X, against={"y": X["x"]}).first_difference.site.op == "Neg 'flip' (net.py:12)"
+
+
 def test_the_batch_and_the_replica_are_named(model):
     x = np.ones((3, 2, 2), np.float32)
     a = 2 * x

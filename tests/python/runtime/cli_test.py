@@ -31,6 +31,12 @@ def test_the_summary_says_which_inputs_were_random(command, layer, backend):
     assert ("cycles" in printed) == (backend == "emu")
 
 
+def test_every_mode_gives_the_same_cycles(command, layer):
+    modes = ["", "--timing-only", "--clocked", "--vcd waves.vcd --vcd-tiles 0:2 --vcd-cycles 0:500"]
+    assert len({command("run", layer, SMALL, "--json", mode).json()["cycles"] for mode in modes}) == 1
+    assert "$enddefinitions" in Path("waves.vcd").read_text()
+
+
 def test_a_printed_target_reads_back_as_the_preset(command, layer):
     assert all(name in command("targets").out for name in ("mk1", "mk2", "c200", "bow", "c600"))
     Path("mine.toml").write_text(command("targets bow").out)

@@ -124,6 +124,15 @@ def test_the_profile_and_the_figures_tell_of_the_same_run(layer, tmp_path):
     assert session.cycles == session.figures()["cycles"] == session.profile().cycles > 0
 
 
+def test_an_interrupted_run_leaves_the_older_profile(layer):
+    tilestep.Session(layer, tiles=4, profile="kept").run({"x": X})
+    cycles = tilestep.Profile("kept").cycles
+    endless = tilestep.Session(layer, tiles=4, batches=2**30, no_host_io=True, profile="kept")
+    with pytest.raises(KeyboardInterrupt):
+        endless.run({"x": X}, progress=lambda _done: signal.raise_signal(signal.SIGINT))
+    assert tilestep.Profile("kept").cycles == cycles
+
+
 @every_backend
 def test_threads_may_share_a_session(layer, backend):
     session = tilestep.Session(layer, backend=backend, tiles=4)

@@ -6,6 +6,7 @@ import importlib
 import io
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
@@ -85,3 +86,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 2)
     except MemoryError:
         _fail("this computer ran out of memory; --timing-only needs far less", 2)
+    except Exception:  # Python's own status, 1, would say that a check found a difference.
+        traceback.print_exc()
+        _fail("this is a fault in Tilestep, not in its input", 70)

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from tilestep import _session
+from tilestep._core import OnnxModel
 from tilestep._options import CHOICES, RunOptions
 from tilestep.cli._terminal import progress_bar
 
@@ -26,7 +27,7 @@ def demo(
 ) -> None:
     """Run the built-in overlap study, and write its report."""
     console = Console(highlight=False, markup=False, soft_wrap=True)
-    model = _perceptron()
+    model = _perceptron().SerializeToString()
     console.print(
         f"Can IO tiles hide the host's transfers? The model is a {_LAYERS}-layer perceptron on {_ROWS} rows of "
         f"{_FEATURES} features.\n\n1. The emulator against the interpreter, op by op"
@@ -44,7 +45,9 @@ def demo(
     }
     with tempfile.TemporaryDirectory() as scratch:
         sessions = {
-            name: _session.Session(model, options, timing_only=True, profile=Path(scratch, name))
+            name: _session.Session(
+                OnnxModel.parse(model, name, None), options, timing_only=True, profile=Path(scratch, name)
+            )
             for name, options in variants.items()
         }
         for name, session in sessions.items():
