@@ -1,5 +1,7 @@
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -148,3 +150,17 @@ def test_ctrl_c_stops_a_run_and_leaves_the_session_usable(layer, backend):
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             session.run({"x": X}, progress=lambda _done: signal.raise_signal(signal.SIGINT))
+
+
+def test_dropped_sessions_give_their_memory_back(model):
+    # A session holds a quarter of a MiB in its input alone, so keeping any one copy of it would pass the limit.
+    negate = model("g (float[65536] x) => (float[65536] y) { y = Neg(x) }").SerializeToString()
+    x = np.ones(65536, np.float32)
+
+    def resident_bytes_after(sessions):
+        for _ in range(sessions):
+            tilestep.Session(negate, tiles=4).run({"x": x})
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    settled = resident_bytes_after(100)
+    assert resident_bytes_after(900) - settled < 50 * 2**20
