@@ -5,6 +5,7 @@
 #include "ir/core/composite.h"
 #include "ir/core/emit.h"
 #include "ir/core/error.h"
+#include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
 
 namespace tilestep {
@@ -13,17 +14,15 @@ namespace {
 /// Whether the op's results follow from its operands alone.
 bool isPure(const Program& program, const Op& op) {
   const auto isOpen = [](const Op& one) {
-    return isEffect(one.kind) || one.attributes.flag("expansion.has_effects") || isCollective(one.kind) ||
+    return isEffect(one.kind) || one.attributes.flag(effectsFlag) || isCollective(one.kind) ||
            one.kind == OpKind::ReplicaIndex;
   };
   return !isOpen(op) && std::ranges::none_of(calleesFirst(program, op.graphs),
                                              [&](GraphId id) { return std::ranges::any_of(program[id].ops, isOpen); });
 }
 
-/// What a trial expansion found out is kept in attributes whose names, unlike an operator's own, have a dot.
-bool isBuildersOwn(std::string_view attribute) {
-  return attribute.starts_with("operand.") || attribute.starts_with("expansion.");
-}
+/// Whether the attribute holds what a trial expansion found out.
+bool isBuildersOwn(std::string_view attribute) { return attribute.starts_with("operand.") || attribute == effectsFlag; }
 
 void checkAttributeNames(const Op& op) {
   const std::vector<std::string>& accepted = standardOps().of(op).attributes;
@@ -153,7 +152,7 @@ Values Builder::composite(std::string name, std::int64_t version, const Values& 
     return constants;
   }
   const auto isVisible = [&](const Op& inner) { return hasSideEffects(scratch, inner); };
-  if (std::ranges::any_of(trial.graph().ops, isVisible)) op.attributes.set("expansion.has_effects", 1);
+  if (std::ranges::any_of(trial.graph().ops, isVisible)) op.attributes.set(effectsFlag, 1);
   for (auto& [input, content] : held) {
     op.inputs[input] = {};
     op.attributes.set(heldOperandName(input), std::move(content));

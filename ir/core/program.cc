@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ir/core/error.h"
+#include "ir/core/rewrite.h"
 
 namespace tilestep {
 namespace {
@@ -96,7 +97,7 @@ std::int64_t ipusPerReplica(const Program& program) {
 
 bool hasSideEffects(const Program& program, const Op& op) {
   const auto isVisible = [](const Op& one) {
-    return (isEffect(one.kind) && one.kind != OpKind::VariableRead) || one.attributes.flag("expansion.has_effects");
+    return (isEffect(one.kind) && one.kind != OpKind::VariableRead) || one.attributes.flag(effectsFlag);
   };
   if (op.graphs.empty()) return isVisible(op);
   return std::ranges::any_of(calleesFirst(program, op.graphs),

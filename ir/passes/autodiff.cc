@@ -86,7 +86,7 @@ class BackwardPass {
     values.bind(graph.parameters, arguments);
     for (const Op& op : graph.ops) {
       if (op.kind == OpKind::Print) continue;
-      if (hasSideEffects(builder_.program(), op)) {
+      if (op.kind != OpKind::Composite && hasSideEffects(builder_.program(), op)) {
         throw Error("cannot differentiate the graph '{}', because {} has a side effect", graph.name, describe(op));
       }
       builder_.context = context;

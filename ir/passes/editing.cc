@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/core/emit.h"
+#include "ir/core/rewrite.h"
 
 namespace tilestep::passes {
 
@@ -39,6 +40,7 @@ Rebuild::Rebuild(Program& program, GraphId graph)
 
 Values repeatHere(Builder& builder, const Graph& source, Op op, const Values& inputs) {
   op.context = builder.context;
+  op.attributes.erase(effectsFlag);  // A repeat is only there for its value.
   Values results = builder.clone(source, op, inputs);
   for (const Value result : results) builder.graph()[result.id()].name.clear();
   return results;
