@@ -10,6 +10,7 @@ from tilestep._settings import configure
 if TYPE_CHECKING:
     from tilestep._session import Session, check
     from tilestep.profile import Profile
+    from tilestep.studies import SweepResults, sweep
 
 __all__ = [
     "CheckResult",
@@ -19,12 +20,20 @@ __all__ = [
     "Profile",
     "RunOptions",
     "Session",
+    "SweepResults",
     "check",
     "configure",
+    "sweep",
 ]
 
 # These are imported when they are first used, so that a command starts without the libraries that it does not need.
-_HOMES = {"Session": "_session", "check": "_session", "Profile": "profile"}
+_HOMES = {
+    "Session": "_session",
+    "check": "_session",
+    "Profile": "profile",
+    "SweepResults": "studies",
+    "sweep": "studies",
+}
 
 if not TYPE_CHECKING:
 

@@ -23,6 +23,8 @@ _COMMANDS = {
     "check": "tilestep.cli._check",
     "report": "tilestep.profile._commands",
     "view": "tilestep.profile._commands",
+    "sweep": "tilestep.studies._commands",
+    "tune": "tilestep.studies._commands",
     "dump": "tilestep.cli._dump",
     "targets": "tilestep.cli._targets",
 }

@@ -1,0 +1,169 @@
+"""Measures points on Dask workers."""
+
+from __future__ import annotations
+
+import collections
+import concurrent.futures
+import contextlib
+import dataclasses
+import functools
+import logging
+import pickle
+import sys
+import threading
+import types
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import cloudpickle
+import dask.config
+import dask.system
+import distributed
+
+from tilestep import _settings
+from tilestep._core import Error
+from tilestep.studies._study import FAILED, Outcome, Point, Study
+
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 1
+
+_WORKER_DIED = Outcome(f"{FAILED}: its worker died; it may have run out of memory", is_final=False)
+
+
+def measure_all(
+    study: Study,
+    numbers: Sequence[int],
+    finished: Callable[[int, Outcome], None],
+    scheduler: str | None,
+    workers: int | None,
+) -> None:
+    """Calls `finished` with each point's number and outcome as soon as it is known."""
+    packed = _pack(study)
+    count = min(workers or dask.system.CPU_COUNT, len(numbers))
+    with _local_client(count) if scheduler is None else _remote_client(scheduler) as client:
+        # Dask cannot tell which of a dead worker's points killed it, so each gets another try alone.
+        suspects = []
+        for number, outcome in _outcomes(client, packed, numbers):
+            if outcome is _WORKER_DIED:
+                suspects.append(number)
+            else:
+                finished(number, outcome)
+        for number in suspects:
+            finished(*next(_outcomes(client, packed, [number])))
+
+
+def _outcomes(client: Any, packed: _Packed, numbers: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
+    """Only as many points are out as there are threads, so no result waits on a worker that might die."""
+    waiting = collections.deque(numbers)
+    running: dict[Any, int] = {}
+    news, threads = threading.Event(), None
+    while waiting or running:
+        try:
+            had_workers, threads = threads != 0, sum(client.nthreads().values())
+            if had_workers and threads == 0 and client.cluster is None:
+                logging.getLogger("tilestep").warning("waiting for a worker to join %s", client.scheduler.address)
+            while waiting and len(running) < threads:
+                number = waiting.popleft()
+                task = functools.partial(packed.measure, number)
+                future = client.submit(task, key=f"tilestep-{uuid.uuid4().hex}")
+                future.add_done_callback(lambda _: news.set())
+                running[future] = number
+            news.wait(_POLL_SECONDS)
+            news.clear()
+            done = {running.pop(future): _result(future) for future in list(running) if future.done()}
+        except (OSError, concurrent.futures.CancelledError) as error:
+            raise Error("lost the Dask scheduler; the finished points are saved, and a rerun resumes") from error
+        yield from done.items()
+
+
+def _result(future: Any) -> Outcome:
+    try:
+        outcome: Outcome = future.result()
+    except distributed.KilledWorker:
+        return _WORKER_DIED
+    return outcome
+
+
+@dataclasses.dataclass(frozen=True)
+class _Packed:
+    """A study as workers get it, with the machine and the mode that were chosen where the sweep began."""
+
+    study: bytes
+    settings: _settings.Settings
+
+    def measure(self, number: int) -> Outcome:
+        try:
+            study, points = _unpacked(self.study)
+            with _settings.configure(**dataclasses.asdict(self.settings)):
+                if _settings.ambient() != self.settings:
+                    raise Error("the worker has TILESTEP_* variables of its own; start it without them")
+                return study.measure(points[number])
+        except (Exception, SystemExit) as error:
+            return Outcome.of_error(error)
+
+
+@functools.lru_cache(maxsize=1)
+def _unpacked(pickled: bytes) -> tuple[Study, list[Point]]:
+    study: Study = pickle.loads(pickled)
+    return study, study.points()
+
+
+def _pack(study: Study) -> _Packed:
+    """The user's own module travels by value if it can, since workers may be unable to import it."""
+    function = getattr(study, "function", None)
+    module = sys.modules.get(getattr(getattr(function, "func", function), "__module__", ""))
+    if module is not None and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+        cloudpickle.register_pickle_by_value(module)
+        try:
+            with contextlib.suppress(TypeError, pickle.PicklingError):
+                return _Packed(cloudpickle.dumps(study), _settings.ambient())
+        finally:
+            cloudpickle.unregister_pickle_by_value(module)
+    try:
+        return _Packed(cloudpickle.dumps(study), _settings.ambient())
+    except (TypeError, pickle.PicklingError) as error:
+        raise Error(f"cannot send {study.name} to the workers ({error}); make such objects inside it") from None
+
+
+@contextlib.contextmanager
+def _remote_client(address: str) -> Iterator[Any]:
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot reach a Dask scheduler at '{address}': {error}") from None
+    with client:
+        yield client
+
+
+@contextlib.contextmanager
+def _local_client(workers: int) -> Iterator[Any]:
+    """One process for each worker, since SystemC runs one simulation at a time. All listen on loopback only."""
+    settings = {"distributed.scheduler.allowed-failures": 0, "distributed.scheduler.worker-ttl": None}
+    with (
+        dask.config.set(settings),
+        _main_module_hidden(),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL + 1,
+            env={"TILESTEP_THREADS": str(max(1, dask.system.CPU_COUNT // workers))},
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextlib.contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """Otherwise each new process runs the user's script again, and so starts a sweep of its own."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main

@@ -1,0 +1,130 @@
+"""`tilestep sweep` and `tilestep tune`."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from tilestep import _core, _session
+from tilestep._models import load_model
+from tilestep._names import check_name
+from tilestep._options import CHOICES, RunOptions
+from tilestep.cli._options import JsonOption, ModelArgument, _integers, takes_run_options
+from tilestep.cli._terminal import print_json, progress_bar
+from tilestep.profile._words import count, size
+from tilestep.studies import _sweep, _tuning
+from tilestep.studies._findings import findings, kind, tally
+from tilestep.studies._results import number
+from tilestep.studies._search import JUST_IN_TIME, Choice, io_tile_ladder
+from tilestep.studies._study import FAILED, OK
+
+_SHOWN_CHOICES = 5
+
+
+def sweep(
+    study: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="A model, fixed options and axes.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For results.csv and report.html. A rerun resumes.")],
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Local processes; one a core by default.")] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Measure the saved points again too.")] = False,
+) -> None:
+    """Measure every point of a study, and write a table and a report."""
+    with progress_bar(study.name) as progress:
+        results = _sweep.sweep(study, out=out, scheduler=scheduler, workers=workers, restart=restart, progress=progress)
+    reused = f" ({results.reused:,} saved by an earlier sweep)" if results.reused else ""
+    print(f"{count(len(results), 'point')}{reused}: {tally(results)}")
+    for finding in findings(results):
+        print(f"  {finding.label:<10}{finding.text}")
+    print(f"Wrote {out / 'results.csv'} and {out / 'report.html'}")
+    if all(kind(row) == FAILED for row in results):
+        raise _core.Error(f"every point {results[0]['status']}")
+
+
+@takes_run_options(without=("io_tiles", "strategy", "backend", "outputs", "clocked", "vcd", "vcd_tiles", "vcd_cycles"))
+def tune(
+    model: ModelArgument,
+    options: RunOptions,
+    io_tiles: Annotated[str | None, typer.Option(metavar="N,...", help="Try only these counts of IO tiles.")] = None,
+    strategy: Annotated[str | None, typer.Option(metavar="NAME,...", help="Try only these strategies.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Search IO tiles, strategy and cuts for the fewest cycles.
+
+    The winner's values are then checked against the interpreter, unless --timing-only is given.
+    """
+    strategies = strategy.split(",") if strategy else CHOICES["strategy"]
+    for name in strategies:
+        check_name("strategy", name, CHOICES["strategy"])
+    ladder = [0] if options.no_host_io else io_tile_ladder(_tuning.tile_count(options))
+    counts = _integers("--io-tiles", io_tiles) if io_tiles else ladder
+    if min(counts) < 0:
+        raise _core.Error(f"--io-tiles has {min(counts)}, but cannot be negative")
+
+    loaded = load_model(model)
+    with progress_bar(f"tuning {model.name}"):
+        tuning = _tuning.tune(loaded, options, counts, strategies)
+    winner = _tuning.applied(options, tuning.best)
+    if options.profile:
+        _session.Session(loaded, winner, timing_only=True).run()
+    if not json:
+        _print_choices(tuning)
+
+    check, checked = None, _tuning.shortened(winner).updated({"profile": None})
+    if not options.timing_only:
+        with progress_bar("checking the winner") as progress:
+            check = _session.check(loaded, None, checked, progress=progress)
+    if json:
+        print_json(_as_json(tuning, check))
+    elif check is None:
+        print("The winner's values were not checked, because of --timing-only.")
+    else:
+        print(f"The winner, over {count(checked.batches * checked.inner_batches, 'step')}: {check}")
+    if check is not None and not check.agrees:
+        raise typer.Exit(1)
+    if not json:
+        print(f"\nUse: {_flags(tuning.best)}")
+
+
+def _flags(choice: Choice) -> str:
+    cuts = f" --cuts {','.join(map(str, choice.cuts))}" if choice.cuts else ""
+    return f"--io-tiles {choice.io_tiles} --strategy {choice.strategy}{cuts}"
+
+
+def _print_choices(tuning: _tuning.Tuning) -> None:
+    ran = {choice: outcome.figures for choice, outcome in tuning.outcomes.items() if outcome.status == OK}
+    shown = sorted(ran, key=lambda choice: number(ran[choice]["cycles"]))[:_SHOWN_CHOICES]
+    default = Choice(0, JUST_IN_TIME)
+    if default in ran and default not in shown:
+        shown.append(default)
+
+    table = Table("options", box=box.SIMPLE_HEAD)
+    for heading in ("cycles", "speed-up", "overlap", "fullest tile"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for choice in shown:
+        cycles, overlap, memory = (number(ran[choice][name]) for name in ("cycles", "overlap", "max_tile_bytes"))
+        speed_up = f"{number(ran[default]['cycles']) / cycles:.2f}x" if default in ran and cycles else ""
+        name = "the defaults" if choice == default else _flags(choice)
+        table.add_row(name, f"{cycles:,}", speed_up, f"{overlap:.2f}", size(memory))
+    console = Console(highlight=False, markup=False)
+    console.width = max(console.width, 120)
+    console.print(f"Timed {count(len(tuning.outcomes), 'choice')}, of which {len(ran)} ran. The fastest:", table)
+
+
+def _as_json(tuning: _tuning.Tuning, check: _core.CheckResult | None) -> dict[str, object]:
+    rows = {
+        choice: {**dataclasses.asdict(choice), "status": outcome.status, **outcome.figures}
+        for choice, outcome in tuning.outcomes.items()
+    }
+    return {
+        **rows[tuning.best],
+        "options": _flags(tuning.best),
+        "agrees": None if check is None else check.agrees,
+        "evaluations": len(rows),
+        "trials": list(rows.values()),
+    }

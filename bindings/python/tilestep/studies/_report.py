@@ -1,0 +1,124 @@
+"""report.html: findings and the table as plain HTML, and the data that page/charts.js draws with Plotly."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+from html import escape
+from pathlib import Path
+from string import Template
+
+from plotly.offline import get_plotlyjs
+
+from tilestep.profile._page import VIEWER
+from tilestep.profile._words import count, duration, size
+from tilestep.studies._findings import findings, kind, label, tally
+from tilestep.studies._results import Row, SweepResults, number
+from tilestep.studies._study import DETAILS, MAIN_FIGURES, OK, Cell, text
+
+_PAGE = Path(__file__).parent / "page"
+_MOST_TABLE_ROWS = 1000
+_MOST_TABLE_FIGURES = 8
+
+
+def render(results: SweepResults) -> str:
+    styles = (VIEWER / "style.css", _PAGE / "study.css")
+    constants = ", ".join(f"{key} = {label(value)}" for key, value in results.constants.items())
+    return Template((_PAGE / "page.html").read_text("utf-8")).substitute(
+        style="".join(path.read_text("utf-8") for path in styles),
+        name=escape(results.name),
+        constants=escape(constants),
+        headlines="".join(_headlines(results)),
+        findings="".join(
+            f'<li><span class="badge {severity}">{label}</span><span>{escape(words)}</span></li>'
+            for label, severity, words in findings(results)
+        ),
+        table=_table(results),
+        # As base64, nothing that a user named can be taken for markup.
+        data=base64.b64encode(json.dumps(_chart_data(results)).encode()).decode(),
+        plotly=get_plotlyjs(),
+        charts=(_PAGE / "charts.js").read_text("utf-8"),
+    )
+
+
+def _headlines(results: SweepResults) -> list[str]:
+    planned = math.prod(map(len, results.axes.values()))
+    cards = [("Points", f"{len(results):,}" + (f" of {planned:,}" if len(results) < planned else ""), tally(results))]
+    if best := results.best:
+        slowest = max(cycles for row in results if math.isfinite(cycles := number(row["cycles"])))
+        seconds = number(best.get("seconds"))
+        cards.append(("Fewest cycles", _shown(best["cycles"]), duration(seconds) if seconds >= 0 else ""))
+        if number(best["cycles"]) > 0:
+            cards.append(("Slowest over fastest", f"{slowest / number(best['cycles']):.2f}&times;", "in cycles"))
+    if front := results.pareto_front:
+        cards.append(("Least tile memory", size(number(front[-1]["max_tile_bytes"])), "on the fullest tile"))
+    return [
+        f'<div class="card headline"><span>{title}</span><strong>{figure}</strong><span>{escape(note)}</span></div>'
+        for title, figure, note in cards
+    ]
+
+
+def _figures(results: SweepResults) -> list[str]:
+    """The columns that hold numbers: the main ones, then a function's own, then the breakdown."""
+    columns = [column for column in results.columns if column not in results.axes]
+    numeric = [column for column in columns if any(math.isfinite(number(row[column])) for row in results)]
+    return sorted(numeric, key=lambda column: (column not in MAIN_FIGURES, column in DETAILS))
+
+
+def _shown(value: Cell) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return escape(text(value))
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _table(results: SweepResults) -> str:
+    columns = [*results.axes, *[figure for figure in _figures(results) if figure not in DETAILS][:_MOST_TABLE_FIGURES]]
+    is_text = {column: any(isinstance(row[column], str | bool) for row in results) for column in columns}
+    style = {column: "value" if is_text[column] else "number" for column in columns}
+    on_front = set(map(id, results.pareto_front))
+
+    def line(row: Row) -> str:
+        shown = {key: escape(label(row[key])) if key in results.axes else _shown(row[key]) for key in columns}
+        cells = "".join(f'<td class="{style[column]}">{shown[column]}</td>' for column in columns)
+        status = '<span class="badge good">Pareto front</span>' if id(row) in on_front else OK
+        if kind(row) != OK:
+            status = f"<details><summary>{kind(row)}</summary>{escape(str(row['status']).partition(': ')[2])}</details>"
+        return f'<tr>{cells}<td class="status">{status}</td></tr>'
+
+    def rank(row: Row) -> tuple[bool, float]:
+        cycles = number(row.get("cycles"))
+        return kind(row) != OK, cycles if math.isfinite(cycles) else math.inf
+
+    rows = sorted(results, key=rank)[:_MOST_TABLE_ROWS]
+    order = "Fastest first. " if results.best else ""
+    left_out = f" and the other {count(len(results) - len(rows), 'point')}" if len(rows) < len(results) else ""
+    head = "".join(f'<th class="{style[column]}">{escape(column)}</th>' for column in columns)
+    return (
+        f'<p class="hint">{order}results.csv has every column{left_out}.</p><div class="scrolls"><table>'
+        f'<thead><tr>{head}<th class="status">status</th></tr></thead><tbody>{"".join(map(line, rows))}</tbody>'
+        "</table></div>"
+    )
+
+
+def _chart_data(results: SweepResults) -> dict[str, object]:
+    """A point's place is the index of its value on each axis."""
+    figures = _figures(results)
+    indices = {axis: {repr(value): i for i, value in enumerate(values)} for axis, values in results.axes.items()}
+    on_front = set(map(id, results.pareto_front))
+    return {
+        "axes": [
+            {"name": axis, "labels": [label(value) for value in values], "isInert": axis in results.inert_axes}
+            for axis, values in results.axes.items()
+        ],
+        "figures": figures,
+        "points": [
+            {
+                "place": [indices[axis][repr(row[axis])] for axis in results.axes],
+                "figures": [row[figure] if math.isfinite(number(row[figure])) else None for figure in figures],
+                "isOnFront": id(row) in on_front,
+            }
+            for row in results
+            if kind(row) == OK
+        ],
+    }

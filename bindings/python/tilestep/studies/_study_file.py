@@ -1,0 +1,80 @@
+"""Reads STUDY.toml."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from pathlib import Path
+from typing import Any
+
+from tilestep._core import Error
+from tilestep._names import check_name
+from tilestep.studies._model_study import ModelStudy
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+FORMAT = 1
+MOST_BYTES = 2**20
+
+
+def read_study(path: Path) -> ModelStudy:
+    try:
+        document = _parse(path)
+        version = document.get("format", FORMAT)
+        if type(version) is not int or version != FORMAT:
+            raise Error(f"its format is {version!r}, but this version of Tilestep reads format {FORMAT}")
+        for key in document:
+            check_name("key", key, ("format", "model", "run", "axes"))
+        fixed, axes = (_flattened(_table(document, name)) for name in ("run", "axes"))
+        if "model" in fixed:
+            raise Error("model belongs at the top of the file, above [run]")
+        if "model" in document:
+            fixed = {"model": document["model"], **fixed}
+        elif "model" not in axes:
+            raise Error('it names no model; start the file with model = "PATH"')
+        folder = path.absolute().parent
+        return ModelStudy(folder.name if path.stem == "study" else path.stem, folder, fixed, axes)
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        contents = file.read(MOST_BYTES + 1)
+    if len(contents) > MOST_BYTES:
+        raise Error(f"a study file is TOML of at most {MOST_BYTES // 2**20} MiB, and this is larger")
+    try:
+        is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return tomllib.loads(contents.decode("utf-16" if is_wide else "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = contents.count(b"\n", 0, error.start) + 1
+        raise Error(f"line {line} is not UTF-8 text; a study file is TOML, saved as UTF-8") from None
+    except RecursionError:
+        raise Error("its lists or tables are nested too deeply") from None
+    except ValueError as error:
+        raise Error(f"not valid TOML: {error}") from None
+
+
+def _table(document: dict[str, Any], name: str) -> dict[str, Any]:
+    table = document.get(name, {})
+    if not isinstance(table, dict):
+        raise Error(f"{name} must be a table: write [{name}], and its keys on the lines below")
+    return table
+
+
+def _flattened(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads tile.count without quotes as a table in a table. Here it is one key, as is set."tile.count"."""
+    flat: dict[str, Any] = {}
+    pending = list(table.items())[::-1]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += [(f"{key}.{inner}", item) for inner, item in value.items()][::-1]
+        elif (key := key.removeprefix("set.")) in flat:
+            raise Error(f"'{key}' is given twice")
+        else:
+            flat[key] = value
+    return flat
