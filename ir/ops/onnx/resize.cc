@@ -97,7 +97,7 @@ Value stretched(const CompositeCall& call, const Method& method, Value x, const 
     return x;
   if (stretch.to == 0) return sliceAxis(x, stretch.axis, 0, 0);
   if (stretch.from == 0) throw Error("cannot resize the empty axis {} of {}", stretch.axis, x.type());
-  checkTableSize({stretch.to});
+  checkTableSize({stretch.to, 4});  // The taps of a cubic, checked before any work is done.
   std::vector<double> sources;
   Ints nearest;
   Ints inside;

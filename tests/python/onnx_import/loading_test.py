@@ -227,6 +227,8 @@ def test_dropout_takes_the_seed_only_when_it_drops(opset, training, draws):
 def test_an_enormous_table_is_refused_before_it_is_made():
     with refused("Range", "past the limit"):
         evaluate("Range", 11, Known(0), Known(2**39), Known(1))
+    with refused("Resize", "past the limit"):
+        evaluate("Resize", 13, f32([1, 2]), None, None, Known([2**25]))
 
 
 def test_the_backend_runs_single_nodes_and_names_its_devices():
