@@ -60,8 +60,7 @@ std::string describeLosses(const std::vector<ValueCheck>& losses) {
 std::string toString(const CheckResult& result) {
   std::string text = result.firstDifference ? describeDifference(result) : describeAgreement(result.values);
   if (!result.unobserved.empty()) {
-    text += fmt::format("Values not observed, and so checked through their users: {}.\n",
-                        result.unobserved.size());
+    text += fmt::format("Values not observed, and so checked through their users: {}.\n", result.unobserved.size());
   }
   if (result.firstInfinity) text += fmt::format("First infinity: {}\n", describe(*result.firstInfinity));
   if (result.firstNan) text += fmt::format("First NaN: {}\n", describe(*result.firstNan));

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from tilestep.profile import Profile
     from tilestep.studies import SweepResults, sweep
 
+    __version__: str
+
 __all__ = [
     "CheckResult",
     "Disagreement",

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilestep import _core, _settings
+from tilestep._watching import note_run
 
 if TYPE_CHECKING:
     from tilestep.profile import Profile
@@ -79,6 +80,8 @@ class Executable:
         loads = {stream: load for stream, load in inputs.items() if callable(load)}
         stores = {stream: store for stream, store in outputs.items() if callable(store)}
         self._native.run(entry, name, sources, destinations, loads, stores)
+        if entry == "main":
+            note_run(self._native.summary)
 
     def read_variable(self, variable: int, replica: int = 0) -> NDArray[Any]:
         return self._native.read_variable(variable, replica)

@@ -12,6 +12,7 @@ from tilestep import _core
 from tilestep._arrays import Arrays, inputs_in_files, load_arrays, plain_arrays, save_arrays
 from tilestep._models import ModelSource, load_model
 from tilestep._options import FilePath, RunOptions, native_options
+from tilestep._watching import note_run
 
 if TYPE_CHECKING:
     from tilestep.profile import Profile
@@ -51,6 +52,7 @@ class Session:
         if inputs is None and not self._resolved.timing_only:
             given = self._native.with_random_inputs(given)
         by_name = self._native.run(given, progress)
+        note_run(self._native.summary)
         outputs = {name: by_name[name] for name in self.output_names if name in by_name}
         if self.options.outputs:
             save_arrays(self.options.outputs, outputs)

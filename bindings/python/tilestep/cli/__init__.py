@@ -32,7 +32,7 @@ _COMMANDS = {
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print("tilestep", importlib.import_module("importlib.metadata").version("tilestep"))
+        print("tilestep", tilestep.__version__)
         raise typer.Exit
 
 
