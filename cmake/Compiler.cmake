@@ -10,6 +10,9 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 # Nearly all run time is spent in the few files that ask for -O3 themselves; -O1 builds the rest much sooner.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+# One Clang build serves the sanitized tests and the fuzzers. Optimising it would take longer than running the tests.
+set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -gline-tables-only -D_GLIBCXX_ASSERTIONS \
+-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all")
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

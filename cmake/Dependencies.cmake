@@ -1,22 +1,30 @@
-# Stops with the package to install, if `found` is false.
-function(tilestep_require found debian_package)
-  if(NOT found)
-    message(FATAL_ERROR "A library is missing. On Debian or Ubuntu: apt-get install ${debian_package}")
+find_package(Threads REQUIRED)
+find_package(fmt QUIET)
+find_package(Eigen3 3.4 QUIET NO_MODULE)
+find_package(Protobuf QUIET)
+find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h)
+find_library(SYSTEMC_LIBRARY systemc)
+
+# Takes pairs of a variable and a Debian package. Stops with one command that installs all whose variable is false.
+function(tilestep_require)
+  while(ARGN)
+    list(POP_FRONT ARGN found package)
+    if(NOT ${found})
+      string(APPEND missing_packages " ${package}")
+    endif()
+  endwhile()
+  if(missing_packages)
+    message(FATAL_ERROR "Tilestep needs more system packages. On Debian or Ubuntu:\n  apt-get install${missing_packages}")
   endif()
 endfunction()
 
-find_package(Threads REQUIRED)
-find_package(fmt QUIET)
-tilestep_require("${fmt_FOUND}" libfmt-dev)
-find_package(Eigen3 3.4 QUIET NO_MODULE)
-tilestep_require("${Eigen3_FOUND}" libeigen3-dev)
-find_package(Protobuf QUIET)
-tilestep_require("${Protobuf_FOUND}" libprotobuf-dev)
-tilestep_require("${Protobuf_PROTOC_EXECUTABLE}" protobuf-compiler)
-find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h)
-tilestep_require("${TOMLPLUSPLUS_INCLUDE_DIR}" libtomlplusplus-dev)
-find_library(SYSTEMC_LIBRARY systemc)
-tilestep_require("${SYSTEMC_LIBRARY}" libsystemc-dev)
+tilestep_require(
+  fmt_FOUND libfmt-dev
+  Eigen3_FOUND libeigen3-dev
+  Protobuf_FOUND libprotobuf-dev
+  Protobuf_PROTOC_EXECUTABLE protobuf-compiler
+  TOMLPLUSPLUS_INCLUDE_DIR libtomlplusplus-dev
+  SYSTEMC_LIBRARY libsystemc-dev)
 
 # ONNX's schema and nanobind come from Python packages.
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
@@ -24,6 +32,9 @@ if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python_EXECUTABLE ${venv}/bin/python)
 endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+if(TILESTEP_PYTHON)
+  tilestep_require(Python_Development.Module_FOUND python3-dev)
+endif()
 
 # Sets `result` to the folder of an installed Python package.
 function(tilestep_python_package_dir package result)

@@ -1,3 +1,11 @@
+# Without optimisation most of a compilation is spent on library headers, so the Sanitize build parses them once.
+function(tilestep_precompile_headers target)
+  if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+    target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <functional> <map> <memory> <optional> <set> <span>
+                              <string> <variant> <vector> <fmt/format.h> ${ARGN})
+  endif()
+endfunction()
+
 # A static library of every .cc file under the current folder.
 function(tilestep_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
@@ -5,13 +13,14 @@ function(tilestep_layer name)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   target_compile_options(${name} PRIVATE ${TILESTEP_COMPILE_OPTIONS})
   target_link_libraries(${name} PUBLIC fmt::fmt)
+  tilestep_precompile_headers(${name})
 endfunction()
 
 # Optimises the matching sources fully: for loops over elements, tiles or messages.
 function(tilestep_hot_sources)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> -fno-math-errno
-                                                 -fno-trapping-math)
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS
+               "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
 endfunction()
 
 # Compiles a schema into `target`, whose sources then include "NAME.pb.h".

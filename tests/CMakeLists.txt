@@ -1,5 +1,8 @@
 find_package(GTest QUIET)
-tilestep_require("${GTest_FOUND}" "libgtest-dev libgmock-dev")
+if(TARGET GTest::gmock)
+  set(GMock_FOUND TRUE)
+endif()
+tilestep_require(GTest_FOUND libgtest-dev GMock_FOUND libgmock-dev)
 
 # One GoogleTest program for each folder that has *_test.cc files, with that folder's other sources as helpers.
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
@@ -21,9 +24,12 @@ foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE GTest::gtest_main test_support)
+  tilestep_precompile_headers(${name} <gmock/gmock.h>)
   add_test(NAME ${folder} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
 endforeach()
+
+add_subdirectory(fuzz)
 
 if(TILESTEP_PYTHON)
   file(GLOB_RECURSE suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*_test.py)

@@ -1,0 +1,13 @@
+# One program for each *_fuzzer.cc. Builds without libFuzzer only tell clang-tidy and editors how they compile.
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
+  endif()
+  target_compile_options(${name} PRIVATE ${TILESTEP_COMPILE_OPTIONS})
+  target_link_libraries(${name} PRIVATE tilestep)
+endforeach()
