@@ -38,6 +38,17 @@ std::optional<Tensor> fillOf(Value value) {
   return stored.elements() == 1 ? std::optional(stored.reshaped({})) : std::nullopt;
 }
 
+/// For a result that has no name of its own, so that memory reports still say which weight it is.
+std::string nameAfter(const Values& operands) {
+  constexpr std::string_view suffix = " (folded)";
+  Value largest;
+  for (const Value operand : operands) {
+    if (operand && (!largest || operand.elements() > largest.elements())) largest = operand;
+  }
+  const std::string name = largest ? largest.name() : "";
+  return name.empty() || name.ends_with(suffix) ? name : name + std::string(suffix);
+}
+
 class Folder {
  public:
   Folder(const Graph& graph, const Evaluator& evaluator)
@@ -129,6 +140,7 @@ class Folder {
     Values constants;
     for (std::size_t i = 0; i < results.size(); ++i) {
       constants.push_back(builder.constant(*alone.known(results[i])));
+      if (old[op.outputs[i]].name.empty()) constants.back().named(nameAfter(inputs));
       store(op.outputs[i], results[i].type());
     }
     return constants;

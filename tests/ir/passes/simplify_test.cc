@@ -56,6 +56,13 @@ TEST(Fold, TransposesAndScalesWeights) {
   EXPECT_EQ(graph[graph.ops[0].outputs[0]].name, "scaled");
 }
 
+TEST(Fold, NamesANamelessResultAfterItsWeight) {
+  const Graph graph = simplified({6}, [](Builder& b, Value x) -> Values {
+    return {x + reshape(transpose(weights(b, {2, 3}).named("w"), {1, 0}), {6})};
+  });
+  EXPECT_EQ(graph[graph.ops[0].outputs[0]].name, "w (folded)");
+}
+
 TEST(Fold, KeepsFillsAsFills) {
   const Graph graph = simplified({300, 200}, [](Builder& b, Value x) -> Values {
     return {x + exp(transpose(b.fill({DType::Float32, {200, 300}}, 2), {1, 0}) * b.scalar(DType::Float32, 3))};
