@@ -1,5 +1,7 @@
 // The IPU libraries' forms of dropout, convolution and LSTM.
 
+#include <cmath>
+
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -9,7 +11,7 @@ namespace {
 Value shapedDropout(const CompositeCall& call) {
   const Value x = call.input(0);
   const double ratio = call.attributes.real("ratio", 0.5);
-  if (!(ratio >= 0 && ratio < 1)) throw Error("the ratio is {}, but must be in [0, 1)", ratio);
+  if (std::isnan(ratio) || ratio < 0 || ratio >= 1) throw Error("the ratio is {}, but must be in [0, 1)", ratio);
   const Shape shape = call.attributes.ints("shape", x.shape());
   if (broadcastShapes(shape, x.shape()) != x.shape())
     throw Error("a mask of the shape {} does not broadcast to {}", toString(shape), x.type());
