@@ -6,6 +6,7 @@ namespace tilestep::python {
 
 /// Each adds one area to the module tilestep._core, and is defined in the file of that name.
 void bindProgram(nanobind::module_& module);
+void bindGraphs(nanobind::module_& module);
 void bindBuilder(nanobind::module_& module);
 void bindOnnx(nanobind::module_& module);
 void bindPasses(nanobind::module_& module);

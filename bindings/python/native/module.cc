@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
   const nb::exception<tilestep::OutOfMemory> outOfMemory(module, "OutOfMemory", error);
 
   bindProgram(module);
+  bindGraphs(module);
   bindBuilder(module);
   bindOnnx(module);
   bindPasses(module);

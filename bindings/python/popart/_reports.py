@@ -9,16 +9,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 import tilestep
 from pva._settings import profile_settings
 from tilestep import _core
 from tilestep._executable import Executable
 
+from ._model import nodes_in, subgraphs_of
 from ._options import SessionOptions
 from ._tensor_info import TensorInfo
 
-# The user's own control flow. Any other call or loop was made by the passes.
-_MODEL_CONTROL_FLOW = ("Call", "If", "Loop", "Scan")
+_POPART_TYPES = {"copy": "IpuCopy", "all_reduce": "ReplicatedAllReduce", "variable_write": "CopyVarUpdate"}
 
 
 def profile_path(options: SessionOptions, engine: str) -> str:
@@ -65,48 +67,54 @@ def summary(executable: Executable) -> str:
     return text.getvalue()
 
 
-def _tensors(values: list[tuple[str, Any, list[int]] | None]) -> list[dict[str, str]]:
+def _tensors(values: list[_core.ListedValue | None]) -> list[dict[str, str]]:
     return [
         {
-            "name": value[0],
+            "name": value.name,
             "index": str(index),
-            "shape": f"[{' '.join(map(str, value[2]))}]",
-            "data_type": TensorInfo(value[1], []).data_type(),
+            "shape": f"[{' '.join(map(str, value.type.shape))}]",
+            "data_type": TensorInfo(value.type.dtype, []).data_type(),
         }
         for index, value in enumerate(values)
         if value is not None
     ]
 
 
-def ir_as_json(program: _core.Program) -> str:
+def ir_as_json(program: _core.Program, model: onnx.ModelProto, options: SessionOptions) -> str:
     """The ops in the layout of PopART's listing. As there, the loops of a step do not show, but only their bodies."""
+    control_flow = {node.name or node.output[0] for node in nodes_in(model.graph) if node.output and subgraphs_of(node)}
+    hidden = {"constant", "variable_read"} | (set() if options.useHostCopyOps else {"host_load", "host_store"})
     graphs: dict[str, list[dict[str, Any]]] = {}
     listed: set[int] = set()
 
     def ops_of(graph: int) -> Iterator[dict[str, Any]]:
         listed.add(graph)
-        for op in program.ops(graph):
-            is_structure = op.graphs and op.origin_type not in _MODEL_CONTROL_FLOW
+        for op in _core.list_ops(program, graph):
+            made_by_passes = op.graphs and _name_of(op) not in control_flow
             for callee in (callee for callee in op.graphs if callee not in listed):
-                if is_structure:
+                if made_by_passes:
                     yield from ops_of(callee)
                 else:
-                    graphs[f"{program.graph_name(callee)}({callee})"] = list(ops_of(callee))
-            if not is_structure:
+                    graphs[f"{_core.graph_name(program, callee)}({callee})"] = list(ops_of(callee))
+            if not made_by_passes and op.kind not in hidden:
                 yield _described(op)
 
     main = list(ops_of(program.entries["main"]))
     return json.dumps({"maingraph": main, **graphs})
 
 
-def _described(op: Any) -> dict[str, Any]:
+def _name_of(op: _core.ListedOp) -> str:
+    return "/".join(filter(None, (op.origin_scope, op.origin_name)))
+
+
+def _described(op: _core.ListedOp) -> dict[str, Any]:
     domain, _, composite = op.composite.rpartition("::")
     placement = {"__ipu_number": op.ipu, "__pipeline_stage": op.stage, "__phase": op.phase}
     return {
-        "type": composite or op.kind.title().replace("_", ""),
+        "type": composite or _POPART_TYPES.get(op.kind, op.kind.title().replace("_", "")),
         "domain": (domain or "ai.onnx") if composite else "tilestep",
         "version": str(op.version),
-        "name": "/".join(filter(None, (op.origin_scope, op.origin_name))),
+        "name": _name_of(op),
         "inputs": _tensors(op.inputs),
         "outputs": _tensors(op.outputs),
         "attributes": {key: str(value) for key, value in (op.attributes | placement).items() if value is not None},

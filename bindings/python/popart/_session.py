@@ -379,7 +379,7 @@ class Session:
 
     def _serializeIr(self, format: IrSerializationFormat) -> str:
         checked(format, IrSerializationFormat, "format")
-        return _reports.ir_as_json(self._program)
+        return _reports.ir_as_json(self._program, self._request.model, self._options)
 
     def compileAndExport(self, filename: str | os.PathLike[str]) -> None:
         """Compiles the program, and writes it in Tilestep's own format to a file, or into a folder."""

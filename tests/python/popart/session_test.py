@@ -258,8 +258,20 @@ def test_a_program_that_does_not_fit_leaves_a_profile(tmp_path):
 def test_the_listing_shows_the_ops_of_a_micro_batch():
     builder, y = negation()
     listing = json.loads(session(builder, [y], batches=3)._serializeIr(popart.IrSerializationFormat.JSON))
-    (op,) = (op for op in listing["maingraph"] if op["domain"] == "ai.onnx")
+    (op,) = listing["maingraph"]
     assert (op["type"], op["outputs"]) == ("Neg", [{"name": y, "index": "0", "shape": "[1 2]", "data_type": "FLOAT"}])
+
+
+def test_the_listing_keeps_the_models_own_subgraphs():
+    builder = popart.Builder()
+    x, callee = builder.addInputTensor("FLOAT", [2]), builder.createSubgraphBuilder()
+    callee.addOutputTensor(callee.aiOnnx.exp([callee.addUntypedInputTensor()]))
+    with builder.nameScope("scope"):
+        (first,) = builder.aiGraphcore.call([x], 1, callee)
+    anchors = builder.aiGraphcore.call([first], 1, callee)
+    listing = json.loads(session(builder, anchors, batches=2)._serializeIr(popart.IrSerializationFormat.JSON))
+    assert [op["type"] for op in listing.pop("maingraph")] == ["Call", "Call"]
+    assert {op["type"] for ops in listing.values() for op in ops} == {"Exp"}
 
 
 def test_an_exported_program_brings_its_weights(tmp_path):
