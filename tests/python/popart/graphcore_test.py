@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -299,8 +300,16 @@ def test_printtensor_prints_the_value_and_the_gradient(capfd):
     loss = builder.aiGraphcore.l1loss([builder.aiGraphcore.printtensor([x], title="seen")], 7)
     run(ready(builder, ["Gradient___input"], loss=loss), {x: floats([42])})
     value, gradient = capfd.readouterr().err.splitlines()
-    assert value.startswith("seen") and "42" in value  # noqa: PT018
-    assert gradient.startswith("Gradient___seen") and "7" in gradient  # noqa: PT018
+    assert re.match(r"seen\b.*\b42\b", value)
+    assert re.match(r"Gradient___seen\b.*\b7\b", gradient)
+
+
+def test_printtensor_runs_even_if_nothing_uses_its_result(capfd):
+    builder = popart.Builder()
+    x = builder.addInputTensor("FLOAT", [1], "x")
+    builder.aiGraphcore.printtensor([x])
+    run(ready(builder, [builder.aiOnnx.neg([x])]), {x: floats([42])})
+    assert re.match(r"x\b.*\b42\b", capfd.readouterr().err)
 
 
 def test_shaped_dropout_shares_its_mask_and_is_off_in_inference():

@@ -264,14 +264,14 @@ def test_the_listing_shows_the_ops_of_a_micro_batch():
 
 def test_the_listing_keeps_the_models_own_subgraphs():
     builder = popart.Builder()
-    x, callee = builder.addInputTensor("FLOAT", [2]), builder.createSubgraphBuilder()
-    callee.addOutputTensor(callee.aiOnnx.exp([callee.addUntypedInputTensor()]))
+    x, condition = builder.addInputTensor("FLOAT", [2]), builder.addInputTensor("BOOL", [])
+    branch = builder.createSubgraphBuilder()
+    branch.addOutputTensor(branch.aiOnnx.exp([x]))
     with builder.nameScope("scope"):
-        (first,) = builder.aiGraphcore.call([x], 1, callee)
-    anchors = builder.aiGraphcore.call([first], 1, callee)
+        anchors = builder.aiOnnx.logical_if([condition], 1, branch, branch)
     listing = json.loads(session(builder, anchors, batches=2)._serializeIr(popart.IrSerializationFormat.JSON))
-    assert [op["type"] for op in listing.pop("maingraph")] == ["Call", "Call"]
-    assert {op["type"] for ops in listing.values() for op in ops} == {"Exp"}
+    assert [op["type"] for op in listing.pop("maingraph")] == ["If"]
+    assert [[op["type"] for op in ops] for ops in listing.values()] == [["Exp"], ["Exp"]]
 
 
 def test_an_exported_program_brings_its_weights(tmp_path):
