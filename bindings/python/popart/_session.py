@@ -47,6 +47,14 @@ def _copied(value: Any, kind: type[Any], what: str) -> Any:
     return kind() if value is None else copy.deepcopy(checked(value, kind, what))
 
 
+def _random_data(generator: np.random.Generator, mode: SyntheticDataMode, port: _core.Port) -> Array:
+    if port.dtype.kind in "iub":  # Integers are often indices, so they are kept in any table's range.
+        return generator.integers(0, 2, port.shape).astype(port.dtype)
+    if mode is SyntheticDataMode.RandomNormal:
+        return generator.standard_normal(port.shape).astype(port.dtype)
+    return generator.uniform(-1, 1, port.shape).astype(port.dtype)
+
+
 class Session:
     """What both kinds of session share. The constructor transforms the graph, and `prepareDevice` compiles it."""
 
@@ -176,19 +184,10 @@ class Session:
 
     def _upload_synthetic_data(self, executable: Executable) -> None:
         """Every micro-batch sees the same data. Variables start as zeros."""
-        generator = np.random.default_rng(0)
-        mode = self._options.syntheticDataMode
-        if mode not in (SyntheticDataMode.RandomNormal, SyntheticDataMode.RandomUniform):
-            return
-        for port in self._step.inputs.values():
-            if mode is SyntheticDataMode.RandomNormal:
-                data = generator.standard_normal(port.shape)
-            elif port.dtype.kind in "iub":
-                data = generator.integers(0, 2, port.shape)
-            else:
-                data = generator.uniform(-1, 1, port.shape)
-            data = np.abs(data) if port.dtype.kind in "iu" else data  # Integers are often indices.
-            executable.write_variable(port.variable, np.asarray(data).astype(port.dtype))
+        mode, generator = self._options.syntheticDataMode, np.random.default_rng(0)
+        if mode in (SyntheticDataMode.RandomNormal, SyntheticDataMode.RandomUniform):
+            for port in self._step.inputs.values():
+                executable.write_variable(port.variable, _random_data(generator, mode, port))
 
     def _check_online(self) -> None:
         if self._device.connectionType is DeviceConnectionType.Never:
