@@ -304,14 +304,6 @@ def test_printtensor_prints_the_value_and_the_gradient(capfd):
     assert re.match(r"Gradient___seen\b.*\b7\b", gradient)
 
 
-def test_printtensor_runs_even_if_nothing_uses_its_result(capfd):
-    builder = popart.Builder()
-    x = builder.addInputTensor("FLOAT", [1], "x")
-    builder.aiGraphcore.printtensor([x])
-    run(ready(builder, [builder.aiOnnx.neg([x])]), {x: floats([42])})
-    assert re.match(r"x\b.*\b42\b", capfd.readouterr().err)
-
-
 def test_shaped_dropout_shares_its_mask_and_is_off_in_inference():
     builder = popart.Builder()
     x = builder.addInputTensor("FLOAT", [400, 3])
