@@ -48,12 +48,21 @@ struct VertexOperand {
   std::int64_t offset = 0;
 };
 
+/// A named value inside a fused vertex, for RunHooks::observe.
+struct Tap {
+  std::int64_t instruction = 0;
+  std::string name;
+  Origin origin;
+  DType dtype = DType::Float32;
+};
+
 /// One vertex on each tile of a grid.
 struct ComputeSet {
   std::shared_ptr<const Vertex> vertex;
   Layout grid;
   std::vector<VertexOperand> inputs;
   std::vector<BufferId> outputs;
+  std::vector<Tap> taps;
 };
 
 /// A compute set of copy vertices.

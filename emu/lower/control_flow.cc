@@ -36,7 +36,7 @@ std::vector<View> GraphLowering::lowerControlFlow(const Op& op) {
   if (isInlined) {
     std::vector<View> arguments = viewsOf(op.inputs);
     releaseDying(op.inputs);
-    if (trips == 1) return lower(whole_, op.graphs[0], arguments);
+    if (trips == 1) return lower(whole_, op.graphs[0], arguments, true);
     arguments.resize(op.outputs.size());
     return arguments;
   }
@@ -93,6 +93,22 @@ std::vector<View> GraphLowering::lowerLoop(const Op& op, std::vector<View> argum
   const Graph& body = whole_.program[op.graphs[0]];
   const std::vector<ValueId> carriedIds(body.parameters.begin(), body.parameters.begin() + std::ssize(op.outputs));
   std::vector<View> carried = buffersFor(body, carriedIds, arguments);
+  // A variable that goes round the loop and is then written back does so in its own buffer.
+  const std::set<BufferId> outerInPlace = whole_.carriedInPlace;
+  for (std::size_t i = 0; i < carried.size(); ++i) {
+    const auto variable = whole_.variableOfBuffer.find(arguments[i]->buffer);
+    if (variable == whole_.variableOfBuffer.end() || arguments[i] != whole_.variables[variable->second] ||
+        std::ranges::count(op.inputs, op.inputs[i]) > 1)
+      continue;
+    releaseDying({op.inputs[i]});
+    const bool isAlone = std::ranges::none_of(arguments, [&](const View& other) {
+      return &other != &arguments[i] && std::ranges::count(buffersOf(other), variable->first) > 0;
+    });
+    if (!isAlone || !isExpendable(arguments[i]) || whole_.analyses.at(op.graphs[0]).accesses.contains(variable->second))
+      continue;
+    carried[i] = arguments[i];
+    whole_.carriedInPlace.insert(variable->first);
+  }
   emitter_.assign(pairUp(carried, arguments), "first values");
   std::ranges::copy(carried, arguments.begin());
 
@@ -102,6 +118,7 @@ std::vector<View> GraphLowering::lowerLoop(const Op& op, std::vector<View> argum
     emitter_.beginOp(op);
     emitter_.assign(pairUp(carried, next), "next values");
   });
+  whole_.carriedInPlace = outerInPlace;
   emitter_.append({.action = Repeat{op.attributes.integer("trips")}, .children = {steps}}, body.name);
   return carried;
 }

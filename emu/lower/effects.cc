@@ -100,11 +100,15 @@ void GraphLowering::flushBatch() {
     emitter_.beginOp(*batch.first);
     emitter_.assign(std::move(batch.copies), "");
   }
-  // Each tile group has a stream copy of its own.
+  // Each tile group has a stream copy of its own, which is charged to its largest transfer.
   std::map<Place, std::pair<const Op*, std::vector<OpenTransfer>>> byPlace;
   for (auto& [op, transfer] : batch.transfers) {
-    byPlace.try_emplace(op->context.place(), op, std::vector<OpenTransfer>())
-        .first->second.second.push_back(std::move(transfer));
+    auto& [owner, members] = byPlace[op->context.place()];
+    const auto isSmaller = [&](const OpenTransfer& other) {
+      return other.transfer.data.type.bytes() < transfer.transfer.data.type.bytes();
+    };
+    if (std::ranges::all_of(members, isSmaller)) owner = op;
+    members.push_back(std::move(transfer));
   }
   for (auto& [place, members] : byPlace) {
     emitter_.beginOp(*members.first);

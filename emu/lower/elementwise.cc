@@ -32,6 +32,11 @@ Fusion::Term Fusion::apply(ElementwiseFunction function, const std::vector<Term>
   return {Term::Kind::Instruction, std::ssize(operands_) - 1};
 }
 
+void Fusion::tap(std::string name, Origin origin) {
+  kernel_.taps.push_back({std::ssize(operands_) - 1, std::move(name), std::move(origin),
+                          program_.instructions.back().function.resultType});
+}
+
 View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
   const std::array<std::int64_t, 3> firstOfKind{0, std::ssize(program_.inputs),
                                                 std::ssize(program_.inputs) + std::ssize(program_.immediates)};

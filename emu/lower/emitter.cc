@@ -168,7 +168,9 @@ View Emitter::readable(const View& view) {
 }
 
 void Emitter::streamCopy(std::vector<OpenTransfer> transfers) {
-  const StepId step = append({.action = StreamCopy{}, .places = {place_}}, "stream copy");
+  const std::string what =
+      transfers.size() == 1 ? "stream copy" : fmt::format("stream copy, merged with {} more", transfers.size() - 1);
+  const StepId step = append({.action = StreamCopy{}, .places = {place_}}, what);
   openCopies_.push_back({step, {name_, storage.operation, place_, storage.routine}, std::move(transfers)});
 }
 

@@ -33,8 +33,10 @@ GraphLowering::GraphLowering(ProgramLowering& whole, GraphId graph)
       analysis_(whole.analyses.at(graph)),
       views_(graph_.values.size()) {}
 
-std::vector<View> GraphLowering::lower(ProgramLowering& whole, GraphId graph, const std::vector<View>& arguments) {
+std::vector<View> GraphLowering::lower(ProgramLowering& whole, GraphId graph, const std::vector<View>& arguments,
+                                       bool isInlined) {
   GraphLowering walk(whole, graph);
+  walk.isInlined_ = isInlined;
   const Graph& body = walk.graph_;
   whole.stack.push_back(&walk);
   for (std::size_t i = 0; i < arguments.size(); ++i) walk.bind(body.parameters[i], arguments[i]);
@@ -177,6 +179,8 @@ View GraphLowering::fuse(const Op& root) {
     for (const ValueId id : op->inputs) inputs.push_back(terms.at(id));
     terms[op->outputs[0]] =
         fusion.apply({op->kind, graph_[op->inputs.back()].type.dtype, graph_[op->outputs[0]].type.dtype}, inputs);
+    const std::string& name = graph_[op->outputs[0]].name;
+    if (whole_.options.observable && op != &root && !name.empty()) fusion.tap(name, op->context.origin);
   }
   return fusion.emit(whole_.kernels, result.shape);
 }
@@ -212,11 +216,19 @@ bool GraphLowering::isExpendable(const View& view) const {
   if (emitter_.device[buffer].routine) return emitter_.device[buffer].routine == emitter_.storage.routine;
 
   // A variable's old value is dead if the next thing that happens to the variable is a write.
+  if (whole_.carriedInPlace.contains(buffer)) return true;
   const auto variable = whole_.variableOfBuffer.find(buffer);
-  if (variable == whole_.variableOfBuffer.end() || !analysis_.accesses.contains(variable->second)) return false;
-  const std::vector<std::size_t>& accesses = analysis_.accesses.at(variable->second);
-  const auto next = std::ranges::upper_bound(accesses, position_);
-  return next != accesses.end() && graph_.ops[*next].kind == OpKind::VariableWrite;
+  if (variable == whole_.variableOfBuffer.end()) return false;
+  for (auto walk = whole_.stack.rbegin(); walk != whole_.stack.rend(); ++walk) {
+    const GraphLowering& graph = **walk;
+    if (const auto accesses = graph.analysis_.accesses.find(variable->second);
+        accesses != graph.analysis_.accesses.end()) {
+      const auto next = std::ranges::upper_bound(accesses->second, graph.position_);
+      if (next != accesses->second.end()) return graph.graph_.ops[*next].kind == OpKind::VariableWrite;
+    }
+    if (!graph.isInlined_) break;
+  }
+  return false;
 }
 
 void GraphLowering::probe(const Op& op) {

@@ -28,6 +28,8 @@ struct ProgramLowering {
   std::map<BufferId, VariableId> variableOfBuffer;
   /// How many live values each buffer holds part of. At none, it may be overwritten.
   std::map<BufferId, std::int64_t> holders;
+  /// Variables whose own buffers carry values round the loops under way.
+  std::set<BufferId> carriedInPlace;
   /// The graphs under way, outermost first.
   std::vector<GraphLowering*> stack;
 };
@@ -35,8 +37,10 @@ struct ProgramLowering {
 /// One walk through one graph, which binds each value to a view.
 class GraphLowering {
  public:
-  /// Emits the graph into the current sequence, and returns its results.
-  static std::vector<View> lower(ProgramLowering& whole, GraphId graph, const std::vector<View>& arguments);
+  /// Emits the graph into the current sequence, and returns its results. An inlined graph runs once, and its
+  /// caller then goes straight on.
+  static std::vector<View> lower(ProgramLowering& whole, GraphId graph, const std::vector<View>& arguments,
+                                 bool isInlined = false);
 
  private:
   GraphLowering(ProgramLowering& whole, GraphId graph);
@@ -80,6 +84,7 @@ class GraphLowering {
   const Graph& graph_;
   const GraphAnalysis& analysis_;
   std::vector<View> views_;  ///< By value; null unless it is live.
+  bool isInlined_ = false;
   std::size_t position_ = 0;
   std::map<std::size_t, std::vector<const Op*>> awaitingRoot_;
 

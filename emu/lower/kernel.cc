@@ -254,7 +254,8 @@ KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) 
   }
   const Layout grid = chooseGrid(kernel, otherwise);
   for (const Emitter::Read& input : kernel.inputs) layOutInput(input, grid);
-  ComputeSet set{.vertex = kernel.vertex, .grid = grid, .inputs = emitter.fetch(kernel.inputs, grid)};
+  ComputeSet set{
+      .vertex = kernel.vertex, .grid = grid, .inputs = emitter.fetch(kernel.inputs, grid), .taps = kernel.taps};
 
   const auto kept = [&](const Ints& byLoop) { return Ints(byLoop.begin() + kernel.reducedLoops, byLoop.end()); };
   Layout layout{kept(grid.shape), kept(grid.block), kept(grid.tileStrides), grid.firstTile};

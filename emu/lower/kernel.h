@@ -23,6 +23,8 @@ struct Kernel {
   std::shared_ptr<const Vertex> vertex;
   std::shared_ptr<const Vertex> partialVertex;  ///< Used instead if the reduced loops are cut.
 
+  std::vector<Tap> taps;
+
   /// Inputs whose buffers nothing reads later, best first. One may become the output if it is laid out alike.
   Ints expendable;
   /// Whether a variable or constant that has no layout yet gets one that suits this kernel. As in PopLibs, that is not

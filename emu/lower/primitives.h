@@ -19,6 +19,8 @@ class Fusion {
 
   Term operand(const View& view, DType dtype, bool isExpendable = false);
   Term apply(ElementwiseFunction function, const std::vector<Term>& operands);
+  /// Lets the last term applied be observed.
+  void tap(std::string name, Origin origin);
   /// Emits the vertex whose output is the last term applied.
   View emit(KernelLowering& kernels, const Shape& shape);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 namespace tilestep::emu {
 namespace {
@@ -29,6 +30,13 @@ class SourceAddresses {
  private:
   std::vector<std::pair<std::byte*, std::int64_t>> origins_;
 };
+
+void paste(const std::byte* block, const Box& box, Tensor& whole) {
+  const Ints strides = stridesOf(whole.shape());
+  const std::int64_t offset = std::inner_product(strides.begin(), strides.end(), box.start.begin(), std::int64_t{0});
+  StridedCopy(bytesOf(whole.dtype()), box.size, stridesOf(box.size), strides)
+      .run(block, whole.data() + offset * bytesOf(whole.dtype()));
+}
 
 }  // namespace
 
@@ -83,11 +91,18 @@ void copyFromHost(const DeviceProgram& device, const HostView& view, const Tenso
     inward[message.pattern].run(value.data() + message.targetOffset, sources.of(message, 0));
 }
 
-void runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,
-                 std::optional<std::uint64_t> roundingSeed, ThreadTeam& team) {
+std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,
+                                std::optional<std::uint64_t> roundingSeed, ThreadTeam& team) {
+  std::vector<Tensor> tapped;
+  for (const Tap& tap : set.taps) tapped.push_back(Tensor::uninitialized({tap.dtype, set.grid.shape}));
   const TileRange tiles = set.grid.tiles();
   team.share(tiles.count, tiles.count * (product(set.grid.block) + 512), [&](std::int64_t begin, std::int64_t end) {
     Box box;
+    const std::function<void(std::int64_t, const std::byte*)> look = [&](std::int64_t instruction,
+                                                                         const std::byte* block) {
+      const auto tap = std::ranges::find(set.taps, instruction, &Tap::instruction);
+      if (tap != set.taps.end()) paste(block, box, tapped[tap - set.taps.begin()]);
+    };
     std::vector<const std::byte*> inputs(set.inputs.size());
     std::vector<std::byte*> outputs(set.outputs.size());
     for (std::int64_t tile = tiles.first + begin; tile < tiles.first + end; ++tile) {
@@ -98,9 +113,10 @@ void runVertices(const DeviceProgram& device, const ComputeSet& set, const SramW
       std::ranges::transform(set.outputs, outputs.begin(),
                              [&](BufferId output) { return sram.at(tile, device[output].address); });
       std::uint64_t noise = roundingSeed.value_or(0) + (static_cast<std::uint64_t>(tile) << 40U);
-      set.vertex->run({box, inputs, outputs, roundingSeed ? &noise : nullptr});
+      set.vertex->run({box, inputs, outputs, roundingSeed ? &noise : nullptr, set.taps.empty() ? nullptr : &look});
     }
   });
+  return tapped;
 }
 
 }  // namespace tilestep::emu

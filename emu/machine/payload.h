@@ -18,7 +18,8 @@ Tensor copyToHost(const DeviceProgram& device, const HostView& view, const Windo
 void copyFromHost(const DeviceProgram& device, const HostView& view, const Tensor& value, const Windows& windows);
 
 /// Runs each tile's vertex on that tile's bytes. With a `roundingSeed`, float16 results round stochastically.
-void runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,
-                 std::optional<std::uint64_t> roundingSeed, ThreadTeam& team);
+/// Returns the values at the set's taps.
+std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,
+                                std::optional<std::uint64_t> roundingSeed, ThreadTeam& team);
 
 }  // namespace tilestep::emu

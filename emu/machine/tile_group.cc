@@ -114,11 +114,16 @@ void TileGroup::compute(const Step& step) {
     seed = std::uint64_t{scalar::randomBits(2 * count, key >> 32U, key)} << 32U |
            scalar::randomBits(2 * count + 1, key >> 32U, key);
   }
+  const ComputeSet& set = *step.as<ComputeSet>();
+  std::vector<Tensor> tapped;
   try {
-    runVertices(device, *step.as<ComputeSet>(), sram, seed, run_.team);
+    tapped = runVertices(device, set, sram, seed, run_.team);
   } catch (const Error& error) {
     const traces::Operation& op = device.description.operations[step.operation];
     throw Error("{}: {}", describe(Origin{op.type, op.name, op.scope, op.file, op.line}), error.what());
+  }
+  for (std::size_t i = 0; run_.hooks.observe && i < tapped.size(); ++i) {
+    run_.hooks.observe(set.taps[i].name, set.taps[i].origin, replica_, tapped[i]);
   }
   if (run_.hardware.faults.afterCompute) run_.hardware.faults.afterCompute(step, ipu_, sram);
 }

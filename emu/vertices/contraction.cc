@@ -57,9 +57,19 @@ class ContractionVertex final : public Vertex {
     return std::max(runsOnAmp(spec_.operandType) ? ampMacsPerCycle(target, spec_) : 0, lanesOf(spec_.operandType));
   }
 
-  /// The cheapest of the ways in which a tile can do its block.
   VertexCost cost(const Target& target, const Shape& block) const override {
     const Extents size(block);
+    VertexCost cost = cheapestProduct(target, size);
+    // Partials that are wider than the result take a pass of their own to narrow, as in PopLibs.
+    if (spec_.partialsType != spec_.resultType) {
+      cost.workerIssues +=
+          26 + 2 * vectorsPerWorker(target, spec_.resultType, size.batch * size.groups * size.out * size.field);
+    }
+    return cost;
+  }
+
+  /// The cheapest of the ways in which a tile can do its block.
+  VertexCost cheapestProduct(const Target& target, const Extents& size) const {
     const std::int64_t rows = size.batch * size.field, inner = size.in * size.taps;
     VertexCost best = onVectorUnit(target, size.groups * rows * size.out, inner);
     const auto consider = [&](VertexCost other) { best = other.total(target) < best.total(target) ? other : best; };

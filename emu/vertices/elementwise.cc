@@ -106,6 +106,7 @@ class ElementwiseVertex final : public Vertex {
         function.apply({arrays[0], arrays[1], arrays[2]}, result, count);
       }
       values.push_back(result);
+      if (call.tap != nullptr) (*call.tap)(&instruction - program_.instructions.data(), result);
     }
   }
 

@@ -13,12 +13,13 @@ namespace tilestep::emu {
 namespace {
 
 /// Workers share out the results, and each then takes a vector an issue from memory into its accumulators. Where there
-/// are too few results for that, they share out each result's elements instead and merge at the end.
+/// are too few results for that, they share out each result's elements instead and merge at the end. The set-up, in
+/// which a worker decodes its list of regions, is fitted to PopLibs' reductions; the rest is assumed.
 VertexCost reductionCost(const Target& target, DType dtype, std::int64_t results, std::int64_t each) {
-  constexpr std::int64_t issuesPerResult = 5, mergeIssues = 12;
+  constexpr std::int64_t setUpIssues = 60, issuesPerResult = 5, mergeIssues = 12;
   const std::int64_t byResult = vectorsPerWorker(target, dtype, results) * (each + issuesPerResult);
   const std::int64_t byElement = results * (vectorsPerWorker(target, dtype, each) + mergeIssues);
-  return {11, 29 + std::min(byResult, byElement)};
+  return {11, setUpIssues + std::min(byResult, byElement)};
 }
 
 class ReduceVertex final : public Vertex {

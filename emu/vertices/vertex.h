@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -25,6 +26,8 @@ struct VertexCall {
   std::span<const std::byte* const> inputs;
   std::span<std::byte* const> outputs;
   std::uint64_t* noise = nullptr;  ///< The tile's random state, if float16 results round stochastically.
+  /// If set, sees the result of each instruction of a fused vertex, as a debugger would see its registers.
+  const std::function<void(std::int64_t instruction, const std::byte*)>* tap = nullptr;
 };
 
 /// A kernel that runs on one tile: its arithmetic, and what that costs.

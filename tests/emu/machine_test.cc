@@ -82,6 +82,41 @@ TEST(Memory, VariablesAreUpdatedInPlace) {
   EXPECT_LT(peakBytes(emu::Emulator(program, mk2With(1))), ring.bytes() * 5 / 4);
 }
 
+TEST(Memory, AVariableGoesRoundALoopAndThroughACallInPlace) {
+  const Program program = streamed({}, [&](Builder& main, const Values&) {
+    const VariableId state = main.program().add(Variable{"state", matrix, Tensor::scalar(DType::Int32, 1)});
+    const GraphId doubling =
+        main.subgraph("doubling", {matrix}, [](Builder&, const Values& x) { return Values{x[0] * 2}; });
+    const GraphId negating =
+        main.subgraph("negating", {matrix}, [](Builder&, const Values& x) { return Values{-x[0]}; });
+    main.write(state, main.loop(doubling, 3, {main.read(state)})[0]);
+    main.write(state, main.call(negating, {main.read(state)})[0]);
+    return Values{};
+  });
+  emu::Emulator emulator(program, mk2With(1));
+  emulator.run("main", {});
+  EXPECT_EQ(emulator.read(VariableId{0}, 0).toInts(), Ints(48 * 48, -8));
+  EXPECT_EQ(peakBytes(emulator), matrix.bytes());
+}
+
+TEST(Observing, SeesInsideFusedVerticesAndChangesNoCycle) {
+  const Program program = streamed(
+      {matrix}, [](Builder&, const Values& in) { return Values{((in[0] + 1).named("inner") * 2).named("outer")}; });
+  const auto observed = [](Engine& engine) {
+    std::map<std::string, Tensor> seen;
+    engine.run("main", {.load = [](StreamId, std::int64_t) { return Tensor::fromInts(matrix, range(48 * 48)); },
+                        .store = [](StreamId, std::int64_t, const Tensor&) {},
+                        .observe = [&](const std::string& name, const Origin&, std::int64_t,
+                                       const Tensor& value) { seen[name] = value; }});
+    seen.erase("in");
+    return seen;
+  };
+  emu::Emulator watched(program, mk2With(7), {.observable = true}), unwatched(program, mk2With(7));
+  EXPECT_EQ(observed(watched), observed(*interp::makeInterpreter(program)));
+  EXPECT_TRUE(observed(unwatched).empty());
+  EXPECT_EQ(watched.cycles(), unwatched.cycles());
+}
+
 TEST(Memory, AProductTooLargeForItsBudgetIsDoneInTurns) {
   emu::Target target = mk2With(16);
   target.tile.memoryBytes = target.tile.reservedBytes + (40 << 10);

@@ -142,13 +142,17 @@ class Generator {
   }
 
   /// Returns the variable's value from before or after an update.
-  Value update(Builder& builder, Value x, const Values& pool) {
+  Value update(Builder& builder, Value x, const Values& pool, int depth) {
     std::vector<VariableId>& known = variables_[builder.context.place()];
     if (known.empty() || below(3) == 0)
       known.push_back(builder.program().add(Variable{"v", x.type(), randomTensor(x.type(), random_)}));
     const VariableId variable = known[below(std::ssize(known))];
     const Value before = builder.read(variable);
-    const Value after = below(3) == 0 ? reverse(before, {0}) : bounded(before + like(before.shape(), pool), 2);
+    Value after = below(3) == 0 ? reverse(before, {0}) : bounded(before + like(before.shape(), pool), 2);
+    if (depth < 2 && below(2) == 0) {
+      after = builder.loop(subgraph(builder, before.type(), depth), 1 + below(3),
+                           {before, like(before.shape(), pool)})[below(2)];
+    }
     builder.write(variable, after);
     return Values{before, after, builder.read(variable)}[below(3)];
   }
@@ -183,7 +187,7 @@ class Generator {
     switch (below(depth < 2 ? 9 : 6)) {
       case 0:
       case 1:
-        return update(builder, x, pool);
+        return update(builder, x, pool, depth);
       case 2:
         builder.context.ipu = below(options_.ipus);
         return copyTo(x, builder.context.place());
