@@ -1,5 +1,7 @@
 """Measures points on Dask workers."""
 
+# mypy: disable-error-code="no-untyped-call"
+
 from __future__ import annotations
 
 import collections
@@ -8,6 +10,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import os
 import pickle
 import sys
 import threading
@@ -16,7 +19,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 import dask.config
 import dask.system
 import distributed
@@ -139,7 +142,12 @@ def _remote_client(address: str) -> Iterator[Any]:
 @contextlib.contextmanager
 def _local_client(workers: int) -> Iterator[Any]:
     """One process for each worker, since SystemC runs one simulation at a time. All listen on loopback only."""
-    settings = {"distributed.scheduler.allowed-failures": 0, "distributed.scheduler.worker-ttl": None}
+    settings: dict[str, object] = {
+        "distributed.scheduler.allowed-failures": 0,
+        "distributed.scheduler.worker-ttl": None,
+        "distributed.nanny.pre-spawn-environ": {},  # Dask would leave these variables set in this process.
+    }
+    threads = os.environ.get("TILESTEP_THREADS") or str(max(1, dask.system.CPU_COUNT // workers))
     with (
         dask.config.set(settings),
         _main_module_hidden(),
@@ -151,7 +159,7 @@ def _local_client(workers: int) -> Iterator[Any]:
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             memory_limit=0,
             silence_logs=logging.CRITICAL + 1,
-            env={"TILESTEP_THREADS": str(max(1, dask.system.CPU_COUNT // workers))},
+            env={"TILESTEP_THREADS": threads},
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):

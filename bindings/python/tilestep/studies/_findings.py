@@ -48,7 +48,8 @@ def findings(results: SweepResults) -> Iterator[Finding]:
         yield Finding("Fastest", "good", f"{number(best['cycles']):,.0f} cycles, with {_place(results, best)}.")
     if len(results.pareto_front) > 1:
         smallest = results.pareto_front[-1]
-        needs = f"{size(number(smallest['max_tile_bytes']))} on the fullest tile and {number(smallest['cycles']):,.0f} cycles"
+        memory, cycles = number(smallest["max_tile_bytes"]), number(smallest["cycles"])
+        needs = f"{size(memory)} on the fullest tile and {cycles:,.0f} cycles"
         yield Finding("Smallest", "good", f"{needs}, with {_place(results, smallest)}.")
     for axis in results.inert_axes:
         yield Finding("No effect", "warning", f"The axis {axis} changed nothing: all its values give the same figures.")

@@ -50,10 +50,9 @@ class FunctionStudy(Study):
         machine = {axis: arguments.pop(axis) for axis in self._machine_axes}
         with configure(target=machine.pop("target", None), set=machine), _watching.latest_run() as latest:
             returned = self.function(**arguments)
-        columns = columns_of_run(figures(latest[0])) if latest else {}
-        for name, value in _columns_of(returned).items():
-            columns[f"result.{name}" if name in (*self.axes, "status") else name] = value
-        return Outcome(OK, columns)
+        columns = (columns_of_run(figures(latest[0])) if latest else {}) | _columns_of(returned)
+        taken = (*self.axes, "status")
+        return Outcome(OK, {f"result.{name}" if name in taken else name: value for name, value in columns.items()})
 
 
 def _columns_of(returned: object, prefix: str = "") -> dict[str, Cell]:

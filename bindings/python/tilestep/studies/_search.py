@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 JUST_IN_TIME = "just-in-time"
+
+_BALANCE_WEIGHT = 0.05
+
+#: Lower is better: (0, cycles) for a run, (1, bytes) for a program that does not fit, (2, 0) for a refused one.
+Cost = tuple[int, float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,11 +24,12 @@ class Choice:
 
 
 class Trial(NamedTuple):
-    #: Lower is better: (0, cycles) for a run, (1, bytes) for a program that does not fit, (2, 0) for a refused one.
-    cost: tuple[int, float]
+    cost: Cost
     #: The cuts that it used, and the number of ops to cut between. Empty and 0 if there is nothing to cut.
     cuts: tuple[int, ...] = ()
     cut_limit: int = 0
+    #: The cycles for which each IPU worked.
+    work: Sequence[float] = ()
 
 
 def io_tile_ladder(tiles: int) -> list[int]:
@@ -57,7 +64,7 @@ class Search:
             self._tune_exchange(self.best.cuts)
         return self.best
 
-    def _cost(self, choice: Choice) -> tuple[int, float]:
+    def _cost(self, choice: Choice) -> Cost:
         if choice not in self.trials:
             self.trials[choice] = self._measure(choice)
         return self.trials[choice].cost
@@ -72,25 +79,24 @@ class Search:
         known = [choice for choice in self.trials if choice.io_tiles > 0]
         start = self._best_of(known).io_tiles if known else self._rungs[len(self._rungs) * 3 // 5]
         choice = self._best_of(Choice(start, strategy, cuts) for strategy in self._strategies)
-        choice = self._descend(
-            choice,
-            lambda at, step: [
-                dataclasses.replace(at, io_tiles=self._rungs[index])
-                for index in (self._rungs.index(at.io_tiles) + offset for offset in (-step, step))
-                if 0 <= index < len(self._rungs)
-            ],
-            step=1 if known else 2,
-        )
+        choice = _descend(choice, self._moved_io_tiles, self._cost, step=1 if known else 2)
         self._best_of(dataclasses.replace(choice, strategy=strategy) for strategy in self._strategies)
+
+    def _moved_io_tiles(self, at: Choice, step: int) -> Iterable[Choice]:
+        rung = self._rungs.index(at.io_tiles)
+        for moved in (rung - step, rung + step):
+            if 0 <= moved < len(self._rungs):
+                yield dataclasses.replace(at, io_tiles=self._rungs[moved])
 
     def _tune_cuts(self) -> None:
         trial = self.trials[self.best]
         if trial.cuts:
-            self._descend(self.best, self._moved_cuts, step=max(2, trial.cut_limit // (len(trial.cuts) + 1) // 2))
+            half_a_stage = trial.cut_limit // (len(trial.cuts) + 1) // 2
+            _descend(self.best, self._moved_cuts, self._cost_with_balance, step=max(2, half_a_stage))
 
     def _moved_cuts(self, at: Choice, step: int) -> Iterable[Choice]:
         """Moving a run of neighbouring cuts passes work from one IPU to another, and leaves those between as large."""
-        _, cuts, limit = self.trials[at]
+        cuts, limit = self.trials[at].cuts, self.trials[at].cut_limit
         for length in range(1, len(cuts) + 1):
             for first in range(len(cuts) - length + 1):
                 for offset in (-step, step):
@@ -98,8 +104,16 @@ class Search:
                     if all(low < high for low, high in zip((0, *moved), (*moved, limit), strict=True)):
                         yield dataclasses.replace(at, cuts=moved)
 
-    def _descend(self, at: Choice, neighbours: Callable[[Choice, int], Iterable[Choice]], step: int) -> Choice:
-        while step > 0:
-            better = next((choice for choice in neighbours(at, step) if self._cost(choice) < self._cost(at)), None)
-            at, step = (better, step) if better else (at, step // 2)
-        return at
+    def _cost_with_balance(self, choice: Choice) -> Cost:
+        """Where two IPUs are equally slow, relieving one saves no cycle, but it is the first half of a gain."""
+        rank, cost = self._cost(choice)
+        return rank, cost + _BALANCE_WEIGHT * math.hypot(*self.trials[choice].work)
+
+
+def _descend(
+    at: Choice, neighbours: Callable[[Choice, int], Iterable[Choice]], cost: Callable[[Choice], Cost], step: int
+) -> Choice:
+    while step > 0:
+        better = next((choice for choice in neighbours(at, step) if cost(choice) < cost(at)), None)
+        at, step = (better, step) if better else (at, step // 2)
+    return at

@@ -46,8 +46,10 @@ def tune(
         except _core.Error as error:
             outcomes[choice], errors[choice] = Outcome.of_error(error), error
             return Trial((2, 0))
-        cost = (0, outcome.figures["cycles"]) if outcome.status == OK else (1, outcome.figures.get("max_tile_bytes", 0))
-        return Trial((cost[0], number(cost[1])), tuple(session._native.cuts()), session._native.cut_limit())
+        cuts, limit = tuple(session._native.cuts()), session._native.cut_limit()
+        if outcome.status != OK:
+            return Trial((1, number(outcome.figures.get("max_tile_bytes", 0))), cuts, limit)
+        return Trial((0, session.cycles), cuts, limit, session.figures()["work_by_ipu"])
 
     best = Search(measure, io_tiles, strategies).run(tuple(options.cuts))
     if best in errors:

@@ -1,0 +1,48 @@
+import pytest
+from playwright.sync_api import expect
+
+import tilestep
+from traces.viewer_test import MARKUP, browser, page
+
+__all__ = ["browser", "page"]
+
+pytestmark = pytest.mark.usefixtures("measured")
+
+
+def plotted(page, chart, coordinate):
+    script = f"chart => chart.data.map(trace => trace.{coordinate}.filter(value => value !== null))"
+    return page.locator(".chart").nth(chart).evaluate(script)
+
+
+def test_the_charts_show_the_rows_and_users_text_stays_text(page, tmp_path):
+    def cost(name, size, spare):
+        if size == 3:
+            raise ValueError(MARKUP)
+        return {"cycles": 6000 // size + len(name), "max_tile_bytes": 1024 * size, MARKUP: size}
+
+    tilestep.sweep(cost, {"name": ["ab", MARKUP], "size": [1, 2, 3], "spare": [0, 1]}, out="out")
+    assert MARKUP not in (tmp_path / "out/report.html").read_text("utf-8")
+    page.goto((tmp_path / "out/report.html").as_uri())
+
+    expect(page.locator("#charts h2")).to_have_text(["name", "size", "spare", "Cycles against memory"])
+    expect(page.locator(".headline strong")).to_have_text(["12", "3,002", "2.01\N{MULTIPLICATION SIGN}", "1.0 KiB"])
+    expect(page.locator("#findings")).to_contain_text("The axis spare changed nothing")
+    expect(page.locator("#findings")).to_contain_text(f"4 points failed: ValueError: {MARKUP}")
+    expect(page.locator("tbody tr")).to_have_count(12)
+    expect(page.locator(".legendtext").nth(1)).to_contain_text(MARKUP[:20])
+    assert plotted(page, 1, "y") == [[6002, 3002] * 2, [6037, 3037] * 2]
+    assert (plotted(page, 3, "x")[-1], plotted(page, 3, "y")[-1]) == ([1, 2], [6002, 3002])
+
+    page.select_option("#figure", MARKUP)
+    page.select_option("#colour", label="nothing")
+    page.click("#theme")
+    assert plotted(page, 1, "y") == [[1, 2] * 4]
+    expect(page.locator(".ytitle").first).to_have_text(MARKUP)
+    expect(page.locator("img")).to_have_count(0)
+
+
+def test_a_sweep_in_which_nothing_ran_has_its_reasons_and_no_chart(page, tmp_path):
+    tilestep.sweep(lambda x: x / 0, {"x": [1, 2]}, out="out")
+    page.goto((tmp_path / "out/report.html").as_uri())
+    expect(page.locator("#findings")).to_contain_text("2 points failed: ZeroDivisionError")
+    expect(page.locator(".chart")).to_have_count(0)
