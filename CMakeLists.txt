@@ -17,5 +17,6 @@ add_subdirectory(emu)
 add_subdirectory(bindings)
 
 if(TILESTEP_TESTS)
+  add_subdirectory(benchmarks)
   add_subdirectory(tests)
 endif()

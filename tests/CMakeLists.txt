@@ -38,6 +38,7 @@ if(TILESTEP_PYTHON)
   foreach(suite IN LISTS suites)
     add_test(NAME ${suite} COMMAND ${Python_EXECUTABLE} -m pytest -q tests/${suite}
              WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(${suite} PROPERTIES TIMEOUT 1800 ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bindings/python)
+    set_tests_properties(${suite} PROPERTIES TIMEOUT 1800 ENVIRONMENT
+                         "PYTHONPATH=${PROJECT_SOURCE_DIR}/bindings/python;TILESTEP_BUILD=${PROJECT_BINARY_DIR}")
   endforeach()
 endif()

@@ -1,0 +1,90 @@
+"""Large systems: BERT on a pod, and how time and memory grow with the size of a run."""
+
+import dataclasses
+import runpy
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tilestep
+
+from .models import perceptron
+from .places import ROOT
+from .processes import call
+from .tables import Tables, markdown
+
+# The example's shape, changes to it, and the sequences a second that Graphcore's performance results give for PopART.
+BERTS: dict[str, tuple[str, dict[str, Any], int | None]] = {
+    "Large, sequence 128": ("large", {}, None),
+    "Base, sequence 128": ("base", {}, 16_391),
+    "Base, sequence 512": ("base", {"sequence": 512, "masked": 76, "micro_batch": 1, "accumulation": 4096}, 3_656),
+}
+# What grows tenfold, and the smaller run.
+GROWTH: dict[str, dict[str, Any]] = {
+    "batches": {"layers": 4, "batches": 20},
+    "layers": {"layers": 20, "batches": 4},
+    "replicas": {"layers": 4, "batches": 4, "replicas": 4},
+    "ipus": {"layers": 40, "batches": 80, "ipus": 4, "pipeline": True, "timing_only": True},
+}
+
+
+def time_bert(shape: str, changes: Mapping[str, Any]) -> tuple[int, int, float]:
+    """The IPUs, the global batch and the sequences a second."""
+    example = runpy.run_path(str(ROOT / "examples/bert_pretraining.py"))
+    config = dataclasses.replace(example["CONFIGS"][shape], **changes)
+    return config.ipus, config.global_batch, example["sequences_per_second"](config, example["time_step"](config))
+
+
+def bert_table(berts: Mapping[str, tuple[str, dict[str, Any], int | None]]) -> str:
+    lines = []
+    for name, (shape, changes, published) in berts.items():
+        (ipus, batch, rate), run = call(__name__, "time_bert", shape=shape, changes=changes)
+        beside = [f"{published:,}", f"{rate / published - 1:+.0%}"] if published else ["", ""]
+        lines.append(
+            [name, ipus, f"{batch:,}", f"{run.seconds:.0f} s", f"{run.peak_mib:,.0f} MiB", f"{rate:,.0f}", *beside]
+        )
+    header = [
+        "BERT",
+        ">IPUs",
+        ">global batch",
+        ">whole process",
+        ">peak memory",
+        ">sequences/s",
+        ">published",
+        ">error",
+    ]
+    return markdown(header, lines)
+
+
+def time_session(model: str, options: Mapping[str, Any]) -> tuple[float, float]:
+    """The CPU seconds to compile and run, and the MiB of the host's arrays."""
+    started = time.process_time()
+    session = tilestep.Session(model, **options)
+    inputs = {} if options.get("timing_only") else session.with_random_inputs()
+    outputs = session.run(inputs)
+    return time.process_time() - started, sum(array.nbytes for array in (*inputs.values(), *outputs.values())) / 2**20
+
+
+def growth_table(growth: Mapping[str, dict[str, Any]], folder: Path, width: int = 256) -> str:
+    def run(layers: int, **options: Any) -> tuple[float, float]:
+        model = perceptron(folder, layers, width).model
+        (seconds, array_mib), process = call(__name__, "time_session", model=model, options=options)
+        return seconds, process.peak_mib - array_mib
+
+    lines = []
+    for key, given in growth.items():
+        (small, small_mib), (large, large_mib) = run(**given), run(**given | {key: 10 * given[key]})
+        fixed = ", ".join(name if value is True else f"{name} {value}" for name, value in given.items() if name != key)
+        times = [f"{small:.2f} s to {large:.2f} s", f"{large / small:.1f}"]
+        lines.append(
+            [f"{key} {given[key]} to {10 * given[key]}", fixed, *times, f"{small_mib:,.0f} to {large_mib:,.0f} MiB"]
+        )
+    return markdown(["growing", "fixed", ">CPU time", ">ratio", ">peak memory, less the host's arrays"], lines)
+
+
+def tables() -> Tables:
+    yield "bert", bert_table(BERTS)
+    with tempfile.TemporaryDirectory() as folder:
+        yield "growth", growth_table(GROWTH, Path(folder))

@@ -1,0 +1,103 @@
+"""The benchmarks still run, and measure what they say. Sizes are tiny, and no time is judged."""
+
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import onnx.reference
+import pytest
+
+from benchmarks import calibration, engines, gemm, layers, models, overlap, processes, scale, speed, tables
+from benchmarks.places import DOCS
+
+
+def cells(table):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
+
+
+def assert_docs_have_a_place_for(found, page):
+    for name, table in found.items():
+        assert table in tables.replace_table((DOCS / page).read_text(), name, table)
+
+
+def test_a_table_replaces_only_its_own_part_of_a_page():
+    table = tables.markdown(["name", ">size"], [["a", 1]])
+    page = tables.replace_table("<!-- x -->old<!-- end --> <!-- y -->kept<!-- end -->", "x", table)
+    assert page == "<!-- x -->\n\n| name | size |\n| --- | --: |\n| a | 1 |\n\n<!-- end --> <!-- y -->kept<!-- end -->"
+    with pytest.raises(ValueError, match="no place for the table 'z'"):
+        tables.replace_table(page, "z", table)
+
+
+@pytest.mark.parametrize(
+    ("published", "cycles"),
+    [
+        ({"value": 300, "unit": "cycles", "overhead": 45}, 255),
+        ({"value": 2, "unit": "us"}, 3200),
+        ({"value": 8, "unit": "Gbit/s", "work": 8000}, 1600),
+    ],
+)
+def test_published_figures_become_cycles_at_the_presets_clock(published, cycles):
+    row = calibration.Row("", "silicon", on="mk1", run="", source="", **published)
+    assert row.published_cycles() == pytest.approx(cycles)
+
+
+def test_every_experiment_of_the_calibration_runs():
+    rows, sources = calibration.read_published()
+    assert {row.source for row in rows} == set(sources)
+    smallest = {row.run.split()[0]: row for row in sorted(rows, key=lambda row: -row.published_cycles())}
+    found = dict(calibration.report(list(smallest.values()), sources))
+    assert len(cells(found["silicon rows"]) + cells(found["estimate rows"])) == len(smallest)
+    assert len(ElementTree.fromstring(found.pop("calibration.svg")).findall(".//{*}circle")) > len(smallest)
+    assert_docs_have_a_place_for(found, "calibration.md")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [layers.fully_connected(2, 3, 4, groups=2, bits=32), layers.convolution(6, 3, 2, 2, 3, batch=2, bits=32)],
+    ids=["fully connected", "convolution"],
+)
+def test_a_layers_gradients_are_adjoint_to_its_forward_pass(model):
+    random = np.random.default_rng(0)
+    shapes = {value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in model.graph.input}
+    given = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    y, x_grad, w_grad = onnx.reference.ReferenceEvaluator(model).run(None, given)
+    expected = pytest.approx(np.sum(y * given["y_grad"]), rel=1e-3)
+    assert np.sum(x_grad * given["x"]) == expected
+    assert np.sum(w_grad * given["w"]) == expected
+
+
+def test_only_io_tiles_overlap():
+    without, _, overlapped = (overlap.overlap(case, {}, side=8, io_tiles=32) for case in overlap.CASES)
+    assert without == 0 < overlapped
+
+
+def test_a_process_has_its_own_peak_memory_and_its_failure_is_reported():
+    large, small = (processes.measure([sys.executable, "-c", f"print(len(b'x' * {size}))"]) for size in (2**27, 1))
+    assert (small.output, large.output) == ("1\n", f"{2**27}\n")
+    assert small.peak_mib < 64 < 128 < large.peak_mib
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        processes.measure([sys.executable, "-c", "1 / 0"])
+
+
+def test_the_engines_run_the_same_model(tmp_path):
+    found = dict(speed.report([models.perceptron(tmp_path, layers=2, width=8, tiles=4)], repeats=1))
+    assert [line[1] for line in cells(found["engines"])] == list(engines.ENGINES)
+    assert all(float(line[-1]) < 1e-5 for line in cells(found["engines"]))
+    assert_docs_have_a_place_for(found, "speed.md")
+
+
+def test_the_gemm_runs_on_tilestep(tmp_path):
+    run = gemm.on_tilestep(8, tmp_path)
+    assert [line[2] for line in cells(gemm.table(run, run._replace(seconds=5 * run.seconds)))] == ["1", "5"]
+
+
+def test_a_tiny_bert_takes_its_step():
+    sizes = {"hidden": 16, "heads": 2, "sequence": 8, "masked": 2, "vocabulary": 32, "tiles": 4}
+    system = {"layers_per_ipu": [1, 1], "replicas": 2, "micro_batch": 1, "accumulation": 4}
+    (line,) = cells(scale.bert_table({"tiny": ("base", sizes | system, 100)}))
+    assert line[:3] == ["tiny", "4", "8"]
+
+
+def test_growth_is_tenfold(tmp_path):
+    (line,) = cells(scale.growth_table({"batches": {"layers": 1, "batches": 2, "tiles": 4}}, tmp_path, width=8))
+    assert line[:2] == ["batches 2 to 20", "layers 1, tiles 4"]
