@@ -21,9 +21,8 @@ namespace {
 /// its implementation, so runs take turns.
 class Kernel {
  public:
-  Kernel() : lock_(acquire()) {
-    outer_ = std::exchange(sc_core::sc_curr_simcontext, nullptr);
-    outerDefault_ = std::exchange(sc_core::sc_default_global_context, nullptr);
+  Kernel() {
+    enter();
     sc_core::sc_get_curr_simcontext();
   }
   Kernel(const Kernel&) = delete;
@@ -32,20 +31,50 @@ class Kernel {
   Kernel& operator=(Kernel&&) = delete;
   ~Kernel() {
     delete sc_core::sc_curr_simcontext;
-    sc_core::sc_curr_simcontext = outer_;
-    sc_core::sc_default_global_context = outerDefault_;
+    leave();
+  }
+
+  /// Hooks that give up the turn while they work, since a callback may run another program or wait for a thread that
+  /// does. `hooks` must outlive them.
+  RunHooks yielding(const RunHooks& hooks) {
+    return {.load = yielding(hooks.load),
+            .store = yielding(hooks.store),
+            .observe = yielding(hooks.observe),
+            .progress = yielding(hooks.progress),
+            .print = yielding(hooks.print)};
   }
 
  private:
-  /// Recursive, because a stream's callback may run another program.
-  static std::unique_lock<std::recursive_mutex> acquire() {
-    static std::recursive_mutex mutex;
-    return std::unique_lock(mutex);
+  template <class Result, class... Arguments>
+  std::function<Result(Arguments...)> yielding(const std::function<Result(Arguments...)>& hook) {
+    if (!hook) return {};
+    return [this, &hook](Arguments... arguments) {
+      leave();
+      const auto resume = [](Kernel* kernel) { kernel->enter(); };
+      const std::unique_ptr<Kernel, decltype(resume)> guard(this, resume);
+      return hook(arguments...);
+    };
   }
 
-  std::unique_lock<std::recursive_mutex> lock_;
-  sc_core::sc_simcontext* outer_;
-  sc_core::sc_simcontext* outerDefault_;
+  void enter() {
+    turn_.lock();
+    swapContexts();
+  }
+
+  void leave() {
+    swapContexts();
+    turn_.unlock();
+  }
+
+  void swapContexts() {
+    std::swap(sc_core::sc_curr_simcontext, current_);
+    std::swap(sc_core::sc_default_global_context, default_);
+  }
+
+  static inline std::mutex turn_;
+  /// This kernel's globals while it waits; during its turn, those that it displaced.
+  sc_core::sc_simcontext* current_ = nullptr;
+  sc_core::sc_simcontext* default_ = nullptr;
 };
 
 /// The modules, wired together.
@@ -135,8 +164,9 @@ Cycles simulate(const DeviceProgram& device, Hardware& hardware, const EmulatorO
   const std::int64_t tiles = device.replicas * device.ipusPerReplica * device.target.tile.count;
   if (options.clocked && tiles > mostClockedTiles)
     throw Error("the clocked mode takes up to {} tiles in all, not {}", mostClockedTiles, tiles);
-  Run run{device, hardware, options, hooks, recorders};
-  const Kernel kernel;
+  Kernel kernel;
+  const RunHooks yielding = kernel.yielding(hooks);
+  Run run{device, hardware, options, yielding, recorders};
   Machine machine("machine", run, entry);
   machine.start();
   if (run.fault) std::rethrow_exception(run.fault);

@@ -7,6 +7,7 @@
 
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
+#include "bindings/python/native/gil.h"
 #include "interp/interpreter.h"
 #include "ir/onnx/import.h"
 #include "ir/ops/onnx/support.h"
@@ -30,7 +31,7 @@ void bindModel(nb::module_& module) {
       .def_ro("shape", &Declaration::shape);
 
   nb::class_<Model>(module, "OnnxModel")
-      .def_static("load", &Model::load, "path"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def_static("load", &Model::load, "path"_a, WithoutGil())
       .def_static(
           "parse",
           [](const nb::bytes& bytes, std::string name, std::optional<std::string> folder) {
@@ -90,7 +91,7 @@ void bindImport(nb::module_& module) {
       },
       "model"_a, nb::kw_only(), "dimensions"_a = nb::dict(), "input_types"_a = nb::dict(),
       "input_values"_a = nb::dict(), "initializers_as_variables"_a = false, "narrow_integers"_a = false,
-      "training"_a = false, "seed_as_parameter"_a = false, "replicas"_a = 1, nb::call_guard<nb::gil_scoped_release>());
+      "training"_a = false, "seed_as_parameter"_a = false, "replicas"_a = 1, WithoutGil());
 
   module.def("supported_operators", onnx::supportedOperators);
   module.attr("newest_opset") = ops::newestOpset;

@@ -57,7 +57,7 @@ void construct(Executable* self, Program program, std::string_view backend, cons
                                               .poll = [check = interruptible()] { check(0); }},
                                  .profile = traces::WriterOptions{profileFolder, profileRuns},
                                  .profilesCompilation = true};
-  const nb::gil_scoped_release release;
+  const GilRelease release;
   new (self) Executable(std::move(program), options, std::move(reference));
 }
 
@@ -72,15 +72,12 @@ void run(Executable& self, const std::string& entry, const std::string& name, co
   RunHooks callbacks{.progress = interruptible()};
   callbacks.load = [&](StreamId stream, std::int64_t replica) {
     if (!loads.contains(stream)) throw Error("no data was given for the input '{}'", self.program()[stream].name);
-    const nb::gil_scoped_acquire acquire;
-    return tensorFromPython(loads.at(stream)(replica));
+    return withGil([&] { return tensorFromPython(loads.at(stream)(replica)); });
   };
   callbacks.store = [&](StreamId stream, std::int64_t replica, const Tensor& value) {
-    if (!stores.contains(stream)) return;
-    const nb::gil_scoped_acquire acquire;
-    stores.at(stream)(replica, value);
+    if (stores.contains(stream)) withGil([&] { stores.at(stream)(replica, value); });
   };
-  const nb::gil_scoped_release release;
+  const GilRelease release;
   self.runNamed(entry, arrays.hooks(callbacks), name);
 }
 
@@ -118,9 +115,10 @@ std::function<void(double)> interruptible(nb::handle report) {
   constexpr std::chrono::milliseconds interval{50};
   return [report, due = Clock::now() + interval, interval](double done) mutable {
     if (Clock::now() < due) return;
-    const nb::gil_scoped_acquire acquire;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!report.is_none()) report(done);
+    withGil([&] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (!report.is_none()) report(done);
+    });
     due = Clock::now() + interval;
   };
 }

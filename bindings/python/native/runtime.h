@@ -4,9 +4,9 @@
 
 #include <functional>
 
-namespace tilestep::python {
+#include "bindings/python/native/gil.h"
 
-using WithoutGil = nanobind::call_guard<nanobind::gil_scoped_release>;
+namespace tilestep::python {
 
 /// A RunHooks::progress for work that has released the GIL. A few times a second it takes the GIL, throws what a signal
 /// handler raises (KeyboardInterrupt, for Ctrl-C), and calls `report` unless that is None. `report` must outlive it.
