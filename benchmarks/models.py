@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.parser
+import onnx.version_converter
 from numpy.typing import NDArray
 
 
@@ -45,7 +47,8 @@ def resnet50(folder: Path) -> Workload:
     for value in [value for value in graph.input if value.name != image]:
         graph.input.remove(value)
     model.ir_version = 4  # The first whose initializers need not be inputs.
-    onnx.save(model, folder / "resnet50.onnx")
+    # At the file's own opset, onnx.reference runs batch normalisation as in training.
+    onnx.save(onnx.version_converter.convert_version(model, 15), folder / "resnet50.onnx")
     inputs = {image: random.standard_normal((1, 3, 224, 224), np.float32)}
     return Workload("ResNet-50", folder / "resnet50.onnx", _saved(folder, "resnet50", inputs))
 
