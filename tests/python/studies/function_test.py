@@ -9,6 +9,7 @@ import popart
 import popart_support
 import popxl
 import tilestep
+from runtime.docs_test import blocks
 
 pytestmark = pytest.mark.usefixtures("measured")
 
@@ -121,3 +122,9 @@ def test_mistakes_are_refused_before_anything_runs(measured):
         with pytest.raises(tilestep.Error, match=message):
             tilestep.sweep(function, axes)
     assert measured == []
+
+
+def test_the_manual_s_function_runs(capsys):
+    (code,) = blocks("studies.md", "python")
+    exec(code, {})
+    assert capsys.readouterr().out.startswith("16 16 ")

@@ -1,5 +1,7 @@
 import codecs
 import csv
+import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -8,8 +10,10 @@ import onnx
 import pytest
 
 import tilestep
+from runtime.docs_test import ROOT, blocks
 from tilestep.studies._journal import open_journal
 from tilestep.studies._study import Outcome
+from tilestep.studies._study_file import read_study
 
 SAMPLES = Path(__file__).parent / "samples"
 STUDY = (SAMPLES / "version_1.toml").read_text()
@@ -189,3 +193,17 @@ def test_another_file_in_the_place_of_the_saved_points_is_left_alone(study, cont
 def test_two_sweeps_cannot_share_a_folder(study):
     with open_journal(Path("out")), pytest.raises(tilestep.Error, match="another sweep is writing"):
         tilestep.sweep(study(), out="out")
+
+
+def test_the_example_shows_what_the_manual_says(measured):
+    shutil.copytree(ROOT / "examples/exchange_study", "example")
+    runpy.run_path("example/make_model.py", run_name="__main__")
+    (shown,) = blocks("studies.md", "toml")
+    Path("example/shown.toml").write_text(shown)
+    assert read_study(Path("example/shown.toml")).points() == read_study(Path("example/study.toml")).points()
+
+    Path("example/part.toml").write_text(re.sub("io_tiles = .*", "io_tiles = [64]", shown))
+    slow, fast = np.reshape([row["cycles"] for row in tilestep.sweep("example/part.toml")], (3, 2)).T
+    assert slow[0] > slow[1] > slow[2]
+    assert fast[0] > slow[2]
+    assert fast[2] == pytest.approx(slow[2], rel=0.02)

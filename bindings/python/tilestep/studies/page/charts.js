@@ -46,12 +46,13 @@ function series() {
 
 function plot(chart, traces, xaxis, yTitle) {
   const frame = { gridcolor: colour("track"), linecolor: colour("line"), zeroline: false, automargin: true };
+  const title = { text: short(axes[byId("colour").value]?.name ?? ""), font: { size: 12, color: colour("faint") } };
   const layout = {
     margin: { l: 10, r: 10, t: 36, b: 10 },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("faint") },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { color: colour("ink") } },
+    legend: { title, orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { color: colour("ink") } },
     hovermode: "closest",
     hoverlabel: { bgcolor: colour("ink"), bordercolor: colour("ink"), font: { color: colour("card") }, align: "left" },
     xaxis: { ...frame, ...xaxis, title: { text: plain(xaxis.title), standoff: 10 } },
