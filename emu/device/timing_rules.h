@@ -2,6 +2,7 @@
 
 // Pure functions of the target that both lowering and the machine use.
 
+#include <algorithm>
 #include <cmath>
 
 #include "emu/device/device_program.h"
@@ -11,9 +12,23 @@ namespace tilestep::emu {
 /// The fabric moves whole words.
 constexpr std::int64_t wordBytes = 4;
 
-/// From a word's leaving any tile to its being stored in `receiver`.
+/// A row has this many tiles in each column.
+constexpr std::int64_t tilesPerColumn = 4;
+
+/// From a word's leaving any tile to its being stored in `receiver`. Distances count from the first row and column,
+/// and the columns form a ring. That the sender's position plays no part is what lets a change of source cost nothing.
 inline Cycles fabricLatency(const Target& target, std::int64_t receiver) {
-  return target.exchange.latencyCycles + target.exchange.cyclesPerRow * (receiver / target.exchange.tilesPerRow);
+  const Target::Exchange& fabric = target.exchange;
+  const std::int64_t row = receiver / fabric.tilesPerRow, column = receiver % fabric.tilesPerRow / tilesPerColumn;
+  const std::int64_t columns = std::min(column, ceilDiv(fabric.tilesPerRow, tilesPerColumn) - column);
+  return fabric.latencyCycles + fabric.cyclesPerRow * row + fabric.cyclesPerColumn * columns;
+}
+
+/// No tile's is longer.
+inline Cycles longestFabricLatency(const Target& target) {
+  const Target::Exchange& fabric = target.exchange;
+  return fabric.latencyCycles + fabric.cyclesPerRow * ((target.tile.count - 1) / fabric.tilesPerRow) +
+         fabric.cyclesPerColumn * (ceilDiv(fabric.tilesPerRow, tilesPerColumn) / 2);
 }
 
 /// The exchange-block context that serves a tile. Pairs are dealt out in turn, so that IO tiles reach every context.

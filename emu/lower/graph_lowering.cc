@@ -80,6 +80,10 @@ std::vector<View> GraphLowering::compute(const Op& op) {
   const std::vector<View> operands = viewsOf(op.inputs);
   const Attributes& attributes = op.attributes;
   KernelLowering& kernels = whole_.kernels;
+  const bool isIndexed = op.kind == OpKind::Gather || op.kind == OpKind::Scatter;
+  if (isIndexed && attributes.flag("strict") && operands[0]->shape[1] == 0 && operands[1]->elements() > 0) {
+    throw Error("{}: every index is out of range for an axis of size 0", describe(op));
+  }
   if (result.elements() == 0) {
     std::vector<View> empties;
     for (const ValueId id : op.outputs) empties.push_back(zeros(graph_[id].type));
@@ -121,8 +125,7 @@ std::vector<View> GraphLowering::compute(const Op& op) {
     case OpKind::Sort:
       return lowerSort(kernels, operands[0], result.dtype, attributes.flag("descending"));
     case OpKind::Gather:
-      if (readsNothing && attributes.flag("strict"))
-        throw Error("{}: no index is in range for an axis of size 0", describe(op));
+
       return {readsNothing ? zeros(result) : lowerGather(kernels, operands[0], operands[1], indexing())};
     case OpKind::Scatter: {
       if (readsNothing) return {operands[0]};

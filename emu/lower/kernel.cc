@@ -210,8 +210,11 @@ void KernelLowering::layOutInput(const Emitter::Read& input, const Layout& grid)
     storage.layOut(input.view, emitter.place(), boxes);
     return;
   }
+  const std::int64_t roomy =
+      isAlwaysLive ? std::max(product(even.block) * 9 / 8, std::min(crowded, 1024 / input.view->elementBytes))
+                   : crowded;
   const Layout refined = Layout::rowMajor(shape, refine(boxes, input.view->elementBytes, tiles.count), tiles.first);
-  const bool isEvenEnough = refined.tiles().count <= tiles.count && product(refined.block) <= 2 * product(even.block);
+  const bool isEvenEnough = refined.tiles().count <= tiles.count && product(refined.block) <= roomy;
   storage.layOutAnywhere(input.view, emitter.place(), isEvenEnough ? refined : even);
 }
 

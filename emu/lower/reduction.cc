@@ -33,21 +33,48 @@ View withoutPartials(KernelLowering& kernels, const KernelResult& result, OpKind
                           : result.outputs[0];
 }
 
-View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, const TensorType& result) {
-  const Ints &window = op.attributes.ints("window"), &strides = op.attributes.ints("strides"),
-             &dilations = op.attributes.ints("dilations");
+namespace {
+
+struct Windows {
+  Ints sizes;
+  Ints strides;
+  Ints dilations;
+};
+
+Kernel windowKernel(OpKind combiner, const View& x, DType dtype, const Windows& windows) {
+  const auto& [sizes, strides, dilations] = windows;
   Access access;
-  for (const std::int64_t axis : range(x->rank()))
-    access.axes.push_back({axis, strides[axis], (window[axis] - 1) * dilations[axis]});
-  return kernels
-      .emit({.key = fmt::format("window {} {} {} {}", result.dtype, toString(window), toString(strides),
-                                toString(dilations)),
-             .loops = result.shape,
-             .grains = Ints(result.shape.size(), 1),
-             .inputs = {{x, access}},
-             .outputBytes = {x->elementBytes},
-             .vertex = windowVertex(op.combiner(), result.dtype, window, strides, dilations)})
-      .outputs[0];
+  Shape positions;
+  for (const std::int64_t axis : range(x->rank())) {
+    access.axes.push_back({axis, strides[axis], (sizes[axis] - 1) * dilations[axis]});
+    positions.push_back((x->shape[axis] - 1 - access.axes.back().halo) / strides[axis] + 1);
+  }
+  return {.key = fmt::format("window {} {} {} {}", dtype, toString(sizes), toString(strides), toString(dilations)),
+          .loops = positions,
+          .grains = Ints(positions.size(), 1),
+          .inputs = {{x, access}},
+          .outputBytes = {x->elementBytes},
+          .vertex = windowVertex(combiner, dtype, sizes, strides, dilations)};
+}
+
+}  // namespace
+
+View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, const TensorType& result) {
+  const Windows windows{op.attributes.ints("window"), op.attributes.ints("strides"), op.attributes.ints("dilations")};
+  const Kernel whole = windowKernel(op.combiner(), x, result.dtype, windows);
+  if (kernels.plan(whole).fits) return kernels.emit(whole).outputs[0];
+
+  // A window that reaches over more than a tile can hold is reduced one axis at a time.
+  View reduced = x;
+  for (const std::int64_t axis : range(x->rank())) {
+    if (reduced->shape[axis] == result.shape[axis]) continue;
+    const Ints ones(x->shape.size(), 1);
+    Windows line{ones, ones, windows.dilations};
+    line.sizes[axis] = windows.sizes[axis];
+    line.strides[axis] = windows.strides[axis];
+    reduced = kernels.emit(windowKernel(op.combiner(), reduced, result.dtype, line)).outputs[0];
+  }
+  return reduced;
 }
 
 View lowerScan(KernelLowering& kernels, OpKind combiner, const View& x, DType dtype) {

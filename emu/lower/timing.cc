@@ -127,7 +127,7 @@ class StepTimer {
   /// A barrier, and then one word from the tile that holds the condition.
   void time(Step& step, const Branch& /*branch*/) const {
     const Cycles sync = device_.ipusPerReplica > 1 ? target_.sync.externalCycles : target_.sync.internalCycles;
-    step.cycles = sync + fabricLatency(target_, target_.tile.count - 1) + 1;
+    step.cycles = sync + longestFabricLatency(target_) + 1;
   }
 
   /// Other steps take no time of their own.

@@ -2,24 +2,20 @@
 
 #include <algorithm>
 
+#include "emu/device/timing_rules.h"
 #include "ir/core/error.h"
 
 namespace tilestep::emu {
 
-Buses::Buses(const Target& target) : target_(target), depth_(stagesTo(target.tile.count - 1) + 1) {
+Buses::Buses(const Target& target) : target_(target), depth_(longestFabricLatency(target) + 1) {
   constexpr std::int64_t mostSlots = std::int64_t{1} << 26;
   if (depth_ > mostSlots / target.tile.count)
     throw Error("an exchange latency of {} cycles is too long for the clocked mode", depth_ - 1);
   slots_.resize(depth_ * target.tile.count);
 }
 
-Cycles Buses::stagesTo(std::int64_t receiver) const {
-  const std::int64_t row = receiver / target_.exchange.tilesPerRow;
-  return target_.exchange.latencyCycles + row * target_.exchange.cyclesPerRow;
-}
-
 const Message* Buses::sample(std::int64_t sender, std::int64_t receiver) {
-  const Cycles left = now() - stagesTo(receiver);
+  const Cycles left = now() - fabricLatency(target_, receiver);
   return left >= 0 && slot(sender, left).drivenAt == left ? slot(sender, left).word : nullptr;
 }
 

@@ -32,8 +32,6 @@ class Buses {
   void drive(std::int64_t sender, const Message* word) { slot(sender, now()) = {now(), word}; }
   /// What reaches `receiver` from the sender's bus in this cycle, or null.
   const Message* sample(std::int64_t sender, std::int64_t receiver);
-  /// The stages between any bus and a tile's memory.
-  Cycles stagesTo(std::int64_t receiver) const;
 
  private:
   struct Slot {

@@ -5,20 +5,20 @@
 namespace tilestep::emu {
 
 Cycles Host::serve(HostAccess& access, Cycles start) {
-  if (access.kind == HostAccess::Kind::Load) load(access);
-  if (access.kind == HostAccess::Kind::Store) store(access);
+  using enum HostAccess::Kind;
+  if (access.kind == Load) load(access);
+  if (access.kind == Store) store(access);
   // No host software takes part in a remote transfer.
-  const bool isHandshake = access.kind == HostAccess::Kind::Await || access.kind == HostAccess::Kind::Release;
-  if (!isHandshake || !access.transfer->stream) return start;
+  if (access.kind == Load || access.kind == Store || !access.transfer->stream) return start;
 
   const Target& target = run_.device.target;
   const Stream& stream = run_.device.streams[access.transfer->stream.index];
-  if (stream.prefetchDepth <= 0) return start + target.hostLink.turnaroundCycles;
+  if (stream.prefetchDepth <= 0) return start + (access.kind == Refill ? 0 : target.hostLink.turnaroundCycles);
   std::deque<Cycles>& refills = refills_[{access.transfer->stream, access.replica}];
-  if (access.kind == HostAccess::Kind::Release) {
+  if (access.kind == Refill) {
     const Cycles hostFree = refills.empty() ? start : std::max(start, refills.back());
     refills.push_back(hostFree + occupancy(target, target.hostLink.refillBytesPerSecond, stream.type.bytes()));
-  } else if (std::ssize(refills) >= stream.prefetchDepth) {
+  } else if (access.kind == Begin && std::ssize(refills) >= stream.prefetchDepth) {
     start = std::max(start, refills.front());
     refills.pop_front();
   }
@@ -60,15 +60,22 @@ Cycles HostLink::serve(Order& order, Cycles start) {
     return end;
   };
 
-  const Cycles begun = handshake(HostAccess::Kind::Await, start, link.beginCycles);
+  const Cycles begun = handshake(HostAccess::Kind::Begin, start, link.beginCycles);
   const Cycles onLink = std::max(begun, freeAt_);
   freeAt_ = onLink + occupancy(target, link.bytesPerSecond, copy.wireBytes);
   if (!run_.options.vcdPath.empty()) activity.add(onLink, freeAt_);
   const Cycles moved = std::max(freeAt_, onLink + order.step->cycles) + link.latencyCycles;
+  // Loads cross first, and the host may refill each one's buffer as soon as it has.
+  for (std::int64_t loaded = 0; const HostTransfer& transfer : copy.transfers) {
+    if (!transfer.toDevice()) continue;
+    loaded += transfer.data.type.bytes();
+    HostAccess access{HostAccess::Kind::Refill, &transfer, replica};
+    transact(host[0], access, onLink + occupancy(target, link.bytesPerSecond, loaded) + link.latencyCycles);
+  }
   if (!run_.options.timingOnly) {
     for (const HostTransfer& transfer : copy.transfers) carry(transfer, replica, onLink);
   }
-  order.times = {start, begun, moved, handshake(HostAccess::Kind::Release, moved, link.endCycles)};
+  order.times = {start, begun, moved, handshake(HostAccess::Kind::End, moved, link.endCycles)};
   return order.times.back();
 }
 

@@ -9,13 +9,14 @@ namespace tilestep::emu {
 /// The host's part in one transfer of a stream copy.
 struct HostAccess {
   enum class Kind : std::uint8_t {
-    Await,    ///< Done when the stream's next buffer is ready for the device.
-    Load,     ///< Sets `data`.
-    Store,    ///< Takes `data`.
-    Release,  ///< The device is through with the buffer. Done when the host has acknowledged that.
+    Begin,   ///< Done when the stream's next buffer is ready for the device.
+    Load,    ///< Sets `data`.
+    Store,   ///< Takes `data`.
+    Refill,  ///< The device is through with a buffer that it loaded from.
+    End,     ///< Done when the host has acknowledged the copy.
   };
 
-  Kind kind = Kind::Await;
+  Kind kind = Kind::Begin;
   const HostTransfer* transfer = nullptr;
   std::int64_t replica = 0;
   std::int64_t entry = 0;  ///< Of a remote buffer.
@@ -33,7 +34,7 @@ class Host : public Server<HostAccess> {
   void store(const HostAccess& access) const;
 
   Run& run_;
-  /// By stream and replica: when each buffer that the device has released will be ready again, oldest first.
+  /// By stream and replica: when each buffer that the device has emptied will be ready again, oldest first.
   std::map<std::pair<StreamId, std::int64_t>, std::deque<Cycles>> refills_;
 };
 

@@ -69,7 +69,7 @@ Cycles Ladder::serve(Order& order, Cycles start) {
 
 Cycles Ladder::route(std::int64_t from, std::int64_t to, std::int64_t bytes, Cycles start, Cycles portCycles) {
   const Target& target = run_.device.target;
-  if (from == to) return start + portCycles + fabricLatency(target, target.tile.count - 1);
+  if (from == to) return start + portCycles + longestFabricLatency(target);
   // Packets cut through: the first moves on as soon as the next link is free, and the last is one occupancy behind.
   Packets packets{occupancy(target, target.ipuLink.bytesPerSecond, bytes)};
   Cycles head = start, latency = target.ipuLink.railCycles - target.ipuLink.hopCycles;

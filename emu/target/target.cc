@@ -54,6 +54,7 @@ std::vector<Key> keysOf(Target& target) {
       {"exchange.paired_bytes_per_cycle", &exchange.pairedBytesPerCycle, 0, widest},
       {"exchange.latency_cycles", &exchange.latencyCycles, 1, longest},
       {"exchange.cycles_per_row", &exchange.cyclesPerRow, 0, 1e4},
+      {"exchange.cycles_per_column", &exchange.cyclesPerColumn, 0, 1e4},
       {"exchange.tiles_per_row", &exchange.tilesPerRow, 1, widest},
       {"sync.internal_cycles", &sync.internalCycles, 0, longest},
       {"sync.external_cycles", &sync.externalCycles, 0, longest},
@@ -96,7 +97,9 @@ class TargetReader {
   Target read(toml::table file) {
     if (const toml::node* format = file.get("format");
         format != nullptr && format->value<std::int64_t>() != formatVersion) {
-      throw Error("{}: this Tilestep reads target files of format {} only; upgrade it", where(*format), formatVersion);
+      const bool isNewer = format->is_integer() && format->value<std::int64_t>() > formatVersion;
+      throw Error("{}: format must be the number {}{}", where(*format), formatVersion,
+                  isNewer ? "; upgrade Tilestep to read a later one" : "");
     }
     const std::optional<std::string> base = takeText(file, "base"), name = takeText(file, "name");
     if (base) target_ = parseTarget(presetText(*base), *base);

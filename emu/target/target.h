@@ -36,6 +36,7 @@ struct Target {
     std::int64_t pairedBytesPerCycle = 0;
     Cycles latencyCycles = 0;
     Cycles cyclesPerRow = 0;
+    Cycles cyclesPerColumn = 0;
     std::int64_t tilesPerRow = 0;
   } exchange;
 

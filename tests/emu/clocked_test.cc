@@ -36,10 +36,11 @@ Program systemProgram(unsigned seed) {
                               .withIoTiles = true});
 }
 
-/// A small chip that still has several rows.
+/// A small chip that still has rows and columns.
 emu::Target smallChip() {
   emu::Target target = mk2With(14);
-  target.exchange.tilesPerRow = 4;
+  target.exchange.tilesPerRow = 8;
+  target.exchange.cyclesPerColumn = 3;
   return target;
 }
 
@@ -115,7 +116,7 @@ TEST(Links, MoreBandwidthOrLessLatencyNeverCostsCycles) {
       [](emu::Target& target) { target.hostLink.bytesPerSecond *= 1.5; },
       [](emu::Target& target) { target.ipuLink.bytesPerSecond *= 3; },
       [](emu::Target& target) { target.hostLink.latencyCycles -= 700; },
-      [](emu::Target& target) { target.ipuLink.railCycles -= 300, target.ipuLink.rungCycles -= 300; },
+      [](emu::Target& target) { target.ipuLink.hopCycles -= 200; },
       [](emu::Target& target) { target.sync.externalCycles -= 500; },
   };
   const emu::EmulatorOptions options{.ioTiles = 2, .timingOnly = true};

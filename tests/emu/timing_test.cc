@@ -24,8 +24,8 @@ struct Flow {
   std::int64_t words = 1024;
 };
 
-Cycles timeExchange(const Flow& flow) {
-  emu::DeviceProgram device{.target = mk2With(1472)};
+Cycles timeExchange(const Flow& flow, const std::string& preset = "mk2") {
+  emu::DeviceProgram device{.target = emu::loadTarget(preset)};
   emu::Emitter emitter(device, true);
   const emu::StepId main = device.entries["main"] = emitter.sequence("main", [&](emu::StepId) {
     const std::int64_t total = flow.senders * flow.words;
@@ -43,6 +43,14 @@ TEST(Exchange, OneTransferTakesACycleAWordAndTwoMoreForEachRow) {
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1, .receivers = 1}), internalSync + fabricLatency + 1024);
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1471, .receivers = 1}),
             internalSync + fabricLatency + 2 * 22 + 1024);
+}
+
+TEST(Exchange, OnMk1EachColumnAddsEightCycles) {
+  // Tile 96 is in row 1 and column 8; column 15 is next to column 0.
+  EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 96, .receivers = 1, .words = 1}, "mk1"),
+            internalSync + 58 + 2 + 8 * 8 + 1);
+  EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 63, .receivers = 1, .words = 1}, "mk1"),
+            internalSync + 58 + 8 + 1);
 }
 
 TEST(Exchange, TwoSendersShareOneReceivePort) {
@@ -170,8 +178,9 @@ TEST(HostLink, ASecondBufferHidesTheHostsRefill) {
             3, [&](Builder& trip) { trip.load(trip.program().add(Stream{"x", fourKiB, Direction::ToDevice, depth})); }),
         target);
   };
-  // The refill of 4,096 cycles starts as a mid step ends, and so covers that end and the next begin.
-  EXPECT_EQ(withDepth(1), 3 * loadFourKiB + 2 * (4096 - 87 - 155));
+  // The refill of 4,096 cycles starts once the payload has crossed, and so covers the headers' 32 cycles, the end and
+  // the next begin.
+  EXPECT_EQ(withDepth(1), 3 * loadFourKiB + 2 * (4096 - 32 - 87 - 155));
   EXPECT_EQ(withDepth(2), 3 * loadFourKiB);
 }
 
@@ -184,7 +193,7 @@ Cycles timeLinkCopy(std::int64_t toIpu) {
 }
 
 TEST(IpuLink, LatencyFollowsTheLadder) {
-  constexpr Cycles externalSync = 600, rung = 842, rail = 697, hop = 213;
+  constexpr Cycles externalSync = 600, rung = 413, rail = 238, hop = 256;
   EXPECT_EQ(timeLinkCopy(1), externalSync + 4096 + rung);
   EXPECT_EQ(timeLinkCopy(2), externalSync + 4096 + rail);
   EXPECT_EQ(timeLinkCopy(6), externalSync + 4096 + rail + 2 * hop);
@@ -197,7 +206,7 @@ TEST(IpuLink, RoutesThatShareALinkQueue) {
     copyTo(in[0], {4});
     return Values{};
   });
-  EXPECT_EQ(timeOf(program, withSlowLinks(1)) - loadFourKiB, 600 + 2 * 4096 + 697 + 213);
+  EXPECT_EQ(timeOf(program, withSlowLinks(1)) - loadFourKiB, 600 + 2 * 4096 + 238 + 256);
 }
 
 TEST(IoTiles, ALoadRunsBesideCompute) {
