@@ -111,7 +111,7 @@ def listing(results: Sequence[Result]) -> str:
     def line(result: Result) -> list[object]:
         row = result.row
         what = row.what or row.run.split(maxsplit=1)[1]
-        cycles = [f"{result.published:,.0f}", f"{result.predicted:,}", f"{result.error:+.1%}"]
+        cycles = [f"{result.published:,.0f}", f"{result.predicted:,}", f"{result.error:+z.1%}"]
         return [row.family, what, row.on, *cycles, row.source, row.sets]
 
     header = ["family", "row", "preset", ">published", ">predicted", ">error", "source", "sets"]

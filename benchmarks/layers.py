@@ -50,10 +50,10 @@ def convolution(
         images = Transpose <perm = [1, 0, 2, 3]> (x)
         filters = Transpose <perm = [1, 0, 2, 3]> (y_grad)
         taps = Conv <pads = {pads}, dilations = {strides}> (images, filters)
-        swapped = Transpose <perm = [1, 0, 2, 3]> (taps)
         origin = Constant <value_ints = [0, 0, 0, 0]> ()
-        extent = Shape(w)
-        w_grad = Slice(swapped, origin, extent)
+        extent = Constant <value_ints = {[inputs, outputs, window, window]}> ()
+        in_window = Slice(taps, origin, extent)
+        w_grad = Transpose <perm = [1, 0, 2, 3]> (in_window)
     """
     x, y = [batch, inputs, side, side], [batch, outputs, result_side, result_side]
     return _layer(body, x, [outputs, inputs, window, window], y, bits)

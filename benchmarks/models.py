@@ -36,7 +36,7 @@ def _random_weight(random: np.random.Generator, name: str, shape: list[int]) -> 
 
 
 def resnet50(folder: Path) -> Workload:
-    """The ONNX package ships the network with fills for weights. They become random, so that no engine can fold them."""
+    """The ONNX package ships it with fills for weights. They become random, so that no engine can fold them."""
     model = onnx.load(Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx")
     graph, random = model.graph, np.random.default_rng(0)
     for fill in [node for node in graph.node if node.op_type == "ConstantOfShape"]:

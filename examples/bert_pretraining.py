@@ -190,6 +190,5 @@ if __name__ == "__main__":
     config = CONFIGS[parser.parse_args().shape]
     session = time_step(config)
     print(session.getSummaryReport())
-    print(
-        f"{config.global_batch:,} sequences on {config.ipus} IPUs: {sequences_per_second(config, session):,.0f} a second"
-    )
+    rate = sequences_per_second(config, session)
+    print(f"{config.global_batch:,} sequences on {config.ipus} IPUs: {rate:,.0f} a second")
