@@ -1,12 +1,12 @@
 """Reproduces the rows of published.toml on the emulator."""
 
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import tomllib
 
 import tilestep
 from tilestep._settings import resolve_target
@@ -15,6 +15,11 @@ from .layers import LAYERS
 from .places import PROGRAMS
 from .plot import Point, scatter
 from .tables import Tables, markdown
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 KINDS = {"silicon": "Silicon", "estimate": "The vendor's estimates"}
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6}
@@ -111,7 +116,7 @@ def listing(results: Sequence[Result]) -> str:
     def line(result: Result) -> list[object]:
         row = result.row
         what = row.what or row.run.split(maxsplit=1)[1]
-        cycles = [f"{result.published:,.0f}", f"{result.predicted:,}", f"{result.error:+z.1%}"]
+        cycles = [f"{result.published:,.0f}", f"{result.predicted:,}", f"{round(result.error, 3) or 0:+.1%}"]
         return [row.family, what, row.on, *cycles, row.source, row.sets]
 
     header = ["family", "row", "preset", ">published", ">predicted", ">error", "source", "sets"]

@@ -67,10 +67,12 @@ def time_session(model: str, options: Mapping[str, Any]) -> tuple[float, float]:
     return time.process_time() - started, sum(array.nbytes for array in (*inputs.values(), *outputs.values())) / 2**20
 
 
-def growth_table(growth: Mapping[str, dict[str, Any]], folder: Path, width: int = 256) -> str:
+def growth_table(growth: Mapping[str, dict[str, Any]], folder: Path, width: int = 256, repeats: int = 3) -> str:
     def run(layers: int, **options: Any) -> tuple[float, float]:
         model = perceptron(folder, layers, width).model
-        (seconds, array_mib), process = call(__name__, "time_session", model=model, options=options)
+        (seconds, array_mib), process = min(
+            call(__name__, "time_session", model=model, options=options) for _ in range(repeats)
+        )
         return seconds, process.peak_mib - array_mib
 
     lines = []

@@ -99,5 +99,7 @@ def test_a_tiny_bert_takes_its_step():
 
 
 def test_growth_is_tenfold(tmp_path):
-    (line,) = cells(scale.growth_table({"batches": {"layers": 1, "batches": 2, "tiles": 4}}, tmp_path, width=8))
+    (line,) = cells(
+        scale.growth_table({"batches": {"layers": 1, "batches": 2, "tiles": 4}}, tmp_path, width=8, repeats=1)
+    )
     assert line[:2] == ["batches 2 to 20", "layers 1, tiles 4"]
