@@ -116,6 +116,20 @@ def test_killing_the_sweep_loses_no_finished_point_and_a_crash_costs_only_its_ow
     assert "2,failed: its worker died" in Path("out/results.csv").read_text()
 
 
+def test_ctrl_c_is_quiet_and_leaves_a_report_of_the_finished_points():
+    script = SCRIPT.replace("range(6)", "[3, 4]")
+    Path("script.py").write_text(
+        f"import signal, sys\nsignal.signal(signal.SIGINT, lambda *_: sys.exit(130))\n{script}"
+    )
+    Path("calls").touch()
+    with started("script.py", stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: "4" in Path("calls").read_text())
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.communicate(timeout=300)[1], process.returncode) == ("", 130)
+    assert Path("out/results.csv").read_text().splitlines() == ["x,status,result", "3,ok,9"]
+    assert "1 of 2" in Path("out/report.html").read_text("utf-8")
+
+
 def test_a_malformed_address_is_refused():
     with pytest.raises(tilestep.Error, match="cannot reach a Dask scheduler"):
         tilestep.sweep(lambda x: x, {"x": [1]}, scheduler="tcp://127.0.0.1:port")

@@ -127,7 +127,8 @@ def test_paths_start_at_the_study_and_it_can_move_with_its_results(study, measur
 
 def test_a_model_that_branches_on_its_data_runs_with_values(study, model):
     branching = """g (float[2] x, bool c) => (float[2] y) {
-        y = If(c) <then_branch = a () => (float[2] p) { p = Relu(x) }, else_branch = b () => (float[2] q) { q = Exp(x) }>
+        y = If(c) <then_branch = a () => (float[2] p) { p = Relu(x) },
+                   else_branch = b () => (float[2] q) { q = Exp(x) }>
     }"""
     onnx.save(model(branching), "layer.onnx")
     (row,) = tilestep.sweep(study(with_axes("tiles = [2]", run="")))

@@ -31,6 +31,9 @@ from tilestep.studies._study import FAILED, Outcome, Point, Study
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1
 
+# Ctrl-C reaches every process of a terminal. The sweep stops its workers itself, and they need print no traceback.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+
 _WORKER_DIED = Outcome(f"{FAILED}: its worker died; it may have run out of memory", is_final=False)
 
 
@@ -145,7 +148,7 @@ def _local_client(workers: int) -> Iterator[Any]:
     settings: dict[str, object] = {
         "distributed.scheduler.allowed-failures": 0,
         "distributed.scheduler.worker-ttl": None,
-        "distributed.nanny.pre-spawn-environ": {},  # Dask would leave these variables set in this process.
+        "distributed.nanny.pre-spawn-environ": {},  # Dask would leave OMP_NUM_THREADS=1 set in this process.
     }
     threads = os.environ.get("TILESTEP_THREADS") or str(max(1, dask.system.CPU_COUNT // workers))
     with (
@@ -158,6 +161,7 @@ def _local_client(workers: int) -> Iterator[Any]:
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             memory_limit=0,
+            preload=[_IGNORE_CTRL_C],
             silence_logs=logging.CRITICAL + 1,
             env={"TILESTEP_THREADS": threads},
         ) as cluster,

@@ -69,18 +69,17 @@ class Search:
             self.trials[choice] = self._measure(choice)
         return self.trials[choice].cost
 
-    def _best_of(self, choices: Iterable[Choice]) -> Choice:
-        return min(choices, key=self._cost)
-
     def _tune_exchange(self, cuts: tuple[int, ...]) -> None:
         """More IO tiles speed transfers until the link is full, and slow computing, so cycles have one wide valley."""
         if not self._rungs:
             return
         known = [choice for choice in self.trials if choice.io_tiles > 0]
-        start = self._best_of(known).io_tiles if known else self._rungs[len(self._rungs) * 3 // 5]
-        choice = self._best_of(Choice(start, strategy, cuts) for strategy in self._strategies)
+        start = min(known, key=self._cost).io_tiles if known else self._rungs[len(self._rungs) * 3 // 5]
+        choice, *rivals = sorted((Choice(start, strategy, cuts) for strategy in self._strategies), key=self._cost)
         choice = _descend(choice, self._moved_io_tiles, self._cost, step=1 if known else 2)
-        self._best_of(dataclasses.replace(choice, strategy=strategy) for strategy in self._strategies)
+        for rival in rivals:  # The strategies may rank otherwise with this many IO tiles.
+            if self._cost(dataclasses.replace(choice, strategy=rival.strategy)) >= self._cost(choice):
+                break
 
     def _moved_io_tiles(self, at: Choice, step: int) -> Iterable[Choice]:
         rung = self._rungs.index(at.io_tiles)
