@@ -15,19 +15,22 @@ constexpr std::int64_t alignment = 8;
 
 std::int64_t footprintOf(const Buffer& buffer) { return roundUp(buffer.bytes, alignment); }
 
-/// A figure for each tile of each IPU of a replica.
+/// A figure for each tile of a replica. Most routines touch one IPU, so an IPU's are only made when first asked for.
 class TileFigures {
  public:
   TileFigures(const DeviceProgram& device, std::int64_t initial)
-      : byIpu_(device.ipusPerReplica, Ints(device.target.tile.count, initial)) {}
+      : tiles_(device.target.tile.count), initial_(initial) {}
 
+  Ints& operator[](std::int64_t ipu) { return byIpu_.try_emplace(ipu, tiles_, initial_).first->second; }
   std::span<std::int64_t> under(const Buffer& buffer) {
-    return std::span(byIpu_[buffer.place.ipu]).subspan(buffer.tiles.first, buffer.tiles.count);
+    return std::span((*this)[buffer.place.ipu]).subspan(buffer.tiles.first, buffer.tiles.count);
   }
-  Ints& operator[](std::int64_t ipu) { return byIpu_[ipu]; }
+  const std::map<std::int64_t, Ints>& made() const { return byIpu_; }
 
  private:
-  std::vector<Ints> byIpu_;
+  std::int64_t tiles_;
+  std::int64_t initial_;
+  std::map<std::int64_t, Ints> byIpu_;
 };
 
 /// An entry point or a called graph.
@@ -54,14 +57,14 @@ class Allocator {
     placeAlwaysLive();
     for (const StepId id : calleesFirst_) place(routines_.at(id));
 
+    TileFigures peak(device_, 0), top = floor_;
+    for (const auto& [id, routine] : routines_) {
+      for (const auto& [ipu, bytes] : routine.top.made()) raise(top[ipu], bytes);
+      for (const auto& [ipu, bytes] : routine.peak.made()) raise(peak[ipu], bytes);
+    }
     for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
-      traces::IpuMemory memory{floor_[ipu], Ints(floor_[ipu].size(), 0)};
-      for (auto& [id, routine] : routines_) {
-        raise(memory.includingGaps, routine.top[ipu]);
-        raise(memory.excludingGaps, routine.peak[ipu]);
-      }
-      for (std::int64_t& bytes : memory.excludingGaps) bytes += device_.target.tile.reservedBytes;
-      device_.description.memory.push_back(std::move(memory));
+      for (std::int64_t& bytes : peak[ipu]) bytes += device_.target.tile.reservedBytes;
+      device_.description.memory.push_back({top[ipu], peak[ipu]});
     }
     for (const Buffer& buffer : device_.buffers) {
       for (std::int64_t tile = buffer.tiles.first; !buffer.routine && tile < buffer.tiles.end(); ++tile) {
@@ -186,11 +189,11 @@ class Allocator {
     countCallsBefore(routine.end + 1);
   }
 
-  void addCallee(Routine& caller, Routine& callee, TileFigures& liveBytes) const {
-    for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
-      raise(caller.top[ipu], callee.top[ipu]);
-      Ints both = liveBytes[ipu];
-      std::ranges::transform(both, callee.peak[ipu], both.begin(), std::plus());
+  static void addCallee(Routine& caller, const Routine& callee, TileFigures& liveBytes) {
+    for (const auto& [ipu, top] : callee.top.made()) raise(caller.top[ipu], top);
+    for (const auto& [ipu, peak] : callee.peak.made()) {
+      Ints both = peak;
+      std::ranges::transform(both, liveBytes[ipu], both.begin(), std::plus());
       raise(caller.peak[ipu], both);
     }
   }
@@ -200,8 +203,9 @@ class Allocator {
     std::set<StepId> callees;
     for (auto call = routine.calls.lower_bound({buffer.firstLive, {}});
          call != routine.calls.end() && call->first <= buffer.lastLive; ++call) {
-      if (callees.insert(call->second).second)
-        lowest = std::max(lowest, std::ranges::max(routines_.at(call->second).top.under(buffer)));
+      TileFigures& top = routines_.at(call->second).top;
+      if (top.made().contains(buffer.place.ipu) && callees.insert(call->second).second)
+        lowest = std::max(lowest, std::ranges::max(top.under(buffer)));
     }
     return lowest;
   }

@@ -192,7 +192,7 @@ void Emitter::shareLayouts() {
     for (const Open<Assignment>& open : openAssignments_) {
       for (const auto& [target, given] : open.items) {
         const View source = storage.current(given);
-        const View& leaf = underRearrangements(source);
+        const View leaf = underRearrangements(source);
         if (const View& blocks = storage.blocksOf(target->buffer)) {
           changed |= storage.layOut(storage.asStoredIn(target, source), *storage.placeOf(target), blocks->layout);
         } else if (leaf->kind == Kind::Blocks) {

@@ -1,6 +1,7 @@
 #include "emu/lower/kernel.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "emu/lower/block_search.h"
 
@@ -56,6 +57,13 @@ class Estimator {
   /// Every block that fits the budget is cheaper than any that does not, and among those the smaller is cheaper.
   double costOf(const Shape& block, std::uint64_t resident = 0) const {
     constexpr double prohibitive = 1e13;
+    // Leaving as many partials as there were terms gets nowhere, however little memory it takes.
+    const auto isSingle = [](std::int64_t size) { return size == 1; };
+    const auto reducesNothing = [&](const Shape& sizes) {
+      return std::all_of(sizes.begin(), sizes.begin() + kernel_.reducedLoops, isSingle);
+    };
+    if (reducesNothing(block) && !reducesNothing(kernel_.loops) && !kernel_.isExact)
+      return std::numeric_limits<double>::infinity();
     const Estimate estimate = (*this)(block, resident);
     return estimate.bytes <= budget_ ? estimate.cycles : prohibitive * (1 + estimate.bytes / std::max(budget_, 1.0));
   }
@@ -184,9 +192,10 @@ Layout KernelLowering::chooseGrid(const Kernel& kernel, const Layout& planned) c
   double lowest = costOf(best);
   for (const Emitter::Read& input : kernel.inputs) {
     const std::optional<Layout> grid = gridAround(kernel, input);
-    if (!grid || !(kernel.isExact ||
-                   std::equal(planned.block.begin(), planned.block.begin() + kernel.reducedLoops, grid->block.begin())))
-      continue;
+    if (!grid) continue;
+    const bool sumsAlike =
+        std::equal(planned.block.begin(), planned.block.begin() + kernel.reducedLoops, grid->block.begin());
+    if (!kernel.isExact && !sumsAlike) continue;
     if (const double cost = costOf(*grid); cost < lowest) {
       lowest = cost;
       best = *grid;

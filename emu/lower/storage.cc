@@ -86,7 +86,7 @@ View Storage::settle(const View& view, Place consumer) {
 }
 
 bool Storage::layOut(const View& view, Place consumer, Layout layout) {
-  const View& leaf = underRearrangements(view);
+  const View leaf = underRearrangements(view);
   if (leaf->kind != Kind::Unlaid) return false;
   Slot& slot = slots_.at(leaf->buffer);
   if (slot.contents || slot.place.value_or(consumer).tileSet != consumer.tileSet) return false;
@@ -102,7 +102,7 @@ bool Storage::layOut(const View& view, Place consumer, Layout layout) {
 
 bool Storage::layOutAnywhere(const View& view, Place consumer, Layout layout) {
   // Small tensors that are always live take turns at the tiles, or the first few would hold them all.
-  const View& leaf = underRearrangements(view);
+  const View leaf = underRearrangements(view);
   if (leaf->kind != Kind::Unlaid || device_[leaf->buffer].routine) return layOut(view, consumer, std::move(layout));
   const TileRange all = device_.tilesOf(consumer.tileSet);
   const std::int64_t count = layout.tiles().count;

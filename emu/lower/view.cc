@@ -168,7 +168,7 @@ std::vector<BufferId> buffersOf(const View& view) {
   return buffers;
 }
 
-const View& underRearrangements(const View& view) {
+View underRearrangements(const View& view) {
   return view->kind == Kind::Reshape || view->kind == Kind::Transpose ? underRearrangements(view->inputs[0]) : view;
 }
 

@@ -68,7 +68,7 @@ View mapLeaves(const View& view, const std::function<View(const View&)>& replace
 std::vector<BufferId> buffersOf(const View& view);
 
 /// What is left under the view's outermost reshapes and transposes, which lose and repeat nothing.
-const View& underRearrangements(const View& view);
+View underRearrangements(const View& view);
 /// Applies the inverse of those rearrangements to `other`, which has the view's shape.
 View undoRearrangements(const View& view, const View& other);
 

@@ -118,10 +118,10 @@ class ContractionVertex final : public Vertex {
   static constexpr std::int64_t halfRun = 16;
 
   /// For each block of weights the supervisor loads them and restarts the workers, which stream the rows past.
-  /// One float16 block of N rows takes 4N + 285 cycles on silicon, dispatch included (tessellate-ipu). How the fixed
+  /// One float16 block of N rows takes 4N + 330 cycles on silicon, dispatch included (tessellate-ipu). How the fixed
   /// part divides between the vertex and each block is fitted to PopLibs' matrix multiplications.
   VertexCost onAmp(const Target& target, std::int64_t products, GemmShape each, std::int64_t copyIssues) const {
-    constexpr Cycles vertexCycles = 23, blockCycles = 18;
+    constexpr Cycles vertexCycles = 78, blockCycles = 18;
     constexpr std::int64_t vertexIssues = 8, blockIssues = 12;
     const AmpBlock block = ampBlockOf(target, spec_);
     const std::int64_t blocks = products * ceilDiv(each.inner, block.in) * ceilDiv(each.columns, block.out);

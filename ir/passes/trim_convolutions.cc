@@ -114,6 +114,17 @@ std::int64_t usesOf(const Graph& graph, ValueId value) {
   return uses;
 }
 
+/// Brings a slice up to the convolution that it is separated from by a transpose.
+std::optional<Values> sliceFirst(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
+  const Op* const producer = op.kind == OpKind::Slice ? producerOf(inputs[0], OpKind::Transpose) : nullptr;
+  if (producer == nullptr || usesOf(old, op.inputs[0]) != 1) return {};
+  const Value result = builder.value(producer->inputs[0]);
+  if (producerOf(result, OpKind::Conv) == nullptr) return {};
+  const Ints order = producer->attributes.ints("permutation");
+  const auto before = [&](std::string_view name) { return permuted(op.attributes.ints(name), inverseOf(order)); };
+  return Values{transpose(slice(result, before("starts"), before("sizes"), before("steps")), order)};
+}
+
 std::optional<Values> skipUnread(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
   const Op* const producer = op.kind == OpKind::Slice ? producerOf(inputs[0], OpKind::Conv) : nullptr;
   if (producer == nullptr || !takesEveryElement(op) || usesOf(old, op.inputs[0]) != 1) return {};
@@ -137,6 +148,8 @@ std::optional<Values> skipUnread(Builder& builder, const Graph& old, const Op& o
 
 void trimConvolutions(Program& program, GraphId graph) {
   if (std::ranges::count(program[graph].ops, OpKind::Conv, &Op::kind) == 0) return;
+  rewriteGraph(program, graph, sliceFirst);
+  removeDeadOps(program, graph);
   rewriteGraph(program, graph, skipUnread);
   rewriteGraph(program, graph, skipZeros);
 }

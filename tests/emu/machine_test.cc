@@ -5,6 +5,7 @@
 #include "emu/machine/hardware.h"
 #include "interp/interpreter.h"
 #include "tests/emu/harness.h"
+#include "tests/emu/random_program.h"
 
 namespace tilestep::test {
 namespace {
@@ -56,6 +57,17 @@ TEST(Memory, AProgramThatDoesNotFitNamesTheTileAndTheTensor) {
               AllOf(HasSubstr("tile 0 of IPU 0 needs 278528 bytes and has 65536"), HasSubstr("huge"),
                     HasSubstr("stream copy")));
   EXPECT_EQ(emulator.staticProgram().memory[0].includingGaps[3], 278528);
+}
+
+TEST(Memory, WithNextToNoneEveryProgramIsRefusedCleanly) {
+  emu::Target target = mk2With(4);
+  target.tile.memoryBytes = target.tile.reservedBytes + 16;
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    const Program program =
+        streamed({matrix}, [](Builder&, const Values& in) { return Values{reduceSum(in[0], {0, 1})}; });
+    const emu::Emulator emulator(seed == 0 ? program : randomProgram(seed, {.dtype = DType::Float64}), target);
+    EXPECT_THAT(errorOf([&] { emulator.checkFits(); }), HasSubstr("does not fit")) << "seed " << seed;
+  }
 }
 
 std::int64_t peakBytes(const emu::Emulator& emulator) {

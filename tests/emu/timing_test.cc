@@ -92,7 +92,7 @@ TEST(Vertex, Elementwise) {
 
 TEST(Vertex, OneBlockOfTheMatrixUnitTakesFourCyclesARow) {
   const auto vertex = emu::contractionVertex({DType::Float16, DType::Float16, DType::Float16, {1}, {1}});
-  EXPECT_EQ(cyclesOf(vertex, {16, 1, 1, 1, 16, 600}), 4 * 600 + 275);
+  EXPECT_EQ(cyclesOf(vertex, {16, 1, 1, 1, 16, 600}), 4 * 600 + 330);
 }
 
 TEST(Vertex, ReduceWindowAndScan) {

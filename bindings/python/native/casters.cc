@@ -100,7 +100,7 @@ Attributes attributesFromPython(nb::handle dict) {
 }
 
 nb::object toPython(const Attributes& attributes) {
-  const nb::dict dict;
+  nb::dict dict;
   for (const auto& [name, value] : attributes.entries()) {
     dict[name.c_str()] = std::visit([](const auto& held) { return nb::cast(held); }, value);
   }

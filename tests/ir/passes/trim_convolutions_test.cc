@@ -45,6 +45,9 @@ TEST(TrimConvolutions, ZerosBetweenElementsAreNotMultiplied) {
 TEST(TrimConvolutions, ResultsThatAreSlicedAwayAreNotComputed) {
   EXPECT_EQ(trimmed({1, 1, 20}, {1, 1, 3}, [](Value x, Value w) { return sliceAxis(conv(x, w, {2}, {2}), 2, 1, 4); }),
             4 * 3);
+  EXPECT_EQ(trimmed({1, 1, 20}, {1, 1, 3},
+                    [](Value x, Value w) { return sliceAxis(moveAxis(conv(x, w, {2}, {2}), 2, 0), 0, 1, 4); }),
+            4 * 3);
 }
 
 TEST(TrimConvolutions, AnySpacingDilationAndPaddingKeepsTheResult) {

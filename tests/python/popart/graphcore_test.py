@@ -346,3 +346,11 @@ def test_training_tracks_batch_statistics(opset, variance):
     y, *_ = getattr(builder, opset).batchnormalization([x, *parameters], 5, momentum=0.5)
     anchors = run(ready(builder, parameters[2:], loss=builder.aiGraphcore.l1loss([y], 1)), {x: floats([1, 3])})
     assert [anchors[name].item() for name in parameters[2:]] == [5 + 2 / 2, 10 + variance / 2]
+
+
+def test_printtensor_runs_even_if_nothing_uses_its_result(capfd):
+    builder = popart.Builder()
+    x = builder.addInputTensor("FLOAT", [1], "x")
+    builder.aiGraphcore.printtensor([x])
+    run(ready(builder, [builder.aiOnnx.neg([x])]), {x: floats([42])})
+    assert re.match(r"x\b.*\b42\b", capfd.readouterr().err)
