@@ -41,6 +41,11 @@ Tensor unfold(const Tensor& x, const Shape& window, const Ints& strides, const I
 /// Product i of the result is matrix i % lhsCount of `lhs` times matrix i of `rhs`.
 Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const Tensor& rhs, GemmShape each, const Shape& result) {
   if (product(result) == 0 || each.inner == 0) return Tensor::zeros({lhs.dtype(), result});
+  // A float32 sum of millions of terms can be out by a hundredth, which is no ground truth.
+  constexpr std::int64_t longestFloat32Sum = 1 << 15;
+  if (lhs.dtype() == DType::Float32 && each.inner > longestFloat32Sum) {
+    return multiplyEach(lhs.converted(DType::Float64), lhsCount, rhs.converted(DType::Float64), each, result);
+  }
   Tensor products = Tensor::uninitialized({lhs.dtype(), result});
   const std::int64_t width = bytesOf(lhs.dtype());
   for (std::int64_t i = 0; i < products.elements() / (each.rows * each.columns); ++i) {

@@ -19,7 +19,7 @@ Tensor gather(const Tensor& data, const Tensor& indices, bool strict);
 Tensor scatter(const Tensor& data, const Tensor& indices, const Tensor& updates, std::optional<OpKind> combiner,
                bool strict);
 
-/// These two sum float16 and bfloat16 in float32, and round once.
+/// These two sum float16 and bfloat16 in float32, or very long sums in float64, and round once.
 Tensor dot(const Tensor& lhs, const Tensor& rhs);
 Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const Ints& dilations, std::int64_t groups,
             const Shape& result);

@@ -84,7 +84,6 @@ Kernel kernelOf(const Target& target, const Problem& problem, double memoryPropo
 /// partials would not fit the memory budget at once. Nothing if no split fits either.
 std::optional<std::pair<std::int64_t, std::int64_t>> serialSplit(KernelLowering& kernels, const Problem& problem,
                                                                  double memoryProportion) {
-  constexpr std::int64_t mostTurns = 256;
   for (std::int64_t turns = 2; turns <= mostTurns; turns += std::max<std::int64_t>(1, turns / 2)) {
     std::optional<std::pair<std::int64_t, std::int64_t>> best;
     double lowest = 0;

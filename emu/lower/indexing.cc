@@ -1,6 +1,7 @@
 // The exchange is static, so run-time indices go to every tile that might hold their rows.
 
-#include "emu/lower/block_search.h"
+#include <algorithm>
+
 #include "emu/lower/primitives.h"
 
 namespace tilestep::emu {
@@ -26,34 +27,36 @@ View lowerGather(KernelLowering& kernels, const View& data, const View& indices,
 
 View lowerScatter(KernelLowering& kernels, const std::vector<View>& operands, Indexing indexing,
                   std::optional<OpKind> combiner, bool isDataExpendable) {
-  constexpr std::int64_t b = 0, n = 1, w = 2;
-  const View &data = operands[0], &indices = operands[1];
-  const std::int64_t count = indices->shape[1];
-  const AxisAccess all{.halo = count - 1};
-  return kernels
-      .emit({.key = fmt::format("scatter {} {} {} {}", indexing.dataType, indices->elementBytes, count,
-                                combiner.has_value()),
-             .loops = data->shape,
-             .grains = {1, 1, 1},
-             .inputs = {{data, Access::byLoops({b, n, w})},
-                        {indices, {{{.loop = b}, all}}},
-                        {operands[2], {{{.loop = b}, all, {.loop = w}}}}},
-             .outputBytes = {data->elementBytes},
-             .vertex = scatterVertex(indexing, count, combiner),
-             .expendable = isDataExpendable ? Ints{0} : Ints{},
-             .updatesFirstInput = true})
-      .outputs[0];
-}
-
-std::vector<View> lowerSort(KernelLowering& kernels, const View& x, DType dtype, bool descending) {
-  return kernels
-      .emit({.key = fmt::format("sort {}", dtype),
-             .loops = x->shape,
-             .grains = {1, wholeLoop},
-             .inputs = {{x, Access::byLoops({0, 1})}},
-             .outputBytes = {x->elementBytes, bytesOf(DType::Int32)},
-             .vertex = sortVertex(dtype, descending)})
-      .outputs;
+  View data = operands[0];
+  const auto kernelFor = [&](std::int64_t first, std::int64_t count) {
+    constexpr std::int64_t b = 0, n = 1, w = 2;
+    const View indices = sliceAxis(operands[1], 1, first, count), updates = sliceAxis(operands[2], 1, first, count);
+    const AxisAccess all{.halo = count - 1};
+    return Kernel{.key = fmt::format("scatter {} {} {} {}", indexing.dataType, indices->elementBytes, count,
+                                     combiner.has_value()),
+                  .loops = data->shape,
+                  .grains = {1, 1, 1},
+                  .inputs = {{data, Access::byLoops({b, n, w})},
+                             {indices, {{{.loop = b}, all}}},
+                             {updates, {{{.loop = b}, all, {.loop = w}}}}},
+                  .outputBytes = {data->elementBytes},
+                  .vertex = scatterVertex(indexing, count, combiner),
+                  .expendable = isDataExpendable || first > 0 ? Ints{0} : Ints{},
+                  .updatesFirstInput = true};
+  };
+  // More updates than a tile can hold are applied in turns, which keeps their order.
+  const std::int64_t total = operands[1]->shape[1];
+  std::int64_t turns = 1;
+  while (turns < std::min(total, mostTurns) && !kernels.plan(kernelFor(0, ceilDiv(total, turns))).fits) turns *= 2;
+  const std::int64_t each = kernels.plan(kernelFor(0, ceilDiv(total, turns))).fits ? ceilDiv(total, turns) : total;
+  // Later turns read the indices and updates again, so the data cannot be overwritten if they are views of it.
+  const BufferId own = underRearrangements(data)->buffer;
+  const auto readsData = [&](const View& view) { return std::ranges::count(buffersOf(view), own) > 0; };
+  isDataExpendable = isDataExpendable && (each == total || !(readsData(operands[1]) || readsData(operands[2])));
+  for (std::int64_t first = 0; first < total; first += each) {
+    data = kernels.emit(kernelFor(first, std::min(each, total - first))).outputs[0];
+  }
+  return data;
 }
 
 }  // namespace tilestep::emu

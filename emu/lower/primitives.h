@@ -7,6 +7,9 @@
 
 namespace tilestep::emu {
 
+/// An op that does not fit at once is done in turns, but in no more than this many.
+constexpr std::int64_t mostTurns = 256;
+
 /// Builds a FusedProgram from views.
 class Fusion {
  public:

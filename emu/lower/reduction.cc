@@ -77,15 +77,4 @@ View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, con
   return reduced;
 }
 
-View lowerScan(KernelLowering& kernels, OpKind combiner, const View& x, DType dtype) {
-  return kernels
-      .emit({.key = fmt::format("scan {}", dtype),
-             .loops = x->shape,
-             .grains = {1, wholeLoop},
-             .inputs = {{x, Access::byLoops({0, 1})}},
-             .outputBytes = {x->elementBytes},
-             .vertex = scanVertex(combiner, dtype)})
-      .outputs[0];
-}
-
 }  // namespace tilestep::emu

@@ -97,11 +97,11 @@ class SortVertex final : public Vertex {
 
   std::string name() const override { return "sort"; }
 
-  /// A row is one worker's merge sort.
+  /// A merge sort, whose every pass the workers share.
   VertexCost cost(const Target& target, const Shape& block) const override {
     constexpr std::int64_t issuesPerComparison = 8;
     const auto passes = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(block[1])));
-    return {11, 29 + ceilDiv(block[0], target.tile.workers) * block[1] * passes * issuesPerComparison};
+    return {11, 29 + ceilDiv(block[0] * block[1], target.tile.workers) * passes * issuesPerComparison};
   }
 
   void run(const VertexCall& call) const override {

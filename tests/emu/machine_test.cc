@@ -142,6 +142,26 @@ TEST(Memory, AProductTooLargeForItsBudgetIsDoneInTurns) {
   EXPECT_TRUE(matchesInterpreter(program, target));
 }
 
+TEST(Memory, RowsWindowsAndUpdatesTooLongForATileAreDoneInPieces) {
+  emu::Target target = mk2With(64);
+  target.tile.memoryBytes = target.tile.reservedBytes + (12 << 10);
+  const std::vector<GraphBody> bodies{
+      [](Builder&, const Values& in) { return Values{scan(OpKind::Add, in[0], 1), scan(OpKind::Min, in[0], 1)}; },
+      [](Builder&, const Values& in) {
+        const Sorted down = sort(in[0], 1, true);
+        return Values{down.values, down.positions};
+      },
+      [](Builder&, const Values& in) {
+        return Values{put(in[0], sliceAxis(in[0], 0, 0, 1), reshape(-in[0], {2, 1, -1}), 1)};
+      },
+      [](Builder&, const Values& in) {
+        return Values{windowReduce(OpKind::Max, reshape(in[0], {106, 61}), {90, 50}, {3, 1}, {1, 1})};
+      },
+  };
+  for (const GraphBody& body : bodies)
+    EXPECT_TRUE(matchesInterpreter(streamed({{DType::Int32, {2, 53 * 61}}}, body), target));
+}
+
 TEST(Lowering, SummationOrderDoesNotDependOnLayouts) {
   const auto outputsOf = [](bool transposeFirst) {
     const Program program = streamed({{DType::Float32, {300, 200}}}, [&](Builder&, const Values& in) {

@@ -79,6 +79,11 @@ TEST(Contraction, Matmul) {
   EXPECT_EQ(on(twoByThree, [](Value x) { return matmul(x, transpose(x, {1, 0})); }), floats({2, 2}, {14, 32, 32, 77}));
 }
 
+TEST(Contraction, AVeryLongSumKeepsItsPrecision) {
+  const Tensor tenths = Tensor::scalar(DType::Float32, 0.1).broadcastTo({1'000'000});
+  EXPECT_NEAR(on(tenths, [](Value x) { return matmul(x, x); }).item(), 10'000, 0.001);
+}
+
 TEST(Contraction, GroupedStridedDilatedConv) {
   const Tensor x = floats({1, 2, 5}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10}), weights = floats({2, 1, 2}, {1, 10, 1, -1});
   EXPECT_EQ(on(x, weights, [](Value a, Value w) { return conv(a, w, {2}, {2}, 2); }),
