@@ -1,38 +1,89 @@
-"""The examples in the manual run as they are written."""
+"""The examples in the README and the manual run as they are written."""
 
+import json
 import re
+import webbrowser
 from pathlib import Path
 
+import onnx
 import pytest
 
+import tilestep
+
 ROOT = Path(__file__).parents[3]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S)
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+
+
+def run_python(page, **names):
+    for code in blocks(page, "python"):
+        exec(code, names)
+    return names
 
 
 @pytest.fixture(autouse=True)
-def examples_at_hand(tmp_path):
+def examples_at_hand(tmp_path, model, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    square = "square (float[64,64] x) => (float[64,64] y) { y = MatMul(x, x) }"
+    onnx.save(model(square), tmp_path / "model.onnx")
+    monkeypatch.setattr(webbrowser, "open", lambda _address: True)
 
 
-@pytest.mark.parametrize("page", ["command-line.md", "checking.md"])
-def test_commands_succeed(command, page):
-    lines = "".join(blocks(page, "sh")).splitlines()
-    assert lines
-    for line in lines:
-        arguments, _, file = line.removeprefix("tilestep ").partition(" > ")
-        outcome = command(arguments)
-        assert outcome.status == 0, f"{line}: {outcome.err}"
-        if file:
-            Path(file).write_text(outcome.out)
+@pytest.fixture
+def run_commands(command):
+    def run(page):
+        lines = re.findall(r"^tilestep (.*?) *(?:#.*)?$", "".join(blocks(page, "sh")), re.M)
+        assert lines
+        for line in lines:
+            arguments, _, file = line.partition(" > ")
+            outcome = command(arguments)
+            assert outcome.status == 0, f"{line}: {outcome.err}"
+            if file:
+                Path(file).write_text(outcome.out)
+
+    return run
 
 
-@pytest.mark.parametrize("page", ["python.md", "checking.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/checking.md"])
+def test_commands_succeed(run_commands, page):
+    run_commands(page)
+
+
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/checking.md"])
 def test_python_prints_what_the_page_shows(capsys, page):
-    for code in blocks(page, "python"):
-        exec(code, {})
+    run_python(page)
     printed = capsys.readouterr().out
     assert printed
     assert all(shown in printed for shown in blocks(page, "text"))
+
+
+def test_the_profile_that_the_commands_write_opens_in_python(run_commands):
+    run_commands("docs/profiles.md")
+    assert run_python("docs/profiles.md", tilestep=tilestep)["profile"].overlap > 0
+
+
+def test_the_backend_example_shares_evenly():
+    assert (run_python("docs/operators.md")["y"] == 0.25).all()
+
+
+def test_the_popxl_example_counts_up():
+    names = run_python("docs/popxl.md")
+    assert names["session"].get_tensor_data(names["total"]).tolist() == [3, 3]
+
+
+def test_the_popart_example_trains_and_pva_reads_its_profile(capsys, monkeypatch):
+    monkeypatch.setenv("POPLAR_ENGINE_OPTIONS", json.dumps({"autoReport.all": "true", "autoReport.directory": "out"}))
+    names = run_python("docs/popart.md")
+    assert names["anchors"][names["loss"]] == pytest.approx([0.8, 0.796, 0.792])
+    capsys.readouterr()
+    run_python("docs/pva.md")
+    assert "MatMul" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
