@@ -39,7 +39,6 @@ TensorType arrayTypeOf(const std::string& name, const TensorType& item, const Sh
 }
 
 Tensor itemOf(const Tensor& array, const TensorType& item, std::int64_t index) {
-  if (array.elements() == item.elements()) return array.viewedAs(item);
   return Tensor::fromBytes(item, array.bytes().subspan(index * item.bytes(), item.bytes()));
 }
 

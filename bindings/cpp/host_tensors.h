@@ -17,6 +17,7 @@ TensorType itemTypeOf(const std::string& name, const TensorType& array, const Sh
 /// The type of a host array of such items. Throws if this computer could not hold it.
 TensorType arrayTypeOf(const std::string& name, const TensorType& item, const Shape& leading);
 
+/// A copy, so that it may be kept after the caller has changed or freed the array.
 Tensor itemOf(const Tensor& array, const TensorType& item, std::int64_t index);
 
 /// `array` in `dtype`. Floats are rounded; any other change of a value is an error.

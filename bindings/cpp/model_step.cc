@@ -171,7 +171,9 @@ ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, co
   for (const onnx::Declaration& input : model.optionalInputs()) {
     if (inputs.contains(input.name)) overriddenDefaults_.push_back(input.name);
   }
-  for (const std::string& name : imported.specializedInputs) specializedTo_[name] = inputs.at(name);
+  for (const std::string& name : imported.specializedInputs) {
+    specializedTo_[name] = Tensor::fromBytes(inputs.at(name).type(), inputs.at(name).bytes());
+  }
   checkSpecialization(inputs);
   for (const Graph& graph : imported.program.graphs) {
     for (const ValueInfo& value : graph.values) {

@@ -37,6 +37,14 @@ Tensor Tensor::uninitialized(TensorType type) {
   return tensor;
 }
 
+Tensor Tensor::borrowing(TensorType type, std::byte* bytes) {
+  checkShape(type.shape);
+  Tensor tensor;
+  tensor.data_.reset(bytes, [](std::byte* /*borrowed*/) {});
+  tensor.type_ = std::move(type);
+  return tensor;
+}
+
 Tensor Tensor::zeros(TensorType type) {
   Tensor tensor = uninitialized(std::move(type));
   std::fill_n(tensor.data(), tensor.type().bytes(), std::byte{0});

@@ -18,6 +18,8 @@ class Tensor {
   static Tensor uninitialized(TensorType type);
   static Tensor zeros(TensorType type);
   static Tensor fromBytes(TensorType type, std::span<const std::byte> bytes);
+  /// Uses the bytes in place. They must be aligned, hold valid elements, and outlive the tensor and its copies.
+  static Tensor borrowing(TensorType type, std::byte* bytes);
   /// These three round or wrap their values to the dtype, as the Convert primitive does.
   static Tensor fromDoubles(TensorType type, const std::vector<double>& values);
   static Tensor fromInts(TensorType type, const Ints& values);

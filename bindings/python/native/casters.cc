@@ -84,6 +84,16 @@ Tensor tensorFromPython(nb::handle array) {
   return Tensor::fromBytes({dtype, nb::cast<Shape>(native.attr("shape"))}, ArrayBytes(native).span());
 }
 
+Tensor borrowFromPython(nb::handle array) {
+  if (!array.type().is(numpy().attr("ndarray"))) return tensorFromPython(array);
+  const DType dtype = dtypeFromPython(array.attr("dtype"));
+  const auto has = [&](const char* flag) { return nb::cast<bool>(array.attr("flags").attr(flag)); };
+  // NumPy's bools need not be 0 or 1.
+  const bool isUsable = dtype != DType::Bool && array.attr("dtype").equal(toPython(dtype));
+  if (!isUsable || !has("c_contiguous") || !has("aligned")) return tensorFromPython(array);
+  return Tensor::borrowing({dtype, nb::cast<Shape>(array.attr("shape"))}, ArrayBytes(array).span().data());
+}
+
 nb::object toPython(const Tensor& tensor) {
   nb::object array = numpy().attr("empty")(tensor.shape(), toPython(tensor.dtype()));
   std::ranges::copy(tensor.bytes(), ArrayBytes(array).span().begin());

@@ -13,6 +13,8 @@ namespace tilestep::python {
 DType dtypeFromPython(nanobind::handle dtype);
 nanobind::object toPython(DType dtype);
 Tensor tensorFromPython(nanobind::handle array);
+/// Without a copy where the array allows it, so the array must outlive the tensor.
+Tensor borrowFromPython(nanobind::handle array);
 nanobind::object toPython(const Tensor& tensor);
 Attributes attributesFromPython(nanobind::handle dict);
 nanobind::object toPython(const Attributes& attributes);

@@ -1,3 +1,4 @@
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -15,6 +16,24 @@ using namespace nb::literals;
 
 namespace tilestep::python {
 namespace {
+
+using Arrays = nb::typed<nb::dict, nb::str, Tensor>;
+
+/// Arrays that take over the tensors' memory, which nothing else may share. A run's outputs can be too large to copy.
+Arrays handOver(Tensors tensors) {
+  nb::dict arrays;
+  for (auto& [name, tensor] : tensors) {
+    if (tensor.elements() == 0) {
+      arrays[nb::cast(name)] = toPython(tensor);
+      continue;
+    }
+    const nb::object owner = nb::capsule(std::make_unique<Tensor>(tensor).release(),
+                                         [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+    const nb::object bytes = nb::ndarray<nb::numpy, std::uint8_t>(tensor.data(), {tensor.bytes().size()}, owner).cast();
+    arrays[nb::cast(name)] = bytes.attr("view")(toPython(tensor.dtype())).attr("reshape")(tensor.shape());
+  }
+  return arrays;
+}
 
 /// A field that Python sets by the name of its value.
 template <class Enum>
@@ -110,10 +129,16 @@ void bindSession(nb::module_& module) {
           WithoutGil())
       .def(
           "run",
-          [](Session& self, const Tensors& inputs, nb::handle progress) {
-            return self.run(inputs, interruptible(progress));
+          [](Session& self, const std::map<std::string, nb::object>& arrays, nb::handle progress) {
+            Tensors inputs;
+            for (const auto& [name, array] : arrays) inputs[name] = borrowFromPython(array);
+            const auto run = [&] {
+              const GilRelease unlocked;
+              return self.run(inputs, interruptible(progress));
+            };
+            return handOver(run());
           },
-          "inputs"_a, "progress"_a.none(), WithoutGil())
+          "inputs"_a, "progress"_a.none())
       .def("summary", &Session::summary, WithoutGil())
       .def("cuts", &Session::cuts, WithoutGil())
       .def("cut_limit", &Session::cutLimit, WithoutGil());

@@ -21,6 +21,17 @@ def test_a_model_may_be_a_path_bytes_or_a_proto(layer, backend):
         assert_array_equal(tilestep.Session(source, backend=backend, tiles=4).run({"x": X})["y"], Y, strict=True)
 
 
+@every_backend
+def test_outputs_belong_to_the_caller(layer, backend):
+    session = tilestep.Session(layer, backend=backend, tiles=4)
+    first = session.run({"x": X})["y"]
+    first += 1
+    second = session.run({"x": X})["y"]
+    del session
+    assert_array_equal(first, Y + 1)
+    assert_array_equal(second, Y)
+
+
 @pytest.mark.parametrize(
     ("options", "leading"),
     [
@@ -53,6 +64,17 @@ def test_an_input_that_decides_a_shape_may_not_vary_between_batches(model):
     reshape = model("g (float[4] x, int64[2] shape) => (float[?,?] y) { y = Reshape(x, shape) }")
     with pytest.raises(tilestep.Error, match="'shape' decide a shape"):
         tilestep.Session(reshape, backend="interp", batches=2).run({"x": np.zeros((2, 4)), "shape": [[1, 4], [2, 2]]})
+
+
+def test_inputs_may_be_changed_in_place_between_runs(model):
+    reshape = model("g (float[4] x, int64[2] shape) => (float[?,?] y) { y = Reshape(x, shape) }")
+    session, x, shape = tilestep.Session(reshape, backend="interp"), np.float32([1, 2, 3, 4]), np.int64([1, 4])
+    first = session.run({"x": x, "shape": shape})["y"]
+    x += 1
+    shape[:] = 2
+    assert session.run({"x": x, "shape": shape})["y"].tolist() == [[2, 3], [4, 5]]
+    assert session.run({"x": x[::-1], "shape": shape})["y"].tolist() == [[5, 4], [3, 2]]
+    assert first.tolist() == [[1, 2, 3, 4]]
 
 
 def test_only_the_interpreter_runs_shapes_that_depend_on_data(model):
