@@ -22,7 +22,7 @@ CASES = {
     "IO tiles, overlapped": (popart.TileSet.IO, popart.ExchangeStrategy.OverlapInnerLoop),
 }
 # From graphcore/popart, tests/integration/transformation_tests/overlapio.py at commit 304e3f5b1.
-PUBLISHED = (0.0, 0.1485, 0.4812)
+PUBLISHED = (0.0, 0.14851, 0.48115)
 # Up to the line rate of PCIe Gen4 x8.
 GIGABYTES_PER_SECOND = (2, 3, 4, 6, 8, 10, 12, 14, 15.75)
 
