@@ -13,6 +13,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 # One Clang build serves the sanitized tests and the fuzzers. Optimising it would take longer than running the tests.
 set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -gline-tables-only -D_GLIBCXX_ASSERTIONS \
 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all")
+# Programs that never simulate must drop SystemC, which wants an sc_main. Debian's GCC does that unasked.
+set(CMAKE_EXE_LINKER_FLAGS_SANITIZE -Wl,--as-needed)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
