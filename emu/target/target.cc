@@ -1,6 +1,9 @@
 #include "emu/target/target.h"
 
 #include <fmt/format.h>
+
+// Some of the assertions in toml++ are about its input, and come just before the error that it would report.
+#define TOML_ASSERT(condition) static_assert(true)
 #include <toml++/toml.h>
 
 #include <algorithm>

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "ir/core/error.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::test {
@@ -65,6 +66,8 @@ TEST(Target, SetTakesANumberInRange) {
   EXPECT_THAT(errorOf([&] { emu::setKey(target, "exchange.bytes_per_cycle", "0"); }), HasSubstr("from 1 to"));
   EXPECT_THAT(errorOf([&] { emu::setKey(target, "clock_hz", "1.3GHz"); }), HasSubstr("'1.3GHz'"));
 }
+
+TEST(Target, ATableWithoutANameIsRefused) { EXPECT_THROW(emu::parseTarget("[# tile]\n", "target.toml"), Error); }
 
 }  // namespace
 }  // namespace tilestep::test

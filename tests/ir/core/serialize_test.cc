@@ -27,7 +27,8 @@ Program sample() {
   const GraphId body = main.subgraph("body", {pair}, [](Builder& inner, const Values& in) {
     return inner.composite("Clip", 13, {in[0], {}, inner.scalar(DType::Float32, 1)});
   });
-  const Value total = main.loop(body, 5, {x})[0] + main.read(program.add(Variable{"w", pair, floats({2}, {1, 2})}));
+  const Value w = main.read(program.add(Variable{"w", pair, floats({2}, {1, 2})}));
+  const Value total = main.loop(body, 5, {x})[0] + w;
   main.store(program.add(RemoteBuffer{"spill", pair, 4}), main.scalar(DType::Int32, 1), total);
   main.store(program.add(Stream{"y", pair, Direction::ToHost}), allReduce(OpKind::Max, total, {2, 1}));
   return program;
