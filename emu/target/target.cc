@@ -13,6 +13,7 @@
 #include <fstream>
 #include <set>
 #include <sstream>
+#include <utility>
 #include <variant>
 
 #include "ir/core/error.h"
@@ -91,6 +92,28 @@ void assign(Target& target, std::string_view name, std::optional<double> value, 
                 written);
   }
   std::visit([&]<class T>(T* field) { *field = static_cast<T>(*value); }, key->field);
+}
+
+/// TOML allows other characters than ASCII only in strings and comments, and toml++ 3.3 has undefined behaviour on some
+/// that stand elsewhere. No key needs a string of several lines, so each line is taken by itself.
+void checkCharacters(std::string_view toml, const std::string& source) {
+  constexpr std::string_view byteOrderMark = "\xef\xbb\xbf";
+  if (toml.starts_with(byteOrderMark)) toml.remove_prefix(byteOrderMark.size());
+  std::int64_t line = 1;
+  char opener = 0;  // Of the string or comment that is open.
+  bool isEscaped = false;
+  for (const char letter : toml) {
+    if (static_cast<unsigned char>(letter) > 127 && (opener == 0 || isEscaped)) {
+      throw Error("{}:{}: has a character that is not ASCII, such as a curly quote, outside a string", source, line);
+    }
+    const bool wasEscaped = std::exchange(isEscaped, !isEscaped && opener == '"' && letter == '\\');
+    if (letter == '\n') ++line;
+    if (letter == '\n' || (letter == opener && opener != '#' && !wasEscaped)) {
+      opener = 0;
+    } else if (opener == 0 && (letter == '"' || letter == '\'' || letter == '#')) {
+      opener = letter;
+    }
+  }
 }
 
 class TargetReader {
@@ -178,6 +201,7 @@ std::vector<std::string> targetKeys() {
 Target parseTarget(std::string_view toml, const std::string& source) {
   if (toml.starts_with("\xff\xfe") || toml.starts_with("\xfe\xff"))
     throw Error("{}: is UTF-16; save it as UTF-8", source);
+  checkCharacters(toml, source);
   try {
     return TargetReader(source).read(toml::parse(toml));
   } catch (const toml::parse_error& error) {

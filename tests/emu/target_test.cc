@@ -59,6 +59,13 @@ TEST(Target, FaultsNameTheFileLineAndKey) {
   EXPECT_THAT(errorReading("clock_hz = "), HasSubstr("mine.toml:1"));
 }
 
+TEST(Target, TakesOtherScriptsOnlyInStringsAndComments) {
+  EXPECT_EQ(emu::parseTarget("base = 'mk2'  # é\nname = \"ç\\\"é\"", "mine.toml").name, "ç\"é");
+  EXPECT_THAT(errorReading("base = 'mk2'\nclock_hz = 1e9 µ"),
+              HasSubstr("mine.toml:2: has a character that is not ASCII"));
+  EXPECT_THAT(errorReading("base = “mk2”"), HasSubstr("curly quote"));
+}
+
 TEST(Target, SetTakesANumberInRange) {
   emu::Target target = emu::loadTarget("mk2");
   emu::setKey(target, "tile.memory_bytes", "1e5");
