@@ -125,6 +125,6 @@ def test_mistakes_are_refused_before_anything_runs(measured):
 
 
 def test_the_manual_s_function_runs(capsys):
-    (code,) = blocks("studies.md", "python")
+    (code,) = blocks("docs/studies.md", "python")
     exec(code, {})
     assert capsys.readouterr().out.startswith("16 16 ")

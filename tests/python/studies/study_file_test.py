@@ -199,7 +199,7 @@ def test_two_sweeps_cannot_share_a_folder(study):
 def test_the_example_shows_what_the_manual_says(measured):
     shutil.copytree(ROOT / "examples/exchange_study", "example")
     runpy.run_path("example/make_model.py", run_name="__main__")
-    (shown,) = blocks("studies.md", "toml")
+    (shown,) = blocks("docs/studies.md", "toml")
     Path("example/shown.toml").write_text(shown)
     assert read_study(Path("example/shown.toml")).points() == read_study(Path("example/study.toml")).points()
 
