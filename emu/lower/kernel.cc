@@ -215,7 +215,7 @@ void KernelLowering::layOutInput(const Emitter::Read& input, const Layout& grid)
   // What is always live must not crowd a few tiles, even if that saves an exchange.
   const bool isAlwaysLive = !emitter.device[underRearrangements(input.view)->buffer].routine;
   const std::int64_t crowded = std::max(2 * product(even.block), 8 * minBlockBytes / input.view->elementBytes);
-  if (isOneToOne(input, grid) && !(isAlwaysLive && product(boxes.block) > crowded)) {
+  if (isOneToOne(input, grid) && (!isAlwaysLive || product(boxes.block) <= crowded)) {
     storage.layOut(input.view, emitter.place(), boxes);
     return;
   }
