@@ -57,6 +57,20 @@ TEST(Exchange, TwoSendersShareOneReceivePort) {
   EXPECT_EQ(timeExchange({.from = 0, .senders = 2, .to = 5, .receivers = 1}), internalSync + fabricLatency + 2048);
 }
 
+TEST(Exchange, ABusyReceiverDoesNotSlowAnother) {
+  emu::DeviceProgram device{.target = mk2With(8)};
+  emu::Emitter emitter(device, true);
+  device.entries["main"] = emitter.sequence("main", [&](emu::StepId) {
+    // Tiles 0 and 1 send to tile 4, and tile 2 to tile 5.
+    const emu::View data = emitter.storage.addBlocks("data", {}, Layout::rowMajor({3072}, {1024}, 0), 4);
+    emitter.fetch({{data, Access::byLoops({0})}}, Layout::rowMajor({3072}, {2048}, 4));
+  });
+  emu::timeSteps(device);
+  const Ints& byTile = device.description.tables[device.steps.back().cyclesByTile[0]].values;
+  EXPECT_EQ(byTile[4], internalSync + fabricLatency + 2048);
+  EXPECT_EQ(byTile[5], internalSync + fabricLatency + 1024);
+}
+
 TEST(Exchange, MulticastIsFree) {
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1, .receivers = 63}), internalSync + fabricLatency + 1024);
 }
@@ -198,6 +212,36 @@ TEST(IpuLink, LatencyFollowsTheLadder) {
   EXPECT_EQ(timeLinkCopy(2), externalSync + 4096 + rail);
   EXPECT_EQ(timeLinkCopy(6), externalSync + 4096 + rail + 2 * hop);
   EXPECT_EQ(timeLinkCopy(3), externalSync + 4096 + rung + hop);
+}
+
+TEST(IpuLink, HalfTheRateOrTwiceThePayloadTakesTwiceAsLong) {
+  const auto onTheWire = [](std::int64_t elements, double bytesPerSecond) {
+    emu::Target target = withSlowLinks(4);
+    target.ipuLink.bytesPerSecond = bytesPerSecond;
+    const Program program = streamed({}, [&](Builder& main, const Values&) {
+      const TensorType type{DType::Float32, {elements}};
+      copyTo(main.read(main.program().add(Variable{"x", type, Tensor::scalar(type.dtype, 0)})), {1});
+      return Values{};
+    });
+    return timeOf(program, target) - 600 - 413;
+  };
+  EXPECT_EQ(onTheWire(1024, 1e9), 4096);
+  EXPECT_EQ(onTheWire(1024, 5e8), 8192);
+  EXPECT_EQ(onTheWire(2048, 5e8), 16384);
+}
+
+TEST(LowerBounds, AProductNeverBeatsThePeakAtEitherExtremeOfBandwidth) {
+  for (const std::int64_t rows : {1, 256}) {
+    for (const std::int64_t bytesPerCycle : {1, 65536}) {
+      emu::Target target = mk2With(64);
+      target.exchange.bytesPerCycle = bytesPerCycle;
+      const Program program = streamed({}, [&](Builder& main, const Values&) {
+        matmul(main.fill({DType::Float32, {rows, 768}}, 1), main.fill({DType::Float32, {768, 256}}, 1));
+        return Values{};
+      });
+      EXPECT_GE(timeOf(program, target), rows * 768 * 256 / (64 * 16));
+    }
+  }
 }
 
 TEST(IpuLink, RoutesThatShareALinkQueue) {
