@@ -1,6 +1,6 @@
 tilestep_layer(tilestep_emu)
-tilestep_hot_sources(device/layout.cc lower/allocator.cc lower/block_search.cc lower/exchange_schedule.cc
-                     lower/kernel.cc lower/patches.cc lower/transfer_planner.cc machine/payload.cc vertices/*.cc)
+tilestep_hot_sources(device/layout.cc lower/exchange/*.cc lower/memory/allocator.cc lower/planner/*.cc
+                     machine/payload.cc vertices/*.cc)
 target_link_libraries(tilestep_emu PUBLIC tilestep_ir tilestep_traces PRIVATE ${SYSTEMC_LIBRARY} Threads::Threads)
 target_include_directories(tilestep_emu PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(tilestep_emu SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})

@@ -41,6 +41,8 @@ struct Buffer {
   std::int64_t firstLive = -1;
   std::int64_t lastLive = -1;
   bool steersControl = false;  ///< A branch depends on it, so even a timing-only run computes it.
+
+  bool isAlwaysLive() const { return !routine; }
 };
 
 struct VertexOperand {
@@ -138,7 +140,7 @@ struct Step {
   Cycles cycles = 0;
   /// For each of `places`, a table of DeviceProgram::description.
   Ints cyclesByTile;
-  /// Its number in the profile. A stream copy has the next two as well.
+  /// The number of its first step in the profile.
   std::int64_t profileStep = -1;
 
   // With all its children, so that a group can pass over what it has no part in.
@@ -153,10 +155,13 @@ struct Step {
   const Action* as() const {
     return std::get_if<Action>(&action);
   }
-  bool isBarrier() const {
-    return as<Exchange>() != nullptr || as<LinkExchange>() != nullptr || as<StreamCopy>() != nullptr ||
-           as<Branch>() != nullptr;
+  template <class... Actions>
+  bool is() const {
+    return (std::holds_alternative<Actions>(action) || ...);
   }
+  bool isBarrier() const { return is<Exchange, LinkExchange, StreamCopy, Branch>(); }
+  /// A profile shows a stream copy as its begin, mid and end.
+  std::int64_t profileStepCount() const { return is<StreamCopy>() ? 3 : 1; }
 };
 
 /// What is written to tile memory before the first run.

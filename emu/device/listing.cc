@@ -24,8 +24,8 @@ std::string workOf(const Step& step) {
     return fmt::format("{} transfers, {} bytes on the link", copy->transfers.size(), copy->wireBytes);
   std::int64_t bytes = 0;
   for (const Transfer& transfer : *transfersOf(step)) bytes += transfer.plan->receivedBytes;
-  return step.as<LinkExchange>() != nullptr ? fmt::format("{} bytes", bytes)
-                                            : fmt::format("{} cycles, {} bytes", step.cycles, bytes);
+  return step.is<LinkExchange>() ? fmt::format("{} bytes", bytes)
+                                 : fmt::format("{} cycles, {} bytes", step.cycles, bytes);
 }
 
 class Listing {
@@ -46,20 +46,20 @@ class Listing {
 
   void add(StepId id, std::int64_t depth) {
     const Step& step = device_[id];
-    if (step.as<Sequence>() != nullptr) {
+    if (step.is<Sequence>()) {
       for (const StepId child : step.children) add(child, depth);
     } else if (const auto* repeat = step.as<Repeat>()) {
       line(depth, fmt::format("repeat {} times", repeat->trips));
       add(step.children[0], depth + 1);
-    } else if (step.as<Branch>() != nullptr) {
+    } else if (step.is<Branch>()) {
       line(depth, fmt::format("if '{}'", step.name));
       add(step.children[0], depth + 1);
       line(depth, "else");
       add(step.children[1], depth + 1);
-    } else if (step.as<Call>() != nullptr) {
+    } else if (step.is<Call>()) {
       line(depth, fmt::format("call '{}'", device_[step.children[0]].name));
       callees_.push_back(step.children[0]);
-    } else if (step.as<Probe>() == nullptr) {
+    } else if (!step.is<Probe>()) {
       line(depth, fmt::format("{}  [{}] {}", step.name, placesOf(step), workOf(step)));
     }
   }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "emu/device/device_program.h"
+#include "emu/vertices/costs.h"
 
 namespace tilestep::emu {
 

@@ -22,7 +22,7 @@ class Describer {
     Ints positions;
     for (const StepId id : device_.order) {
       positions.push_back(std::ssize(out_.liveness));
-      for (const std::int64_t part : range(profileStepsOf(device_[id])))
+      for (const std::int64_t part : range(device_[id].profileStepCount()))
         out_.liveness.push_back(device_[id].profileStep + part);
     }
     positions.push_back(std::ssize(out_.liveness));
@@ -30,16 +30,15 @@ class Describer {
   }
 
  private:
-  static std::int64_t profileStepsOf(const Step& step) { return step.as<StreamCopy>() != nullptr ? 3 : 1; }
-
   std::int64_t add(StepId id) {
     Step& step = device_[id];
     if (step.profileStep >= 0) return step.profileStep;
     traces::Step described{.name = step.name, .operation = step.operation};
     for (const StepId child : step.children) {
-      if (device_[child].as<Probe>() != nullptr) continue;
+      if (device_[child].is<Probe>()) continue;
       const std::int64_t first = add(child);
-      for (const std::int64_t part : range(profileStepsOf(device_[child]))) described.children.push_back(first + part);
+      for (const std::int64_t part : range(device_[child].profileStepCount()))
+        described.children.push_back(first + part);
     }
     for (std::size_t i = 0; i < step.places.size(); ++i) {
       described.parts.push_back({step.places[i].ipu, step.places[i].tileSet == TileSet::Io,
@@ -140,10 +139,10 @@ class Describer {
     }
     const std::int64_t last = std::ssize(device_.order) - 1;
     for (const Buffer& buffer : device_.buffers) {
-      if (buffer.tiles.count == 0 || (buffer.routine && (buffer.firstLive < 0 || last < 0))) continue;
+      if (buffer.tiles.count == 0 || (!buffer.isAlwaysLive() && (buffer.firstLive < 0 || last < 0))) continue;
       out_.buffers.push_back({buffer.name, buffer.kind, buffer.operation, buffer.place.ipu,
                               tableOf(buffer.tiles, buffer.bytes), buffer.address});
-      if (buffer.routine)
+      if (!buffer.isAlwaysLive())
         out_.buffers.back().live = {
             {positions[std::min(buffer.firstLive, last)], positions[std::min(buffer.lastLive, last) + 1]}};
     }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "emu/device/device_program.h"
-#include "emu/lower/storage.h"
-#include "emu/lower/transfer_planner.h"
+#include "emu/lower/exchange/transfer_planner.h"
+#include "emu/lower/memory/storage.h"
 
 namespace tilestep::emu {
 
@@ -36,7 +36,6 @@ class Emitter {
   /// The name for buffers of the current op.
   std::string label;
 
-  StepId addStep(Step step);
   /// Adds a step to the current sequence, named after the current op and `what`.
   StepId append(Step step, std::string_view what);
   /// Collects what `emit` appends in a new sequence, which it returns.
@@ -79,6 +78,7 @@ class Emitter {
     std::vector<Item> items;
   };
 
+  StepId addStep(Step step);
   Transfer plan(const View& settled, const Layout& grid, const Access& access, Place to);
   /// Appends the exchanges and copies that carry out transfers whose targets are set.
   void carryOut(std::vector<Transfer> transfers, std::optional<ReplicaGroups> ring = {});

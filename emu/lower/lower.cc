@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "emu/lower/graph_lowering.h"
+#include "emu/lower/graph/graph_lowering.h"
 #include "ir/core/error.h"
 #include "ir/core/verifier.h"
 
@@ -51,13 +51,6 @@ void emitSteps(DeviceProgram& device, const Program& program, const EmulatorOpti
   }
 }
 
-/// The buffers that a step reads in order to write `target`.
-std::vector<BufferId> readsBehind(const Step& step, BufferId target) {
-  const std::vector<Transfer>* const transfers = transfersOf(step);
-  if (transfers == nullptr) return buffersOf(step).reads;
-  return buffersOf({.action = LocalCopy{{*std::ranges::find(*transfers, target, &Transfer::target)}}}).reads;
-}
-
 }  // namespace
 
 DeviceProgram lower(const Program& program, const Target& target, const EmulatorOptions& options) {
@@ -75,31 +68,6 @@ DeviceProgram lower(const Program& program, const Target& target, const Emulator
   if (options.timingOnly) markControlSteps(device);
   describe(device);
   return device;
-}
-
-void markControlSteps(DeviceProgram& device) {
-  std::map<BufferId, std::vector<Step*>> writers;
-  for (Step& step : device.steps) {
-    for (const BufferId buffer : buffersOf(step).writes) writers[buffer].push_back(&step);
-  }
-  for (const Step& branch : device.steps) {
-    if (branch.as<Branch>() == nullptr) continue;
-    std::vector<BufferId> pending = buffersOf(branch).reads;
-    while (!pending.empty()) {
-      const BufferId buffer = pending.back();
-      pending.pop_back();
-      if (std::exchange(device[buffer].steersControl, true)) continue;
-      for (Step* const step : writers[buffer]) {
-        if (step->as<StreamCopy>() != nullptr) {
-          throw Error(
-              "'{}' depends on '{}', which comes from the host; a timing-only run has no data, so run with values",
-              branch.name, device[buffer].name);
-        }
-        step->steersControl = true;
-        std::ranges::copy(readsBehind(*step, buffer), std::back_inserter(pending));
-      }
-    }
-  }
 }
 
 }  // namespace tilestep::emu

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "emu/device/timing_rules.h"
-#include "emu/lower/exchange_schedule.h"
+#include "emu/lower/exchange/schedule.h"
 #include "emu/lower/lower.h"
 
 namespace tilestep::emu {
@@ -173,7 +173,7 @@ void summarise(DeviceProgram& device, StepId id) {
   }
   step.stepCount = step.places.empty() ? 0 : 1;
 
-  const std::int64_t trips = step.as<Repeat>() != nullptr ? step.as<Repeat>()->trips : 1;
+  const std::int64_t trips = step.is<Repeat>() ? step.as<Repeat>()->trips : 1;
   std::vector<StepId> spliced;
   for (const StepId child : step.children) {
     summarise(device, child);
@@ -182,7 +182,7 @@ void summarise(DeviceProgram& device, StepId id) {
     step.stepCount += static_cast<double>(trips) * inner.stepCount;
     for (const std::int64_t ipu : range(device.ipusPerReplica))
       step.barriersByIpu[ipu] += trips * inner.barriersByIpu[ipu];
-    if (step.as<Sequence>() != nullptr && inner.as<Sequence>() != nullptr) {
+    if (step.is<Sequence>() && inner.is<Sequence>()) {
       spliced.insert(spliced.end(), inner.children.begin(), inner.children.end());
     } else {
       spliced.push_back(child);

@@ -75,7 +75,6 @@ void ClockedChip::exchange(const Step& step, Cycles start, Completion& completio
       if (message.sender != Message::self) sends[message.sender].push_back({leaves, &message});
       for (const std::int64_t tile : listeners) {
         checkMessage(step, transfer, message, tile);
-
         receives[tile].push_back({leaves + fabricLatency(run_.device.target, tile), &message});
       }
     });

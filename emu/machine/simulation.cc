@@ -1,12 +1,11 @@
 #include "emu/machine/simulation.h"
 
 #include <algorithm>
-#include <mutex>
-#include <utility>
 
 #include "emu/machine/host.h"
 #include "emu/machine/interconnect.h"
 #include "emu/machine/sync_controller.h"
+#include "emu/machine/systemc_kernel.h"
 #include "emu/machine/tile_group.h"
 #include "emu/machine/waveforms.h"
 #include "ir/core/error.h"
@@ -16,66 +15,6 @@ extern "C" __attribute__((visibility("default"), weak)) int sc_main(int /*argc*/
 
 namespace tilestep::emu {
 namespace {
-
-/// A SystemC kernel for one run. SystemC cannot restart a kernel, and finds the current one through two globals of
-/// its implementation, so runs take turns.
-class Kernel {
- public:
-  Kernel() {
-    enter();
-    sc_core::sc_get_curr_simcontext();
-  }
-  Kernel(const Kernel&) = delete;
-  Kernel& operator=(const Kernel&) = delete;
-  Kernel(Kernel&&) = delete;
-  Kernel& operator=(Kernel&&) = delete;
-  ~Kernel() {
-    delete sc_core::sc_curr_simcontext;
-    leave();
-  }
-
-  /// Hooks that give up the turn while they work, since a callback may run another program or wait for a thread that
-  /// does. `hooks` must outlive them.
-  RunHooks yielding(const RunHooks& hooks) {
-    return {.load = yielding(hooks.load),
-            .store = yielding(hooks.store),
-            .observe = yielding(hooks.observe),
-            .progress = yielding(hooks.progress),
-            .print = yielding(hooks.print)};
-  }
-
- private:
-  template <class Result, class... Arguments>
-  std::function<Result(Arguments...)> yielding(const std::function<Result(Arguments...)>& hook) {
-    if (!hook) return {};
-    return [this, &hook](Arguments... arguments) {
-      leave();
-      const auto resume = [](Kernel* kernel) { kernel->enter(); };
-      const std::unique_ptr<Kernel, decltype(resume)> guard(this, resume);
-      return hook(arguments...);
-    };
-  }
-
-  void enter() {
-    turn_.lock();
-    swapContexts();
-  }
-
-  void leave() {
-    swapContexts();
-    turn_.unlock();
-  }
-
-  void swapContexts() {
-    std::swap(sc_core::sc_curr_simcontext, current_);
-    std::swap(sc_core::sc_default_global_context, default_);
-  }
-
-  static inline std::mutex turn_;
-  /// This kernel's globals while it waits; during its turn, those that it displaced.
-  sc_core::sc_simcontext* current_ = nullptr;
-  sc_core::sc_simcontext* default_ = nullptr;
-};
 
 /// The modules, wired together.
 class Machine : public sc_core::sc_module {
@@ -164,7 +103,7 @@ Cycles simulate(const DeviceProgram& device, Hardware& hardware, const EmulatorO
   const std::int64_t tiles = device.replicas * device.ipusPerReplica * device.target.tile.count;
   if (options.clocked && tiles > mostClockedTiles)
     throw Error("the clocked mode takes up to {} tiles in all, not {}", mostClockedTiles, tiles);
-  Kernel kernel;
+  SystemcKernel kernel;
   const RunHooks yielding = kernel.yielding(hooks);
   Run run{device, hardware, options, yielding, recorders};
   Machine machine("machine", run, entry);

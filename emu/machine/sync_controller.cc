@@ -63,7 +63,7 @@ std::optional<Cycles> SyncController::earliestStart(const Arrival& arrival, cons
       if (member == nullptr || member->step != &step || !isItsTurn(*member, place.ipu)) return {};
     }
     // The host syncs with a whole replica, so a stream copy also waits for the other IPUs' earlier barriers.
-    for (std::int64_t ipu = 0; step.as<StreamCopy>() != nullptr && ipu < run_.device.ipusPerReplica; ++ipu) {
+    for (std::int64_t ipu = 0; step.is<StreamCopy>() && ipu < run_.device.ipusPerReplica; ++ipu) {
       if (!isItsTurn(arrival, ipu)) return {};
     }
   }
@@ -84,10 +84,10 @@ void SyncController::complete(const Step& step, const Ints& replicas, Cycles sta
   const auto firstIpu = static_cast<int>(run_.ipuOf(replicas[0], step.places[0].ipu));
   Order order{&step, replicas};
   Cycles completed = 0;
-  if (step.as<StreamCopy>() != nullptr) {
+  if (step.is<StreamCopy>()) {
     transact(hostLinks[firstIpu], order, start);
     completed = order.times[1];
-  } else if (step.as<Exchange>() != nullptr) {
+  } else if (step.is<Exchange>()) {
     if (run_.options.clocked) {
       order.completion = &exchanges_[run_.groupOf(replicas[0], step.places[0])];
       order.completion->finish = [members, start] { release(members, {.times = {start, now()}}); };
@@ -95,7 +95,7 @@ void SyncController::complete(const Step& step, const Ints& replicas, Cycles sta
     completed = start + sync.internalCycles;
     order.times = {start, transact(fabrics[firstIpu], order, start)};
   } else {
-    completed = start + (step.as<Branch>() != nullptr ? step.cycles : sync.externalCycles);
+    completed = start + (step.is<Branch>() ? step.cycles : sync.externalCycles);
     order.times = {start, transact(ladder[0], order, completed)};
   }
 

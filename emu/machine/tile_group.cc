@@ -61,7 +61,7 @@ const Step* TileGroup::nextStep() {
       cursors_.pop_back();
       continue;
     }
-    const std::int64_t child = cursor.step->as<Repeat>() != nullptr ? 0 : cursor.next;
+    const std::int64_t child = cursor.step->is<Repeat>() ? 0 : cursor.next;
     const Step& step = run_.device[cursor.step->children[child]];
     ++cursor.next;
     if (!step.groups[groupIndex(place_)]) {
@@ -142,11 +142,11 @@ void TileGroup::leaveBarrier() {
   for (const Place place : step.places) {
     if (std::exchange(previous, place.ipu) != place.ipu) ++barriersBefore_[place.ipu];
   }
-  for (std::int64_t part = step.as<StreamCopy>() != nullptr ? 3 : 1; part-- > 0;) {
+  for (std::int64_t part = step.profileStepCount(); part-- > 0;) {
     intervals_.push_back({step.profileStep + part, ipu_, place_.tileSet == TileSet::Io, arrival_.times.at(part),
                           arrival_.times.at(part + 1)});
   }
-  if (step.as<Branch>() != nullptr) {
+  if (step.is<Branch>()) {
     const std::int64_t arm = arrival_.isTaken ? 0 : 1;
     stepsPassed_ += run_.device[step.children[1 - arm]].stepCount;
     cursors_.push_back({&step, arm, arm + 1});

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
 #include "ir/numerics/convert.h"
@@ -62,8 +63,8 @@ class ContractionVertex final : public Vertex {
     VertexCost cost = cheapestProduct(target, size);
     // Partials that are wider than the result take a pass of their own to narrow, as in PopLibs.
     if (spec_.partialsType != spec_.resultType) {
-      cost.workerIssues +=
-          26 + 2 * vectorsPerWorker(target, spec_.resultType, size.batch * size.groups * size.out * size.field);
+      cost.workerIssues += float16SetUpIssues + 2 * vectorsPerWorker(target, spec_.resultType,
+                                                                     size.batch * size.groups * size.out * size.field);
     }
     return cost;
   }
@@ -139,7 +140,7 @@ class ContractionVertex final : public Vertex {
     const std::int64_t alongInner = ceilDiv(results, target.tile.workers) * (ceilDiv(inner, lanes) + issuesPerResult);
     const std::int64_t alongResults =
         vectorsPerWorker(target, spec_.operandType, results) * (2 * inner + issuesPerResult);
-    return {11, 29 + std::min(alongInner, alongResults)};
+    return {supervisorCycles, setUpIssues + std::min(alongInner, alongResults)};
   }
 
   /// The input's box, widened, as [n, g, c, k..., y...].

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
 #include "ir/numerics/scalar_types.h"
@@ -71,18 +72,18 @@ class ElementwiseVertex final : public Vertex {
     return fmt::format("elementwise({})", names);
   }
 
-  /// PopLibs' n-element add takes 11 + 6 x (29 + 3 x vectors) cycles, with 26 for 29 in float16.
   VertexCost cost(const Target& target, const Shape& block) const override {
     constexpr std::int64_t loadAndStore = 2;
     const std::int64_t elements = product(block);
-    std::int64_t issues = program_.instructions.back().function.resultType == DType::Float16 ? 26 : 29;
+    std::int64_t issues =
+        program_.instructions.back().function.resultType == DType::Float16 ? float16SetUpIssues : setUpIssues;
     for (const auto& instruction : program_.instructions) {
       const ElementwiseFunction& function = instruction.function;
       const bool staysInRegisters = &instruction != &program_.instructions.back();
       issues += vectorsPerWorker(target, function.operandType, elements) *
                 (issuesPerVector(function) - (staysInRegisters ? loadAndStore : 0));
     }
-    return {11, issues};
+    return {supervisorCycles, issues};
   }
 
   void run(const VertexCall& call) const override {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
 #include "ir/core/error.h"
@@ -101,7 +102,8 @@ class SortVertex final : public Vertex {
   VertexCost cost(const Target& target, const Shape& block) const override {
     constexpr std::int64_t issuesPerComparison = 8;
     const auto passes = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(block[1])));
-    return {11, 29 + ceilDiv(block[0] * block[1], target.tile.workers) * passes * issuesPerComparison};
+    return {supervisorCycles,
+            setUpIssues + ceilDiv(block[0] * block[1], target.tile.workers) * passes * issuesPerComparison};
   }
 
   void run(const VertexCall& call) const override {

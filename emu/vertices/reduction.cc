@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
 #include "ir/core/error.h"
@@ -16,10 +17,10 @@ namespace {
 /// are too few results for that, they share out each result's elements instead and merge at the end. The set-up, in
 /// which a worker decodes its list of regions, is fitted to PopLibs' reductions; the rest is assumed.
 VertexCost reductionCost(const Target& target, DType dtype, std::int64_t results, std::int64_t each) {
-  constexpr std::int64_t setUpIssues = 60, issuesPerResult = 5, mergeIssues = 12;
+  constexpr std::int64_t regionIssues = 60, issuesPerResult = 5, mergeIssues = 12;
   const std::int64_t byResult = vectorsPerWorker(target, dtype, results) * (each + issuesPerResult);
   const std::int64_t byElement = results * (vectorsPerWorker(target, dtype, each) + mergeIssues);
-  return {11, setUpIssues + std::min(byResult, byElement)};
+  return {supervisorCycles, regionIssues + std::min(byResult, byElement)};
 }
 
 class ReduceVertex final : public Vertex {
@@ -122,7 +123,7 @@ class ScanVertex final : public Vertex {
 
   /// A row is one worker's: a load, a combine and a store for each element.
   VertexCost cost(const Target& target, const Shape& block) const override {
-    return {11, 29 + ceilDiv(block[0], target.tile.workers) * 3 * block[1]};
+    return {supervisorCycles, setUpIssues + ceilDiv(block[0], target.tile.workers) * 3 * block[1]};
   }
 
   void run(const VertexCall& call) const override {

@@ -50,7 +50,4 @@ class Vertex {
   virtual std::int64_t peakRate(const Target& /*target*/) const { return 0; }
 };
 
-/// The cost of the copy vertex whose workers issue this often between them.
-VertexCost copyCost(const Target& target, std::int64_t issues);
-
 }  // namespace tilestep::emu

@@ -52,18 +52,4 @@ void storeRounded(const VertexCall& call, DType from, const std::byte* source, D
   }
 }
 
-std::int64_t lanesOf(DType dtype) {
-  if (dtype == DType::Float16) return 4;
-  return dtype == DType::Float32 || dtype == DType::BFloat16 ? 2 : 1;
-}
-
-std::int64_t vectorsPerWorker(const Target& target, DType dtype, std::int64_t elements) {
-  return ceilDiv(ceilDiv(elements, target.tile.workers), lanesOf(dtype));
-}
-
-VertexCost copyCost(const Target& target, std::int64_t issues) {
-  // With the dispatch, an empty copy takes the 288 cycles that ipu-stack measured.
-  return {8, 33 + ceilDiv(issues, target.tile.workers)};
-}
-
 }  // namespace tilestep::emu

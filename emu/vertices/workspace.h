@@ -26,10 +26,4 @@ class Workspace {
 void storeRounded(const VertexCall& call, DType from, const std::byte* source, DType to, std::byte* target,
                   std::int64_t count);
 
-/// The elements that the vector unit takes in one issue. Integers and float64 have no vector instructions.
-std::int64_t lanesOf(DType dtype);
-
-/// The vectors that the busiest worker gets when `elements` are shared out.
-std::int64_t vectorsPerWorker(const Target& target, DType dtype, std::int64_t elements);
-
 }  // namespace tilestep::emu

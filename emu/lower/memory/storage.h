@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "emu/device/device_program.h"
-#include "emu/lower/view.h"
+#include "emu/lower/memory/view.h"
 
 namespace tilestep::emu {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "emu/lower/block_search.h"
-#include "emu/lower/primitives.h"
+#include "emu/lower/planner/block_search.h"
+#include "emu/lower/primitives/primitives.h"
 
 namespace tilestep::emu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "emu/lower/primitives.h"
+#include "emu/lower/primitives/primitives.h"
 
 namespace tilestep::emu {
 

@@ -1,4 +1,4 @@
-#include "emu/lower/view.h"
+#include "emu/lower/memory/view.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "emu/lower/exchange_schedule.h"
+#include "emu/lower/exchange/schedule.h"
 
 #include <algorithm>
 #include <queue>

@@ -1,4 +1,4 @@
-#include "emu/lower/graph_analysis.h"
+#include "emu/lower/graph/graph_analysis.h"
 
 #include <algorithm>
 

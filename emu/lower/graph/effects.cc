@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "emu/lower/graph_lowering.h"
+#include "emu/lower/graph/graph_lowering.h"
 
 namespace tilestep::emu {
 

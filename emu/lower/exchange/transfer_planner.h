@@ -2,13 +2,10 @@
 
 #include <map>
 
-#include "emu/lower/access.h"
-#include "emu/lower/view.h"
+#include "emu/lower/memory/view.h"
+#include "emu/lower/planner/access.h"
 
 namespace tilestep::emu {
-
-/// Whether the tiles of each pair of a grid read the same box, so that they can share both their buses.
-bool isReadInPairs(const Target& target, const Layout& grid, const Access& access);
 
 /// Turns settled views into transfers, and shares one plan between all that are alike.
 class TransferPlanner {

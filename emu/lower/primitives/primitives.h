@@ -2,7 +2,7 @@
 
 // The lowering of each primitive that computes. Operands and results have at least one element.
 
-#include "emu/lower/kernel.h"
+#include "emu/lower/planner/kernel.h"
 #include "emu/vertices/vertices.h"
 
 namespace tilestep::emu {

@@ -1,4 +1,4 @@
-#include "emu/lower/graph_lowering.h"
+#include "emu/lower/graph/graph_lowering.h"
 
 #include <algorithm>
 #include <utility>
@@ -125,7 +125,6 @@ std::vector<View> GraphLowering::compute(const Op& op) {
     case OpKind::Sort:
       return lowerSort(kernels, operands[0], result.dtype, attributes.flag("descending"));
     case OpKind::Gather:
-
       return {readsNothing ? zeros(result) : lowerGather(kernels, operands[0], operands[1], indexing())};
     case OpKind::Scatter: {
       if (readsNothing) return {operands[0]};
@@ -216,7 +215,7 @@ void GraphLowering::releaseDying(const std::vector<ValueId>& ids) {
 bool GraphLowering::isExpendable(const View& view) const {
   const BufferId buffer = underRearrangements(view)->buffer;
   if (!buffer || whole_.holders[buffer] > 0) return false;
-  if (emitter_.device[buffer].routine) return emitter_.device[buffer].routine == emitter_.storage.routine;
+  if (!emitter_.device[buffer].isAlwaysLive()) return emitter_.device[buffer].routine == emitter_.storage.routine;
 
   // A variable's old value is dead if the next thing that happens to the variable is a write.
   if (whole_.carriedInPlace.contains(buffer)) return true;

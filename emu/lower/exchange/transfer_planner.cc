@@ -1,12 +1,12 @@
-#include "emu/lower/transfer_planner.h"
+#include "emu/lower/exchange/transfer_planner.h"
 
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>
 
 #include "emu/device/timing_rules.h"
-#include "emu/lower/exchange_schedule.h"
-#include "emu/lower/patches.h"
+#include "emu/lower/exchange/patches.h"
+#include "emu/lower/exchange/schedule.h"
 
 namespace tilestep::emu {
 namespace {
@@ -212,13 +212,14 @@ void addPacked(const Patch& patch, std::int64_t& offset, PlanBuilder& sending, P
   offset += elements;
 }
 
-}  // namespace
-
+/// Whether the tiles of each pair of a grid read the same box, so that they can share both their buses.
 bool isReadInPairs(const Target& target, const Layout& grid, const Access& access) {
   const auto loop = std::ranges::find(grid.tileStrides, 1) - grid.tileStrides.begin();
   return target.exchange.pairedBytesPerCycle > target.exchange.bytesPerCycle && loop < grid.rank() &&
          !access.uses(loop) && grid.parts(loop) % 2 == 0 && grid.firstTile % 2 == 0;
 }
+
+}  // namespace
 
 Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Access& access, bool onSameIpu) {
   Ints key{onSameIpu ? 1 : 0};

@@ -1,4 +1,4 @@
-#include "emu/lower/patches.h"
+#include "emu/lower/exchange/patches.h"
 
 #include <algorithm>
 #include <array>

@@ -1,8 +1,8 @@
-#include "emu/lower/storage.h"
+#include "emu/lower/memory/storage.h"
 
 #include <algorithm>
 
-#include "emu/lower/block_search.h"
+#include "emu/lower/planner/block_search.h"
 #include "ir/core/error.h"
 
 namespace tilestep::emu {
@@ -103,7 +103,8 @@ bool Storage::layOut(const View& view, Place consumer, Layout layout) {
 bool Storage::layOutAnywhere(const View& view, Place consumer, Layout layout) {
   // Small tensors that are always live take turns at the tiles, or the first few would hold them all.
   const View leaf = underRearrangements(view);
-  if (leaf->kind != Kind::Unlaid || device_[leaf->buffer].routine) return layOut(view, consumer, std::move(layout));
+  if (leaf->kind != Kind::Unlaid || !device_[leaf->buffer].isAlwaysLive())
+    return layOut(view, consumer, std::move(layout));
   const TileRange all = device_.tilesOf(consumer.tileSet);
   const std::int64_t count = layout.tiles().count;
   std::int64_t& next = nextFreeTile_[consumer];

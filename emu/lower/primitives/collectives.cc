@@ -1,8 +1,8 @@
 // Ring collectives. Every replica runs the same static exchanges, so each first rotates its rows by its own rank:
 // after that, round s is about row s everywhere.
 
-#include "emu/lower/block_search.h"
-#include "emu/lower/primitives.h"
+#include "emu/lower/planner/block_search.h"
+#include "emu/lower/primitives/primitives.h"
 
 namespace tilestep::emu {
 namespace {

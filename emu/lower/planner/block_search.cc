@@ -1,4 +1,4 @@
-#include "emu/lower/block_search.h"
+#include "emu/lower/planner/block_search.h"
 
 #include <algorithm>
 #include <limits>

@@ -1,94 +1,14 @@
-#include "emu/lower/kernel.h"
+#include "emu/lower/planner/kernel.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "emu/lower/block_search.h"
+#include "emu/lower/planner/block_search.h"
+#include "emu/lower/planner/estimator.h"
 
 namespace tilestep::emu {
 namespace {
 
 using Kind = ViewNode::Kind;
-
-/// What a kernel would cost when cut into given blocks.
-class Estimator {
- public:
-  Estimator(const Target& target, const Kernel& kernel, std::int64_t tiles)
-      : target_(target),
-        kernel_(kernel),
-        tiles_(tiles),
-        budget_(kernel.memoryProportion * static_cast<double>(target.tile.memoryBytes - target.tile.reservedBytes)) {}
-
-  struct Estimate {
-    double cycles;
-    double bytes;
-  };
-
-  /// Bit i of `resident` says that input i needs no exchange.
-  Estimate operator()(const Shape& block, std::uint64_t resident = 0) const {
-    std::int64_t partials = 1, results = 1, parts = 1, innermostCut = -1;
-    for (std::int64_t loop = 0; loop < std::ssize(block); ++loop) {
-      const std::int64_t loopParts = ceilDiv(kernel_.loops[loop], block[loop]);
-      (loop < kernel_.reducedLoops ? partials : results) *= loop < kernel_.reducedLoops ? loopParts : block[loop];
-      parts *= loopParts;
-      if (loopParts > 1) innermostCut = loop;
-    }
-    const bool canPair = innermostCut >= 0 && ceilDiv(kernel_.loops[innermostCut], block[innermostCut]) % 2 == 0;
-
-    double bytes = 0, words = 0;
-    for (std::size_t i = 0; i < kernel_.inputs.size(); ++i) {
-      const auto& [view, access] = kernel_.inputs[i];
-      const auto boxBytes = static_cast<double>(access.elements(block) * view->elementBytes);
-      bytes += boxBytes;
-      if (i < 64 && (resident >> i & 1U) != 0) continue;
-      const bool paired = canPair && !access.uses(innermostCut);
-      words += boxBytes / static_cast<double>(std::max(target_.exchange.bytesPerCycle,
-                                                       paired ? target_.exchange.pairedBytesPerCycle : 0));
-    }
-    const Vertex& vertex = partials > 1 ? *kernel_.partialVertex : *kernel_.vertex;
-    double cycles = exchangeCycles(words) + static_cast<double>(vertex.cost(target_, block).total(target_));
-    const auto resultBytes =
-        static_cast<double>(results * (partials > 1 ? kernel_.partialBytes : kernel_.outputBytes[0]));
-    if (partials > 1) cycles += reductionCycles(resultBytes, partials, parts);
-    // Between equal plans, the one on fewer tiles sends fewer messages.
-    return {cycles + static_cast<double>(parts) / static_cast<double>(tiles_ + 1), bytes + resultBytes};
-  }
-
-  /// Every block that fits the budget is cheaper than any that does not, and among those the smaller is cheaper.
-  double costOf(const Shape& block, std::uint64_t resident = 0) const {
-    constexpr double prohibitive = 1e13;
-    // Leaving as many partials as there were terms gets nowhere, however little memory it takes.
-    const auto isSingle = [](std::int64_t size) { return size == 1; };
-    const auto reducesNothing = [&](const Shape& sizes) {
-      return std::all_of(sizes.begin(), sizes.begin() + kernel_.reducedLoops, isSingle);
-    };
-    if (reducesNothing(block) && !reducesNothing(kernel_.loops) && !kernel_.isExact)
-      return std::numeric_limits<double>::infinity();
-    const Estimate estimate = (*this)(block, resident);
-    return estimate.bytes <= budget_ ? estimate.cycles : prohibitive * (1 + estimate.bytes / std::max(budget_, 1.0));
-  }
-
-  bool fits(const Shape& block) const { return (*this)(block).bytes <= budget_; }
-
-  double exchangeCycles(double words) const {
-    return words == 0 ? 0 : static_cast<double>(target_.sync.internalCycles + target_.exchange.latencyCycles) + words;
-  }
-
- private:
-  /// Every tile sends its partials, and some tile hears at least one from each part of the cut.
-  double reductionCycles(double sentBytes, std::int64_t partials, std::int64_t parts) const {
-    const double heardBytes = std::max(sentBytes * static_cast<double>(parts) / static_cast<double>(tiles_),
-                                       static_cast<double>(partials * kernel_.partialBytes));
-    const auto issues = static_cast<std::int64_t>(heardBytes) / target_.tile.copyBytesPerCycle;
-    return exchangeCycles(std::max(sentBytes, heardBytes) / static_cast<double>(target_.exchange.bytesPerCycle)) +
-           static_cast<double>(copyCost(target_, issues).total(target_));
-  }
-
-  const Target& target_;
-  const Kernel& kernel_;
-  std::int64_t tiles_;
-  double budget_;
-};
 
 bool isPlain(const AxisAccess& axis, const Shape& loops) {
   return axis.halo == 0 && (axis.scale == 1 || axis.loop == AxisAccess::none) &&
@@ -139,7 +59,7 @@ const KernelLowering::Plan& KernelLowering::plan(const Kernel& kernel) {
     const Estimator estimator(emitter.device.target, kernel, tiles);
     const Shape block =
         searchBlock(kernel.loops, kernel.grains, tiles, [&](const Shape& trial) { return estimator.costOf(trial); });
-    entry->second = {block, estimator(block).cycles, estimator.fits(block)};
+    entry->second = estimator.planOf(block);
   }
   return entry->second;
 }
@@ -170,18 +90,18 @@ std::optional<Layout> KernelLowering::gridAround(const Kernel& kernel, const Emi
 Layout KernelLowering::chooseGrid(const Kernel& kernel, const Layout& planned) const {
   const Estimator estimator(emitter.device.target, kernel, emitter.tiles().count);
   const auto costOf = [&](const Layout& grid) {
-    std::uint64_t resident = 0;
-    for (std::size_t i = 0; i < std::min<std::size_t>(kernel.inputs.size(), 64); ++i) {
+    std::vector<bool> resident;
+    for (std::size_t i = 0; i < kernel.inputs.size(); ++i) {
       const View& view = kernel.inputs[i].view;
       const bool canBeThere = underRearrangements(view)->kind == Kind::Unlaid ||
                               (view->kind == Kind::Blocks && view->layout == layoutOfBoxes(kernel.inputs[i], grid));
-      if (canBeThere && isOneToOne(kernel.inputs[i], grid)) resident |= std::uint64_t{1} << i;
+      resident.push_back(canBeThere && isOneToOne(kernel.inputs[i], grid));
     }
     // A variable that is not updated where it is has to be sent back there.
     double writeBack = 0;
     for (const std::int64_t i : kernel.expendable) {
       const View& view = kernel.inputs[i].view;
-      if (view->kind != Kind::Blocks || emitter.device[view->buffer].routine || (resident >> i & 1U) != 0) continue;
+      if (view->kind != Kind::Blocks || !emitter.device[view->buffer].isAlwaysLive() || resident[i]) continue;
       writeBack = estimator.exchangeCycles(static_cast<double>(emitter.device[view->buffer].bytes) /
                                            static_cast<double>(emitter.device.target.exchange.bytesPerCycle));
     }
@@ -213,7 +133,7 @@ void KernelLowering::layOutInput(const Emitter::Read& input, const Layout& grid)
   const Layout boxes = layoutOfBoxes(input, grid),
                even = storage.spread(shape, input.view->elementBytes, emitter.place());
   // What is always live must not crowd a few tiles, even if that saves an exchange.
-  const bool isAlwaysLive = !emitter.device[underRearrangements(input.view)->buffer].routine;
+  const bool isAlwaysLive = emitter.device[underRearrangements(input.view)->buffer].isAlwaysLive();
   const std::int64_t crowded = std::max(2 * product(even.block), 8 * minBlockBytes / input.view->elementBytes);
   if (isOneToOne(input, grid) && (!isAlwaysLive || product(boxes.block) <= crowded)) {
     storage.layOut(input.view, emitter.place(), boxes);
@@ -242,7 +162,7 @@ View KernelLowering::outputOf(const Kernel& kernel, const Layout& layout, std::v
                            buffersOf(view) != std::vector{buffer};
     if ((isAlike || isOwnCopy) && std::ranges::count(inputs, buffer, &VertexOperand::buffer) == 1) {
       if (isOwnCopy) emitter.device[buffer].kind = traces::BufferKind::Activation;
-      if (emitter.device[buffer].routine) emitter.device[buffer].name = emitter.label;
+      if (!emitter.device[buffer].isAlwaysLive()) emitter.device[buffer].name = emitter.label;
       return blocksView(buffer, layout, elementBytes);
     }
   }
@@ -261,7 +181,7 @@ KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) 
   for (Emitter::Read& input : kernel.inputs) {
     input.view = emitter.storage.withConstantsAt(input.view, emitter.place());
     const BufferId buffer = underRearrangements(input.view)->buffer;
-    if (!kernel.laysOutResidents && buffer && !emitter.device[buffer].routine)
+    if (!kernel.laysOutResidents && buffer && emitter.device[buffer].isAlwaysLive())
       input.view = emitter.storage.settle(input.view, emitter.place());
   }
   const Layout grid = chooseGrid(kernel, otherwise);

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "emu/lower/primitives.h"
+#include "emu/lower/primitives/primitives.h"
 
 namespace tilestep::emu {
 
@@ -47,7 +47,7 @@ View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
   // A variable's buffer is the best to reuse: that saves writing the result back.
   Emitter& emitter = kernels.emitter;
   std::ranges::stable_partition(kernel_.expendable, [&](std::int64_t input) {
-    return !emitter.device[underRearrangements(kernel_.inputs[input].view)->buffer].routine;
+    return emitter.device[underRearrangements(kernel_.inputs[input].view)->buffer].isAlwaysLive();
   });
   const std::int64_t elementBytes = bytesOf(program_.instructions.back().function.resultType);
   kernel_.loops = shape;

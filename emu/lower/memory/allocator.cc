@@ -5,7 +5,6 @@
 #include <set>
 
 #include "emu/lower/lower.h"
-#include "ir/core/error.h"
 
 namespace tilestep::emu {
 namespace {
@@ -67,7 +66,7 @@ class Allocator {
       device_.description.memory.push_back({top[ipu], peak[ipu]});
     }
     for (const Buffer& buffer : device_.buffers) {
-      for (std::int64_t tile = buffer.tiles.first; !buffer.routine && tile < buffer.tiles.end(); ++tile) {
+      for (std::int64_t tile = buffer.tiles.first; buffer.isAlwaysLive() && tile < buffer.tiles.end(); ++tile) {
         device_.description.memory[buffer.place.ipu].excludingGaps[tile] += buffer.bytes;
       }
     }
@@ -90,7 +89,7 @@ class Allocator {
 
   void trace(StepId id, StepId routine) {
     const Step& step = device_[id];
-    if (step.as<Call>() != nullptr) {
+    if (step.is<Call>()) {
       routines_.at(routine).calls.emplace(now(), step.children[0]);
       traceRoutine(step.children[0]);
       return;
@@ -98,12 +97,11 @@ class Allocator {
     const BufferUses uses = buffersOf(step);
     for (const BufferId buffer : uses.reads) touch(buffer, routine, leaving_);
     for (const BufferId buffer : uses.writes) touch(buffer, routine, arriving_);
-    if (!step.places.empty() && step.as<Probe>() == nullptr && step.as<Branch>() == nullptr)
-      device_.order.push_back(id);
+    if (!step.places.empty() && !step.is<Probe, Branch>()) device_.order.push_back(id);
 
     const std::int64_t begin = now();
     for (const StepId child : step.children) trace(child, routine);
-    if (step.as<Repeat>() == nullptr) return;
+    if (!step.is<Repeat>()) return;
     // What was there before a loop and is used in it must survive every trip.
     for (const BufferId buffer : routines_.at(routine).buffers) {
       Buffer& used = device_[buffer];
@@ -114,7 +112,7 @@ class Allocator {
   /// A callee's buffer is touched by its callers too, who write its arguments and read its results.
   void touch(BufferId id, StepId routine, std::set<BufferId>& ifForeign) {
     Buffer& buffer = device_[id];
-    if (!buffer.routine) return;
+    if (buffer.isAlwaysLive()) return;
     if (buffer.routine != routine) {
       ifForeign.insert(id);
       routines_.at(routine).calls.emplace(now(), buffer.routine);
@@ -130,7 +128,7 @@ class Allocator {
   void placeAlwaysLive() {
     std::vector<Buffer*> buffers;
     for (Buffer& buffer : device_.buffers) {
-      if (!buffer.routine && buffer.tiles.count > 0) buffers.push_back(&buffer);
+      if (buffer.isAlwaysLive() && buffer.tiles.count > 0) buffers.push_back(&buffer);
     }
     // The widest go first, so that each finds level ground.
     std::ranges::stable_sort(buffers, std::greater(), [](const Buffer* buffer) { return buffer->tiles.count; });
@@ -230,43 +228,5 @@ class Allocator {
 }  // namespace
 
 void allocate(DeviceProgram& device) { Allocator(device).run(); }
-
-void checkFits(const DeviceProgram& device) {
-  std::int64_t ipu = 0, tile = 0, needed = 0;
-  for (const std::int64_t candidate : range(device.ipusPerReplica)) {
-    const Ints& bytes = device.description.memory[candidate].includingGaps;
-    if (const auto fullest = std::ranges::max_element(bytes); *fullest > needed) {
-      std::tie(ipu, tile, needed) = std::tuple(candidate, fullest - bytes.begin(), *fullest);
-    }
-  }
-  if (needed <= device.target.tile.memoryBytes) return;
-
-  std::vector<const Buffer*> buffers;
-  for (const Buffer& buffer : device.buffers) {
-    if (buffer.place.ipu == ipu && buffer.tiles.contains(tile) && (!buffer.routine || buffer.firstLive >= 0))
-      buffers.push_back(&buffer);
-  }
-  const auto highest =
-      std::ranges::max_element(buffers, {}, [](const Buffer* buffer) { return buffer->address + buffer->bytes; });
-  const std::int64_t position = highest == buffers.end() ? -1 : (*highest)->firstLive;
-  std::erase_if(buffers, [&](const Buffer* buffer) {
-    return buffer->routine && (buffer->firstLive > position || buffer->lastLive < position);
-  });
-  std::ranges::stable_sort(buffers, std::greater(), &Buffer::bytes);
-
-  constexpr std::size_t listed = 5;
-  std::string largest;
-  for (const Buffer* const buffer : std::span(buffers).first(std::min(listed, buffers.size()))) {
-    largest += fmt::format("\n  {:>10} bytes  {}", buffer->bytes, buffer->name);
-  }
-  const bool isAtStep = position >= 0 && position < std::ssize(device.order);
-  throw OutOfMemory(
-      "the program does not fit: tile {} of IPU {} needs {} bytes and has {}, {}.\nBeside {} bytes for code, the "
-      "largest tensors live on it are:{}\n"
-      "Use more tiles or IPUs, smaller batches, or float16.",
-      tile, ipu, needed, device.target.tile.memoryBytes,
-      isAtStep ? fmt::format("at the step '{}'", device[device.order[position]].name) : "before any step runs",
-      device.target.tile.reservedBytes, largest);
-}
 
 }  // namespace tilestep::emu

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "emu/emulator.h"
-#include "emu/lower/graph_analysis.h"
-#include "emu/lower/primitives.h"
+#include "emu/lower/graph/graph_analysis.h"
+#include "emu/lower/primitives/primitives.h"
 
 namespace tilestep::emu {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "emu/lower/view.h"
+#include "emu/lower/memory/view.h"
 
 namespace tilestep::emu {
 
