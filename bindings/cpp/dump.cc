@@ -1,6 +1,8 @@
 #include "bindings/cpp/dump.h"
 
+#include "bindings/cpp/host_tensors.h"
 #include "bindings/cpp/model_step.h"
+#include "bindings/cpp/session_options.h"
 #include "ir/core/printer.h"
 #include "ir/core/rewrite.h"
 
@@ -15,7 +17,6 @@ std::vector<std::string> stageNames() {
 
 std::string dump(const onnx::Model& model, const Tensors& inputs, const SessionOptions& options,
                  const std::string& stage, const Progress& progress) {
-  validate(options);
   const ExecutionOptions execution = executionOptionsOf(options, model);
   std::optional<std::string> text;
   const auto observer = [&](const std::string& pass, const Program& program, GraphId root) {

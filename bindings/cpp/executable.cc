@@ -1,6 +1,6 @@
 #include "bindings/cpp/executable.h"
 
-#include "bindings/cpp/twin_engine.h"
+#include "bindings/cpp/check/twin_engine.h"
 #include "interp/interpreter.h"
 #include "ir/core/error.h"
 #include "ir/core/rewrite.h"

@@ -10,6 +10,23 @@
 #include "ir/core/error.h"
 
 namespace tilestep {
+namespace {
+
+Tensor convertInput(const std::string& name, const Tensor& array, DType dtype) {
+  if (array.dtype() == dtype) return array;
+  Tensor converted = array.converted(dtype);
+  const std::vector<double> before = array.toDoubles();
+  const std::vector<double> after = converted.toDoubles();
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (isFloat(dtype) ? std::isfinite(before[i]) != std::isfinite(after[i]) : before[i] != after[i]) {
+      throw Error("input '{}' is {} and holds {}, but the model wants {}, which has no such value", name, array.dtype(),
+                  before[i], dtype);
+    }
+  }
+  return converted;
+}
+
+}  // namespace
 
 Shape leadingDimensions(const SessionOptions& options) {
   Shape leading{options.replicas};
@@ -42,16 +59,21 @@ Tensor itemOf(const Tensor& array, const TensorType& item, std::int64_t index) {
   return Tensor::fromBytes(item, array.bytes().subspan(index * item.bytes(), item.bytes()));
 }
 
-Tensor convertInput(const std::string& name, const Tensor& array, DType dtype) {
-  if (array.dtype() == dtype) return array;
-  Tensor converted = array.converted(dtype);
-  const std::vector<double> before = array.toDoubles();
-  const std::vector<double> after = converted.toDoubles();
-  for (std::size_t i = 0; i < before.size(); ++i) {
-    if (isFloat(dtype) ? std::isfinite(before[i]) != std::isfinite(after[i]) : before[i] != after[i]) {
-      throw Error("input '{}' is {} and holds {}, but the model wants {}, which has no such value", name, array.dtype(),
-                  before[i], dtype);
+Tensors convertInputs(const onnx::Model& model, const Tensors& inputs) {
+  std::vector<onnx::Declaration> declared = model.inputs();
+  std::ranges::copy(model.optionalInputs(), std::back_inserter(declared));
+  Tensors converted;
+  for (const auto& [name, array] : inputs) {
+    const auto found = std::ranges::find(declared, name, &onnx::Declaration::name);
+    if (found == declared.end()) {
+      std::vector<std::string> names;
+      std::string required;
+      for (const onnx::Declaration& input : declared) names.push_back(input.name);
+      for (const onnx::Declaration& input : model.inputs()) required += fmt::format(" '{}'", input.name);
+      throw Error("{} has no input '{}' (it takes{}){}", model.name(), name, required.empty() ? " none" : required,
+                  didYouMean(name, names));
     }
+    converted[name] = convertInput(name, array, found->dtype.value_or(array.dtype()));
   }
   return converted;
 }

@@ -20,8 +20,9 @@ TensorType arrayTypeOf(const std::string& name, const TensorType& item, const Sh
 /// A copy, so that it may be kept after the caller has changed or freed the array.
 Tensor itemOf(const Tensor& array, const TensorType& item, std::int64_t index);
 
-/// `array` in `dtype`. Floats are rounded; any other change of a value is an error.
-Tensor convertInput(const std::string& name, const Tensor& array, DType dtype);
+/// `inputs` in the dtypes that the model declares. Floats are rounded; any other change of a value is an error, as is
+/// a name that the model does not have.
+Tensors convertInputs(const onnx::Model& model, const Tensors& inputs);
 
 /// The same on every platform, but for the rounding of the C library's functions. `progress` may interrupt it.
 Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed, const Progress& progress);

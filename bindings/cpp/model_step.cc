@@ -4,7 +4,6 @@
 
 #include "bindings/cpp/host_arrays.h"
 #include "bindings/cpp/host_tensors.h"
-#include "emu/device/device_program.h"
 #include "interp/interpreter.h"
 #include "ir/onnx/import.h"
 #include "ir/passes/fold.h"
@@ -13,23 +12,6 @@ namespace tilestep {
 namespace {
 
 using passes::ExchangeStrategy;
-
-constexpr std::int64_t maxMicroBatches = std::int64_t{1} << 30;
-
-void checkRange(std::string_view option, std::int64_t value, std::int64_t lowest, std::int64_t highest) {
-  if (value < lowest || value > highest) {
-    throw Error("{} is {}, but must be from {} to {}", option, value, lowest, highest);
-  }
-}
-
-void checkWaveformRange(std::string_view option, const std::optional<std::pair<std::int64_t, std::int64_t>>& range,
-                        const std::string& vcd) {
-  if (!range) return;
-  if (vcd.empty()) throw Error("{} needs --vcd", option);
-  if (range->first < 0 || range->second <= range->first) {
-    throw Error("{} is {}:{}, but must be FIRST:END with 0 <= FIRST < END", option, range->first, range->second);
-  }
-}
 
 ExchangeStrategy exchangeStrategyOf(Strategy strategy) {
   if (strategy == Strategy::JustInTime) return ExchangeStrategy::JustInTime;
@@ -80,55 +62,6 @@ onnx::ImportedModel importFor(const onnx::Model& model, const SessionOptions& op
 
 }  // namespace
 
-void validate(const SessionOptions& options) {
-  checkRange("--ipus", options.ipus, 1, emu::maxIpusPerReplica);
-  checkRange("--replicas", options.replicas, 1, emu::maxIpus / options.ipus);
-  checkRange("--batches", options.batches, 1, maxMicroBatches);
-  checkRange("--inner-batches", options.innerBatches, 1, maxMicroBatches / options.batches);
-  checkWaveformRange("--vcd-tiles", options.vcdTiles, options.vcd);
-  checkWaveformRange("--vcd-cycles", options.vcdCycles, options.vcd);
-  if (options.ioTiles < 0) throw Error("--io-tiles is {}, but cannot be negative", options.ioTiles);
-  if (options.strategy != Strategy::JustInTime && (options.ioTiles == 0 || !options.hostIo)) {
-    throw Error("the strategy {} moves the host's data on IO tiles, so it needs --io-tiles and host IO",
-                nameOf(options.strategy));
-  }
-  if (!options.cuts.empty() && std::ssize(options.cuts) != options.ipus - 1) {
-    throw Error("--cuts {} makes {} parts, but --ipus is {}", toString(options.cuts), options.cuts.size() + 1,
-                options.ipus);
-  }
-  if (options.backend != Backend::Interpreter) return;
-  for (const auto& [option, used] : {std::pair{"--clocked", options.clocked},
-                                     {"--vcd", !options.vcd.empty()},
-                                     {"--profile", !options.profile.empty()},
-                                     {"--partials half", options.partials == Partials::Half},
-                                     {"--stochastic-rounding", options.stochasticRounding}}) {
-    if (used) throw Error("{} needs the emulator, but the backend is the interpreter", option);
-  }
-}
-
-ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model) {
-  ExecutionOptions execution{.backend = options.backend,
-                             .target = emu::loadTarget(options.target),
-                             .emulator = {.ioTiles = options.ioTiles,
-                                          .timingOnly = options.timingOnly,
-                                          .clocked = options.clocked || !options.vcd.empty(),
-                                          .vcdPath = options.vcd,
-                                          .halfPartials = options.partials == Partials::Half,
-                                          .stochasticRounding = options.stochasticRounding,
-                                          .roundingSeed = options.seed},
-                             .notes = {{"model", model.name()},
-                                       {"batches", std::to_string(options.batches)},
-                                       {"inner_batches", std::to_string(options.innerBatches)},
-                                       {"pipeline", options.pipeline ? "true" : "false"},
-                                       {"strategy", std::string(nameOf(options.strategy))}}};
-  for (const auto& [key, value] : options.set) emu::setKey(execution.target, key, value);
-  checkRange("--io-tiles", options.ioTiles, 0, execution.target.tile.count - 1);
-  if (options.vcdTiles) execution.emulator.vcdTiles = *options.vcdTiles;
-  if (options.vcdCycles) execution.emulator.vcdCycles = *options.vcdCycles;
-  if (!options.profile.empty()) execution.profile = traces::WriterOptions{.folder = options.profile};
-  return execution;
-}
-
 passes::PassObserver pollingWith(const Progress& progress) {
   if (!progress) return {};
   return [progress](const std::string&, const Program&, GraphId) { progress(0); };
@@ -137,25 +70,6 @@ passes::PassObserver pollingWith(const Progress& progress) {
 ExecutionOptions pollingWith(ExecutionOptions options, const Progress& progress) {
   if (progress) options.emulator.poll = [progress] { progress(0); };
   return options;
-}
-
-Tensors convertInputs(const onnx::Model& model, const Tensors& inputs) {
-  std::vector<onnx::Declaration> declared = model.inputs();
-  std::ranges::copy(model.optionalInputs(), std::back_inserter(declared));
-  Tensors converted;
-  for (const auto& [name, array] : inputs) {
-    const auto found = std::ranges::find(declared, name, &onnx::Declaration::name);
-    if (found == declared.end()) {
-      std::vector<std::string> names;
-      std::string required;
-      for (const onnx::Declaration& input : declared) names.push_back(input.name);
-      for (const onnx::Declaration& input : model.inputs()) required += fmt::format(" '{}'", input.name);
-      throw Error("{} has no input '{}' (it takes{}){}", model.name(), name, required.empty() ? " none" : required,
-                  didYouMean(name, names));
-    }
-    converted[name] = convertInput(name, array, found->dtype.value_or(array.dtype()));
-  }
-  return converted;
 }
 
 ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, const emu::Target& target,

@@ -9,17 +9,9 @@
 
 namespace tilestep {
 
-/// Throws for options that are out of range or contradict each other.
-void validate(const SessionOptions& options);
-
-ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model);
-
 /// These let `progress` interrupt the passes and the lowering too.
 passes::PassObserver pollingWith(const Progress& progress);
 ExecutionOptions pollingWith(ExecutionOptions options, const Progress& progress);
-
-/// `inputs` in the dtypes that the model declares. Throws for a name that it does not have.
-Tensors convertInputs(const onnx::Model& model, const Tensors& inputs);
 
 /// An ONNX model, specialised to some inputs, inside the loops and transfers of one run. All `inputs` here are host
 /// arrays that convertInputs gave.

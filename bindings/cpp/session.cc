@@ -1,6 +1,8 @@
 #include "tilestep/session.h"
 
+#include "bindings/cpp/host_tensors.h"
 #include "bindings/cpp/model_step.h"
+#include "bindings/cpp/session_options.h"
 
 namespace tilestep {
 namespace {
@@ -20,10 +22,7 @@ struct Compiled {
 
 struct Session::State {
   State(onnx::Model givenModel, const SessionOptions& givenOptions)
-      : model(std::move(givenModel)), options(givenOptions) {
-    validate(options);
-    execution = executionOptionsOf(options, model);
-  }
+      : model(std::move(givenModel)), options(givenOptions), execution(executionOptionsOf(options, model)) {}
 
   /// The caller has the turn.
   Compiled& compiledFor(const Tensors& inputs, const Progress& progress) {

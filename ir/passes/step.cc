@@ -4,16 +4,16 @@
 
 #include "ir/core/error.h"
 #include "ir/core/rewrite.h"
-#include "ir/passes/backward.h"
 #include "ir/passes/copies.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/host_io.h"
 #include "ir/passes/inline_calls.h"
 #include "ir/passes/merge_transfers.h"
-#include "ir/passes/optimizer.h"
 #include "ir/passes/placement.h"
-#include "ir/passes/recompute.h"
 #include "ir/passes/step_checks.h"
+#include "ir/passes/training/backward.h"
+#include "ir/passes/training/optimizer.h"
+#include "ir/passes/training/recompute.h"
 
 namespace tilestep::passes {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "ir/core/error.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/gradient_rules.h"
-#include "ir/passes/optimizer.h"
-#include "ir/passes/recompute.h"
+#include "ir/passes/training/gradient_rules.h"
+#include "ir/passes/training/optimizer.h"
+#include "ir/passes/training/recompute.h"
 
 namespace tilestep::passes {
 namespace {

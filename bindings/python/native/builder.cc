@@ -14,8 +14,8 @@
 #include "interp/interpreter.h"
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
-#include "ir/passes/autodiff.h"
 #include "ir/passes/functionalize.h"
+#include "ir/passes/training/autodiff.h"
 
 namespace tilestep::python {
 namespace {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "bindings/cpp/tolerances.h"
+#include "bindings/cpp/check/tolerances.h"
 #include "tests/support/tensors.h"
 #include "tilestep/gtest.h"
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "bindings/cpp/divergence.h"
+#include "bindings/cpp/check/referee.h"
 #include "emu/machine/hardware.h"
 #include "tests/support/tensors.h"
 #include "tilestep_onnx.pb.h"

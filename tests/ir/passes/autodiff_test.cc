@@ -1,4 +1,4 @@
-#include "ir/passes/autodiff.h"
+#include "ir/passes/training/autodiff.h"
 
 #include <gmock/gmock.h>
 

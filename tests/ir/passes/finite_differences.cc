@@ -8,7 +8,7 @@
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
-#include "ir/passes/autodiff.h"
+#include "ir/passes/training/autodiff.h"
 
 namespace tilestep::test {
 namespace {

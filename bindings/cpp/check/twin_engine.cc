@@ -1,8 +1,8 @@
-#include "bindings/cpp/twin_engine.h"
+#include "bindings/cpp/check/twin_engine.h"
 
 #include <map>
 
-#include "bindings/cpp/tolerances.h"
+#include "bindings/cpp/check/tolerances.h"
 #include "interp/interpreter.h"
 
 namespace tilestep {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/passes/update_rules.h"
+#include "ir/passes/training/update_rules.h"
 
 namespace tilestep::passes {
 

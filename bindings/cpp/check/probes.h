@@ -1,6 +1,6 @@
 #pragma once
 
-// Rewrites of a program of primitives, which let the interpreter judge values that were computed elsewhere.
+// A rewrite of a program of primitives, which lets the interpreter judge values that were computed elsewhere.
 
 #include <map>
 #include <set>
@@ -28,8 +28,5 @@ std::string outputKey(const Stream& stream);
 /// Probes the values and outputs in `names`. The result is by the stream on which each is stored.
 /// `halfPartials` says that float16 dot and conv ops without a hint sum in float16.
 std::map<StreamId, Probe> insertProbes(Program& program, const std::set<std::string>& names, bool halfPartials);
-
-/// Makes the program compute in float64 wherever it did in a narrower arithmetic float. Streams keep their types.
-void widenToFloat64(Program& program);
 
 }  // namespace tilestep

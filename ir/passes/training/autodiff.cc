@@ -1,4 +1,4 @@
-#include "ir/passes/autodiff.h"
+#include "ir/passes/training/autodiff.h"
 
 #include <algorithm>
 #include <iterator>
@@ -11,7 +11,7 @@
 #include "ir/core/error.h"
 #include "ir/core/rewrite.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/gradient_rules.h"
+#include "ir/passes/training/gradient_rules.h"
 
 namespace tilestep::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "ir/passes/recompute.h"
+#include "ir/passes/training/recompute.h"
 
 #include <algorithm>
 #include <cmath>

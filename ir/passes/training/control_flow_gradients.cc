@@ -1,8 +1,8 @@
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
-#include "ir/passes/autodiff.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/gradient_rules.h"
+#include "ir/passes/training/autodiff.h"
+#include "ir/passes/training/gradient_rules.h"
 
 namespace tilestep::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "bindings/cpp/tolerances.h"
+#include "bindings/cpp/check/tolerances.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "ir/passes/gradient_rules.h"
+#include "ir/passes/training/gradient_rules.h"
 
 #include <cstdlib>
 #include <functional>

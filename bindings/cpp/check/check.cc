@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "bindings/cpp/divergence.h"
+#include "bindings/cpp/check/probes.h"
+#include "bindings/cpp/check/referee.h"
 #include "bindings/cpp/host_tensors.h"
-#include "bindings/cpp/probes.h"
+#include "bindings/cpp/session_options.h"
 
 namespace tilestep {
 namespace {
@@ -64,7 +65,6 @@ CheckResult check(const onnx::Model& model, const Tensors& inputs, const Session
   }
   if (options.timingOnly || !options.hostIo)
     throw Error("a check needs values and host IO, but one of them is turned off");
-  validate(subject);
   ExecutionOptions execution = executionOptionsOf(subject, model);
   execution.emulator.observable = true;
 

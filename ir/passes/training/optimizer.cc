@@ -1,4 +1,4 @@
-#include "ir/passes/optimizer.h"
+#include "ir/passes/training/optimizer.h"
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bindings/cpp/recording.h"
+#include "bindings/cpp/check/recording.h"
 
 namespace tilestep {
 

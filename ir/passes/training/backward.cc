@@ -1,12 +1,12 @@
-#include "ir/passes/backward.h"
+#include "ir/passes/training/backward.h"
 
 #include <algorithm>
 #include <set>
 
-#include "ir/passes/autodiff.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/placement.h"
 #include "ir/passes/reserved_names.h"
+#include "ir/passes/training/autodiff.h"
 
 namespace tilestep::passes {
 namespace {

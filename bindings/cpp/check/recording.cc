@@ -1,9 +1,9 @@
-#include "bindings/cpp/recording.h"
+#include "bindings/cpp/check/recording.h"
 
 #include <algorithm>
 
+#include "bindings/cpp/check/probes.h"
 #include "bindings/cpp/host_tensors.h"
-#include "bindings/cpp/probes.h"
 
 namespace tilestep {
 

@@ -1,10 +1,11 @@
-#include "bindings/cpp/divergence.h"
+#include "bindings/cpp/check/referee.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "bindings/cpp/probes.h"
-#include "bindings/cpp/tolerances.h"
+#include "bindings/cpp/check/float64.h"
+#include "bindings/cpp/check/probes.h"
+#include "bindings/cpp/check/tolerances.h"
 #include "interp/interpreter.h"
 #include "ir/core/rewrite.h"
 

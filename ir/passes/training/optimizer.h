@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/passes/main_loops.h"
-#include "ir/passes/update_rules.h"
+#include "ir/passes/training/update_rules.h"
 
 namespace tilestep::passes {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "bindings/cpp/tolerances.h"
+#include "bindings/cpp/check/tolerances.h"
 
 namespace tilestep {
 namespace {

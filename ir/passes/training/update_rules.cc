@@ -1,4 +1,4 @@
-#include "ir/passes/update_rules.h"
+#include "ir/passes/training/update_rules.h"
 
 #include <algorithm>
 

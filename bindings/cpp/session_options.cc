@@ -1,0 +1,77 @@
+#include "bindings/cpp/session_options.h"
+
+#include "emu/device/device_program.h"
+
+namespace tilestep {
+namespace {
+
+constexpr std::int64_t maxMicroBatches = std::int64_t{1} << 30;
+
+void checkRange(std::string_view option, std::int64_t value, std::int64_t lowest, std::int64_t highest) {
+  if (value < lowest || value > highest) {
+    throw Error("{} is {}, but must be from {} to {}", option, value, lowest, highest);
+  }
+}
+
+void checkWaveformRange(std::string_view option, const std::optional<std::pair<std::int64_t, std::int64_t>>& range,
+                        const std::string& vcd) {
+  if (!range) return;
+  if (vcd.empty()) throw Error("{} needs --vcd", option);
+  if (range->first < 0 || range->second <= range->first) {
+    throw Error("{} is {}:{}, but must be FIRST:END with 0 <= FIRST < END", option, range->first, range->second);
+  }
+}
+
+void validate(const SessionOptions& options) {
+  checkRange("--ipus", options.ipus, 1, emu::maxIpusPerReplica);
+  checkRange("--replicas", options.replicas, 1, emu::maxIpus / options.ipus);
+  checkRange("--batches", options.batches, 1, maxMicroBatches);
+  checkRange("--inner-batches", options.innerBatches, 1, maxMicroBatches / options.batches);
+  checkWaveformRange("--vcd-tiles", options.vcdTiles, options.vcd);
+  checkWaveformRange("--vcd-cycles", options.vcdCycles, options.vcd);
+  if (options.ioTiles < 0) throw Error("--io-tiles is {}, but cannot be negative", options.ioTiles);
+  if (options.strategy != Strategy::JustInTime && (options.ioTiles == 0 || !options.hostIo)) {
+    throw Error("the strategy {} moves the host's data on IO tiles, so it needs --io-tiles and host IO",
+                nameOf(options.strategy));
+  }
+  if (!options.cuts.empty() && std::ssize(options.cuts) != options.ipus - 1) {
+    throw Error("--cuts {} makes {} parts, but --ipus is {}", toString(options.cuts), options.cuts.size() + 1,
+                options.ipus);
+  }
+  if (options.backend != Backend::Interpreter) return;
+  for (const auto& [option, used] : {std::pair{"--clocked", options.clocked},
+                                     {"--vcd", !options.vcd.empty()},
+                                     {"--profile", !options.profile.empty()},
+                                     {"--partials half", options.partials == Partials::Half},
+                                     {"--stochastic-rounding", options.stochasticRounding}}) {
+    if (used) throw Error("{} needs the emulator, but the backend is the interpreter", option);
+  }
+}
+
+}  // namespace
+
+ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model) {
+  validate(options);
+  ExecutionOptions execution{.backend = options.backend,
+                             .target = emu::loadTarget(options.target),
+                             .emulator = {.ioTiles = options.ioTiles,
+                                          .timingOnly = options.timingOnly,
+                                          .clocked = options.clocked || !options.vcd.empty(),
+                                          .vcdPath = options.vcd,
+                                          .halfPartials = options.partials == Partials::Half,
+                                          .stochasticRounding = options.stochasticRounding,
+                                          .roundingSeed = options.seed},
+                             .notes = {{"model", model.name()},
+                                       {"batches", std::to_string(options.batches)},
+                                       {"inner_batches", std::to_string(options.innerBatches)},
+                                       {"pipeline", options.pipeline ? "true" : "false"},
+                                       {"strategy", std::string(nameOf(options.strategy))}}};
+  for (const auto& [key, value] : options.set) emu::setKey(execution.target, key, value);
+  checkRange("--io-tiles", options.ioTiles, 0, execution.target.tile.count - 1);
+  if (options.vcdTiles) execution.emulator.vcdTiles = *options.vcdTiles;
+  if (options.vcdCycles) execution.emulator.vcdCycles = *options.vcdCycles;
+  if (!options.profile.empty()) execution.profile = traces::WriterOptions{.folder = options.profile};
+  return execution;
+}
+
+}  // namespace tilestep
