@@ -108,6 +108,13 @@ Value randomUniform(Value seed, const Shape& shape) {
   return convert(binary(OpKind::ShiftRight, bits, 8), DType::Float32) * 0x1p-24;
 }
 
+Value deriveSeed(Value seed, Value salt) {
+  Builder& builder = seed.builder();
+  const Value counters = convert(salt, DType::UInt32) * 2 + builder.iota({DType::UInt32, {2}}, 0);
+  const auto key = [&](std::int64_t half) { return broadcastTo(sliceAxis(seed, 0, half, 1), {2}); };
+  return builder.primitive(OpKind::RandomBits, {counters, key(0), key(1)}).front();
+}
+
 Value reshape(Value x, Shape shape) {
   if (std::ranges::count(shape, -1) == 1) {
     const std::int64_t others = -product(shape);

@@ -57,6 +57,8 @@ inline Value fullLike(Value x, double value) { return x.builder().fill(x.type(),
 
 /// Independent float32 draws from [0, 1): a pure function of `seed`, which is uint32[2].
 Value randomUniform(Value seed, const Shape& shape);
+/// An independent uint32[2] seed for each integer `salt`.
+Value deriveSeed(Value seed, Value salt);
 
 /// One size may be -1.
 Value reshape(Value x, Shape shape);

@@ -1,29 +1,63 @@
-// If, Loop, Scan and PopART's Call. Each stays an op with graphs where its shapes allow, and is otherwise resolved for
-// the given inputs: a branch is chosen, or a loop unrolled.
+// If, and PopART's Call.
 
-#include <limits>
+#include "ir/onnx/control_flow.h"
 
-#include "ir/core/rewrite.h"
-#include "ir/onnx/scope.h"
-#include "ir/ops/onnx/support.h"
+#include "ir/core/error.h"
 
 namespace tilestep::onnx {
 namespace {
 
-/// A loop that may stop early is run for all its trips, with the later ones skipped, if it has at most this many.
-constexpr std::int64_t maxGuardedTrips = 1 << 16;
-constexpr std::int64_t maxUnrolledTrips = 100'000;
-
-template <class T>
-void append(std::vector<T>& to, std::type_identity_t<std::span<const T>> more) {
-  to.insert(to.end(), more.begin(), more.end());
+Items branchAtRunTime(const FormCall& call, Value condition) {
+  Scope& scope = call.scope;
+  const auto build = [&](Subgraph& branch, std::string_view attribute) {
+    branch.builder.setResults(tensorsOf(Scope(scope, branch).run(graphOf(call.node, attribute), {})));
+  };
+  Subgraph ifTrue(scope.builder, "then", scope.import.options.evaluator);
+  Subgraph ifFalse(scope.builder, "else", scope.import.options.evaluator);
+  // Both graphs take the values that either uses, in one order.
+  build(ifTrue, "then_branch");
+  for (const Value value : ifTrue.captured()) ifFalse.capture(value);
+  build(ifFalse, "else_branch");
+  for (const Value value : ifFalse.captured()) ifTrue.capture(value);
+  return itemsOf(
+      scope.builder.branch(condition, ifTrue.builder.graphId(), ifFalse.builder.graphId(), ifTrue.captured()));
 }
 
-std::vector<TensorType> typesOf(const Values& values) {
-  std::vector<TensorType> types;
-  for (const Value value : values) types.push_back(value.type());
-  return types;
+Items translateIf(const FormCall& call) {
+  const Value condition = call.input(0).tensor();
+  const auto chosenNow = [&] {
+    const GraphProto& branch = graphOf(call.node, decide(call.scope, condition) ? "then_branch" : "else_branch");
+    return Scope(call.scope, "").run(branch, {});
+  };
+  if (call.scope.builder.known(condition)) return chosenNow();
+  return firstThatWorks(call.scope, [&] { return branchAtRunTime(call, condition); }, chosenNow);
 }
+
+/// An earlier graph that is the same as the newest one, which is then dropped; or else the newest.
+GraphId shared(Program& program, GraphId graph) {
+  if (graph.index + 1 != std::ssize(program.graphs)) return graph;
+  for (std::int64_t index = 0; index < graph.index; ++index) {
+    if (program.graphs[index] != program[graph]) continue;
+    program.graphs.pop_back();
+    return {index};
+  }
+  return graph;
+}
+
+Items translateCall(const FormCall& call) {
+  Scope& scope = call.scope;
+  const GraphProto& graph = graphOf(call.node, "callee");
+  Values arguments = tensorsOf(call.inputs);
+  Subgraph callee(scope.builder, graph.name(), scope.import.options.evaluator);
+  const Values parameters = parametersLike(callee.builder, arguments);
+  for (int i = 0; i < std::min<int>(std::ssize(parameters), graph.input_size()); ++i)
+    parameters[i].named(graph.input(i).name());
+  callee.builder.setResults(tensorsOf(Scope(scope, callee).run(graph, itemsOf(parameters))));
+  append(arguments, callee.captured());
+  return itemsOf(scope.builder.call(shared(scope.builder.program(), callee.builder.graphId()), arguments));
+}
+
+}  // namespace
 
 Values parametersLike(Builder& builder, const Values& values) {
   Values parameters;
@@ -31,7 +65,6 @@ Values parametersLike(Builder& builder, const Values& values) {
   return parameters;
 }
 
-/// What `preferred` gives, or if that is refused, what `fallback` does. If both are, the error has both reasons.
 Items firstThatWorks(Scope& scope, const std::function<Items()>& preferred, const std::function<Items()>& fallback) {
   ImportedModel& result = scope.import.result;
   const std::size_t graphs = result.program.graphs.size();
@@ -62,305 +95,9 @@ bool decide(Scope& scope, Value condition) {
   return holds;
 }
 
-Items branchAtRunTime(const FormCall& call, Value condition) {
-  Scope& scope = call.scope;
-  const auto build = [&](Subgraph& branch, std::string_view attribute) {
-    branch.builder.setResults(tensorsOf(Scope(scope, branch).run(graphOf(call.node, attribute), {})));
-  };
-  Subgraph ifTrue(scope.builder, "then", scope.import.options.evaluator);
-  Subgraph ifFalse(scope.builder, "else", scope.import.options.evaluator);
-  // Both graphs take the values that either uses, in one order.
-  build(ifTrue, "then_branch");
-  for (const Value value : ifTrue.captured()) ifFalse.capture(value);
-  build(ifFalse, "else_branch");
-  for (const Value value : ifFalse.captured()) ifTrue.capture(value);
-  return itemsOf(
-      scope.builder.branch(condition, ifTrue.builder.graphId(), ifFalse.builder.graphId(), ifTrue.captured()));
-}
-
-Items translateIf(const FormCall& call) {
-  const Value condition = call.input(0).tensor();
-  const auto chosenNow = [&] {
-    const GraphProto& branch = graphOf(call.node, decide(call.scope, condition) ? "then_branch" : "else_branch");
-    return Scope(call.scope, "").run(branch, {});
-  };
-  if (call.scope.builder.known(condition)) return chosenNow();
-  return firstThatWorks(call.scope, [&] { return branchAtRunTime(call, condition); }, chosenNow);
-}
-
-/// What Loop and Scan have in common. The results are the final states, then the stacked slices of all trips.
-struct Recurrence {
-  const GraphProto& body;
-  bool counted;  ///< As in Loop: the body also takes the trip and the condition, and gives the condition first.
-  std::optional<std::int64_t> trips;
-  Value condition;  ///< Unset if the loop cannot stop early.
-  Items states;
-  Values sequences;  ///< Each trip gets one element of each.
-};
-
-struct Trip {
-  Value condition;
-  Items states;
-  Values slices;
-};
-
-Trip runBody(Scope& body, const Recurrence& loop, const Items& states, const Values& elements) {
-  Items arguments;
-  if (loop.counted) {
-    const Value trip = body.import.options.narrowIntegers ? body.trip : convert(body.trip, DType::Int64);
-    arguments = itemsOf({trip, body.builder.scalar(DType::Bool, 1)});
-  }
-  append(arguments, states);
-  append(arguments, itemsOf(elements));
-  const Items results = body.run(loop.body, arguments);
-  const std::size_t first = loop.counted ? 1 : 0;
-  if (results.size() < first + states.size()) {
-    throw Error("its body must have at least {} outputs, but has {}", first + states.size(), results.size());
-  }
-  const auto slices = results.begin() + first + states.size();
-  return {loop.condition ? reshape(results[0].tensor(), {}) : Value{},
-          {results.begin() + first, slices},
-          tensorsOf({slices, results.end()})};
-}
-
-bool surelyHolds(Value condition) {
-  if (!condition) return true;
-  const auto content = condition.builder().known(condition);
-  return content && content->item() != 0;
-}
-
-/// Hands out consecutive parts of a list.
-class Cursor {
- public:
-  explicit Cursor(std::span<const Value> values) : rest_(values) {}
-
-  Values next(std::size_t count) {
-    const std::span<const Value> taken = rest_.first(count);
-    rest_ = rest_.subspan(count);
-    return {taken.begin(), taken.end()};
-  }
-  Values rest() { return next(rest_.size()); }
-
- private:
-  std::span<const Value> rest_;
-};
-
-/// Runs `step`, which maps (trip, states, captured) to (condition, states), only if `running` holds.
-Values stepIf(Value running, GraphId step, const Values& arguments, std::size_t states) {
-  Builder& builder = running.builder();
-  const GraphId skip = builder.subgraph("finished", typesOf(arguments), [&](Builder& inner, const Values& given) {
-    Values results{inner.scalar(DType::Bool, 0)};
-    append(results, std::span(given).subspan(1, states));
-    return results;
-  });
-  return builder.branch(running, step, skip, arguments);
-}
-
-Items rolled(Scope& scope, const Recurrence& loop) {
-  Builder& builder = scope.builder;
-  const std::int64_t trips = *loop.trips;
-  const Values states = tensorsOf(loop.states);
-
-  Subgraph step(builder, loop.body.name(), scope.import.options.evaluator);
-  Scope body(scope, step);
-  body.trip = step.builder.parameter({DType::Int32, {}});
-  const Items stateParameters = itemsOf(parametersLike(step.builder, states));
-  Values elements;
-  for (const Value sequence : loop.sequences)
-    elements.push_back(step.builder.parameter({sequence.dtype(), ops::part(sequence.shape(), 1)}));
-  const Trip trip = runBody(body, loop, stateParameters, elements);
-  const bool guarded = !surelyHolds(loop.condition) || !surelyHolds(trip.condition);
-  if (typesOf(tensorsOf(trip.states)) != typesOf(states) ||
-      (guarded && (!trip.slices.empty() || trips > maxGuardedTrips))) {
-    throw Error("its shapes are not the same on every trip");
-  }
-  Values results = guarded ? Values{trip.condition} : Values{};
-  append(results, tensorsOf(trip.states));
-  append(results, trip.slices);
-  step.builder.setResults(results);
-
-  // The Loop op carries the trip, the condition if it is guarded, the states and the stacks.
-  Values operands{builder.scalar(DType::Int32, 0)};
-  if (guarded) operands.push_back(reshape(loop.condition, {}));
-  const std::size_t firstState = operands.size();
-  append(operands, states);
-  for (const Value slice : trip.slices)
-    operands.push_back(builder.fill({slice.dtype(), ops::joined({trips}, slice.shape())}, 0));
-  append(operands, loop.sequences);
-  append(operands, step.captured());
-  const GraphId graph = builder.subgraph(loop.body.name(), typesOf(operands), [&](Builder& inner, const Values& given) {
-    const Value counter = given[0];
-    Cursor parameters{std::span(given).subspan(firstState)};
-    Values arguments{counter};
-    append(arguments, parameters.next(states.size()));
-    const Values stacks = parameters.next(trip.slices.size());
-    for (const Value sequence : parameters.next(loop.sequences.size())) arguments.push_back(take(sequence, counter, 0));
-    append(arguments, parameters.rest());
-    Values carried = guarded ? stepIf(given[1], step.builder.graphId(), arguments, states.size())
-                             : inlineGraph(inner, step.builder.graph(), arguments);
-    for (std::size_t i = 0; i < stacks.size(); ++i) {
-      Value& slice = carried[states.size() + i];
-      slice = put(stacks[i], counter, slice, 0);
-    }
-    carried.insert(carried.begin(), counter + 1);
-    return carried;
-  });
-  const Values finals = builder.loop(graph, trips, operands);
-  return itemsOf({finals.begin() + firstState, finals.end()});
-}
-
-/// The stack of a loop that made no trip: only the body's declaration says what a slice would be.
-Value emptyStack(Builder& builder, const ValueInfoProto& slice) {
-  const Declaration declared = declarationOf(slice);
-  if (!declared.dtype) throw Error("it makes no trip, and its body does not declare the type of '{}'", slice.name());
-  Shape shape{0};
-  for (const Dimension& dimension : declared.shape.value_or(std::vector<Dimension>{})) {
-    shape.push_back(std::holds_alternative<std::int64_t>(dimension) ? std::get<std::int64_t>(dimension) : 0);
-  }
-  return builder.fill({*declared.dtype, shape}, 0);
-}
-
-Items unrolled(Scope& scope, const Recurrence& loop) {
-  Trip trip{loop.condition, loop.states};
-  const int firstSlice = (loop.counted ? 1 : 0) + std::ssize(loop.states);
-  std::vector<Values> stacks(std::max(loop.body.output_size() - firstSlice, 0));
-  for (std::int64_t index = 0; index != loop.trips && (!trip.condition || decide(scope, trip.condition)); ++index) {
-    if (index == maxUnrolledTrips) throw Error("it has to be unrolled, but makes more than {} trips", maxUnrolledTrips);
-    Scope body(scope, fmt::format("{}/", index));
-    body.trip = scope.builder.scalar(DType::Int32, index);
-    Values elements;
-    for (const Value sequence : loop.sequences) elements.push_back(ops::pick(sequence, 0, index));
-    trip = runBody(body, loop, trip.states, elements);
-    for (std::size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(trip.slices[i]);
-  }
-  for (int i = 0; i < std::ssize(stacks); ++i) {
-    trip.states.push_back(
-        {stacks[i].empty() ? emptyStack(scope.builder, loop.body.output(firstSlice + i)) : ops::stack(stacks[i], 0)});
-  }
-  return trip.states;
-}
-
-Items iterate(Scope& scope, const Recurrence& loop) {
-  const auto unroll = [&] { return unrolled(scope, loop); };
-  if (!loop.trips || *loop.trips > std::numeric_limits<std::int32_t>::max()) return unroll();
-  return firstThatWorks(scope, [&] { return rolled(scope, loop); }, unroll);
-}
-
-Items translateLoop(const FormCall& call) {
-  if (!call.has(0) && !call.has(1)) throw Error("it has neither a trip count nor a condition, so it never ends");
-  const std::span<const Item> states = call.inputsFrom(2);
-  Recurrence loop{.body = graphOf(call.node, "body"), .counted = true, .states = {states.begin(), states.end()}};
-  if (call.has(0)) {
-    const Tensor count = call.scope.require(reshape(call.input(0).tensor(), {}), "its trip count");
-    loop.trips = std::max<std::int64_t>(count.toInts().front(), 0);
-  }
-  if (call.has(1)) loop.condition = call.input(1).tensor();
-  return iterate(call.scope, loop);
-}
-
-/// Element `index` of a list attribute that is all zeros if it is absent.
-std::int64_t settingOf(const FormCall& call, std::string_view name, std::size_t index) {
-  const Ints values = call.attributes.ints(name, {});
-  if (!values.empty() && index >= values.size()) throw Error("{} has only {} entries", name, values.size());
-  return values.empty() ? 0 : values[index];
-}
-
-Values scanOver(const FormCall& call, const Values& operands, std::string_view inputDirections) {
-  const std::int64_t scanned = call.attributes.integer("num_scan_inputs");
-  if (scanned < 1 || scanned > std::ssize(operands))
-    throw Error("num_scan_inputs is {}, but it has {} inputs", scanned, operands.size());
-  Cursor given(operands);
-  Recurrence loop{
-      .body = graphOf(call.node, "body"), .counted = false, .states = itemsOf(given.next(operands.size() - scanned))};
-  const auto directed = [&](Value x, std::string_view directions, std::size_t index) {
-    return settingOf(call, directions, index) != 0 ? reverse(x, {0}) : x;
-  };
-  for (const Value input : given.rest()) {
-    const std::size_t index = loop.sequences.size();
-    const Value sequence = moveAxis(input, settingOf(call, "scan_input_axes", index), 0);
-    if (loop.trips && *loop.trips != sequence.dim(0))
-      throw Error("it scans inputs of lengths {} and {}", *loop.trips, sequence.dim(0));
-    loop.trips = sequence.dim(0);
-    loop.sequences.push_back(directed(sequence, inputDirections, index));
-  }
-  Values results = tensorsOf(iterate(call.scope, loop));
-  for (std::size_t index = 0; loop.states.size() + index < results.size(); ++index) {
-    Value& stack = results[loop.states.size() + index];
-    stack = moveAxis(directed(stack, "scan_output_directions", index), 0, settingOf(call, "scan_output_axes", index));
-  }
-  return results;
-}
-
-Items translateScan(const FormCall& call) {
-  return itemsOf(scanOver(call, tensorsOf(call.inputs), "scan_input_directions"));
-}
-
-/// In opset 8 every operand has a batch axis first, and each of its entries is scanned alone, for its own length.
-Items translateBatchedScan(const FormCall& call) {
-  const Values operands = tensorsOf(call.inputsFrom(1));
-  if (operands.empty()) throw Error("it has nothing to scan");
-  const std::int64_t batch = operands.back().dim(0);
-  const std::int64_t longest = operands.back().dim(1);
-  const std::int64_t states = std::ssize(operands) - call.attributes.integer("num_scan_inputs");
-  ops::checkTableSize({batch});
-  const Ints lengths = call.has(0)
-                           ? call.scope.require(reshape(call.input(0).tensor(), {batch}), "sequence_lens").toInts()
-                           : Ints(batch, longest);
-  std::vector<Values> byOutput;
-  for (std::int64_t entry = 0; entry < batch; ++entry) {
-    Values own;
-    for (const Value operand : operands) {
-      const Value x = ops::pick(operand, 0, entry);
-      own.push_back(std::ssize(own) < states ? x : sliceAxis(x, 0, 0, lengths[entry]));
-    }
-    const Values results = scanOver(call, own, "directions");
-    byOutput.resize(results.size());
-    for (std::int64_t i = 0; i < std::ssize(results); ++i) {
-      Ints missing(results[i].rank(), 0);
-      if (i >= states) missing[0] = longest - lengths[entry];
-      byOutput[i].push_back(pad(results[i], Ints(missing.size(), 0), missing));
-    }
-  }
-  Items outputs;
-  for (const Values& entries : byOutput) outputs.push_back({ops::stack(entries, 0)});
-  return outputs;
-}
-
-/// An earlier graph that is the same as the newest one, which is then dropped; or else the newest.
-GraphId shared(Program& program, GraphId graph) {
-  if (graph.index + 1 != std::ssize(program.graphs)) return graph;
-  for (std::int64_t index = 0; index < graph.index; ++index) {
-    if (program.graphs[index] != program[graph]) continue;
-    program.graphs.pop_back();
-    return {index};
-  }
-  return graph;
-}
-
-Items translateCall(const FormCall& call) {
-  Scope& scope = call.scope;
-  const GraphProto& graph = graphOf(call.node, "callee");
-  Values arguments = tensorsOf(call.inputs);
-  Subgraph callee(scope.builder, graph.name(), scope.import.options.evaluator);
-  const Values parameters = parametersLike(callee.builder, arguments);
-  for (int i = 0; i < std::min<int>(std::ssize(parameters), graph.input_size()); ++i)
-    parameters[i].named(graph.input(i).name());
-  callee.builder.setResults(tensorsOf(Scope(scope, callee).run(graph, itemsOf(parameters))));
-  append(arguments, callee.captured());
-  return itemsOf(scope.builder.call(shared(scope.builder.program(), callee.builder.graphId()), arguments));
-}
-
-}  // namespace
-
 std::span<const Form> controlFlowForms() {
   static const std::vector<Form> forms{
       {"If", 1, translateIf},
-      {"Loop", 1, translateLoop},
-      {"Scan", 8, translateBatchedScan, {"directions", "num_scan_inputs"}},
-      {"Scan",
-       9,
-       translateScan,
-       {"num_scan_inputs", "scan_input_axes", "scan_input_directions", "scan_output_axes", "scan_output_directions"}},
       {"ai.graphcore::Call", 1, translateCall},
   };
   return forms;

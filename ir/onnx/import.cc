@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/core/error.h"
 #include "ir/onnx/scope.h"
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/onnx/standard.h"
 
 namespace tilestep::onnx {
 namespace {

@@ -1,12 +1,17 @@
 // Which operators a model may use, and in which opsets.
 
+#include <array>
 #include <set>
 
+#include "ir/core/composite.h"
+#include "ir/core/error.h"
 #include "ir/onnx/scope.h"
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/onnx/standard.h"
 
 namespace tilestep::onnx {
 namespace {
+
+std::array<std::span<const Form>, 3> allForms() { return {controlFlowForms(), loopForms(), sequenceForms()}; }
 
 /// The OpTable also has domains that are internal to a front end.
 bool isImportable(std::string_view name) {
@@ -76,7 +81,7 @@ std::int64_t versionOf(const NodeProto& node, const Opsets& opsets) {
 
 const Form* findForm(std::string_view name, std::int64_t version) {
   const Form* latest = nullptr;
-  for (const std::span<const Form> forms : {controlFlowForms(), sequenceForms()}) {
+  for (const std::span<const Form> forms : allForms()) {
     for (const Form& form : forms) {
       if (form.name == name && form.since <= version) latest = &form;
     }
@@ -98,7 +103,7 @@ std::map<std::string, Ints> supportedOperators() {
     if (!isImportable(name)) continue;
     for (const Composite& definition : definitions) supported[name].push_back(definition.since);
   }
-  for (const std::span<const Form> forms : {controlFlowForms(), sequenceForms()}) {
+  for (const std::span<const Form> forms : allForms()) {
     for (const Form& form : forms) supported[std::string(form.name)].push_back(form.since);
   }
   return supported;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/ops/idioms.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 
 namespace tilestep::onnx {
 namespace {
@@ -273,7 +273,7 @@ Items Scope::emitComposite(const NodeProto& node, const Items& inputs) {
 Value Scope::seed() {
   if (parent_ != nullptr) {
     const Value outer = fromParent(parent_->seed());
-    return trip ? ops::deriveSeed(outer, trip) : outer;
+    return trip ? deriveSeed(outer, trip) : outer;
   }
   if (!seed_) {
     const auto fixed = static_cast<std::int64_t>(import.options.fixedSeed);
@@ -290,7 +290,7 @@ Value Scope::seedFor(const Attributes& attributes) {
                                 ? std::bit_cast<std::uint32_t>(static_cast<float>(attributes.real("seed")))
                                 : ++import.draws;
   const Value base = seed();
-  return ops::deriveSeed(base, builder.scalar(DType::UInt32, salt));
+  return deriveSeed(base, builder.scalar(DType::UInt32, salt));
 }
 
 }  // namespace tilestep::onnx

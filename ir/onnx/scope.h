@@ -153,6 +153,7 @@ struct Form {
 };
 
 std::span<const Form> controlFlowForms();
+std::span<const Form> loopForms();
 std::span<const Form> sequenceForms();
 /// The form of that name in force at opset `version`, or null.
 const Form* findForm(std::string_view name, std::int64_t version);

@@ -1,7 +1,7 @@
 // Sequences and optionals inside a model. They are resolved while it is imported, and leave no op of their own.
 
 #include "ir/onnx/scope.h"
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/idioms.h"
 
 namespace tilestep::onnx {
 namespace {

@@ -7,7 +7,8 @@
 
 #include "ir/core/error.h"
 #include "ir/onnx/protos.h"
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/idioms.h"
+#include "ir/ops/onnx/standard.h"
 
 namespace tilestep::onnx {
 namespace {

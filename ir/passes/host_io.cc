@@ -20,14 +20,9 @@ std::int64_t microBatchesOf(const StepOptions& options) { return options.batches
 /// Hashes the seed variable into this replica's seed for the micro-batch, and into its own next value.
 Value drawSeed(Builder& builder, VariableId variable) {
   const Value state = builder.read(variable);
-  const Value words = builder.iota(state.type(), 0);
-  const auto hash = [&](Value block) {
-    const auto key = [&](std::int64_t word) { return broadcastTo(sliceAxis(state, 0, word, 1), {2}); };
-    return builder.primitive(OpKind::RandomBits, {block * 2 + words, key(0), key(1)}).front();
-  };
   const Value replica = convert(builder.primitive(OpKind::ReplicaIndex, {}).front(), DType::UInt32);
-  const Value seed = hash(replica + 1);
-  builder.write(variable, hash(fullLike(replica, 0)));
+  const Value seed = deriveSeed(state, replica + 1);
+  builder.write(variable, deriveSeed(state, fullLike(replica, 0)));
   return seed;
 }
 

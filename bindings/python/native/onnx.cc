@@ -10,7 +10,7 @@
 #include "bindings/python/native/gil.h"
 #include "interp/interpreter.h"
 #include "ir/onnx/import.h"
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/onnx/standard.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;

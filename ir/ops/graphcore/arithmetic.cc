@@ -1,7 +1,5 @@
 // Elementwise operators, and the identities that mean something to the compiler.
 
-#include <numbers>
-
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -54,46 +52,6 @@ Value roundAway(const CompositeCall& call) {
   return rounded * sign(x);
 }
 
-/// An activation x * gate(x). Its gradient needs only x.
-struct Gated {
-  Value (*gate)(Value x);
-  Value (*gateSlope)(Value x, Value gate);
-};
-
-void defineGated(OpTable& table, const char* name, Gated activation) {
-  define(
-      table, {name, 1, "x", ""},
-      [activation](const CompositeCall& call) {
-        const Value x = widen(call.input(0));
-        return convert(x * activation.gate(x), call.input(0).dtype());
-      },
-      [activation](const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
-        const Value x = widen(call.input(0));
-        const Value gate = activation.gate(x);
-        const Value slope = gate + x * activation.gateSlope(x, gate);
-        return Values{convert(widen(gradients[0]) * slope, call.input(0).dtype())};
-      });
-}
-
-// GELU's approximation (Hendrycks and Gimpel, 2016), with 0.5 * (1 + tanh(u)) written as sigmoid(2u).
-constexpr double geluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr double geluCubic = 0.044715 * geluLinear;
-
-Value geluGate(Value x) { return sigmoid(x * (x * x * geluCubic + geluLinear)); }
-
-Value sigmoidSlope(Value /*x*/, Value gate) { return gate * (1.0 - gate); }
-
-Value geluGateSlope(Value x, Value gate) {
-  const Value outer = sigmoidSlope(x, gate);
-  return outer * (x * x * (3 * geluCubic) + geluLinear);
-}
-
-Value normalDistribution(Value x) { return (unary(OpKind::Erf, x / std::numbers::sqrt2) + 1.0) * 0.5; }
-
-Value normalDensity(Value x, Value /*gate*/) {
-  return exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-}
-
 Value identity(const CompositeCall& call) { return call.input(0); }
 
 Values noGradient(const CompositeCall& /*call*/, const Values& /*outputs*/, const Values& /*gradients*/) {
@@ -118,30 +76,30 @@ Values printGradient(const CompositeCall& call, const Values& /*outputs*/, const
 }  // namespace
 
 void addArithmetic(OpTable& table) {
-  define(table, {"ai.graphcore::Expm1", 1, "x", ""}, unaryOp<OpKind::Expm1>);
-  define(table, {"ai.graphcore::Log1p", 1, "x", ""}, unaryOp<OpKind::Log1p>);
-  define(table, {"ai.graphcore::NearbyInt", 1, "x", ""}, unaryOp<OpKind::Round>);
-  define(table, {"ai.graphcore::Round", 1, "x", ""}, roundAway);
-  define(table, {"ai.graphcore::Atan2", 1, "y x", ""}, binaryOp<OpKind::Atan2>);
-  define(table, {"ai.graphcore::Fmod", 1, "a b", ""}, binaryOp<OpKind::Rem>);
-  define(table, {"ai.graphcore::Remainder", 1, "a b", ""}, remainder);
+  define(table, {"ai.graphcore::Expm1", 1, "x"}, unaryOp<OpKind::Expm1>);
+  define(table, {"ai.graphcore::Log1p", 1, "x"}, unaryOp<OpKind::Log1p>);
+  define(table, {"ai.graphcore::NearbyInt", 1, "x"}, unaryOp<OpKind::Round>);
+  define(table, {"ai.graphcore::Round", 1, "x"}, roundAway);
+  define(table, {"ai.graphcore::Atan2", 1, "y x"}, binaryOp<OpKind::Atan2>);
+  define(table, {"ai.graphcore::Fmod", 1, "a b"}, binaryOp<OpKind::Rem>);
+  define(table, {"ai.graphcore::Remainder", 1, "a b"}, remainder);
   define(table, {"ai.graphcore::IncrementMod", 1, "x", "increment modulus"}, incrementMod);
   define(table, {"ai.graphcore::Scale", 1, "x", "scale"}, scale);
   define(table, {"ai.graphcore::ScaledAdd", 1, "a b scale0 scale1", "scale0 scale1"}, scaledAdd);
 
-  define(table, {"ai.graphcore::BitwiseNot", 1, "x", ""}, unaryOp<OpKind::Not>);
-  define(table, {"ai.graphcore::BitwiseAnd", 1, "a b", ""}, binaryOp<OpKind::And>);
-  define(table, {"ai.graphcore::BitwiseOr", 1, "a b", ""}, binaryOp<OpKind::Or>);
-  define(table, {"ai.graphcore::BitwiseXor", 1, "a b", ""}, binaryOp<OpKind::Xor>);
-  define(table, {"ai.graphcore::BitwiseXnor", 1, "a b", ""}, bitwiseXnor);
+  define(table, {"ai.graphcore::BitwiseNot", 1, "x"}, unaryOp<OpKind::Not>);
+  define(table, {"ai.graphcore::BitwiseAnd", 1, "a b"}, binaryOp<OpKind::And>);
+  define(table, {"ai.graphcore::BitwiseOr", 1, "a b"}, binaryOp<OpKind::Or>);
+  define(table, {"ai.graphcore::BitwiseXor", 1, "a b"}, binaryOp<OpKind::Xor>);
+  define(table, {"ai.graphcore::BitwiseXnor", 1, "a b"}, bitwiseXnor);
 
-  defineGated(table, "ai.graphcore::Gelu", {geluGate, geluGateSlope});
-  defineGated(table, "ai.graphcore::GeluErf", {normalDistribution, normalDensity});
-  defineGated(table, "ai.graphcore::Swish", {sigmoid, sigmoidSlope});
+  define(table, {"ai.graphcore::Gelu", 1, "x"}, asOnnx("Gelu", 20, {{"approximate", std::string("tanh")}}));
+  define(table, {"ai.graphcore::GeluErf", 1, "x"}, asOnnx("Gelu", 20));
+  define(table, {"ai.graphcore::Swish", 1, "x"}, asOnnx("Swish", 24));
 
-  define(table, {"ai.graphcore::Nop", 1, "x", ""}, identity);
+  define(table, {"ai.graphcore::Nop", 1, "x"}, identity);
   define(table, {"ai.graphcore::TensorRemap", 1, "x", "remap_type"}, identity);
-  define(table, {"ai.graphcore::Detach", 1, "x", ""}, identity, noGradient);
+  define(table, {"ai.graphcore::Detach", 1, "x"}, identity, noGradient);
   define(table, {"ai.graphcore::PrintTensor", 1, "x", "title print_self print_gradient"}, printTensor, printGradient);
 }
 

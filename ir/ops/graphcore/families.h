@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/definition.h"
 
 namespace tilestep::ops::graphcore {
 
@@ -13,6 +13,15 @@ void addLosses(OpTable& table);
 void addMovement(OpTable& table);
 void addNormalization(OpTable& table);
 void addSplines(OpTable& table);
+
+/// The expansion of an operator that is one of ONNX's with the same operands and attributes, and these `fixed` ones.
+inline Composite::Expansion asOnnx(const std::string& name, std::int64_t opset, const Attributes& fixed = {}) {
+  return [=](const CompositeCall& call) {
+    Attributes attributes = call.attributes;
+    for (const auto& [key, value] : fixed.entries()) attributes.set(key, value);
+    return call.builder.composite(name, opset, call.inputs(), attributes);
+  };
+}
 
 /// An integer operand, which the message calls `what`, as int32. Throws for any other type.
 inline Value asIndices(Value x, std::string_view what) {

@@ -7,8 +7,6 @@ namespace {
 
 std::string reductionOf(const CompositeCall& call) { return choice(call, "reduction", {"Mean", "Sum", "None"}); }
 
-Value total(Value x) { return reduceSum(x, range(x.rank()), /*keepDims=*/false); }
-
 /// The loss that `terms` add up to. A mean divides by `count`.
 Value reduced(const CompositeCall& call, Value terms, Operand count) {
   const std::string reduction = reductionOf(call);

@@ -10,13 +10,6 @@ Value init(const CompositeCall& call) {
   return call.builder.fill({dtypeOfOnnx(call.attributes.integer("data_type")), call.attributes.ints("shape", {})}, 0);
 }
 
-/// The ONNX operator of an opset that takes the same attributes.
-void defineAsOnnx(OpTable& table, const std::string& name, std::int64_t opset, const char* attributes) {
-  define(table, {"ai.graphcore::" + name, 1, "x", attributes}, [name, opset](const CompositeCall& call) {
-    return call.builder.composite(name, opset, call.inputs(), call.attributes);
-  });
-}
-
 /// A size of 0 keeps the operand's, as in ONNX.
 Value reshapeByAttribute(const CompositeCall& call) {
   Shape shape = call.attributes.ints("shape", {});
@@ -150,8 +143,8 @@ void addMovement(OpTable& table) {
   define(table, {"ai.graphcore::Reshape", 1, "x", "shape"}, reshapeByAttribute);
   define(table, {"ai.graphcore::Reverse", 1, "x", "dimensions"}, reverseAxes);
   define(table, {"ai.graphcore::Subsample", 1, "x", "strides"}, subsample);
-  defineAsOnnx(table, "Slice", 9, "starts ends axes");
-  defineAsOnnx(table, "DepthToSpace", 11, "blocksize mode");
+  define(table, {"ai.graphcore::Slice", 1, "x", "starts ends axes"}, asOnnx("Slice", 9));
+  define(table, {"ai.graphcore::DepthToSpace", 1, "x", "blocksize mode"}, asOnnx("DepthToSpace", 11));
 
   const std::string window = "axes sizes noOverlap";
   define(table, {"ai.graphcore::DynamicSlice", 1, "x index like", window}, dynamicSlice, dynamicSliceGradient);

@@ -79,7 +79,7 @@ Value splineWeighting(const CompositeCall& call) {
 
 void addSplines(OpTable& table) {
   define(table, {"ai.graphcore::SplineBasis", 1, "coordinates kernelSizes isOpen", "degree"}, splineBasis);
-  define(table, {"ai.graphcore::SplineWeighting", 1, "features weights basis indices", ""}, splineWeighting);
+  define(table, {"ai.graphcore::SplineWeighting", 1, "features weights basis indices"}, splineWeighting);
 }
 
 }  // namespace tilestep::ops::graphcore

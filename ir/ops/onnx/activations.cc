@@ -1,7 +1,7 @@
 #include <numbers>
 
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 
 namespace tilestep::ops::onnx {
 namespace {

@@ -1,9 +1,9 @@
 #include <limits>
 
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 
-namespace tilestep::ops {
+namespace tilestep::ops::onnx {
 namespace {
 
 std::optional<double> largestFloat8(DType dtype) {
@@ -57,7 +57,7 @@ Value cast(Value x, DType dtype, bool saturate) {
   return convert(x, dtype);
 }
 
-void onnx::addCasts(OpTable& table) {
+void addCasts(OpTable& table) {
   for (const std::int64_t since : {6, 24}) {
     define(table, {"Cast", since, "input", "to saturate round_mode"},
            [](const CompositeCall& call) { return castTo(call, dtypeOfOnnx(call.attributes.integer("to"))); });
@@ -70,4 +70,4 @@ void onnx::addCasts(OpTable& table) {
          [](const CompositeCall& call) { return bitcast(call.input(0), dtypeOfOnnx(call.attributes.integer("to"))); });
 }
 
-}  // namespace tilestep::ops
+}  // namespace tilestep::ops::onnx

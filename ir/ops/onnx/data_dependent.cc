@@ -4,8 +4,8 @@
 #include <limits>
 #include <map>
 
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 
 namespace tilestep::ops::onnx {
 namespace {

@@ -26,6 +26,9 @@ void addResize(OpTable& table);
 void addSampling(OpTable& table);
 void addSignal(OpTable& table);
 
+/// Converts as Cast does: values beyond a float8 type become its largest one if `saturate` is set.
+Value cast(Value x, DType dtype, bool saturate);
+
 /// The operand at which a node takes a seed, if it may draw random numbers and has none yet.
 std::optional<std::size_t> missingSeed(std::string_view name, std::int64_t version, const Attributes& attributes,
                                        const Values& operands, bool training);

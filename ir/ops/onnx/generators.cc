@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 
 namespace tilestep::ops::onnx {
 namespace {

@@ -1,5 +1,5 @@
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 
 namespace tilestep::ops::onnx {
 namespace {
@@ -29,7 +29,6 @@ Labels labelsOf(const CompositeCall& call) {
 }
 
 std::string reductionOf(const CompositeCall& call) { return choice(call, "reduction", {"mean", "sum", "none"}); }
-Value total(Value x) { return reduceSum(x, range(x.rank()), false); }
 
 Value likelihoodLoss(const CompositeCall& call, Value logProbabilities) {
   const Labels labels = labelsOf(call);

@@ -1,7 +1,8 @@
 #include <algorithm>
 
+#include "ir/numerics/reduce.h"
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 #include "ir/ops/onnx/window.h"
 
 namespace tilestep::ops::onnx {
@@ -87,11 +88,11 @@ Value offsetsOf(Value x, bool columnMajor) {
 Values maxPool(const CompositeCall& call) {
   const Value x = call.input(0);
   const Pool pool(call);
-  const Value y = pool.combine(OpKind::Max, x, lowestOf(x.dtype()));
+  const Value y = pool.combine(OpKind::Max, x, identityOf(OpKind::Max, x.dtype()));
   if (call.outputCount() < 2) return {y};
   const Value offsets = offsetsOf(x, call.attributes.flag("storage_order"));
   const Value paddedOffsets = pool.window.padded(offsets, Tensor::scalar(offsets.dtype(), -1));
-  const Value padded = pool.window.padded(x, lowestOf(x.dtype()));
+  const Value padded = pool.window.padded(x, identityOf(OpKind::Max, x.dtype()));
   Value first = call.builder.fill({offsets.dtype(), y.shape()}, -1);
   Ints offset(pool.window.rank(), 0);
   do {

@@ -2,8 +2,8 @@
 #include <array>
 #include <cctype>
 
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 
 namespace tilestep::ops::onnx {
 namespace {

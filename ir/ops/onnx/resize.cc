@@ -2,8 +2,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 
 namespace tilestep::ops::onnx {
 namespace {

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
-#include "ir/ops/onnx/support.h"
 #include "ir/ops/onnx/window.h"
 
 namespace tilestep::ops::onnx {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/definition.h"
 
 namespace tilestep::ops::onnx {
 namespace {

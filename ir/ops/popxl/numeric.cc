@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/definition.h"
 #include "ir/ops/popxl/families.h"
 
 namespace tilestep::ops::popxl {

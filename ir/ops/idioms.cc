@@ -1,12 +1,13 @@
-// The functions of support.h that emit ops.
+#include "ir/ops/idioms.h"
 
 #include <algorithm>
 #include <limits>
-
-#include "ir/ops/onnx/support.h"
+#include <numeric>
 
 namespace tilestep::ops {
 namespace {
+
+constexpr std::int64_t maxTableElements = std::int64_t{1} << 26;
 
 /// With more runs than this, one gather is cheaper than joining slices.
 constexpr std::size_t maxRuns = 8;
@@ -50,6 +51,29 @@ void expectIndices(Value indices) {
 }
 
 }  // namespace
+
+Ints axesBetween(std::int64_t first, std::int64_t last) {
+  Ints axes(std::max<std::int64_t>(last - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Shape part(const Shape& shape, std::int64_t first, std::int64_t last) {
+  last = std::min(last, std::ssize(shape));
+  return {shape.begin() + std::min(first, last), shape.begin() + last};
+}
+
+Ints joined(Ints head, const Ints& tail) {
+  head.insert(head.end(), tail.begin(), tail.end());
+  return head;
+}
+
+void checkTableSize(const Shape& shape) {
+  checkShape(shape);
+  if (product(shape) > maxTableElements) {
+    throw Error("it needs a table of shape {}, past the limit of {} elements", toString(shape), maxTableElements);
+  }
+}
 
 Value integers(Builder& builder, const Ints& values, DType dtype) {
   return builder.constant(Tensor::fromInts({dtype, {std::ssize(values)}}, values));
@@ -172,13 +196,6 @@ Value softmax(Value x, const Ints& axes) {
 Value logSoftmax(Value x, const Ints& axes) {
   const Value shifted = x - reduceMax(x, axes);
   return shifted - log(reduceSum(exp(shifted), axes));
-}
-
-Value deriveSeed(Value seed, Value salt) {
-  Builder& builder = seed.builder();
-  const Value counters = convert(salt, DType::UInt32) * 2 + builder.iota({DType::UInt32, {2}}, 0);
-  const auto key = [&](std::int64_t half) { return broadcastTo(sliceAxis(seed, 0, half, 1), {2}); };
-  return builder.primitive(OpKind::RandomBits, {counters, key(0), key(1)}).front();
 }
 
 }  // namespace tilestep::ops

@@ -1,40 +1,10 @@
-#include "ir/ops/onnx/support.h"
+#include "ir/ops/definition.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
-#include <numeric>
 
 namespace tilestep::ops {
 namespace {
-
-constexpr std::int64_t maxTableElements = std::int64_t{1} << 26;
-
-constexpr auto onnxTypes = std::to_array<std::pair<std::int64_t, DType>>({
-    {1, DType::Float32},
-    {2, DType::UInt8},
-    {3, DType::Int8},
-    {4, DType::UInt16},
-    {5, DType::Int16},
-    {6, DType::Int32},
-    {7, DType::Int64},
-    {9, DType::Bool},
-    {10, DType::Float16},
-    {11, DType::Float64},
-    {12, DType::UInt32},
-    {13, DType::UInt64},
-    {16, DType::BFloat16},
-    {17, DType::Float8E4M3FN},
-    {18, DType::Float8E4M3FNUZ},
-    {19, DType::Float8E5M2},
-    {20, DType::Float8E5M2FNUZ},
-    {21, DType::UInt4},
-    {22, DType::Int4},
-    {23, DType::Float4E2M1FN},
-    {24, DType::Float8E8M0FNU},
-    {25, DType::UInt2},
-    {26, DType::Int2},
-});
 
 std::vector<std::string> wordsOf(std::string_view text) {
   std::vector<std::string> words;
@@ -78,24 +48,6 @@ void define(OpTable& table, const Signature& signature, std::function<Value(cons
       table, signature,
       [expansion = std::move(expansion)](const CompositeCall& call) { return Values{expansion(call)}; },
       std::move(gradient));
-}
-
-std::optional<DType> findDType(std::int64_t onnxType) {
-  for (const auto& [number, dtype] : onnxTypes) {
-    if (number == onnxType) return dtype;
-  }
-  return std::nullopt;
-}
-
-DType dtypeOfOnnx(std::int64_t onnxType) {
-  if (const auto dtype = findDType(onnxType)) return *dtype;
-  if (onnxType == 8) throw Error("strings are not supported");
-  if (onnxType == 14 || onnxType == 15) throw Error("complex numbers are not supported");
-  throw Error("{} is not an element type of ONNX", onnxType);
-}
-
-std::int64_t onnxTypeOf(DType dtype) {
-  return std::ranges::find(onnxTypes, dtype, &std::pair<std::int64_t, DType>::second)->first;
 }
 
 DType dtypeAttribute(const CompositeCall& call, std::string_view name, DType fallback) {
@@ -161,34 +113,5 @@ Ints normalizeAxes(const Ints& axes, std::int64_t rank) {
   }
   return result;
 }
-
-Ints axesBetween(std::int64_t first, std::int64_t last) {
-  Ints axes(std::max<std::int64_t>(last - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
-Shape part(const Shape& shape, std::int64_t first, std::int64_t last) {
-  last = std::min(last, std::ssize(shape));
-  return {shape.begin() + std::min(first, last), shape.begin() + last};
-}
-
-Ints joined(Ints head, const Ints& tail) {
-  head.insert(head.end(), tail.begin(), tail.end());
-  return head;
-}
-
-void checkTableSize(const Shape& shape) {
-  checkShape(shape);
-  if (product(shape) > maxTableElements) {
-    throw Error("it needs a table of shape {}, past the limit of {} elements", toString(shape), maxTableElements);
-  }
-}
-
-// Conversion to an integer type saturates.
-Tensor lowestOf(DType dtype) {
-  return Tensor::scalar(dtype, dtype == DType::Bool ? 0 : -std::numeric_limits<double>::infinity());
-}
-Tensor highestOf(DType dtype) { return Tensor::scalar(dtype, std::numeric_limits<double>::infinity()); }
 
 }  // namespace tilestep::ops

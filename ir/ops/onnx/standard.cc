@@ -1,0 +1,52 @@
+#include "ir/ops/onnx/standard.h"
+
+#include <array>
+
+#include "ir/core/error.h"
+
+namespace tilestep::ops {
+namespace {
+
+constexpr auto onnxTypes = std::to_array<std::pair<std::int64_t, DType>>({
+    {1, DType::Float32},
+    {2, DType::UInt8},
+    {3, DType::Int8},
+    {4, DType::UInt16},
+    {5, DType::Int16},
+    {6, DType::Int32},
+    {7, DType::Int64},
+    {9, DType::Bool},
+    {10, DType::Float16},
+    {11, DType::Float64},
+    {12, DType::UInt32},
+    {13, DType::UInt64},
+    {16, DType::BFloat16},
+    {17, DType::Float8E4M3FN},
+    {18, DType::Float8E4M3FNUZ},
+    {19, DType::Float8E5M2},
+    {20, DType::Float8E5M2FNUZ},
+    {21, DType::UInt4},
+    {22, DType::Int4},
+    {23, DType::Float4E2M1FN},
+    {24, DType::Float8E8M0FNU},
+    {25, DType::UInt2},
+    {26, DType::Int2},
+});
+
+}  // namespace
+
+std::optional<DType> findDType(std::int64_t onnxType) {
+  for (const auto& [number, dtype] : onnxTypes) {
+    if (number == onnxType) return dtype;
+  }
+  return std::nullopt;
+}
+
+DType dtypeOfOnnx(std::int64_t onnxType) {
+  if (const auto dtype = findDType(onnxType)) return *dtype;
+  if (onnxType == 8) throw Error("strings are not supported");
+  if (onnxType == 14 || onnxType == 15) throw Error("complex numbers are not supported");
+  throw Error("{} is not an element type of ONNX", onnxType);
+}
+
+}  // namespace tilestep::ops

@@ -1,0 +1,19 @@
+#pragma once
+
+// The numbers that ONNX gives its versions and element types.
+
+#include <optional>
+
+#include "ir/core/dtype.h"
+
+namespace tilestep::ops {
+
+/// The newest version of ai.onnx whose changes have been gone through.
+constexpr std::int64_t newestOpset = 27;
+
+/// The dtype for a value of TensorProto.DataType, if Tilestep has one.
+std::optional<DType> findDType(std::int64_t onnxType);
+/// The same, but throws if it has none.
+DType dtypeOfOnnx(std::int64_t onnxType);
+
+}  // namespace tilestep::ops
