@@ -38,8 +38,6 @@ class Emulator final : public Engine {
   Emulator(const Program& program, const Target& target, const EmulatorOptions& options = {});
   Emulator(const Emulator&) = delete;
   Emulator& operator=(const Emulator&) = delete;
-  Emulator(Emulator&&) = delete;
-  Emulator& operator=(Emulator&&) = delete;
   ~Emulator() override;
 
   /// Throws OutOfMemory, naming the tile, the step and the largest live tensors. Every method of Engine checks this.

@@ -7,7 +7,7 @@ namespace {
 
 /// A group is only heard from when its step ends. One that is silent for this many spans of the other group, and is
 /// not inside a stream copy, is taken to be waiting: no compute set lasts that long.
-constexpr std::size_t kMostUnsettled = 1 << 16;
+constexpr std::size_t mostUnsettled = 1 << 16;
 
 }  // namespace
 
@@ -16,8 +16,8 @@ void Concurrency::advance(bool ioTiles, Activity activity, std::int64_t end) {
   if (activity == Activity::HostSync) inCopy_[ioTiles] = !inCopy_[ioTiles];
   if (end <= (own.empty() ? settledUntil_ : own.back().end)) return;
   own.push_back({activity, end});
-  if (own.size() > kMostUnsettled && !inCopy_[!ioTiles]) {
-    unsettled_[!ioTiles].push_back({Activity::Waiting, own[own.size() - kMostUnsettled].end});
+  if (own.size() > mostUnsettled && !inCopy_[!ioTiles]) {
+    unsettled_[!ioTiles].push_back({Activity::Waiting, own[own.size() - mostUnsettled].end});
   }
   settle();
 }

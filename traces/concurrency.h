@@ -34,14 +34,14 @@ class Concurrency {
     Activity activity;
     std::int64_t end;
   };
-  static constexpr int kActivities = static_cast<int>(Activity::Finished) + 1;
+  static constexpr int activityCount = static_cast<int>(Activity::Finished) + 1;
 
   void settle();
 
   std::int64_t settledUntil_ = 0;
   std::array<std::deque<Span>, 2> unsettled_;  ///< Of the compute tiles and the IO tiles. One is always empty.
   std::array<bool, 2> inCopy_{};
-  std::array<std::array<std::int64_t, kActivities>, kActivities> cycles_{};
+  std::array<std::array<std::int64_t, activityCount>, activityCount> cycles_{};
 };
 
 }  // namespace tilestep::traces

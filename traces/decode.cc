@@ -8,7 +8,7 @@ namespace tilestep::traces {
 namespace {
 
 /// Far beyond any machine. Readers size arrays by these counts, so a damaged one must not be believed.
-constexpr std::int64_t kMostTilesOrIpus = 1 << 22;
+constexpr std::int64_t mostTilesOrIpus = 1 << 22;
 
 /// `value`, which must lie in [low, end).
 std::int64_t within(std::int64_t value, std::int64_t low, std::int64_t end, const char* what) {
@@ -16,20 +16,20 @@ std::int64_t within(std::int64_t value, std::int64_t low, std::int64_t end, cons
   return value;
 }
 
-std::int64_t figure(std::int64_t value, const char* what) { return within(value, 0, kLargestFigure, what); }
+std::int64_t figure(std::int64_t value, const char* what) { return within(value, 0, largestFigure, what); }
 
 Machine decodeMachine(const pb::Machine& message) {
   requireInRange(std::isfinite(message.clock_hz()) && message.clock_hz() > 0, "the clock rate");
-  const std::int64_t ipus = within(message.ipus_per_replica(), 1, kMostTilesOrIpus, "the number of IPUs");
+  const std::int64_t ipus = within(message.ipus_per_replica(), 1, mostTilesOrIpus, "the number of IPUs");
   return {
       .name = message.name(),
       .description = message.description(),
       .clockHz = message.clock_hz(),
-      .tilesPerIpu = within(message.tiles_per_ipu(), 1, kMostTilesOrIpus, "the number of tiles"),
+      .tilesPerIpu = within(message.tiles_per_ipu(), 1, mostTilesOrIpus, "the number of tiles"),
       .ioTiles = within(message.io_tiles(), 0, message.tiles_per_ipu(), "the number of IO tiles"),
-      .bytesPerTile = within(message.bytes_per_tile(), 1, kLargestFigure, "the size of a tile"),
+      .bytesPerTile = within(message.bytes_per_tile(), 1, largestFigure, "the size of a tile"),
       .ipusPerReplica = ipus,
-      .replicas = within(message.replicas(), 1, kMostTilesOrIpus / ipus + 1, "the number of replicas"),
+      .replicas = within(message.replicas(), 1, mostTilesOrIpus / ipus + 1, "the number of replicas"),
   };
 }
 
@@ -157,7 +157,7 @@ std::vector<Event> decode(const pb::Events& message, const StaticProgram& progra
   std::vector<Event> events;
   std::int64_t end = 0;
   for (int i = 0; i < count; ++i) {
-    end += within(message.end_delta(i), -end, kLargestFigure - end, "an event's end");
+    end += within(message.end_delta(i), -end, largestFigure - end, "an event's end");
     const std::int64_t group = within(message.group(i), 0, groups, "an event's IPU");
     events.push_back({
         .step = within(message.step(i), 0, std::ssize(program.steps), "an event's step"),

@@ -15,12 +15,12 @@ class Events;
 class Program;
 }  // namespace pb
 
-inline constexpr std::string_view kFileName = "profile.pop";
-inline constexpr std::string_view kMagic = "TILESTEP";
-inline constexpr std::int64_t kFormatVersion = 1;
+inline constexpr std::string_view profileFileName = "profile.pop";
+inline constexpr std::string_view profileMagic = "TILESTEP";
+inline constexpr std::int64_t newestFormat = 1;
 
 /// Times and sizes stay below this, so that a double holds each exactly.
-inline constexpr std::int64_t kLargestFigure = std::int64_t{1} << 53;
+inline constexpr std::int64_t largestFigure = std::int64_t{1} << 53;
 
 /// Numbers the tile groups of the system.
 inline std::int64_t groupOf(const Event& event) { return 2 * event.ipu + (event.onIoTiles ? 1 : 0); }

@@ -13,8 +13,6 @@ class PendingFile {
   explicit PendingFile(std::string path);
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
-  PendingFile(PendingFile&&) = delete;
-  PendingFile& operator=(PendingFile&&) = delete;
   ~PendingFile();
 
   void append(std::string_view bytes);

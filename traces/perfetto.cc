@@ -13,9 +13,9 @@ namespace {
 
 using perfetto::TrackEvent;
 
-constexpr int kPacketsPerWrite = 4096;
-constexpr std::array kCategories = {"compute",  "exchange", "ipu_link", "host_begin", "host_mid",
-                                    "host_end", "sequence", "repeat",   "branch",     "call"};
+constexpr int packetsPerWrite = 4096;
+constexpr std::array categories = {"compute",  "exchange", "ipu_link", "host_begin", "host_mid",
+                                   "host_end", "sequence", "repeat",   "branch",     "call"};
 
 void annotate(TrackEvent& slice, const char* name, std::int64_t value) {
   perfetto::DebugAnnotation& annotation = *slice.add_debug_annotations();
@@ -32,7 +32,7 @@ void annotate(TrackEvent& slice, const char* name, const std::string& value) {
 class Exporter final : public Recorder {
  public:
   Exporter(const StaticProgram& program, std::ostream& stream) : program_(program), stream_(stream) {
-    addTrack(kRunsTrack, "Runs");
+    addTrack(runsTrack, "Runs");
     for (std::int64_t ipu = 0; ipu < program.machine.ipusPerReplica * program.machine.replicas; ++ipu) {
       addTrack(ipuTrack(ipu), fmt::format("IPU {}", ipu));
       addTrack(groupTrack(ipu, false), "Compute tiles").set_parent_uuid(ipuTrack(ipu));
@@ -41,7 +41,7 @@ class Exporter final : public Recorder {
   }
 
   void beginRun(const std::string& entry) override {
-    addEdge(TrackEvent::TYPE_SLICE_BEGIN, kRunsTrack, 0).set_name(entry);
+    addEdge(TrackEvent::TYPE_SLICE_BEGIN, runsTrack, 0).set_name(entry);
   }
 
   void record(const Event& event) override {
@@ -49,7 +49,7 @@ class Exporter final : public Recorder {
     const std::uint64_t track = groupTrack(event.ipu, event.onIoTiles);
     TrackEvent& slice = addEdge(TrackEvent::TYPE_SLICE_BEGIN, track, event.start);
     slice.set_name(step.name);
-    slice.add_categories(kCategories[static_cast<int>(step.kind)]);
+    slice.add_categories(categories[static_cast<int>(step.kind)]);
     annotate(slice, "start_cycle", event.start);
     annotate(slice, "cycles", event.end - event.start);
     if (step.operation >= 0) {
@@ -59,11 +59,11 @@ class Exporter final : public Recorder {
       if (!operation.file.empty()) annotate(slice, "source", fmt::format("{}:{}", operation.file, operation.line));
     }
     addEdge(TrackEvent::TYPE_SLICE_END, track, event.end);
-    if (trace_.packet_size() >= kPacketsPerWrite) write();
+    if (trace_.packet_size() >= packetsPerWrite) write();
   }
 
   void endRun(std::int64_t cycles) override {
-    addEdge(TrackEvent::TYPE_SLICE_END, kRunsTrack, cycles);
+    addEdge(TrackEvent::TYPE_SLICE_END, runsTrack, cycles);
     runStart_ += cycles;
   }
 
@@ -74,7 +74,7 @@ class Exporter final : public Recorder {
   }
 
  private:
-  static constexpr std::uint64_t kRunsTrack = 1;
+  static constexpr std::uint64_t runsTrack = 1;
   static std::uint64_t ipuTrack(std::int64_t ipu) { return 2 + 3 * ipu; }
   static std::uint64_t groupTrack(std::int64_t ipu, bool ioTiles) { return ipuTrack(ipu) + (ioTiles ? 2 : 1); }
 

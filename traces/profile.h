@@ -131,8 +131,6 @@ class Recorder {
   Recorder() = default;
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  Recorder(Recorder&&) = delete;
-  Recorder& operator=(Recorder&&) = delete;
   virtual ~Recorder() = default;
 
   /// A run that fails is begun but never ended.

@@ -47,9 +47,9 @@ class Records {
 };
 
 void readMagic(std::istream& stream, const std::string& source) {
-  std::string magic(kMagic.size(), '\0');
+  std::string magic(profileMagic.size(), '\0');
   stream.read(magic.data(), std::ssize(magic));
-  if (magic == kMagic) return;
+  if (magic == profileMagic) return;
   const char* hint = magic.starts_with("SQLite") ? "; Poplar's own profiles have another format" : "";
   throw ProfileError(fmt::format("{} is not a Tilestep profile{}", source, hint));
 }
@@ -73,7 +73,7 @@ struct OpenRun {
 
   void end(std::int64_t cycles) {
     const std::int64_t lastEnd = freeAt.empty() ? 0 : std::ranges::max(freeAt);
-    requireInRange(lastEnd <= cycles && cycles < kLargestFigure, "a run's length");
+    requireInRange(lastEnd <= cycles && cycles < largestFigure, "a run's length");
     run.cycles = cycles;
   }
 };
@@ -83,7 +83,7 @@ struct OpenRun {
 Profile::Profile(const std::string& path) {
   std::error_code ignored;
   const std::string file =
-      std::filesystem::is_directory(path, ignored) ? (std::filesystem::path(path) / kFileName).string() : path;
+      std::filesystem::is_directory(path, ignored) ? (std::filesystem::path(path) / profileFileName).string() : path;
   std::ifstream stream(file, std::ios::binary);
   if (!stream) throw ProfileError(fmt::format("cannot read {}: {}", file, std::generic_category().message(errno)));
   read(stream, file);
@@ -101,9 +101,9 @@ void Profile::read(std::istream& stream, const std::string& source) try {
   };
   formatVersion_ = expect(pb::Record::kVersion).version();
   requireInRange(formatVersion_ >= 1, "its version");
-  if (formatVersion_ > kFormatVersion) {
+  if (formatVersion_ > newestFormat) {
     throw ProfileError(fmt::format("{} has format version {}, and this Tilestep reads up to {}; upgrade it", source,
-                                   formatVersion_, kFormatVersion));
+                                   formatVersion_, newestFormat));
   }
   program_ = decode(expect(pb::Record::kProgram).program());
 

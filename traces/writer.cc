@@ -14,7 +14,7 @@
 namespace tilestep::traces {
 namespace {
 
-constexpr std::size_t kEventsPerRecord = 8192;
+constexpr std::size_t eventsPerRecord = 8192;
 
 void append(PendingFile& file, const pb::Record& record) {
   std::string bytes;
@@ -28,7 +28,7 @@ void append(PendingFile& file, const pb::Record& record) {
 
 struct ProfileWriter::State {
   explicit State(const WriterOptions& options)
-      : file(options.folder.empty() ? "" : fmt::format("{}/{}", options.folder, kFileName)),
+      : file(options.folder.empty() ? "" : fmt::format("{}/{}", options.folder, profileFileName)),
         runsLeft(options.maxRuns) {}
 
   void writeEvents() {
@@ -54,9 +54,9 @@ struct ProfileWriter::State {
 
 ProfileWriter::ProfileWriter(const StaticProgram& program, const WriterOptions& options)
     : state_(std::make_unique<State>(options)) {
-  state_->file.append(kMagic);
+  state_->file.append(profileMagic);
   pb::Record record;
-  record.set_version(kFormatVersion);
+  record.set_version(newestFormat);
   append(state_->file, record);
   encode(program, *record.mutable_program());
   append(state_->file, record);
@@ -83,7 +83,7 @@ void ProfileWriter::beginRun(const std::string& entry) {
 void ProfileWriter::record(const Event& event) {
   if (!state_->recording) return;
   state_->events.push_back(event);
-  if (state_->events.size() == kEventsPerRecord) state_->writeEvents();
+  if (state_->events.size() == eventsPerRecord) state_->writeEvents();
 }
 
 void ProfileWriter::endRun(std::int64_t cycles) {

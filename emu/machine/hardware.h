@@ -25,8 +25,6 @@ class Sram {
   Sram(std::int64_t tiles, std::int64_t firstAddress, std::int64_t endAddress);
   Sram(const Sram&) = delete;
   Sram& operator=(const Sram&) = delete;
-  Sram(Sram&&) = delete;
-  Sram& operator=(Sram&&) = delete;
   ~Sram();
 
   const SramWindow& window() const { return window_; }

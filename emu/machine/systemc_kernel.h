@@ -19,8 +19,6 @@ class SystemcKernel {
   }
   SystemcKernel(const SystemcKernel&) = delete;
   SystemcKernel& operator=(const SystemcKernel&) = delete;
-  SystemcKernel(SystemcKernel&&) = delete;
-  SystemcKernel& operator=(SystemcKernel&&) = delete;
   ~SystemcKernel() {
     delete sc_core::sc_curr_simcontext;
     leave();

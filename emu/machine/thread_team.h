@@ -17,8 +17,6 @@ class ThreadTeam {
   ThreadTeam();
   ThreadTeam(const ThreadTeam&) = delete;
   ThreadTeam& operator=(const ThreadTeam&) = delete;
-  ThreadTeam(ThreadTeam&&) = delete;
-  ThreadTeam& operator=(ThreadTeam&&) = delete;
   ~ThreadTeam();
 
   using Work = std::function<void(std::int64_t begin, std::int64_t end)>;

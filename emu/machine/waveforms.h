@@ -13,8 +13,6 @@ class Waveforms {
   explicit Waveforms(const Run& run);
   Waveforms(const Waveforms&) = delete;
   Waveforms& operator=(const Waveforms&) = delete;
-  Waveforms(Waveforms&&) = delete;
-  Waveforms& operator=(Waveforms&&) = delete;
   ~Waveforms();
 
   void add(const std::string& name, int bits, std::function<int()> read);

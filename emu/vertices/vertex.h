@@ -36,8 +36,6 @@ class Vertex {
   Vertex() = default;
   Vertex(const Vertex&) = delete;
   Vertex& operator=(const Vertex&) = delete;
-  Vertex(Vertex&&) = delete;
-  Vertex& operator=(Vertex&&) = delete;
   virtual ~Vertex() = default;
 
   virtual std::string name() const = 0;

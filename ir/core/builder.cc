@@ -5,7 +5,6 @@
 #include "ir/core/composite.h"
 #include "ir/core/emit.h"
 #include "ir/core/error.h"
-#include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
 
 namespace tilestep {

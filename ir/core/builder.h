@@ -51,8 +51,6 @@ class Builder {
   Builder(Program& program, GraphId graph, Evaluator evaluator = {});
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
-  Builder(Builder&&) = delete;
-  Builder& operator=(Builder&&) = delete;
   ~Builder();
 
   /// Given to every op made from now on.

@@ -27,8 +27,6 @@ class Engine {
   Engine() = default;
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  Engine(Engine&&) = delete;
-  Engine& operator=(Engine&&) = delete;
   virtual ~Engine() = default;
 
   virtual void run(const std::string& entry, const RunHooks& hooks) = 0;

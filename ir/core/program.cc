@@ -4,7 +4,6 @@
 #include <array>
 
 #include "ir/core/error.h"
-#include "ir/core/rewrite.h"
 
 namespace tilestep {
 namespace {

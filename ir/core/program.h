@@ -180,6 +180,9 @@ std::vector<GraphId> graphsInUse(const Program& program);
 /// One more than the highest IPU that an op of the entry points names.
 std::int64_t ipusPerReplica(const Program& program);
 
+/// The flag that Builder sets on a composite whose expansion has a side effect, so that it is never dead.
+constexpr const char* effectsFlag = "expansion.has_effects";
+
 /// Whether the op must run even if nothing uses its results: it, or an op in its graphs, writes, transfers or prints.
 bool hasSideEffects(const Program& program, const Op& op);
 

@@ -17,9 +17,6 @@ void rewriteGraph(Program& program, GraphId graph, const OpRewrite& rewrite, con
 /// Emits the ops of `source`, rewritten if asked, on `arguments`, and returns its results.
 Values inlineGraph(Builder& builder, const Graph& source, const Values& arguments, const OpRewrite& rewrite = {});
 
-/// The flag that Builder sets on a composite whose expansion has a side effect, so that it is never dead.
-constexpr const char* effectsFlag = "expansion.has_effects";
-
 /// Removes the ops that reach no result and have no side effect.
 void removeDeadOps(Program& program, GraphId graph);
 

@@ -23,8 +23,6 @@ class ArrayBytes {
   }
   ArrayBytes(const ArrayBytes&) = delete;
   ArrayBytes& operator=(const ArrayBytes&) = delete;
-  ArrayBytes(ArrayBytes&&) = delete;
-  ArrayBytes& operator=(ArrayBytes&&) = delete;
   ~ArrayBytes() { PyBuffer_Release(&buffer_); }
 
   std::span<std::byte> span() const {

@@ -26,8 +26,6 @@ class GilRelease {
   GilRelease() = default;
   GilRelease(const GilRelease&) = delete;
   GilRelease& operator=(const GilRelease&) = delete;
-  GilRelease(GilRelease&&) = delete;
-  GilRelease& operator=(GilRelease&&) = delete;
   ~GilRelease() {
     parkingAtShutdown([this] { PyEval_RestoreThread(thread_); });
   }
