@@ -27,8 +27,7 @@ struct EmulatorOptions {
   /// Float32 results round to float16 at random, in proportion to their distances.
   bool stochasticRounding = false;
   std::uint64_t roundingSeed = 0;
-  bool observable = false;     ///< RunHooks::observe will be used.
-  std::function<void()> poll;  ///< Optional. Called often while lowering, which it may end by throwing.
+  bool observable = false;  ///< RunHooks::observe will be used.
 };
 
 /// Lowers a program for a machine, and runs it there.

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <tuple>
 #include <utility>
 
 #include "interp/kernels.h"
+#include "ir/core/interruption.h"
 #include "ir/numerics/elementwise.h"
 #include "ir/numerics/gemm.h"
 #include "ir/numerics/reduce.h"
@@ -9,6 +11,10 @@
 
 namespace tilestep::interp {
 namespace {
+
+/// A large op is done in slabs of about a tenth of a second, so that it can be interrupted between them.
+constexpr std::int64_t elementsInSlab = 1 << 22;
+constexpr std::int64_t multipliesInSlab(bool areFloats) { return std::int64_t{1} << (areFloats ? 32 : 27); }
 
 Tensor widened(const Tensor& x) { return x.converted(accumulatorOf(x.dtype())); }
 
@@ -48,9 +54,15 @@ Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const Tensor& rhs,
   }
   Tensor products = Tensor::uninitialized({lhs.dtype(), result});
   const std::int64_t width = bytesOf(lhs.dtype());
+  const std::int64_t slabRows = ceilDiv(multipliesInSlab(isFloat(lhs.dtype())), each.inner * each.columns);
   for (std::int64_t i = 0; i < products.elements() / (each.rows * each.columns); ++i) {
-    gemm(lhs.dtype(), each, lhs.data() + i % lhsCount * each.rows * each.inner * width,
-         rhs.data() + i * each.inner * each.columns * width, products.data() + i * each.rows * each.columns * width);
+    for (std::int64_t row = 0; row < each.rows; row += slabRows) {
+      gemm(lhs.dtype(), {std::min(slabRows, each.rows - row), each.inner, each.columns},
+           lhs.data() + (i % lhsCount * each.rows + row) * each.inner * width,
+           rhs.data() + i * each.inner * each.columns * width,
+           products.data() + (i * each.rows + row) * each.columns * width);
+      interruptionPoint();
+    }
   }
   return products;
 }
@@ -58,10 +70,17 @@ Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const Tensor& rhs,
 }  // namespace
 
 Tensor elementwise(OpKind kind, const std::vector<Tensor>& operands, const TensorType& result) {
-  std::array<const void*, 3> arrays{};
-  for (std::size_t i = 0; i < operands.size(); ++i) arrays.at(i) = operands[i].data();
+  const ElementwiseFunction function{kind, operands.back().dtype(), result.dtype};
   Tensor values = Tensor::uninitialized(result);
-  ElementwiseFunction{kind, operands.back().dtype(), result.dtype}.apply(arrays, values.data(), values.elements());
+  for (std::int64_t done = 0; done < values.elements(); done += elementsInSlab) {
+    if (done > 0) interruptionPoint();
+    std::array<const void*, 3> arrays{};
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      arrays.at(i) = operands[i].data() + done * bytesOf(operands[i].dtype());
+    }
+    function.apply(arrays, values.data() + done * bytesOf(result.dtype),
+                   std::min(elementsInSlab, values.elements() - done));
+  }
   return values;
 }
 
@@ -104,6 +123,7 @@ Tensor windowReduce(OpKind combiner, const Tensor& x, const Ints& window, const 
   do {
     Ints starts = offset;
     for (std::size_t axis = 0; axis < starts.size(); ++axis) starts[axis] *= dilations[axis];
+    interruptionPoint();
     const Tensor shifted = slice(wide, starts, result, strides);
     if (total.elements() == 0) {
       total = shifted;
@@ -129,6 +149,7 @@ std::vector<Tensor> sort(const Tensor& x, bool descending) {
   const std::int64_t rows = x.shape()[0], length = x.shape()[1];
   Tensor positions = Tensor::uninitialized({DType::Int32, x.shape()});
   for (std::int64_t row = 0; row < rows; ++row) {
+    interruptionPoint();
     sortPositions(keys.dtype(), keys.data() + row * length * bytesOf(keys.dtype()),
                   positions.as<std::int32_t>().data() + row * length, length, descending);
   }

@@ -4,6 +4,7 @@
 
 #include "interp/kernels.h"
 #include "ir/core/error.h"
+#include "ir/core/interruption.h"
 
 namespace tilestep::interp {
 
@@ -24,6 +25,9 @@ Replica::Replica(World world, GraphId graph, const std::vector<Tensor>& argument
 }
 
 const Op* Replica::advance() {
+  // Without a hook, as when constants are folded, whoever could interrupt the caller still can.
+  std::optional<Interruptible> withinOps;
+  if (world_.hooks.progress) withinOps.emplace([&] { world_.hooks.progress(shareDone()); });
   while (!frames_.empty()) {
     if (world_.hooks.progress) world_.hooks.progress(shareDone());
     const Frame& frame = frames_.back();

@@ -16,7 +16,7 @@ std::vector<std::string> stageNames() {
 }
 
 std::string dump(const onnx::Model& model, const Tensors& inputs, const SessionOptions& options,
-                 const std::string& stage, const Progress& progress) {
+                 const std::string& stage) {
   const ExecutionOptions execution = executionOptionsOf(options, model);
   std::optional<std::string> text;
   const auto observer = [&](const std::string& pass, const Program& program, GraphId root) {
@@ -32,7 +32,7 @@ std::string dump(const onnx::Model& model, const Tensors& inputs, const SessionO
   finishProgram(program);
   if (stage == "simplify") return toText(program);
   ensure(stage == "lower", "the stage is one of stageNames()");
-  return emu::Emulator(program, execution.target, pollingWith(execution, progress).emulator).listing();
+  return emu::Emulator(program, execution.target, execution.emulator).listing();
 }
 
 }  // namespace tilestep

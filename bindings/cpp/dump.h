@@ -9,6 +9,6 @@ std::vector<std::string> stageNames();
 
 /// The program after one of them, for people.
 std::string dump(const onnx::Model& model, const Tensors& inputs, const SessionOptions& options,
-                 const std::string& stage, const Progress& progress = {});
+                 const std::string& stage);
 
 }  // namespace tilestep

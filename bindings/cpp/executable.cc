@@ -8,6 +8,19 @@
 #include "ir/passes/simplify.h"
 
 namespace tilestep {
+namespace {
+
+/// traces/ cannot know Error, which is all that callers expect.
+template <class Work>
+auto withProfile(const Work& work) {
+  try {
+    return work();
+  } catch (const traces::ProfileError& error) {
+    throw Error("{}", error.what());
+  }
+}
+
+}  // namespace
 
 void finishProgram(Program& program) {
   decompose(program);
@@ -27,7 +40,7 @@ Executable::Executable(Program program, const ExecutionOptions& options, std::op
     engine_ = interp::makeInterpreter(program_);
     return;
   }
-  startEmulator(options);
+  withProfile([&] { startEmulator(options); });
   if (options.backend == Backend::Check) engine_ = makeTwinEngine(std::move(engine_), program_, std::move(*reference));
 }
 
@@ -58,9 +71,9 @@ void Executable::checkReplica(std::int64_t replica) const {
 }
 
 void Executable::runNamed(const std::string& entry, const RunHooks& hooks, const std::string& name) {
-  const auto turn = turns_.take(hooks.progress);
+  const auto turn = turns_.take();
   if (writer_) writer_->nameNextRun(name);
-  engine_->run(entry, hooks);
+  withProfile([&] { engine_->run(entry, hooks); });
 }
 
 Tensor Executable::read(VariableId variable, std::int64_t replica) {
@@ -97,7 +110,7 @@ traces::Profile Executable::profile() {
   if (emulator_ == nullptr) throw Error("the interpreter counts no cycles, so it has no profile; use the emulator");
   if (!writer_) throw Error("this session keeps no profile; give it a folder for one");
   const auto turn = turns_.take();
-  return writer_->read();
+  return withProfile([&] { return writer_->read(); });
 }
 
 }  // namespace tilestep

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "ir/core/error.h"
+#include "ir/core/interruption.h"
 
 namespace tilestep {
 namespace {
@@ -78,7 +79,7 @@ Tensors convertInputs(const onnx::Model& model, const Tensors& inputs) {
   return converted;
 }
 
-Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed, const Progress& progress) {
+Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed) {
   std::vector<std::uint32_t> words{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32)};
   for (const char letter : name) words.push_back(static_cast<unsigned char>(letter));
   std::seed_seq sequence(words.begin(), words.end());
@@ -95,7 +96,7 @@ Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_
   constexpr std::size_t drawsPerPoll = 1 << 16;
   const std::span<float> elements = draws.as<float>();
   for (std::size_t i = 0; i < elements.size(); ++i) {
-    if (progress && i % drawsPerPoll == 0) progress(0);
+    if (i % drawsPerPoll == 0) interruptionPoint();
     elements[i] = static_cast<float>(continuous ? normal() : std::round(uniform()));
   }
   return draws.converted(type.dtype);

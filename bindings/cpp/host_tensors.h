@@ -24,7 +24,7 @@ Tensor itemOf(const Tensor& array, const TensorType& item, std::int64_t index);
 /// a name that the model does not have.
 Tensors convertInputs(const onnx::Model& model, const Tensors& inputs);
 
-/// The same on every platform, but for the rounding of the C library's functions. `progress` may interrupt it.
-Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed, const Progress& progress);
+/// The same on every platform, but for the rounding of the C library's functions.
+Tensor randomInput(const std::string& name, const TensorType& type, std::uint64_t seed);
 
 }  // namespace tilestep

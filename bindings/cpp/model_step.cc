@@ -62,14 +62,10 @@ onnx::ImportedModel importFor(const onnx::Model& model, const SessionOptions& op
 
 }  // namespace
 
-passes::PassObserver pollingWith(const Progress& progress) {
-  if (!progress) return {};
-  return [progress](const std::string&, const Program&, GraphId) { progress(0); };
-}
-
-ExecutionOptions pollingWith(ExecutionOptions options, const Progress& progress) {
-  if (progress) options.emulator.poll = [progress] { progress(0); };
-  return options;
+Interruptible preparingWith(const Progress& progress) {
+  return Interruptible([&progress] {
+    if (progress) progress(0);
+  });
 }
 
 ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, const emu::Target& target,
@@ -130,10 +126,10 @@ bool ModelStep::suits(const Tensors& inputs) const {
          std::ranges::all_of(overriddenDefaults_, [&](const std::string& name) { return inputs.contains(name); });
 }
 
-Tensors ModelStep::withRandomInputs(Tensors inputs, const Progress& progress) const {
+Tensors ModelStep::withRandomInputs(Tensors inputs) const {
   for (const auto& [name, item] : inputTypes_) {
     if (inputs.contains(name)) continue;
-    inputs[name] = randomInput(name, arrayTypeOf(name, item, leading_), options_.seed, progress);
+    inputs[name] = randomInput(name, arrayTypeOf(name, item, leading_), options_.seed);
   }
   return inputs;
 }

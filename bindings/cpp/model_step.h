@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "bindings/cpp/executable.h"
+#include "ir/core/interruption.h"
 #include "ir/passes/step.h"
 #include "tilestep/session.h"
 
 namespace tilestep {
 
-/// These let `progress` interrupt the passes and the lowering too.
-passes::PassObserver pollingWith(const Progress& progress);
-ExecutionOptions pollingWith(ExecutionOptions options, const Progress& progress);
+/// Lets `progress` interrupt the work that comes before a run, and that counts as none of it.
+Interruptible preparingWith(const Progress& progress);
 
 /// An ONNX model, specialised to some inputs, inside the loops and transfers of one run. All `inputs` here are host
 /// arrays that convertInputs gave.
@@ -28,7 +28,7 @@ class ModelStep {
   /// Whether these inputs would give the same program.
   bool suits(const Tensors& inputs) const;
 
-  Tensors withRandomInputs(Tensors inputs, const Progress& progress = {}) const;
+  Tensors withRandomInputs(Tensors inputs) const;
 
   /// `engine` runs the step's program or its reference. `hooks` serves whatever streams were added to that.
   Tensors run(Engine& engine, const Tensors& inputs, const RunHooks& hooks) const;

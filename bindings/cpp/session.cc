@@ -10,9 +10,9 @@ namespace {
 /// The model, for one set of input shapes.
 struct Compiled {
   Compiled(const onnx::Model& model, const SessionOptions& options, const ExecutionOptions& execution,
-           const Tensors& inputs, const Progress& progress)
-      : step(model, options, execution.target, inputs, pollingWith(progress)),
-        executable(step.step().program, pollingWith(execution, progress), step.step().reference) {}
+           const Tensors& inputs)
+      : step(model, options, execution.target, inputs),
+        executable(step.step().program, execution, step.step().reference) {}
 
   ModelStep step;
   Executable executable;
@@ -25,10 +25,10 @@ struct Session::State {
       : model(std::move(givenModel)), options(givenOptions), execution(executionOptionsOf(options, model)) {}
 
   /// The caller has the turn.
-  Compiled& compiledFor(const Tensors& inputs, const Progress& progress) {
+  Compiled& compiledFor(const Tensors& inputs) {
     if (!compiled || !compiled->step.suits(inputs)) {
       compiled.reset();
-      compiled = std::make_unique<Compiled>(model, options, execution, inputs, progress);
+      compiled = std::make_unique<Compiled>(model, options, execution, inputs);
     }
     compiled->executable.checkFits();
     return *compiled;
@@ -55,14 +55,16 @@ const onnx::Model& Session::model() const { return state_->model; }
 
 Tensors Session::withRandomInputs(const Tensors& given, const Progress& progress) {
   const Tensors inputs = convertInputs(state_->model, given);
-  const auto turn = state_->turns.take(progress);
-  return state_->compiledFor(inputs, progress).step.withRandomInputs(inputs, progress);
+  const Interruptible preparing = preparingWith(progress);
+  const auto turn = state_->turns.take();
+  return state_->compiledFor(inputs).step.withRandomInputs(inputs);
 }
 
 Tensors Session::run(const Tensors& inputs, const Progress& progress) {
   const Tensors converted = convertInputs(state_->model, inputs);
-  const auto turn = state_->turns.take(progress);
-  Compiled& compiled = state_->compiledFor(converted, progress);
+  const Interruptible preparing = preparingWith(progress);
+  const auto turn = state_->turns.take();
+  Compiled& compiled = state_->compiledFor(converted);
   return compiled.step.run(compiled.executable, converted, {.progress = progress});
 }
 

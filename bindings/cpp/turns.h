@@ -2,12 +2,12 @@
 
 #include <atomic>
 #include <chrono>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
 
 #include "ir/core/error.h"
+#include "ir/core/interruption.h"
 
 namespace tilestep {
 
@@ -21,12 +21,10 @@ class Turns {
   };
 
  public:
-  /// The turn lasts as long as the result. Calls `progress` while it waits, which may throw.
-  [[nodiscard]] std::unique_ptr<Turns, Release> take(const std::function<void(double)>& progress = {}) {
+  /// The turn lasts as long as the result. The wait can be interrupted.
+  [[nodiscard]] std::unique_ptr<Turns, Release> take() {
     if (holder_ == std::this_thread::get_id()) throw Error("a session cannot be used from one of its own callbacks");
-    while (!mutex_.try_lock_for(std::chrono::milliseconds(50))) {
-      if (progress) progress(0);
-    }
+    while (!mutex_.try_lock_for(std::chrono::milliseconds(50))) interruptionPoint();
     holder_ = std::this_thread::get_id();
     return std::unique_ptr<Turns, Release>(this);
   }

@@ -106,6 +106,9 @@ Cycles simulate(const DeviceProgram& device, Hardware& hardware, const EmulatorO
   SystemcKernel kernel;
   const RunHooks yielding = kernel.yielding(hooks);
   Run run{device, hardware, options, yielding, recorders};
+  const Interruptible betweenTiles([&] {
+    if (yielding.progress) yielding.progress(run.shareDone);
+  });
   Machine machine("machine", run, entry);
   machine.start();
   if (run.fault) std::rethrow_exception(run.fault);

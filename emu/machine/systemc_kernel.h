@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/core/engine.h"
+#include "ir/core/interruption.h"
 
 namespace tilestep::emu {
 
@@ -42,6 +43,7 @@ class SystemcKernel {
       leave();
       const auto resume = [](SystemcKernel* kernel) { kernel->enter(); };
       const std::unique_ptr<SystemcKernel, decltype(resume)> guard(this, resume);
+      const Interruptible outsideTheRun({});
       return hook(arguments...);
     };
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ir/core/error.h"
+#include "ir/core/interruption.h"
 #include "ir/core/shape.h"
 
 namespace tilestep::emu {
@@ -16,6 +17,8 @@ constexpr std::int64_t mostThreads = 256;
 /// About 50 microseconds of work, several times what it takes to wake a thread.
 constexpr std::int64_t leastSharedBytes = 1 << 18;
 constexpr std::int64_t rangesPerThread = 8;
+/// A fraction of a second of work, so that a step can be interrupted between ranges.
+constexpr std::int64_t mostBytesInRange = 1 << 26;
 
 std::int64_t threadCount() {
   const char* const setting = std::getenv("TILESTEP_THREADS");
@@ -43,7 +46,7 @@ ThreadTeam::~ThreadTeam() {
 }
 
 void ThreadTeam::share(std::int64_t count, std::int64_t bytes, const Work& work) {
-  if (size_ == 1 || count < 2 || bytes < leastSharedBytes) {
+  if (count < 2 || bytes < leastSharedBytes) {
     work(0, count);
     return;
   }
@@ -52,6 +55,7 @@ void ThreadTeam::share(std::int64_t count, std::int64_t bytes, const Work& work)
   work_ = &work;
   next_ = 0;
   count_ = count;
+  rangeLength_ = ceilDiv(count, std::max(size_ * rangesPerThread, bytes / mostBytesInRange));
   posted_.notify_all();
   takeRanges(lock);
   finished_.wait(lock, [&] { return running_ == 0; });
@@ -69,18 +73,21 @@ void ThreadTeam::serve() {
 
 void ThreadTeam::takeRanges(std::unique_lock<std::mutex>& lock) {
   while (next_ < count_) {
-    const std::int64_t begin = next_, end = next_ = std::min(count_, begin + ceilDiv(count_, size_ * rangesPerThread));
+    const std::int64_t begin = next_, end = next_ = std::min(count_, begin + rangeLength_);
     std::exception_ptr fault;
     ++running_;
     lock.unlock();
     try {
       (*work_)(begin, end);
+      interruptionPoint();
     } catch (...) {
       fault = std::current_exception();
     }
     lock.lock();
     --running_;
-    if (fault && (!fault_ || begin < faultAt_)) std::tie(fault_, faultAt_) = std::tuple(fault, begin);
+    if (!fault) continue;
+    next_ = count_;
+    if (!fault_ || begin < faultAt_) std::tie(fault_, faultAt_) = std::tuple(fault, begin);
   }
 }
 

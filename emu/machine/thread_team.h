@@ -37,6 +37,7 @@ class ThreadTeam {
   const Work* work_ = nullptr;
   std::int64_t next_ = 0;
   std::int64_t count_ = 0;
+  std::int64_t rangeLength_ = 0;
   std::int64_t running_ = 0;
   bool closing_ = false;
   std::exception_ptr fault_;

@@ -5,6 +5,7 @@
 #include "ir/core/composite.h"
 #include "ir/core/emit.h"
 #include "ir/core/error.h"
+#include "ir/core/interruption.h"
 #include "ir/core/verifier.h"
 
 namespace tilestep {
@@ -93,6 +94,7 @@ Value Builder::iota(const TensorType& type, std::int64_t axis) {
 }
 
 Values Builder::append(Op op, const std::vector<TensorType>& resultTypes) {
+  interruptionPoint();
   for (const TensorType& type : resultTypes) checkShape(type.shape);
   Values results;
   for (const TensorType& type : resultTypes) {

@@ -68,12 +68,13 @@ CheckResult check(const onnx::Model& model, const Tensors& inputs, const Session
   ExecutionOptions execution = executionOptionsOf(subject, model);
   execution.emulator.observable = true;
 
+  const Interruptible preparing = preparingWith(progress);
   const Tensors given = convertInputs(model, inputs);
-  const ModelStep step(model, subject, execution.target, given, pollingWith(progress));
+  const ModelStep step(model, subject, execution.target, given);
   const int parts = checkOptions.float64 ? 5 : 3;
   std::optional<Executable> executable;
-  if (!checkOptions.against) executable.emplace(step.step().program, pollingWith(execution, progress)).checkFits();
-  const Tensors all = step.withRandomInputs(given, progress);
+  if (!checkOptions.against) executable.emplace(step.step().program, execution).checkFits();
+  const Tensors all = step.withRandomInputs(given);
 
   const Referee referee(step, all, /*inFloat64=*/false, part(progress, 0, parts));
   const Recording actual = executable ? Recording(step, *executable, all, part(progress, 1, parts))

@@ -1,5 +1,6 @@
 #include "bindings/python/native/areas.h"
 #include "ir/core/error.h"
+#include "tilestep/compare.h"
 
 NB_MODULE(_core, module) {
   namespace nb = nanobind;
@@ -9,6 +10,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   const nb::exception<tilestep::Error> error(module, "Error");
   const nb::exception<tilestep::OutOfMemory> outOfMemory(module, "OutOfMemory", error);
+  const nb::exception<tilestep::Disagreement> disagreement(module, "Disagreement", error);
 
   bindProgram(module);
   bindGraphs(module);
@@ -16,5 +18,6 @@ NB_MODULE(_core, module) {
   bindOnnx(module);
   bindPasses(module);
   bindTraces(module);
-  bindRuntime(module);
+  bindExecutable(module);
+  bindSession(module);
 }

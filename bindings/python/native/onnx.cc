@@ -7,7 +7,7 @@
 
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
-#include "bindings/python/native/gil.h"
+#include "bindings/python/native/signals.h"
 #include "interp/interpreter.h"
 #include "ir/onnx/import.h"
 #include "ir/ops/onnx/standard.h"
@@ -91,7 +91,7 @@ void bindImport(nb::module_& module) {
       },
       "model"_a, nb::kw_only(), "dimensions"_a = nb::dict(), "input_types"_a = nb::dict(),
       "input_values"_a = nb::dict(), "initializers_as_variables"_a = false, "narrow_integers"_a = false,
-      "training"_a = false, "seed_as_parameter"_a = false, "replicas"_a = 1, WithoutGil());
+      "training"_a = false, "seed_as_parameter"_a = false, "replicas"_a = 1, LongCall());
 
   module.def("supported_operators", onnx::supportedOperators);
   module.attr("newest_opset") = ops::newestOpset;

@@ -8,6 +8,7 @@
 
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
+#include "bindings/python/native/signals.h"
 #include "ir/passes/step.h"
 
 namespace nb = nanobind;
@@ -176,7 +177,8 @@ void bindPasses(nb::module_& module) {
   bindTraining(module);
   bindOptions(module);
   bindStep(module);
-  module.def("build_step", buildStep, "program"_a, "forward"_a, "options"_a, "observer"_a = nb::none());
+  module.def("build_step", buildStep, "program"_a, "forward"_a, "options"_a, "observer"_a = nb::none(),
+             nb::call_guard<OpenToSignals>());
   const auto bindCheck = [&](const char* name, void (*check)(const Graph&, Sharding)) {
     module.def(
         name, [check](const Program& model, GraphId forward, Sharding sharding) { check(model[forward], sharding); },

@@ -7,6 +7,7 @@
 #include "emu/device/timing_rules.h"
 #include "emu/lower/exchange/patches.h"
 #include "emu/lower/exchange/schedule.h"
+#include "ir/core/interruption.h"
 
 namespace tilestep::emu {
 namespace {
@@ -95,6 +96,7 @@ class PlanBuilder {
 
   /// Ends the box that the patches since the last call make up.
   void deliverTo(std::vector<std::int32_t> listeners) {
+    interruptionPoint();
     const std::int64_t first = plan.deliveries.empty() ? 0 : plan.deliveries.back().endMessage;
     for (const std::int32_t tile : listeners) plan.copyIssuesByTile[tile] = issues_;
     plan.largestBoxBytes = std::max(plan.largestBoxBytes, boxBytes_);

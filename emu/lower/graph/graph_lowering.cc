@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/core/error.h"
+#include "ir/core/interruption.h"
 #include "ir/numerics/reduce.h"
 
 namespace tilestep::emu {
@@ -41,7 +42,7 @@ std::vector<View> GraphLowering::lower(ProgramLowering& whole, GraphId graph, co
   whole.stack.push_back(&walk);
   for (std::size_t i = 0; i < arguments.size(); ++i) walk.bind(body.parameters[i], arguments[i]);
   for (; walk.position_ < body.ops.size(); ++walk.position_) {
-    if (whole.options.poll) whole.options.poll();
+    interruptionPoint();
     walk.lowerOp(body.ops[walk.position_]);
   }
   walk.flushBatch();

@@ -120,6 +120,12 @@ TEST(Executable, CheckNamesWhatTheEnginesDisagreeOn) {
   EXPECT_THAT(against(accumulator(1)), HasSubstr("only the emulator made transfer 1"));
 }
 
+TEST(Executable, AProfileThatCannotBeWrittenIsAnError) {
+  ExecutionOptions options = on(Backend::Emulator);
+  options.profile = traces::WriterOptions{.folder = "/dev/null/run"};
+  EXPECT_THAT(errorOf([&] { Executable(accumulator(1), options); }), HasSubstr("cannot write /dev/null/run"));
+}
+
 TEST(Executable, AProgramThatDoesNotFitStillHasAProfile) {
   ExecutionOptions options = on(Backend::Emulator);
   options.target.tile.memoryBytes = options.target.tile.reservedBytes + 1;

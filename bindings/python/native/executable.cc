@@ -1,4 +1,4 @@
-#include "bindings/python/native/runtime.h"
+#include "bindings/cpp/executable.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
@@ -8,13 +8,10 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-
-#include "bindings/cpp/executable.h"
 #include "bindings/cpp/host_arrays.h"
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
-#include "tilestep/compare.h"
+#include "bindings/python/native/signals.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -53,10 +50,10 @@ void construct(Executable* self, Program program, std::string_view backend, cons
                                               .timingOnly = timingOnly,
                                               .halfPartials = halfPartials,
                                               .stochasticRounding = stochasticRounding,
-                                              .roundingSeed = roundingSeed,
-                                              .poll = [check = interruptible()] { check(0); }},
+                                              .roundingSeed = roundingSeed},
                                  .profile = traces::WriterOptions{profileFolder, profileRuns},
                                  .profilesCompilation = true};
+  const OpenToSignals interruptible;
   const GilRelease release;
   new (self) Executable(std::move(program), options, std::move(reference));
 }
@@ -69,7 +66,7 @@ void run(Executable& self, const std::string& entry, const std::string& name, co
     arrays.collect(stream, std::as_writable_bytes(std::span(array.data(), array.size())));
   }
 
-  RunHooks callbacks{.progress = interruptible()};
+  RunHooks callbacks{.progress = checkingSignals()};
   callbacks.load = [&](StreamId stream, std::int64_t replica) {
     if (!loads.contains(stream)) throw Error("no data was given for the input '{}'", self.program()[stream].name);
     return withGil([&] { return tensorFromPython(loads.at(stream)(replica)); });
@@ -77,11 +74,15 @@ void run(Executable& self, const std::string& entry, const std::string& name, co
   callbacks.store = [&](StreamId stream, std::int64_t replica, const Tensor& value) {
     if (stores.contains(stream)) withGil([&] { stores.at(stream)(replica, value); });
   };
+  const OpenToSignals whileItWaits;
   const GilRelease release;
   self.runNamed(entry, arrays.hooks(callbacks), name);
 }
 
+}  // namespace
+
 void bindExecutable(nb::module_& module) {
+  bindTarget(module);
   nb::class_<Executable>(module, "Executable")
       .def("__init__", &construct, "program"_a, nb::kw_only(), "backend"_a, "target"_a, "timing_only"_a, "io_tiles"_a,
            "half_partials"_a, "stochastic_rounding"_a, "rounding_seed"_a, "profile_folder"_a, "profile_runs"_a,
@@ -106,30 +107,6 @@ void bindExecutable(nb::module_& module) {
            "replica"_a, "entry"_a, "value"_a, WithoutGil())
       .def("summary", &Executable::summary, WithoutGil())
       .def("profile", &Executable::profile, WithoutGil());
-}
-
-}  // namespace
-
-std::function<void(double)> interruptible(nb::handle report) {
-  using Clock = std::chrono::steady_clock;
-  constexpr std::chrono::milliseconds interval{50};
-  // The first report comes at once, so that whether there is one does not depend on the host's speed.
-  return
-      [report, due = report.is_none() ? Clock::now() + interval : Clock::time_point(), interval](double done) mutable {
-        if (Clock::now() < due) return;
-        withGil([&] {
-          if (PyErr_CheckSignals() != 0) throw nb::python_error();
-          if (!report.is_none()) report(done);
-        });
-        due = Clock::now() + interval;
-      };
-}
-
-void bindRuntime(nb::module_& module) {
-  const nb::exception<Disagreement> disagreement(module, "Disagreement", module.attr("Error"));
-  bindTarget(module);
-  bindExecutable(module);
-  bindSession(module);
 }
 
 }  // namespace tilestep::python

@@ -7,8 +7,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/cpp/dump.h"
+#include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
-#include "bindings/python/native/runtime.h"
+#include "bindings/python/native/signals.h"
 #include "tilestep/check.h"
 
 namespace nb = nanobind;
@@ -113,7 +114,7 @@ CheckResult checkModel(const onnx::Model& model, const Tensors& inputs, const Se
                        nb::handle progress) {
   CheckOptions checkOptions{.against = std::move(against), .float64 = float64};
   if (tolerance) checkOptions.tolerance = Tolerance{.relative = tolerance->first, .absolute = tolerance->second};
-  return check(model, inputs, options, checkOptions, interruptible(progress));
+  return check(model, inputs, options, checkOptions, checkingSignals(progress));
 }
 
 }  // namespace
@@ -125,8 +126,8 @@ void bindSession(nb::module_& module) {
       .def(nb::init<onnx::Model, const SessionOptions&>(), "model"_a, "options"_a)
       .def(
           "with_random_inputs",
-          [](Session& self, const Tensors& given) { return self.withRandomInputs(given, interruptible()); }, "given"_a,
-          WithoutGil())
+          [](Session& self, const Tensors& given) { return self.withRandomInputs(given, checkingSignals()); },
+          "given"_a, WithoutGil())
       .def(
           "run",
           [](Session& self, const std::map<std::string, nb::object>& arrays, nb::handle progress) {
@@ -134,7 +135,7 @@ void bindSession(nb::module_& module) {
             for (const auto& [name, array] : arrays) inputs[name] = borrowFromPython(array);
             const auto run = [&] {
               const GilRelease unlocked;
-              return self.run(inputs, interruptible(progress));
+              return self.run(inputs, checkingSignals(progress));
             };
             return handOver(run());
           },
@@ -145,12 +146,7 @@ void bindSession(nb::module_& module) {
   module.def("check", &checkModel, "model"_a, "inputs"_a, "options"_a, "against"_a.none(), "float64"_a,
              "tolerance"_a.none(), "progress"_a.none(), WithoutGil());
   module.def("stage_names", &stageNames);
-  module.def(
-      "dump",
-      [](const onnx::Model& model, const Tensors& inputs, const SessionOptions& options, const std::string& stage) {
-        return dump(model, inputs, options, stage, interruptible());
-      },
-      "model"_a, "inputs"_a, "options"_a, "stage"_a, WithoutGil());
+  module.def("dump", &dump, "model"_a, "inputs"_a, "options"_a, "stage"_a, LongCall());
 }
 
 }  // namespace tilestep::python
