@@ -8,7 +8,7 @@ namespace tilestep::traces {
 namespace {
 
 /// Far beyond any machine. Readers size arrays by these counts, so a damaged one must not be believed.
-constexpr std::int64_t mostTilesOrIpus = 1 << 22;
+constexpr std::int64_t mostTilesOrIpus = 1 << 16;
 
 /// `value`, which must lie in [low, end).
 std::int64_t within(std::int64_t value, std::int64_t low, std::int64_t end, const char* what) {

@@ -58,7 +58,10 @@ class GraphVerifier {
 }  // namespace
 
 void verify(const Program& program) {
-  if (program.replicas < 1) throw Error("a program needs at least one replica, not {}", program.replicas);
+  constexpr std::int64_t maxReplicas = 1 << 16;
+  if (program.replicas < 1 || program.replicas > maxReplicas) {
+    throw Error("a program needs from 1 to {} replicas, not {}", maxReplicas, program.replicas);
+  }
   for (const Variable& variable : program.variables) {
     checkShape(variable.type.shape);
     if (variable.initial.type() != variable.type && variable.initial.type() != TensorType{variable.type.dtype, {}}) {

@@ -123,7 +123,7 @@ class Router {
     const Value value = stages_[stage].values.at(id);
     const Phase phase = rebuild_.flow.producerOf(id)->context.phase;
     builder.context = contextBeside({.ipu = ipuOfStage_[stage], .stage = stage, .phase = phase}, "Stash", nameOf(id));
-    stash.ring = addZeroedVariable(builder.program(), unusedName(prefix::stashed + nameOf(id)),
+    stash.ring = addZeroedVariable(builder.program(), unusedName(prefix::stashed + labelOf(id)),
                                    {value.dtype(), {1, stash.entries, value.elements()}});
     const Value entry = cursor(stage, stash.entries);
     builder.write(stash.ring, scatter(builder.read(stash.ring), entry, reshape(value, {1, 1, value.elements()})));
@@ -136,6 +136,11 @@ class Router {
   }
 
   const std::string& nameOf(ValueId value) const { return rebuild_.old[value].name; }
+
+  /// For memory reports: a value without a name goes by the op that makes it.
+  std::string labelOf(ValueId value) const {
+    return nameOf(value).empty() ? describe(*rebuild_.flow.producerOf(value)) : nameOf(value);
+  }
 
   std::string unusedName(const std::string& name) {
     const std::int64_t earlier = nameUses_[name]++;
