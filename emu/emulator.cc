@@ -9,8 +9,9 @@ namespace tilestep::emu {
 
 Emulator::Emulator(const Program& program, const Target& target, const EmulatorOptions& options)
     : device_(std::make_unique<DeviceProgram>(lower(program, target, options))), options_(options) {
-  if (!options.vcdPath.empty() && !options.clocked)
+  if (!options.vcdPath.empty() && !options.clocked) {
     throw Error("waveforms come from the clocked mode; ask for that too");
+  }
 }
 
 Emulator::~Emulator() = default;

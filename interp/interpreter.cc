@@ -20,8 +20,9 @@ std::vector<Tensor> collect(const Op& op, std::vector<Tensor> brought) {
 
   std::vector<Tensor> results(members, all);
   if (op.kind == OpKind::ReduceScatter) {
-    for (const std::int64_t rank : range(members))
+    for (const std::int64_t rank : range(members)) {
       results[rank] = slice(all, {rank, 0}, {1, shape[1]}, {1, 1}).reshaped({shape[1]});
+    }
   }
   return results;
 }
@@ -126,15 +127,17 @@ std::vector<Tensor> evaluate(const Program& program, GraphId graph, const std::v
   if (arguments.size() != body.parameters.size()) {
     throw Error("the graph '{}' takes {} arguments, not {}", body.name, body.parameters.size(), arguments.size());
   }
-  for (std::size_t i = 0; i < arguments.size(); ++i)
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
     checkHostValue(body[body.parameters[i]].name, body[body.parameters[i]].type, arguments[i]);
+  }
 
   const RunHooks hooks;
   RemoteMemory remote(program.remoteBuffers);
   std::vector<Tensor> variables = initialValues(program);
   Replica replica({primitives, hooks, remote, variables, 0}, graph, arguments);
-  if (const Op* collective = replica.advance())
+  if (const Op* collective = replica.advance()) {
     throw Error("{} cannot be evaluated on one replica", describe(*collective));
+  }
   return replica.results();
 }
 

@@ -10,8 +10,9 @@ namespace {
 
 std::string placesOf(const Step& step) {
   std::vector<std::string> names;
-  for (const Place place : step.places)
+  for (const Place place : step.places) {
     names.push_back(fmt::format("IPU {}{}", place.ipu, place.tileSet == TileSet::Io ? " IO" : ""));
+  }
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
@@ -20,8 +21,9 @@ std::string workOf(const Step& step) {
     return fmt::format("{} cycles, {} in blocks of {} on {} tiles", step.cycles, toString(set->grid.shape),
                        toString(set->grid.block), set->grid.tiles().count);
   }
-  if (const auto* copy = step.as<StreamCopy>())
+  if (const auto* copy = step.as<StreamCopy>()) {
     return fmt::format("{} transfers, {} bytes on the link", copy->transfers.size(), copy->wireBytes);
+  }
   std::int64_t bytes = 0;
   for (const Transfer& transfer : *transfersOf(step)) bytes += transfer.plan->receivedBytes;
   return step.is<LinkExchange>() ? fmt::format("{} bytes", bytes)

@@ -22,8 +22,9 @@ class Describer {
     Ints positions;
     for (const StepId id : device_.order) {
       positions.push_back(std::ssize(out_.liveness));
-      for (const std::int64_t part : range(device_[id].profileStepCount()))
+      for (const std::int64_t part : range(device_[id].profileStepCount())) {
         out_.liveness.push_back(device_[id].profileStep + part);
+      }
     }
     positions.push_back(std::ssize(out_.liveness));
     addBuffers(positions);
@@ -37,8 +38,9 @@ class Describer {
     for (const StepId child : step.children) {
       if (device_[child].is<Probe>()) continue;
       const std::int64_t first = add(child);
-      for (const std::int64_t part : range(device_[child].profileStepCount()))
+      for (const std::int64_t part : range(device_[child].profileStepCount())) {
         described.children.push_back(first + part);
+      }
     }
     for (std::size_t i = 0; i < step.places.size(); ++i) {
       described.parts.push_back({step.places[i].ipu, step.places[i].tileSet == TileSet::Io,
@@ -112,8 +114,9 @@ class Describer {
         std::tuple(StepKind::StreamBegin, StepKind::StreamMid, StepKind::StreamEnd);
     std::tie(out.name, end.name) = std::tuple(step.name + " begin", step.name + " end");
     traces::StepPart& part = mid.parts[0];
-    for (const HostTransfer& transfer : copy.transfers)
+    for (const HostTransfer& transfer : copy.transfers) {
       (transfer.toDevice() ? part.bytesIn : part.bytesOut) += transfer.data.type.bytes();
+    }
     mid.lowerBound =
         static_cast<double>(part.bytesIn + part.bytesOut) * target_.clockHz / target_.hostLink.bytesPerSecond;
     out_.steps.insert(out_.steps.end(), {mid, end});
@@ -142,9 +145,10 @@ class Describer {
       if (buffer.tiles.count == 0 || (!buffer.isAlwaysLive() && (buffer.firstLive < 0 || last < 0))) continue;
       out_.buffers.push_back({buffer.name, buffer.kind, buffer.operation, buffer.place.ipu,
                               tableOf(buffer.tiles, buffer.bytes), buffer.address});
-      if (!buffer.isAlwaysLive())
+      if (!buffer.isAlwaysLive()) {
         out_.buffers.back().live = {
             {positions[std::min(buffer.firstLive, last)], positions[std::min(buffer.lastLive, last) + 1]}};
+      }
     }
   }
 

@@ -32,9 +32,10 @@ void Emitter::beginOp(const Op& op) {
   const std::int64_t stage = op.context.stage.value_or(-1);
   std::vector<traces::Operation>& all = device.description.operations;
   const auto [entry, isNew] = operations_.try_emplace({origin, op.context.phase, stage}, std::ssize(all));
-  if (isNew)
+  if (isNew) {
     all.push_back({origin.type, origin.name, origin.scope, origin.file, origin.line,
                    std::string(nameOf(op.context.phase)), stage});
+  }
   storage.operation = entry->second;
   name_ = joined(joined(origin.scope, origin.name), origin.name == origin.type ? "" : origin.type);
   label = name_;

@@ -30,8 +30,9 @@ class StepTimer {
     Ints costs, isEdge(edges.size(), 0);
     do {
       Shape block = set.grid.block;
-      for (std::size_t loop = 0; loop < block.size(); ++loop)
+      for (std::size_t loop = 0; loop < block.size(); ++loop) {
         block[loop] = isEdge[loop] != 0 ? set.grid.shape[loop] % block[loop] : block[loop];
+      }
       costs.push_back(set.vertex->cost(target_, block).total(target_));
     } while (nextIndex(isEdge, edges));
     for (const Ints* more : {&parts, &edges, &costs}) key.insert(key.end(), more->begin(), more->end());
@@ -46,8 +47,9 @@ class StepTimer {
       for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
         set.grid.boxOn(tile, box);
         std::int64_t shape = 0;
-        for (std::size_t loop = 0; loop < order.size(); ++loop)
+        for (std::size_t loop = 0; loop < order.size(); ++loop) {
           shape += box.size[loop] < set.grid.block[loop] ? order[loop] : 0;
+        }
         cycles.push_back(costs[shape]);
       }
       entry->second = {std::ranges::max(cycles), {addTable(tiles.first, cycles)}};
@@ -180,8 +182,9 @@ void summarise(DeviceProgram& device, StepId id) {
     const Step& inner = device[child];
     step.groups |= inner.groups;
     step.stepCount += static_cast<double>(trips) * inner.stepCount;
-    for (const std::int64_t ipu : range(device.ipusPerReplica))
+    for (const std::int64_t ipu : range(device.ipusPerReplica)) {
       step.barriersByIpu[ipu] += trips * inner.barriersByIpu[ipu];
+    }
     if (step.is<Sequence>() && inner.is<Sequence>()) {
       spliced.insert(spliced.end(), inner.children.begin(), inner.children.end());
     } else {

@@ -36,8 +36,9 @@ template <class Visitor>
 void forEachMessage(const Transfer& transfer, const Visitor& visit) {
   const TransferPlan& plan = *transfer.plan;
   for (const Delivery& delivery : plan.deliveries) {
-    for (std::int64_t number = delivery.firstMessage; number < delivery.endMessage; ++number)
+    for (std::int64_t number = delivery.firstMessage; number < delivery.endMessage; ++number) {
       visit(plan.messages[number], delivery.listeners);
+    }
   }
 }
 
@@ -52,8 +53,9 @@ void ClockedChip::compute(const Step& step, Completion& completion) {
       });
     }
     for (const std::int64_t tile : range(target.tile.count)) {
-      if (const std::optional<VertexCost> cost = copyCostOn(target, *copy, tile))
+      if (const std::optional<VertexCost> cost = copyCostOn(target, *copy, tile)) {
         tiles_[tile]->compute(*cost, completion);
+      }
     }
     return;
   }

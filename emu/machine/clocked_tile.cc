@@ -9,8 +9,9 @@ namespace tilestep::emu {
 
 Buses::Buses(const Target& target) : target_(target), depth_(longestFabricLatency(target) + 1) {
   constexpr std::int64_t mostSlots = std::int64_t{1} << 26;
-  if (depth_ > mostSlots / target.tile.count)
+  if (depth_ > mostSlots / target.tile.count) {
     throw Error("an exchange latency of {} cycles is too long for the clocked mode", depth_ - 1);
+  }
   slots_.resize(depth_ * target.tile.count);
 }
 

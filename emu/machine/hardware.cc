@@ -25,8 +25,9 @@ Sram::Sram(std::int64_t tiles, std::int64_t firstAddress, std::int64_t endAddres
       bytes_(tiles * window_.tileStride) {
   void* const mapping =
       mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED)
+  if (mapping == MAP_FAILED) {
     throw Error("the host has no room for {} bytes of tile memory; try a timing-only run", bytes_);
+  }
   window_.base = static_cast<std::byte*>(mapping);
 }
 

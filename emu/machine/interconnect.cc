@@ -60,8 +60,9 @@ Cycles Ladder::serve(Order& order, Cycles start) {
                                 order.step->cycles));
     }
     for (const Transfer& transfer : exchange.transfers) {
-      if (run_.carriesData(transfer))
+      if (run_.carriesData(transfer)) {
         deliver(device, transfer, tiles.windowsOf(sender), tiles.windowsOf(receiver), run_.team);
+      }
     }
   }
   return end;

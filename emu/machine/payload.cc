@@ -50,8 +50,9 @@ void deliver(const DeviceProgram& device, const Transfer& transfer, const Window
     std::byte* const box = window.at(tile, target.address);
     for (std::int64_t number = delivery.firstMessage; number < delivery.endMessage; ++number) {
       const Message& message = plan.messages[number];
-      if (!drops || !drops(number))
+      if (!drops || !drops(number)) {
         plan.patterns[message.pattern].run(sources.of(message, tile), box + message.targetOffset);
+      }
     }
   };
   team.share(std::ssize(plan.deliveries), drops ? 0 : plan.receivedBytes + 64 * std::ssize(plan.messages),
@@ -76,8 +77,9 @@ Tensor copyToHost(const DeviceProgram& device, const HostView& view, const Windo
   const TransferPlan& plan = *view.transfer.plan;
   const SourceAddresses sources(device, view.transfer, windows);
   Tensor value = Tensor::uninitialized(view.type);
-  for (const Message& message : plan.messages)
+  for (const Message& message : plan.messages) {
     plan.patterns[message.pattern].run(sources.of(message, 0), value.data() + message.targetOffset);
+  }
   // Whatever bits a fault left there, the host's bools are 0 or 1.
   return view.type.dtype == DType::Bool ? Tensor::fromBytes(view.type, value.bytes()) : value;
 }
@@ -87,8 +89,9 @@ void copyFromHost(const DeviceProgram& device, const HostView& view, const Tenso
   const SourceAddresses sources(device, view.transfer, windows);
   std::vector<StridedCopy> inward;
   for (const StridedCopy& pattern : plan.patterns) inward.push_back(pattern.reversed());
-  for (const Message& message : plan.messages)
+  for (const Message& message : plan.messages) {
     inward[message.pattern].run(value.data() + message.targetOffset, sources.of(message, 0));
+  }
 }
 
 std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,

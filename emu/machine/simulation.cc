@@ -77,8 +77,9 @@ class Machine : public sc_core::sc_module {
       }
     }
     const auto addLinks = [&](const auto& links) {
-      for (const auto& link : links)
+      for (const auto& link : links) {
         waveforms_->add(fmt::format("links.{}", link->basename()), 1, [&link] { return link->activity.isActive(); });
+      }
     };
     addLinks(hostLinks_);
     addLinks(ladder_.links());
@@ -101,8 +102,9 @@ Cycles simulate(const DeviceProgram& device, Hardware& hardware, const EmulatorO
   // SystemC takes a time that grows with the square of the number of modules to take them down again.
   constexpr std::int64_t mostClockedTiles = 16384;
   const std::int64_t tiles = device.replicas * device.ipusPerReplica * device.target.tile.count;
-  if (options.clocked && tiles > mostClockedTiles)
+  if (options.clocked && tiles > mostClockedTiles) {
     throw Error("the clocked mode takes up to {} tiles in all, not {}", mostClockedTiles, tiles);
+  }
   SystemcKernel kernel;
   const RunHooks yielding = kernel.yielding(hooks);
   Run run{device, hardware, options, yielding, recorders};

@@ -35,8 +35,9 @@ void SyncController::resolve() {
       const Arrival* const arrival = waiting_[toTry_.extract(toTry_.begin()).value()];
       if (arrival == nullptr) continue;
       const Ints replicas = replicasAt(*arrival);
-      if (const std::optional<Cycles> start = earliestStart(*arrival, replicas))
+      if (const std::optional<Cycles> start = earliestStart(*arrival, replicas)) {
         complete(*arrival->step, replicas, *start);
+      }
     }
   });
 }
@@ -73,8 +74,9 @@ std::optional<Cycles> SyncController::earliestStart(const Arrival& arrival, cons
 void SyncController::complete(const Step& step, const Ints& replicas, Cycles start) {
   std::vector<Arrival*> members;
   for (const std::int64_t replica : replicas) {
-    for (const Place place : step.places)
+    for (const Place place : step.places) {
       members.push_back(std::exchange(waiting_[run_.groupOf(replica, place)], nullptr));
+    }
     for (std::int64_t group = run_.groupOf(replica, {}); group < run_.groupOf(replica + 1, {}); ++group) {
       if (waiting_[group] != nullptr) toTry_.insert(group);
     }
@@ -121,8 +123,9 @@ std::string SyncController::describeDeadlock() const {
     text += fmt::format("\n  replica {} waits at '{}' for", arrival->replica, arrival->step->name);
     for (const std::int64_t replica : replicasAt(*arrival)) {
       const Arrival* const other = waiting_[run_.groupOf(replica, arrival->place)];
-      if (other == nullptr || other->step != arrival->step)
+      if (other == nullptr || other->step != arrival->step) {
         text += fmt::format(" replica {}{}", replica, other == nullptr ? " (finished)" : "");
+      }
     }
   }
   return text;

@@ -22,13 +22,15 @@ constexpr std::int64_t mostBytesInRange = 1 << 26;
 
 std::int64_t threadCount() {
   const char* const setting = std::getenv("TILESTEP_THREADS");
-  if (setting == nullptr || *setting == '\0')
+  if (setting == nullptr || *setting == '\0') {
     return std::clamp<std::int64_t>(std::thread::hardware_concurrency(), 1, 16);
+  }
   const std::string text = setting;
   std::int64_t count = 0;
   const char* const end = std::from_chars(text.c_str(), text.c_str() + text.size(), count).ptr;
-  if (*end != '\0' || count < 1 || count > mostThreads)
+  if (*end != '\0' || count < 1 || count > mostThreads) {
     throw Error("TILESTEP_THREADS must be a number from 1 to {}, but is '{}'", mostThreads, text);
+  }
   return count;
 }
 

@@ -88,8 +88,9 @@ void TileGroup::compute(const Step& step) {
   const SramWindow& sram = run_.hardware.sram(ipu_);
   const Windows own = [&](Place) { return sram; };
   if (const auto* probe = step.as<Probe>()) {
-    if (run_.hooks.observe && run_.carriesData(step))
+    if (run_.hooks.observe && run_.carriesData(step)) {
       run_.hooks.observe(probe->name, probe->origin, replica_, copyToHost(device, probe->value, own));
+    }
     return;
   }
   intervals_.push_back({step.profileStep, ipu_, place_.tileSet == TileSet::Io, now(), now()});
@@ -158,8 +159,9 @@ void TileGroup::reportProgress() {
   run_.shareDone = std::max(run_.shareDone, stepsPassed_ / stepsInAll_);
   constexpr std::int64_t timingOnlyInterval = 256;
   if (run_.hooks.progress &&
-      (!run_.options.timingOnly || run_.options.clocked || ++run_.stepsBegun % timingOnlyInterval == 0))
+      (!run_.options.timingOnly || run_.options.clocked || ++run_.stepsBegun % timingOnlyInterval == 0)) {
     run_.hooks.progress(run_.shareDone);
+  }
 }
 
 bool TileGroup::grantMemory(int /*initiator*/, tlm::tlm_generic_payload& payload, tlm::tlm_dmi& grant) {

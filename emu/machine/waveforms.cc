@@ -61,8 +61,9 @@ void Waveforms::close() {
 void Waveforms::finish() {
   close();
   // SystemC does not say when a write fails, but a disk that was full then will refuse this last line too.
-  if (!(std::ofstream(partialPath_, std::ios::app) << "$comment end of the run $end\n").flush())
+  if (!(std::ofstream(partialPath_, std::ios::app) << "$comment end of the run $end\n").flush()) {
     throw Error("{}: cannot be written: {}", run_.options.vcdPath, std::generic_category().message(errno));
+  }
   std::error_code fault;
   std::filesystem::rename(partialPath_, run_.options.vcdPath, fault);
   if (fault) throw Error("{}: cannot be written: {}", run_.options.vcdPath, fault.message());

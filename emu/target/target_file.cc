@@ -127,8 +127,9 @@ std::string presetText(const std::string& name) {
 }
 
 Target parseTarget(std::string_view toml, const std::string& source) {
-  if (toml.starts_with("\xff\xfe") || toml.starts_with("\xfe\xff"))
+  if (toml.starts_with("\xff\xfe") || toml.starts_with("\xfe\xff")) {
     throw Error("{}: is UTF-16; save it as UTF-8", source);
+  }
   checkCharacters(toml, source);
   try {
     return TargetReader(source).read(toml::parse(toml));

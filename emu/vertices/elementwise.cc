@@ -63,8 +63,9 @@ class ElementwiseVertex final : public Vertex {
 
   std::string name() const override {
     constexpr std::size_t longestListed = 4;
-    if (program_.instructions.size() > longestListed)
+    if (program_.instructions.size() > longestListed) {
       return fmt::format("elementwise({} ops)", program_.instructions.size());
+    }
     std::string names;
     for (const auto& instruction : program_.instructions) {
       names += fmt::format("{}{}", names.empty() ? "" : ",", nameOf(instruction.function.kind));
@@ -94,8 +95,9 @@ class ElementwiseVertex final : public Vertex {
     for (std::size_t i = 0; i < program_.inputs.size(); ++i) {
       values.push_back(expanded(program_.inputs[i], call.inputs[i], call.box.size, workspace));
     }
-    for (const auto& [dtype, bits] : program_.immediates)
+    for (const auto& [dtype, bits] : program_.immediates) {
       values.push_back(repeated(dtype, bits.data(), count, workspace));
+    }
     for (const auto& instruction : program_.instructions) {
       const auto& [function, operands] = instruction;
       std::byte* const result =
@@ -149,8 +151,9 @@ class ElementwiseVertex final : public Vertex {
                                   std::array<const std::byte*, 3> operands, std::byte* result, Workspace& workspace) {
     const std::int64_t count = product(call.box.size);
     std::array<const void*, 3> wide{};
-    for (int i = 0; i < arityOf(function.kind); ++i)
+    for (int i = 0; i < arityOf(function.kind); ++i) {
       wide[i] = workspace.converted(function.operandType, operands[i], DType::Float32, count);
+    }
     std::byte* const exact = workspace.take(DType::Float32, count);
     ElementwiseFunction{function.kind, DType::Float32, DType::Float32}.apply(wide, exact, count);
     storeRounded(call, DType::Float32, exact, DType::Float16, result, count);

@@ -114,8 +114,9 @@ class SortVertex final : public Vertex {
     auto* const positions = reinterpret_cast<std::int32_t*>(call.outputs[1]);
     for (std::int64_t row = 0; row < count; row += length) {
       sortPositions(wide, keys + row * bytesOf(wide), positions + row, length, descending_);
-      for (std::int64_t i = row; i < row + length; ++i)
+      for (std::int64_t i = row; i < row + length; ++i) {
         std::memcpy(call.outputs[0] + i * width, call.inputs[0] + (row + positions[i]) * width, width);
+      }
     }
   }
 

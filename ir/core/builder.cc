@@ -148,8 +148,9 @@ Values Builder::composite(std::string name, std::int64_t version, const Values& 
   };
   if (!results.empty() && std::ranges::all_of(results, isConstant) && standardOps().of(op).writes.empty()) {
     Values constants;
-    for (const Value& result : results)
+    for (const Value& result : results) {
       constants.push_back(primitive(OpKind::Constant, {}, trial.producerOf(result)->attributes)[0]);
+    }
     return constants;
   }
   const auto isVisible = [&](const Op& inner) { return hasSideEffects(scratch, inner); };
@@ -219,8 +220,9 @@ const Op* Builder::producerOf(Value value) {
   const std::vector<Op>& ops = graph().ops;
   producers_.resize(graph().values.size(), -1);
   for (; indexedOps_ < ops.size(); ++indexedOps_) {
-    for (const ValueId output : ops[indexedOps_].outputs)
+    for (const ValueId output : ops[indexedOps_].outputs) {
       producers_[output.index] = static_cast<std::int64_t>(indexedOps_);
+    }
   }
   const std::int64_t index = producers_.at(value.id().index);
   return index < 0 ? nullptr : &ops[index];

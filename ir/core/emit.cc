@@ -118,8 +118,9 @@ Value deriveSeed(Value seed, Value salt) {
 Value reshape(Value x, Shape shape) {
   if (std::ranges::count(shape, -1) == 1) {
     const std::int64_t others = -product(shape);
-    if (others <= 0 || x.elements() % others != 0)
+    if (others <= 0 || x.elements() % others != 0) {
       throw Error("cannot reshape {} to {}", toString(x.shape()), toString(shape));
+    }
     *std::ranges::find(shape, -1) = x.elements() / others;
   }
   return shape == x.shape() ? x : emit(OpKind::Reshape, {x}, {{"shape", std::move(shape)}});
@@ -175,13 +176,15 @@ Value reverse(Value x, const Ints& axes) {
 
 Value pad(Value x, const Ints& low, const Ints& high, const Tensor& value, Ints interior) {
   const Ints none(x.rank(), 0);
-  if (low.size() != none.size() || high.size() != none.size())
+  if (low.size() != none.size() || high.size() != none.size()) {
     throw Error("cannot pad {} by {} and {}", x.type(), toString(low), toString(high));
+  }
   if (interior.empty()) interior = none;
   Ints grownLow = none, grownHigh = none, starts = none;
   for (std::size_t axis = 0; axis < none.size(); ++axis) {
-    if (std::min(low[axis], high[axis]) < -maxElements)
+    if (std::min(low[axis], high[axis]) < -maxElements) {
       throw Error("cannot crop {} by {} and {}", x.type(), toString(low), toString(high));
+    }
     grownLow[axis] = std::max<std::int64_t>(low[axis], 0);
     grownHigh[axis] = std::max<std::int64_t>(high[axis], 0);
     starts[axis] = grownLow[axis] - low[axis];
@@ -295,8 +298,9 @@ Value take(Value data, Value indices, std::int64_t axis, StrayIndex stray) {
 Value put(Value data, Value indices, Value updates, std::int64_t axis, std::optional<OpKind> combiner,
           StrayIndex stray) {
   const IndexedAxis indexed(data, indices, axis);
-  if (updates.shape() != indexed.taken)
+  if (updates.shape() != indexed.taken) {
     throw Error("the updates are {}, but must have the shape {}", updates.type(), toString(indexed.taken));
+  }
   const Value rows = reshape(updates, {indexed.table.dim(0), indices.elements(), indexed.table.dim(2)});
   return reshape(scatter(indexed.table, indexed.indices, rows, combiner, stray), data.shape());
 }

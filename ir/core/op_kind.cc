@@ -27,8 +27,9 @@ std::string_view nameOf(OpKind kind) { return names.at(static_cast<std::size_t>(
 
 OpKind parseOpKind(std::string_view name) {
   const auto* const found = std::ranges::find(names, name);
-  if (found == names.end())
+  if (found == names.end()) {
     throw Error("'{}' is not a primitive{}", name, didYouMean(name, {names.begin(), names.end()}));
+  }
   return static_cast<OpKind>(found - names.begin());
 }
 

@@ -106,8 +106,9 @@ bool hasSideEffects(const Program& program, const Op& op) {
 std::string describe(const Origin& origin) {
   std::string text = origin.type.empty() ? "op" : origin.type;
   const char* const separator = origin.scope.empty() || origin.name.empty() ? "" : "/";
-  if (!origin.scope.empty() || !origin.name.empty())
+  if (!origin.scope.empty() || !origin.name.empty()) {
     text += fmt::format(" '{}{}{}'", origin.scope, separator, origin.name);
+  }
   if (!origin.file.empty()) text += fmt::format(" ({}:{})", origin.file, origin.line);
   return text;
 }

@@ -180,8 +180,9 @@ std::string serialize(const Program& program) {
     entry->set_to_host(stream.direction == Direction::ToHost);
     entry->set_prefetch_depth(stream.prefetchDepth);
   }
-  for (const RemoteBuffer& buffer : program.remoteBuffers)
+  for (const RemoteBuffer& buffer : program.remoteBuffers) {
     saveNamed(buffer, out.add_remote_buffers())->set_entries(buffer.entries);
+  }
   for (const auto& [name, graph] : program.entries) {
     saved::Entry* const entry = out.add_entries();
     entry->set_name(name);

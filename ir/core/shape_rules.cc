@@ -211,8 +211,9 @@ TensorType reducedType(const Op& op, TensorType x) {
   }
   std::int64_t previous = -1;
   for (const std::int64_t axis : op.attributes.ints("axes")) {
-    if (axis <= previous || axis >= x.rank())
+    if (axis <= previous || axis >= x.rank()) {
       throw Error("cannot reduce {} over {}", x, toString(op.attributes.ints("axes")));
+    }
     x.shape[axis] = 1;
     previous = axis;
   }

@@ -98,8 +98,9 @@ double decodeMinifloat(DType dtype, std::uint16_t bits) {
   const unsigned magnitude = bits & (format.signBit() - 1);
   const double sign = (bits & format.signBit()) != 0 ? -1 : 1;
   if (format.specials == Specials::NegativeZeroIsNan && bits == format.signBit()) return nan;
-  if (format.specials == Specials::Ieee && magnitude == format.infinity())
+  if (format.specials == Specials::Ieee && magnitude == format.infinity()) {
     return sign * std::numeric_limits<double>::infinity();
+  }
   if (magnitude > format.largest()) return std::copysign(nan, sign);
 
   const int field = std::max(static_cast<int>(magnitude >> format.mantissaBits), 1);

@@ -28,8 +28,9 @@ void copyShortRuns(Loop loop, std::size_t bytes, const std::byte* source, std::b
 }
 
 void copyLongRuns(Loop loop, std::size_t bytes, const std::byte* source, std::byte* target) {
-  for (std::int64_t i = 0; i < loop.count; ++i)
+  for (std::int64_t i = 0; i < loop.count; ++i) {
     std::memcpy(target + i * loop.targetStride, source + i * loop.sourceStride, bytes);
+  }
 }
 
 using CopyRuns = void (*)(Loop, std::size_t, const std::byte*, std::byte*);
@@ -63,8 +64,9 @@ StridedCopy::StridedCopy(std::int64_t elementBytes, std::span<const Loop> loops)
 StridedCopy::StridedCopy(std::int64_t elementBytes, const Shape& counts, const Ints& sourceStrides,
                          const Ints& targetStrides)
     : runBytes_(elementBytes) {
-  for (std::size_t axis = 0; axis < counts.size(); ++axis)
+  for (std::size_t axis = 0; axis < counts.size(); ++axis) {
     addInnermost({counts[axis], sourceStrides[axis], targetStrides[axis]});
+  }
   absorbContiguousLoop();
 }
 

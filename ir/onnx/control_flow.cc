@@ -50,8 +50,9 @@ Items translateCall(const FormCall& call) {
   Values arguments = tensorsOf(call.inputs);
   Subgraph callee(scope.builder, graph.name(), scope.import.options.evaluator);
   const Values parameters = parametersLike(callee.builder, arguments);
-  for (int i = 0; i < std::min<int>(std::ssize(parameters), graph.input_size()); ++i)
+  for (int i = 0; i < std::min<int>(std::ssize(parameters), graph.input_size()); ++i) {
     parameters[i].named(graph.input(i).name());
+  }
   callee.builder.setResults(tensorsOf(Scope(scope, callee).run(graph, itemsOf(parameters))));
   append(arguments, callee.captured());
   return itemsOf(scope.builder.call(shared(scope.builder.program(), callee.builder.graphId()), arguments));

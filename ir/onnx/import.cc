@@ -66,8 +66,9 @@ class InputTypes {
     TensorType type{*input.dtype, {}};
     for (const Dimension& dimension : *input.shape) {
       const auto* const symbol = std::get_if<std::string>(&dimension);
-      if (symbol != nullptr && symbol->empty())
+      if (symbol != nullptr && symbol->empty()) {
         throw Error("its shape {} is not declared in full, so give it a value", toString(*input.shape));
+      }
       if (symbol != nullptr && !sizes_.contains(*symbol)) {
         throw Error("its shape is {}, and '{}' has no size; give the input a value, or bind it with --dim {}=N",
                     toString(*input.shape), *symbol, *symbol);
@@ -89,8 +90,9 @@ class InputTypes {
       if (std::ranges::count(names, name) == 0) throw Error("it has no input '{}'{}", name, didYouMean(name, names));
     }
     for (const auto& [symbol, size] : sizes_) {
-      if (std::ranges::count(symbols, symbol) == 0)
+      if (std::ranges::count(symbols, symbol) == 0) {
         throw Error("no input has a dimension '{}'{}", symbol, didYouMean(symbol, symbols));
+      }
     }
   }
 

@@ -97,8 +97,9 @@ Items rolled(Scope& scope, const Recurrence& loop) {
   body.trip = step.builder.parameter({DType::Int32, {}});
   const Items stateParameters = itemsOf(parametersLike(step.builder, states));
   Values elements;
-  for (const Value sequence : loop.sequences)
+  for (const Value sequence : loop.sequences) {
     elements.push_back(step.builder.parameter({sequence.dtype(), ops::part(sequence.shape(), 1)}));
+  }
   const Trip trip = runBody(body, loop, stateParameters, elements);
   const bool guarded = !surelyHolds(loop.condition) || !surelyHolds(trip.condition);
   if (typesOf(tensorsOf(trip.states)) != typesOf(states) ||
@@ -115,8 +116,9 @@ Items rolled(Scope& scope, const Recurrence& loop) {
   if (guarded) operands.push_back(reshape(loop.condition, {}));
   const std::size_t firstState = operands.size();
   append(operands, states);
-  for (const Value slice : trip.slices)
+  for (const Value slice : trip.slices) {
     operands.push_back(builder.fill({slice.dtype(), ops::joined({trips}, slice.shape())}, 0));
+  }
   append(operands, loop.sequences);
   append(operands, step.captured());
   const GraphId graph = builder.subgraph(loop.body.name(), typesOf(operands), [&](Builder& inner, const Values& given) {
@@ -198,8 +200,9 @@ std::int64_t settingOf(const FormCall& call, std::string_view name, std::size_t 
 
 Values scanOver(const FormCall& call, const Values& operands, std::string_view inputDirections) {
   const std::int64_t scanned = call.attributes.integer("num_scan_inputs");
-  if (scanned < 1 || scanned > std::ssize(operands))
+  if (scanned < 1 || scanned > std::ssize(operands)) {
     throw Error("num_scan_inputs is {}, but it has {} inputs", scanned, operands.size());
+  }
   Cursor given(operands);
   Recurrence loop{
       .body = graphOf(call.node, "body"), .counted = false, .states = itemsOf(given.next(operands.size() - scanned))};
@@ -209,8 +212,9 @@ Values scanOver(const FormCall& call, const Values& operands, std::string_view i
   for (const Value input : given.rest()) {
     const std::size_t index = loop.sequences.size();
     const Value sequence = moveAxis(input, settingOf(call, "scan_input_axes", index), 0);
-    if (loop.trips && *loop.trips != sequence.dim(0))
+    if (loop.trips && *loop.trips != sequence.dim(0)) {
       throw Error("it scans inputs of lengths {} and {}", *loop.trips, sequence.dim(0));
+    }
     loop.trips = sequence.dim(0);
     loop.sequences.push_back(directed(sequence, inputDirections, index));
   }

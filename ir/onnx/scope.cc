@@ -16,8 +16,9 @@ constexpr std::int64_t maxNesting = 32;
 TensorType typeFilledBy(const Tensor& initializer, const ValueInfoProto& input) {
   Shape shape;
   for (const auto& dimension : input.type().tensor_type().shape().dim()) shape.push_back(dimension.dim_value());
-  if (initializer.rank() > 0 || std::ranges::any_of(shape, [](std::int64_t size) { return size < 1; }))
+  if (initializer.rank() > 0 || std::ranges::any_of(shape, [](std::int64_t size) { return size < 1; })) {
     return initializer.type();
+  }
   checkShape(shape);
   return product(shape) > 1 ? TensorType{initializer.dtype(), shape} : initializer.type();
 }
@@ -216,8 +217,9 @@ void Scope::emit(const NodeProto& node) {
       if (i >= std::ssize(outputs)) throw Error("has {} outputs, not {}", outputs.size(), node.output_size());
       if (Value& value = outputs[i].value) {
         value = narrowed(value);
-        if (!value.name().empty() || builder.producerOf(value) == nullptr)
+        if (!value.name().empty() || builder.producerOf(value) == nullptr) {
           value = builder.composite("Identity", 1, {value}).front();
+        }
         value.named(prefix_ + node.output(i));
       }
       bind(node.output(i), outputs[i]);

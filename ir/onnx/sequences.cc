@@ -16,10 +16,12 @@ std::int64_t positionOf(const FormCall& call, std::size_t operand, bool mayBeEnd
   const std::int64_t size = std::ssize(call.input(0).sequence());
   const std::int64_t last = mayBeEnd ? size : size - 1;
   std::int64_t position = last;
-  if (call.has(operand))
+  if (call.has(operand)) {
     position = call.scope.require(reshape(call.input(operand).tensor(), {}), "the position").toInts().front();
-  if (position < -size || position > last)
+  }
+  if (position < -size || position > last) {
     throw Error("position {} is out of range for a sequence of {}", position, size);
+  }
   return position < 0 ? position + size : position;
 }
 
@@ -57,8 +59,9 @@ Items split(const FormCall& call) {
   Ints sizes = given.toInts();
   if (given.rank() == 0) {
     const std::int64_t each = sizes.front();
-    if (each < 1 || x.dim(axis) / each > maxPieces)
+    if (each < 1 || x.dim(axis) / each > maxPieces) {
       throw Error("cannot split axis {} of {} into pieces of {}", axis, x.type(), each);
+    }
     sizes.assign(x.dim(axis) / each, each);
     if (x.dim(axis) % each != 0) sizes.push_back(x.dim(axis) % each);
   }
@@ -77,8 +80,9 @@ Items mapOver(const FormCall& call) {
   for (std::size_t index = 0; index < count; ++index) {
     Items arguments;
     for (const Item& input : call.inputs) {
-      if (input.elements && input.elements->size() != count)
+      if (input.elements && input.elements->size() != count) {
         throw Error("it maps sequences of lengths {} and {}", count, input.elements->size());
+      }
       arguments.push_back(input.elements ? Item{(*input.elements)[index]} : input);
     }
     const Items outputs = Scope(call.scope, fmt::format("{}/", index)).run(body, arguments);

@@ -107,8 +107,9 @@ class Folder {
   }
 
   std::optional<Value> foldFills(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
-    if (!keepsFills(op.kind) || !std::ranges::all_of(inputs, [](Value input) { return fillOf(input).has_value(); }))
+    if (!keepsFills(op.kind) || !std::ranges::all_of(inputs, [](Value input) { return fillOf(input).has_value(); })) {
       return std::nullopt;
+    }
     Tensor element = *fillOf(inputs[0]);
     if (isElementwise(op.kind) || op.kind == OpKind::Bitcast) {
       Program scratch;
@@ -135,8 +136,9 @@ class Folder {
       operands.push_back(content ? alone.constant(*content) : Value{});
     }
     const Values results = alone.clone(old, op, operands);
-    if (!std::ranges::all_of(results, [&](Value result) { return alone.known(result).has_value(); }))
+    if (!std::ranges::all_of(results, [&](Value result) { return alone.known(result).has_value(); })) {
       return std::nullopt;
+    }
     Values constants;
     for (std::size_t i = 0; i < results.size(); ++i) {
       constants.push_back(builder.constant(*alone.known(results[i])));

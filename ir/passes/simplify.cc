@@ -23,8 +23,9 @@ bool canStandIn(Value value, const ValueInfo& replaced) { return replaced.name.e
 std::optional<Values> mergeMovements(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
   if (op.kind != OpKind::Reshape && op.kind != OpKind::Transpose && op.kind != OpKind::Broadcast) return std::nullopt;
   const Op* const inner = builder.producerOf(inputs[0]);
-  if (inner == nullptr || inner->kind != op.kind || whereAndWhen(inner->context) != whereAndWhen(op.context))
+  if (inner == nullptr || inner->kind != op.kind || whereAndWhen(inner->context) != whereAndWhen(op.context)) {
     return std::nullopt;
+  }
   const Value source = builder.value(inner->inputs[0]);
   const ValueInfo& result = old[op.outputs[0]];
   Value merged;
@@ -46,8 +47,9 @@ class RepeatedWork {
       const Op& other = builder.graph().ops[index];
       Values results;
       for (std::size_t i = 0; i < op.outputs.size(); ++i) {
-        if (canStandIn(builder.value(other.outputs[i]), old[op.outputs[i]]))
+        if (canStandIn(builder.value(other.outputs[i]), old[op.outputs[i]])) {
           results.push_back(builder.value(other.outputs[i]));
+        }
       }
       const bool same = results.size() == op.outputs.size() && other.attributes == op.attributes &&
                         other.context.hints == op.context.hints;

@@ -68,8 +68,9 @@ class Polyphase {
     const std::int64_t tapStep = spacing / std::gcd(spacing, dilation), positions = ceilDiv(result_[axis], spacing);
     dilations.push_back(tapStep * dilation / spacing);
     Shape shape = result_;
-    for (std::int64_t cut = firstSpatialAxis; cut <= axis; ++cut)
+    for (std::int64_t cut = firstSpatialAxis; cut <= axis; ++cut) {
       shape[cut] = ceilDiv(result_[cut], spread_.spacing[cut]);
+    }
     shape.insert(shape.begin() + axis + 1, 1);
 
     Values phases;

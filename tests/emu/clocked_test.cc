@@ -21,8 +21,9 @@ std::vector<Interval> intervalsOf(const Program& program, const emu::Target& tar
   emulator.recorders = {&log};
   emulator.run("main", {});
   std::vector<Interval> intervals;
-  for (const traces::Event& event : log.events)
+  for (const traces::Event& event : log.events) {
     intervals.emplace_back(event.ipu, event.onIoTiles, event.start, event.end, event.step);
+  }
   std::ranges::sort(intervals);
   return intervals;
 }

@@ -11,8 +11,9 @@ Program streamed(const std::vector<TensorType>& inputs, const GraphBody& body, s
   program.entries["main"] = builder.graphId();
   Values loaded;
   for (const TensorType& type : inputs) loaded.push_back(builder.load(program.add(Stream{"in", type})).named("in"));
-  for (const Value result : body(builder, loaded))
+  for (const Value result : body(builder, loaded)) {
     builder.store(program.add(Stream{"out", result.type(), Direction::ToHost}), result);
+  }
   return program;
 }
 

@@ -158,8 +158,9 @@ TEST(Memory, RowsWindowsAndUpdatesTooLongForATileAreDoneInPieces) {
         return Values{windowReduce(OpKind::Max, reshape(in[0], {106, 61}), {90, 50}, {3, 1}, {1, 1})};
       },
   };
-  for (const GraphBody& body : bodies)
+  for (const GraphBody& body : bodies) {
     EXPECT_TRUE(matchesInterpreter(streamed({{DType::Int32, {2, 53 * 61}}}, body), target));
+  }
 }
 
 TEST(Lowering, SummationOrderDoesNotDependOnLayouts) {

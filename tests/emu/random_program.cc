@@ -95,8 +95,9 @@ class Generator {
     const std::int64_t axes = x.rank() - 2, groups = below(3) == 0 ? x.dim(1) : 1;
     const Ints dilations = perAxis(axes, 1, 3);
     Shape weights{groups * (1 + below(5)), x.dim(1) / groups};
-    for (const std::int64_t axis : range(axes))
+    for (const std::int64_t axis : range(axes)) {
       weights.push_back(1 + below((x.dim(2 + axis) - 1) / dilations[axis] + 1));
+    }
     return bounded(conv(x, like(weights, pool), perAxis(axes, 1, 4), dilations, groups), product(weights) / weights[0]);
   }
 
@@ -144,8 +145,9 @@ class Generator {
   /// Returns the variable's value from before or after an update.
   Value update(Builder& builder, Value x, const Values& pool, int depth) {
     std::vector<VariableId>& known = variables_[builder.context.place()];
-    if (known.empty() || below(3) == 0)
+    if (known.empty() || below(3) == 0) {
       known.push_back(builder.program().add(Variable{"v", x.type(), randomTensor(x.type(), random_)}));
+    }
     const VariableId variable = known[below(std::ssize(known))];
     const Value before = builder.read(variable);
     Value after = below(3) == 0 ? reverse(before, {0}) : bounded(before + like(before.shape(), pool), 2);

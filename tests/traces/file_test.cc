@@ -40,7 +40,7 @@ class ProfileFile : public ::testing::Test {
   }
 
   const fs::path folder = fs::path(::testing::TempDir()) / ("tilestep-profile-" + std::to_string(::getpid()));
-  const std::vector<Event> events{onIo(kMid, 10, 50), onCompute(kMatMul, 20, 120)};
+  const std::vector<Event> events{onIo(CopyMid, 10, 50), onCompute(MatMul, 20, 120)};
 };
 
 TEST_F(ProfileFile, KeepsTheProgramAndItsRuns) {
@@ -53,7 +53,7 @@ TEST_F(ProfileFile, KeepsTheProgramAndItsRuns) {
   EXPECT_EQ(program.operations[0].line, 12);
   EXPECT_EQ(program.operations[1].stage, -1);
   EXPECT_EQ(program.tables[0].values, (std::vector<std::int64_t>{100, 100, 40}));
-  EXPECT_EQ(program.steps[kBegin].parts[0].cyclesByTile, -1);
+  EXPECT_EQ(program.steps[CopyBegin].parts[0].cyclesByTile, -1);
   EXPECT_EQ(program.buffers[1].live, sampleProgram().buffers[1].live);
   EXPECT_EQ(program.memory[0].excludingGaps[0], 500);
   ASSERT_EQ(profile.runs().size(), 1);
@@ -69,7 +69,7 @@ TEST_F(ProfileFile, LeavesOutUploadsFailedRunsAndRunsPastTheLimit) {
   play(writer, events, 120);
   EXPECT_EQ(writer.read().runs().size(), 1);
   writer.beginRun("main");
-  for (std::int64_t i = 0; i < 20'000; ++i) writer.record(onCompute(kMatMul, i, i + 1));
+  for (std::int64_t i = 0; i < 20'000; ++i) writer.record(onCompute(MatMul, i, i + 1));
   play(writer, events, 130);
   play(writer, events, 140);
   const Profile profile = writer.read();
@@ -133,7 +133,7 @@ TEST_F(ProfileFile, SaysWhatIsWrong) {
   expectRefusal("TILESTEP\x02\x08\x07", "format version 7");
 
   StaticProgram program = sampleProgram();
-  program.steps[kMain].children.push_back(kMain);
+  program.steps[Main].children.push_back(Main);
   ProfileWriter(program, {.folder = folder}).publish();
   expectRefusal(bytes(), "nesting of steps");
 

@@ -7,7 +7,7 @@
 namespace tilestep::traces {
 
 /// The steps of sampleProgram().
-enum SampleStep : std::int64_t { kMatMul, kHandOver, kBegin, kMid, kEnd, kLink, kMain };
+enum SampleStep : std::int64_t { MatMul, HandOver, CopyBegin, CopyMid, CopyEnd, LinkCopy, Main };
 
 /// One IPU of four compute tiles and two IO tiles, at 1 GHz.
 inline StaticProgram sampleProgram() {
@@ -37,10 +37,10 @@ inline StaticProgram sampleProgram() {
                .lowerBound = 32},
               {.kind = StepKind::StreamEnd, .operation = 1, .parts = {io}},
               {.kind = StepKind::LinkExchange, .parts = {{}}},
-              {.kind = StepKind::Sequence, .children = {kBegin, kMid, kEnd, kHandOver, kMatMul}},
+              {.kind = StepKind::Sequence, .children = {CopyBegin, CopyMid, CopyEnd, HandOver, MatMul}},
           },
-      .entries = {{"main", kMain}},
-      .liveness = {kBegin, kMid, kEnd, kHandOver, kMatMul},
+      .entries = {{"main", Main}},
+      .liveness = {CopyBegin, CopyMid, CopyEnd, HandOver, MatMul},
       .buffers = {{.name = "w", .kind = BufferKind::Variable}, {.name = "x", .address = 100, .live = {{1, 4}}}},
       .memory = {{{600, 900, 300, 0, 0, 0}, {500, 900, 300, 0, 0, 0}}},
   };

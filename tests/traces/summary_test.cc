@@ -14,7 +14,7 @@ namespace {
 Summary summarise(const std::vector<Event>& events, std::int64_t cycles) {
   const StaticProgram program = sampleProgram();
   Analyser analyser(program);
-  play(analyser, {onCompute(kMatMul, 0, 100)}, 100);  // Must leave no trace.
+  play(analyser, {onCompute(MatMul, 0, 100)}, 100);  // Must leave no trace.
   play(analyser, events, cycles);
   return analyser.summary();
 }
@@ -22,10 +22,10 @@ Summary summarise(const std::vector<Event>& events, std::int64_t cycles) {
 /// A first load, a second that outlasts the compute beside it, and a last copy that outlasts the second compute.
 Summary threeCopies() {
   return summarise(
-      {onIo(kBegin, 0, 10), onIo(kMid, 10, 50), onIo(kEnd, 50, 55), onIo(kHandOver, 55, 75),
-       onCompute(kHandOver, 55, 75), onIo(kBegin, 75, 85), onCompute(kMatMul, 75, 175), onIo(kMid, 85, 205),
-       onIo(kEnd, 205, 210), onIo(kHandOver, 210, 230), onCompute(kHandOver, 210, 230), onIo(kBegin, 300, 310),
-       onCompute(kMatMul, 230, 330), onIo(kMid, 310, 400), onIo(kEnd, 400, 405)},
+      {onIo(CopyBegin, 0, 10), onIo(CopyMid, 10, 50), onIo(CopyEnd, 50, 55), onIo(HandOver, 55, 75),
+       onCompute(HandOver, 55, 75), onIo(CopyBegin, 75, 85), onCompute(MatMul, 75, 175), onIo(CopyMid, 85, 205),
+       onIo(CopyEnd, 205, 210), onIo(HandOver, 210, 230), onCompute(HandOver, 210, 230), onIo(CopyBegin, 300, 310),
+       onCompute(MatMul, 230, 330), onIo(CopyMid, 310, 400), onIo(CopyEnd, 400, 405)},
       405);
 }
 
@@ -72,14 +72,16 @@ TEST(Summary, CountsEachStepOnceForItsOpAndItsBound) {
 
 TEST(Summary, CopiesOnComputeTilesHideNothing) {
   const Summary summary = summarise(
-      {onCompute(kBegin, 0, 10), onCompute(kMid, 10, 50), onCompute(kEnd, 50, 55), onCompute(kMatMul, 55, 155)}, 155);
+      {onCompute(CopyBegin, 0, 10), onCompute(CopyMid, 10, 50), onCompute(CopyEnd, 50, 55), onCompute(MatMul, 55, 155)},
+      155);
   EXPECT_EQ(summary.overlap, 0);
   EXPECT_EQ(summary.hostTime.onComputeTiles, 55);
   EXPECT_EQ(summary.breakdown.hostIo, 55);
 }
 
 TEST(Summary, WaitingForAnotherIpuIsNotAHandOver) {
-  const Summary summary = summarise({onCompute(kMatMul, 0, 100), onIo(kMid, 90, 150), onCompute(kLink, 170, 200)}, 200);
+  const Summary summary =
+      summarise({onCompute(MatMul, 0, 100), onIo(CopyMid, 90, 150), onCompute(LinkCopy, 170, 200)}, 200);
   EXPECT_EQ(summary.hostTime.atOtherIpus, 50);
   EXPECT_EQ(summary.breakdown.ipuLink, 30);
 }
@@ -95,11 +97,11 @@ TEST(Summary, KnowsMemoryBeforeAnyRun) {
 }
 
 TEST(Summary, OneCopyMaySpanAnyNumberOfComputeSets) {
-  constexpr std::int64_t kSets = 100'000;
-  std::vector<Event> events{onIo(kBegin, 0, 0)};
-  for (std::int64_t set = 0; set < kSets; ++set) events.push_back(onCompute(kMatMul, 110 * set, 110 * set + 100));
-  events.push_back(onIo(kMid, 0, 110 * kSets));
-  EXPECT_EQ(summarise(events, 110 * kSets).overlapCycles, 100 * kSets);
+  constexpr std::int64_t sets = 100'000;
+  std::vector<Event> events{onIo(CopyBegin, 0, 0)};
+  for (std::int64_t set = 0; set < sets; ++set) events.push_back(onCompute(MatMul, 110 * set, 110 * set + 100));
+  events.push_back(onIo(CopyMid, 0, 110 * sets));
+  EXPECT_EQ(summarise(events, 110 * sets).overlapCycles, 100 * sets);
 }
 
 TEST(Summary, OverlapEqualsTheSumOverAllPairsOfIntervals) {
@@ -109,7 +111,7 @@ TEST(Summary, OverlapEqualsTheSumOverAllPairsOfIntervals) {
     for (const bool onIoTiles : {false, true}) {
       for (std::int64_t now = 0; now < 1000; now = events.back().end) {
         const std::int64_t start = now + static_cast<std::int64_t>(random() % 3) * 7;
-        const std::int64_t step = std::array{kMatMul, kMid, kHandOver}[random() % 3];
+        const std::int64_t step = std::array{MatMul, CopyMid, HandOver}[random() % 3];
         events.push_back({step, 0, onIoTiles, start, start + static_cast<std::int64_t>(random() % 90)});
       }
     }
@@ -118,7 +120,7 @@ TEST(Summary, OverlapEqualsTheSumOverAllPairsOfIntervals) {
     for (const Event& a : events) {
       for (const Event& b : events) {
         const std::int64_t common = std::min(a.end, b.end) - std::max(a.start, b.start);
-        if (a.step == kMatMul && b.step == kMid && common > 0) expected += common;
+        if (a.step == MatMul && b.step == CopyMid && common > 0) expected += common;
       }
     }
     const Summary summary = summarise(events, events.back().end);

@@ -63,8 +63,9 @@ CheckResult check(const onnx::Model& model, const Tensors& inputs, const Session
   } else if (subject.backend == Backend::Interpreter && !checkOptions.float64) {
     throw Error("the interpreter cannot be checked against itself: use the emulator, --against or --float64");
   }
-  if (options.timingOnly || !options.hostIo)
+  if (options.timingOnly || !options.hostIo) {
     throw Error("a check needs values and host IO, but one of them is turned off");
+  }
   ExecutionOptions execution = executionOptionsOf(subject, model);
   execution.emulator.observable = true;
 

@@ -47,8 +47,9 @@ OptionalIds backpropagate(Builder& builder, const Builder& forward, const Option
                           const OptionalIds& results, const OptionalIds& gradients, const std::vector<bool>& wanted) {
   OptionalIds ids;
   for (const Value gradient : passes::backpropagate(builder, forward.graph(), valuesOf(builder, arguments),
-                                                    valuesOf(builder, results), valuesOf(builder, gradients), wanted))
+                                                    valuesOf(builder, results), valuesOf(builder, gradients), wanted)) {
     ids.push_back(gradient ? std::optional(gradient.id()) : std::nullopt);
+  }
   return ids;
 }
 

@@ -38,8 +38,9 @@ struct Region {
   Loop* widestOn(std::int64_t axis) {
     Loop* widest = nullptr;
     for (Loop& loop : loops()) {
-      if (loop.axis == axis && loop.count > 1 && (widest == nullptr || std::abs(loop.step) > std::abs(widest->step)))
+      if (loop.axis == axis && loop.count > 1 && (widest == nullptr || std::abs(loop.step) > std::abs(widest->step))) {
         widest = &loop;
+      }
     }
     return widest;
   }

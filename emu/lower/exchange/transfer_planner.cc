@@ -227,8 +227,9 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
   Ints key{onSameIpu ? 1 : 0};
   append(key, view);
   append(key, grid);
-  for (const AxisAccess& axis : access.axes)
+  for (const AxisAccess& axis : access.axes) {
     append(key, {axis.loop, axis.scale, axis.halo, axis.secondLoop, axis.secondScale});
+  }
   std::shared_ptr<const TransferPlan>& cached = plans_[key];
   if (cached) return {cached, sourcesOf(view)};
 

@@ -98,14 +98,17 @@ std::vector<View> GraphLowering::lowerLoop(const Op& op, std::vector<View> argum
   for (std::size_t i = 0; i < carried.size(); ++i) {
     const auto variable = whole_.variableOfBuffer.find(arguments[i]->buffer);
     if (variable == whole_.variableOfBuffer.end() || arguments[i] != whole_.variables[variable->second] ||
-        std::ranges::count(op.inputs, op.inputs[i]) > 1)
+        std::ranges::count(op.inputs, op.inputs[i]) > 1) {
       continue;
+    }
     releaseDying({op.inputs[i]});
     const bool isAlone = std::ranges::none_of(arguments, [&](const View& other) {
       return &other != &arguments[i] && std::ranges::count(buffersOf(other), variable->first) > 0;
     });
-    if (!isAlone || !isExpendable(arguments[i]) || whole_.analyses.at(op.graphs[0]).accesses.contains(variable->second))
+    if (!isAlone || !isExpendable(arguments[i]) ||
+        whole_.analyses.at(op.graphs[0]).accesses.contains(variable->second)) {
       continue;
+    }
     carried[i] = arguments[i];
     whole_.carriedInPlace.insert(variable->first);
   }

@@ -55,8 +55,9 @@ std::map<GraphId, GraphAnalysis> analyse(const Program& program) {
     fuse(graph, analysis);
     for (std::size_t position = 0; position < graph.ops.size(); ++position) {
       const Op& op = graph.ops[position];
-      if (op.kind == OpKind::VariableRead || op.kind == OpKind::VariableWrite)
+      if (op.kind == OpKind::VariableRead || op.kind == OpKind::VariableWrite) {
         analysis.accesses[op.variable()].push_back(position);
+      }
       if (op.kind == OpKind::VariableWrite) analysis.written.insert(op.variable());
       for (const GraphId callee : op.graphs) {
         GraphAnalysis& inner = all.at(callee);

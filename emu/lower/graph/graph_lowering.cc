@@ -20,8 +20,9 @@ View zeros(const TensorType& type) { return constantView(Tensor::zeros({type.dty
 ContractionOptions contractionOptionsOf(const Op& op, const EmulatorOptions& options) {
   const Attributes& hints = op.context.hints;
   const std::string partials = hints.text("partials", options.halfPartials ? "half" : "float");
-  if (partials != "half" && partials != "float")
+  if (partials != "half" && partials != "float") {
     throw Error("{}: partials are 'float' or 'half', not '{}'", describe(op), partials);
+  }
   return {partials == "half", hints.real("memory_proportion", ContractionOptions{}.memoryProportion)};
 }
 
@@ -104,8 +105,9 @@ std::vector<View> GraphLowering::compute(const Op& op) {
       return {variableOf(op)};
     case OpKind::ReplicaIndex: {
       std::vector<Tensor> indices;
-      for (const std::int64_t replica : range(whole_.program.replicas))
+      for (const std::int64_t replica : range(whole_.program.replicas)) {
         indices.push_back(Tensor::fromInts(result, {replica}));
+      }
       return {emitter_.storage.addConstant("replica index", emitter_.place(), {}, indices)};
     }
     case OpKind::Dot:

@@ -202,8 +202,9 @@ class Allocator {
     for (auto call = routine.calls.lower_bound({buffer.firstLive, {}});
          call != routine.calls.end() && call->first <= buffer.lastLive; ++call) {
       TileFigures& top = routines_.at(call->second).top;
-      if (top.made().contains(buffer.place.ipu) && callees.insert(call->second).second)
+      if (top.made().contains(buffer.place.ipu) && callees.insert(call->second).second) {
         lowest = std::max(lowest, std::ranges::max(top.under(buffer)));
+      }
     }
     return lowest;
   }

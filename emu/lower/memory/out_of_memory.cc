@@ -19,8 +19,9 @@ void checkFits(const DeviceProgram& device) {
 
   std::vector<const Buffer*> buffers;
   for (const Buffer& buffer : device.buffers) {
-    if (buffer.place.ipu == ipu && buffer.tiles.contains(tile) && (buffer.isAlwaysLive() || buffer.firstLive >= 0))
+    if (buffer.place.ipu == ipu && buffer.tiles.contains(tile) && (buffer.isAlwaysLive() || buffer.firstLive >= 0)) {
       buffers.push_back(&buffer);
+    }
   }
   const auto highest =
       std::ranges::max_element(buffers, {}, [](const Buffer* buffer) { return buffer->address + buffer->bytes; });

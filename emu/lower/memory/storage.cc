@@ -103,8 +103,9 @@ bool Storage::layOut(const View& view, Place consumer, Layout layout) {
 bool Storage::layOutAnywhere(const View& view, Place consumer, Layout layout) {
   // Small tensors that are always live take turns at the tiles, or the first few would hold them all.
   const View leaf = underRearrangements(view);
-  if (leaf->kind != Kind::Unlaid || !device_[leaf->buffer].isAlwaysLive())
+  if (leaf->kind != Kind::Unlaid || !device_[leaf->buffer].isAlwaysLive()) {
     return layOut(view, consumer, std::move(layout));
+  }
   const TileRange all = device_.tilesOf(consumer.tileSet);
   const std::int64_t count = layout.tiles().count;
   std::int64_t& next = nextFreeTile_[consumer];

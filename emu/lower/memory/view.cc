@@ -67,8 +67,9 @@ View reshape(const View& view, const Shape& shape) {
   if (view->kind == Kind::Fill) return refill(view, shape);
   if (view->kind == Kind::Reshape) return reshape(view->inputs[0], shape);
   if (view->kind == Kind::Blocks) {
-    if (std::optional<Layout> layout = view->layout.reshaped(shape))
+    if (std::optional<Layout> layout = view->layout.reshaped(shape)) {
       return blocksView(view->buffer, *layout, view->elementBytes);
+    }
   }
   return make({.kind = Kind::Reshape, .shape = shape, .inputs = {view}});
 }
@@ -80,8 +81,9 @@ View transpose(const View& view, const Ints& permutation) {
   if (std::ranges::is_sorted(moved) || view->kind == Kind::Fill) return reshape(view, shape);
   if (view->kind == Kind::Transpose) return transpose(view->inputs[0], permuted(view->permutation, permutation));
   if (view->kind == Kind::Blocks) {
-    if (std::optional<Layout> layout = view->layout.transposed(permutation))
+    if (std::optional<Layout> layout = view->layout.transposed(permutation)) {
       return blocksView(view->buffer, *layout, view->elementBytes);
+    }
   }
   return make({.kind = Kind::Transpose, .shape = shape, .inputs = {view}, .permutation = permutation});
 }
@@ -98,8 +100,9 @@ View slice(const View& view, const Ints& starts, const Shape& sizes, const Ints&
   for (std::int64_t axis = 0; axis < view->rank(); ++axis) isWhole = isWhole && (steps[axis] == 1 || sizes[axis] == 1);
   if (isWhole) return view;
   if (view->kind == Kind::Fill) return refill(view, sizes);
-  if (view->kind != Kind::Broadcast)
+  if (view->kind != Kind::Broadcast) {
     return make({.kind = Kind::Slice, .shape = sizes, .inputs = {view}, .starts = starts, .steps = steps});
+  }
 
   const View& inner = view->inputs[0];
   Ints innerStarts = starts, innerSizes = sizes;
@@ -174,8 +177,9 @@ View underRearrangements(const View& view) {
 
 View undoRearrangements(const View& view, const View& other) {
   if (view->kind == Kind::Reshape) return undoRearrangements(view->inputs[0], reshape(other, view->inputs[0]->shape));
-  if (view->kind == Kind::Transpose)
+  if (view->kind == Kind::Transpose) {
     return undoRearrangements(view->inputs[0], transpose(other, inverseOf(view->permutation)));
+  }
   return other;
 }
 
@@ -189,8 +193,9 @@ std::vector<bool> repeatingAxes(const View& view) {
         for (const std::int64_t axis : group.to) repeats[axis] = all;
       }
     } else {
-      for (const std::int64_t axis : range(view->rank()))
+      for (const std::int64_t axis : range(view->rank())) {
         repeats[axis] = inner[view->kind == Kind::Transpose ? view->permutation[axis] : axis];
+      }
     }
   }
   for (const std::int64_t axis : range(view->rank())) repeats[axis] = repeats[axis] || view->shape[axis] == 1;

@@ -72,8 +72,9 @@ std::optional<Layout> KernelLowering::gridAround(const Kernel& kernel, const Emi
   for (std::int64_t axis = 0; axis < layout.rank(); ++axis) {
     const AxisAccess& access = input.access.axes[axis];
     if (layout.parts(axis) == 1) continue;
-    if (access.loop == AxisAccess::none || !isPlain(access, kernel.loops) || kernel.grains[access.loop] == wholeLoop)
+    if (access.loop == AxisAccess::none || !isPlain(access, kernel.loops) || kernel.grains[access.loop] == wholeLoop) {
       return {};
+    }
     grid.block[access.loop] = layout.block[axis];
     grid.tileStrides[access.loop] = layout.tileStrides[axis];
   }
@@ -151,8 +152,9 @@ void KernelLowering::layOutInput(const Emitter::Read& input, const Layout& grid)
 View KernelLowering::outputOf(const Kernel& kernel, const Layout& layout, std::vector<VertexOperand>& inputs) {
   const std::int64_t elementBytes = kernel.outputBytes[0];
   Ints candidates = kernel.expendable;
-  if (kernel.updatesFirstInput && emitter.device[inputs[0].buffer].kind == traces::BufferKind::Message)
+  if (kernel.updatesFirstInput && emitter.device[inputs[0].buffer].kind == traces::BufferKind::Message) {
     candidates = {0};
+  }
   for (const std::int64_t i : candidates) {
     const View view = emitter.storage.current(kernel.inputs[i].view);
     const BufferId buffer = inputs[i].buffer;
@@ -181,8 +183,9 @@ KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) 
   for (Emitter::Read& input : kernel.inputs) {
     input.view = emitter.storage.withConstantsAt(input.view, emitter.place());
     const BufferId buffer = underRearrangements(input.view)->buffer;
-    if (!kernel.laysOutResidents && buffer && emitter.device[buffer].isAlwaysLive())
+    if (!kernel.laysOutResidents && buffer && emitter.device[buffer].isAlwaysLive()) {
       input.view = emitter.storage.settle(input.view, emitter.place());
+    }
   }
   const Layout grid = chooseGrid(kernel, otherwise);
   for (const Emitter::Read& input : kernel.inputs) layOutInput(input, grid);
@@ -195,8 +198,9 @@ KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) 
   KernelResult result{.isPartial = partials > 1};
   if (result.isPartial) {
     std::int64_t stride = 0;
-    for (const std::int64_t loop : range(kernel.reducedLoops))
+    for (const std::int64_t loop : range(kernel.reducedLoops)) {
       stride = grid.parts(loop) > 1 ? grid.tileStrides[loop] : stride;
+    }
     layout.shape.insert(layout.shape.begin(), partials);
     layout.block.insert(layout.block.begin(), 1);
     layout.tileStrides.insert(layout.tileStrides.begin(), stride);

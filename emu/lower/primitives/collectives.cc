@@ -75,10 +75,12 @@ View lowerCollective(KernelLowering& kernels, const Op& op, const View& x, DType
   const ReplicaGroups groups = ReplicaGroups::of(op);
   Ring ring(kernels, groups, dtype);
   const std::int64_t elements = x->elements(), width = ceilDiv(elements, groups.size);
-  if (op.kind == OpKind::AllGather)
+  if (op.kind == OpKind::AllGather) {
     return groups.size == 1 ? reshape(x, {1, elements}) : ring.allGather(reshape(x, {1, elements}));
-  if (op.kind == OpKind::ReduceScatter)
+  }
+  if (op.kind == OpKind::ReduceScatter) {
     return reshape(groups.size == 1 ? x : ring.reduceScatter(x, op.combiner()), {width});
+  }
   if (groups.size == 1) return x;
 
   const View padded =

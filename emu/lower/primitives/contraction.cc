@@ -105,9 +105,10 @@ std::optional<std::pair<std::int64_t, std::int64_t>> serialSplit(KernelLowering&
 View contract(KernelLowering& kernels, const Problem& problem, double memoryProportion) {
   const Kernel kernel = kernelOf(kernels.emitter.device.target, problem, memoryProportion);
   const auto split = kernels.plan(kernel).fits ? std::nullopt : serialSplit(kernels, problem, memoryProportion);
-  if (!split)
+  if (!split) {
     return withoutPartials(kernels, kernels.emit(kernel), OpKind::Add, problem.spec.partialsType,
                            problem.spec.resultType);
+  }
 
   const auto [axis, size] = *split;
   std::vector<View> parts;

@@ -66,8 +66,9 @@ class Sorter {
       std::vector<SortedRows> parts;
       if (first > 0) parts.push_back(columns(state, 0, first));
       if (paired > 0) parts.push_back(eachRun(columns(state, first, paired), 2 * piece));
-      if (const std::int64_t rest = length - first - paired; rest > 0)
+      if (const std::int64_t rest = length - first - paired; rest > 0) {
         parts.push_back(eachRun(columns(state, first + paired, rest), rest));
+      }
       state = {joined(parts, &SortedRows::values), joined(parts, &SortedRows::positions)};
     }
     return state;

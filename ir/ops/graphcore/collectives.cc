@@ -8,8 +8,9 @@ ReplicaGroups groupsOf(const CompositeCall& call) {
   const std::int64_t replicas = call.builder.program().replicas;
   const std::int64_t size = call.attributes.integer("group_size", replicas);
   const std::int64_t stride = call.attributes.integer("group_stride", 1);
-  if (size < 1 || stride < 0 || replicas % size != 0 || (stride > 0 && replicas / size % stride != 0))
+  if (size < 1 || stride < 0 || replicas % size != 0 || (stride > 0 && replicas / size % stride != 0)) {
     throw Error("{} replicas cannot form groups of {} that are {} apart", replicas, size, stride);
+  }
   return {size, stride == 0 ? replicas / size : stride};
 }
 

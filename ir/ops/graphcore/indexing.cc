@@ -12,9 +12,10 @@ namespace {
 bool isGrouped(const CompositeCall& call, Value data, Value indices, std::int64_t axis) {
   const std::int64_t groups = call.attributes.integer("group_size", 1);
   if (groups == 1) return false;
-  if (axis == 0 || indices.rank() == 0 || data.dim(0) != groups || indices.dim(0) != groups)
+  if (axis == 0 || indices.rank() == 0 || data.dim(0) != groups || indices.dim(0) != groups) {
     throw Error("with a group size of {}, that must be the size of axis 0 of {} and {}, and another axis is indexed",
                 groups, data.type(), indices.type());
+  }
   return true;
 }
 
@@ -40,8 +41,9 @@ Value groupedGather(const CompositeCall& call) {
 
 /// Gives `indices` the rank of `source` as torch_scatter does: a vector lies along `axis`, and others gain last axes.
 Value alignedIndices(Value indices, Value source, std::int64_t axis, bool grouped) {
-  if (indices.rank() > source.rank())
+  if (indices.rank() > source.rank()) {
     throw Error("the indices {} have a higher rank than the data {}", indices.type(), source.type());
+  }
   Shape shape = indices.shape();
   const std::int64_t leading = grouped ? 1 : 0;
   if (indices.rank() == leading + 1) shape.insert(shape.begin() + leading, axis - leading, 1);
@@ -52,8 +54,9 @@ Value alignedIndices(Value indices, Value source, std::int64_t axis, bool groupe
 /// Element i of `updates` along `axis` goes to element indices[i] of `data`. Axes of size 1 in `indices` broadcast.
 Value scatterAlong(Value data, Value indices, Value updates, std::int64_t axis, std::optional<OpKind> combiner) {
   const std::int64_t count = updates.dim(axis);
-  if (indices.elements() == count && indices.dim(axis) == count)
+  if (indices.elements() == count && indices.dim(axis) == count) {
     return put(data, reshape(indices, {count}), updates, axis, combiner);
+  }
   const Value rows = moveAxis(data, axis, -1);
   const std::int64_t batch = product(part(rows.shape(), 0, rows.rank() - 1));
   const Value places = reshape(moveAxis(broadcastTo(indices, updates.shape()), axis, -1), {batch, count});
@@ -78,8 +81,9 @@ Value scatterReduce(const CompositeCall& call) {
   // As in torch.scatter, the part of the source that has no indices is not used.
   const bool broadcasts = call.attributes.flag("enable_index_broadcast", true);
   Shape shape = source.shape();
-  for (std::int64_t i = 0; i < source.rank(); ++i)
+  for (std::int64_t i = 0; i < source.rank(); ++i) {
     if (indices.dim(i) != 1 || !broadcasts) shape[i] = std::min(shape[i], indices.dim(i));
+  }
   source = slice(source, Ints(source.rank()), shape);
   shape[axis] = positive(call, "axis_size");
 
@@ -95,8 +99,9 @@ Value scatterReduce(const CompositeCall& call) {
   const auto into = [&](double initial, Value updates, std::optional<OpKind> kind) {
     return scatterAlong(call.builder.fill({updates.dtype(), shape}, initial), indices, updates, axis, kind);
   };
-  if (combiner != OpKind::Max && combiner != OpKind::Min)
+  if (combiner != OpKind::Max && combiner != OpKind::Min) {
     return into(combiner == OpKind::Mul ? 1 : 0, source, combiner);
+  }
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const Value extremes = into(combiner == OpKind::Max ? -infinity : infinity, source, combiner);
   return select(into(0, call.builder.fill({DType::Bool, source.shape()}, 1), {}), extremes, 0.0);

@@ -13,8 +13,9 @@ Value shapedDropout(const CompositeCall& call) {
   const double ratio = call.attributes.real("ratio", 0.5);
   if (std::isnan(ratio) || ratio < 0 || ratio >= 1) throw Error("the ratio is {}, but must be in [0, 1)", ratio);
   const Shape shape = call.attributes.ints("shape", x.shape());
-  if (broadcastShapes(shape, x.shape()) != x.shape())
+  if (broadcastShapes(shape, x.shape()) != x.shape()) {
     throw Error("a mask of the shape {} does not broadcast to {}", toString(shape), x.type());
+  }
   if (!call.has(1)) return x;
   const Value kept = randomUniform(call.input(1), shape) >= ratio;
   return convert(select(kept, widen(x) / (1 - ratio), 0.0), x.dtype());
@@ -61,8 +62,9 @@ Values multiConv(const CompositeCall& call) {
   for (std::int64_t first = 0; first < call.inputCount(); first += 3) {
     const Value x = call.input(first);
     const Value weights = call.input(first + 1);
-    if (x.rank() < 3 || weights.rank() != x.rank() || weights.dim(1) == 0)
+    if (x.rank() < 3 || weights.rank() != x.rank() || weights.dim(1) == 0) {
       throw Error("cannot convolve {} with the weights {}", x.type(), weights.type());
+    }
     const std::int64_t spatial = x.rank() - 2;
     const Value padded = padSpatially(x, pads, inputDilations.next(spatial));
     const Value convolved =

@@ -49,9 +49,10 @@ class Likelihood {
   explicit Likelihood(const CompositeCall& call) : call_(call), dtype_(call.input(0).dtype()) {
     const Value probabilities = inputOfLeastRank(call, 0, 1);
     const Shape expected = part(probabilities.shape(), 0, probabilities.rank() - 1);
-    if (call.input(1).shape() != expected)
+    if (call.input(1).shape() != expected) {
       throw Error("The label tensor ({}) must have shape {} to match all but the final dimension of the probabilities",
                   call.input(1).type(), toString(expected));
+    }
     const Value labels = asIndices(call.input(1), "the label tensor");
     probabilities_ = widen(probabilities);
     isLabel_ = equal(unsqueeze(labels, -1), positions(call.builder, {probabilities.dim(-1)}, 0));
@@ -102,10 +103,11 @@ Value nll(const CompositeCall& call) { return Likelihood(call).loss(); }
 Values nllGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
   const Likelihood likelihood(call);
   Values result(call.inputCount());
-  if (call.has(2) && !likelihood.isLogarithmic())
+  if (call.has(2) && !likelihood.isLogarithmic()) {
     result[2] = likelihood.logitGradient(gradients[0]);
-  else
+  } else {
     result[0] = likelihood.probabilityGradient(gradients[0]);
+  }
   return result;
 }
 

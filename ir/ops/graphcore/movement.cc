@@ -13,8 +13,9 @@ Value init(const CompositeCall& call) {
 /// A size of 0 keeps the operand's, as in ONNX.
 Value reshapeByAttribute(const CompositeCall& call) {
   Shape shape = call.attributes.ints("shape", {});
-  for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis)
+  for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] == 0) shape[axis] = call.input(0).dim(axis);
+  }
   return reshape(call.input(0), shape);
 }
 
@@ -40,13 +41,15 @@ class Window {
     const Ints& axes = call.attributes.ints("axes");
     const Ints& sizes = call.attributes.ints("sizes");
     const Value offsets = reshape(asIndices(call.input(1), "the index"), {call.input(1).elements()});
-    if (axes.empty() || sizes.size() != axes.size() || offsets.elements() != std::ssize(axes))
+    if (axes.empty() || sizes.size() != axes.size() || offsets.elements() != std::ssize(axes)) {
       throw Error("each axis needs one size and one offset, but there are {} axes, {} sizes and {} offsets",
                   axes.size(), sizes.size(), offsets.elements());
+    }
     for (std::int64_t i = 0; i < std::ssize(axes); ++i) {
       const std::int64_t axis = normalizeAxis(axes[i], std::ssize(shape_));
-      if (sizes[i] < 1 || sizes[i] > shape_[axis])
+      if (sizes[i] < 1 || sizes[i] > shape_[axis]) {
         throw Error("a window of {} does not fit in axis {} of {}", sizes[i], axis, call.input(0).type());
+      }
       const Value start = sliceAxis(offsets, 0, i, 1);
       cuts_.push_back({axis, (start + positions(call.builder, {sizes[i]}, 0)) % static_cast<double>(shape_[axis])});
       shape_[axis] = sizes[i];
@@ -62,14 +65,17 @@ class Window {
 
   /// `x` with `content` in the window, or combined with what is there. `content` may lack axes of size 1.
   Value write(Value x, Value content, std::optional<OpKind> combiner = {}) const {
-    if (content.elements() != product(shape_))
+    if (content.elements() != product(shape_)) {
       throw Error("the slice is {}, but its window has the shape {}", content.type(), toString(shape_));
+    }
     Values enclosing = {x};
-    for (std::size_t i = 0; i + 1 < cuts_.size(); ++i)
+    for (std::size_t i = 0; i + 1 < cuts_.size(); ++i) {
       enclosing.push_back(take(enclosing.back(), cuts_[i].indices, cuts_[i].axis));
+    }
     content = reshape(content, shape_);
-    for (std::size_t i = cuts_.size(); i-- > 0; combiner.reset())
+    for (std::size_t i = cuts_.size(); i-- > 0; combiner.reset()) {
       content = put(enclosing[i], cuts_[i].indices, content, cuts_[i].axis, combiner);
+    }
     return content;
   }
 

@@ -11,10 +11,12 @@ class ChannelGroups {
     const Value x = inputOfLeastRank(call, 0, 2);
     const std::int64_t groups = positive(call, "num_groups");
     const std::int64_t channels = x.dim(1);
-    for (const Value parameter : {call.input(1), call.input(2)})
-      if (parameter.elements() != channels)
+    for (const Value parameter : {call.input(1), call.input(2)}) {
+      if (parameter.elements() != channels) {
         throw Error("the scale and the bias need one element for each of {} channels, but one is {}", channels,
                     parameter.type());
+      }
+    }
 
     shape_ = {x.dim(0), groups, divideEvenly(channels, groups, "channels"), product(part(x.shape(), 2))};
     if (call.attributes.flag("strided")) {
@@ -87,8 +89,9 @@ Values batchNormalization(const CompositeCall& call) {
 /// (image * scale - offsets) * scales over three channels in the last axis, with a fourth channel of zeros.
 Value normalizeImage(const CompositeCall& call) {
   const Value image = call.input(0);
-  if (image.rank() == 0 || image.dim(-1) != 3)
+  if (image.rank() == 0 || image.dim(-1) != 3) {
     throw Error("the image needs three channels in its last axis, but is {}", image.type());
+  }
   const Value scales = widen(call.input(2));
   const Value pixels = convert(image, scales.dtype()) * call.attributes.real("scale", 1);
   const Value normalized = (pixels - convert(call.input(1), scales.dtype())) * scales;

@@ -116,8 +116,9 @@ Value rotaryEmbedding(const CompositeCall& call) {
   const auto table = [&](std::int64_t operand) {
     const Value rows = call.has(3) ? take(inputOfRank(call, operand, 2), inputOfRank(call, 3, 2), 0, StrayIndex::Refuse)
                                    : inputOfRank(call, operand, 3);
-    if (rows.dim(2) != half)
+    if (rows.dim(2) != half) {
       throw Error("the caches must have {} columns, but one is {}", half, call.input(operand).type());
+    }
     return unsqueeze(widen(rows), 1);
   };
   const Value cosines = table(1);

@@ -69,8 +69,9 @@ Values causalConv(const CompositeCall& call) {
   if (call.has(3)) expectShape("past_state", call.input(3), {x.dim(0), x.dim(1), memory});
   const Value history = call.has(3) ? concat({call.input(3), x}, 2) : pad(x, {0, 0, memory}, {0, 0, 0});
   Value y = addChannelBias(call, conv(history, weights, {1}, {1}, x.dim(1)), 2);
-  if (choice(call, "activation", {"none", "silu", "swish"}) != "none")
+  if (choice(call, "activation", {"none", "silu", "swish"}) != "none") {
     y = call.builder.composite("Swish", 24, {y}).front();
+  }
   return {y, sliceAxis(history, 2, x.dim(2), memory)};
 }
 

@@ -130,8 +130,10 @@ Value nonMaxSuppression(const CompositeCall& call) {
     for (const std::int64_t index : candidates) {
       if (std::ssize(kept) >= most) break;
       const Box box = Box::of(boxes.as<float>().subspan(4 * (batch * count + index), 4), centred);
-      if (std::ranges::any_of(kept, [&](const Box& other) { return intersectionOverUnion(box, other) > overlapLimit; }))
+      if (std::ranges::any_of(kept,
+                              [&](const Box& other) { return intersectionOverUnion(box, other) > overlapLimit; })) {
         continue;
+      }
       kept.push_back(box);
       selected.insert(selected.end(), {batch, row % classes, index});
     }

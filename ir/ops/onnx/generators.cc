@@ -16,8 +16,9 @@ Value constantOf(const CompositeCall& call) {
   if (given.has("value_float")) return builder.scalar(DType::Float32, given.real("value_float"));
   if (given.has("value_floats")) return reals(builder, given.reals("value_floats"), DType::Float32);
   if (given.has("value_ints")) return integers(builder, given.ints("value_ints"));
-  if (given.has("value_int"))
+  if (given.has("value_int")) {
     return builder.constant(Tensor::fromInts({DType::Int64, {}}, {given.integer("value_int")}));
+  }
   throw Error("strings are not supported");
 }
 

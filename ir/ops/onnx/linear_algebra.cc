@@ -79,8 +79,9 @@ Term withoutRepeats(Term term) {
     const std::int64_t first = term.axisOf(term.labels[axis]);
     if (first == axis) continue;
     const Value x = term.value;
-    if (x.dim(first) != x.dim(axis))
+    if (x.dim(first) != x.dim(axis)) {
       throw Error("axes {} and {} of {} have one label but two sizes", first, axis, x.type());
+    }
     const Value onDiagonal = equal(positions(x.builder(), x.shape(), first), positions(x.builder(), x.shape(), axis));
     term.value = reduceSum(select(onDiagonal, x, 0), {axis}, false);
     term.labels.erase(axis, 1);
@@ -180,8 +181,9 @@ Value einsum(const CompositeCall& call) {
     result = contracted(result, terms[i], needed);
   }
   result = projected(result, wanted);
-  if (result.labels != wanted)
+  if (result.labels != wanted) {
     throw Error("the result of '{}' repeats a label, or has one that no operand has", equation);
+  }
   return result.value;
 }
 

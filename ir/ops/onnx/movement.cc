@@ -62,8 +62,9 @@ Value expandTo(const CompositeCall& call) {
 Value tile(const CompositeCall& call) {
   Value x = call.input(0);
   const Ints repeats = call.constant(1).toInts();
-  if (std::ssize(repeats) != x.rank())
+  if (std::ssize(repeats) != x.rank()) {
     throw Error("repeats {} must have one for each axis of {}", toString(repeats), x.type());
+  }
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
     if (repeats[axis] == 1) continue;
     Shape shape = x.shape();

@@ -109,8 +109,9 @@ std::optional<std::size_t> missingSeed(std::string_view name, std::int64_t versi
                                        const Values& operands, bool training) {
   std::optional<std::size_t> place;
   if (name == "RandomUniform" || name == "RandomNormal") place = 0;
-  if (name == "RandomUniformLike" || name == "RandomNormalLike" || name == "Bernoulli" || name == "Multinomial")
+  if (name == "RandomUniformLike" || name == "RandomNormalLike" || name == "Bernoulli" || name == "Multinomial") {
     place = 1;
+  }
   if (name == "ai.graphcore::ShapedDropout" && training) place = 1;
   if (name == "Dropout" && mayDrop(version, attributes, operands, training)) place = dropoutSeed;
   return place && operands.size() <= *place ? place : std::nullopt;

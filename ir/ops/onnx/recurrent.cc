@@ -175,8 +175,9 @@ Values recurrentLayer(const Cell& cell, const CompositeCall& call) {
                           hidden,    std::span(activations).subspan(index * cell.activations.size()),
                           matrix(2), sliceAxis(bias, 0, width, width)};
     Values states;
-    for (std::int64_t k = 0; k < cell.states; ++k)
+    for (std::int64_t k = 0; k < cell.states; ++k) {
       states.push_back(pick(orZeros(5 + k, stateShape), 1 - batchAxis, index));
+    }
     const Value inputs = matmul(x, matrix(1)) + sliceAxis(bias, 0, 0, width);
     const Values results = unrolled(cell, layer, inputs, states, direction == "reverse" || index == 1);
     for (std::size_t k = 0; k < results.size(); ++k) byOutput[k].push_back(results[k]);

@@ -93,8 +93,9 @@ Value interpolate(const CompositeCall& call, bool cubic, Value x, const Stretch&
 
 Value stretched(const CompositeCall& call, const Method& method, Value x, const Stretch& stretch) {
   if (stretch.to == stretch.from && stretch.scaled == stretch.from && stretch.regionStart == 0 &&
-      stretch.regionEnd == 1)
+      stretch.regionEnd == 1) {
     return x;
+  }
   if (stretch.to == 0) return sliceAxis(x, stretch.axis, 0, 0);
   if (stretch.from == 0) throw Error("cannot resize the empty axis {} of {}", stretch.axis, x.type());
   checkTableSize({stretch.to, 4});  // The taps of a cubic, checked before any work is done.

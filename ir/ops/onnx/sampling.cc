@@ -77,8 +77,9 @@ Value gridSample(const CompositeCall& call) {
   const Value x = inputOfLeastRank(call, 0, 3);
   const Value grid = widen(inputOfRank(call, 1, x.rank()));
   const std::int64_t rank = x.rank() - 2;
-  if (grid.dim(-1) != rank || grid.dim(0) != x.dim(0))
+  if (grid.dim(-1) != rank || grid.dim(0) != x.dim(0)) {
     throw Error("the grid {} does not suit {}", grid.type(), x.type());
+  }
   const std::string mode = choice(call, "mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"});
   const std::string padding = choice(call, "padding_mode", {"zeros", "border", "reflection"});
   const bool aligned = call.attributes.flag("align_corners");

@@ -104,8 +104,9 @@ Value shortTimeFourier(const CompositeCall& call) {
   const std::int64_t length = call.has(3)   ? constantInteger(call, 3)
                               : call.has(2) ? inputOfRank(call, 2, 1).dim(0)
                                             : x.dim(1);
-  if (hop < 1 || length < 1 || length > x.dim(1))
+  if (hop < 1 || length < 1 || length > x.dim(1)) {
     throw Error("cannot cut {} into frames of {} that are {} apart", x.type(), length, hop);
+  }
   const Shape frames{(x.dim(1) - length) / hop + 1, length};
   const Value samples =
       positions(call.builder, frames, 0) * std::min(hop, x.dim(1)) + positions(call.builder, frames, 1);
@@ -124,8 +125,9 @@ void defineWindow(OpTable& table, std::string_view name, std::vector<double> amp
                std::max<std::int64_t>(call.attributes.flag("periodic", true) ? size : size - 1, 1);
            std::vector<double> values(size, 0);
            for (std::int64_t i = 0; i < size; ++i) {
-             for (std::size_t k = 0; k < amplitudes.size(); ++k)
+             for (std::size_t k = 0; k < amplitudes.size(); ++k) {
                values[i] += amplitudes[k] * std::cos(2 * std::numbers::pi * k * i / period);
+             }
            }
            return reals(call.builder, values, dtypeAttribute(call, "output_datatype", DType::Float32));
          });

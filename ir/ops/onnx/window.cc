@@ -53,8 +53,9 @@ Shape Window::stepsOver(const Shape& spatial) const {
   Shape steps;
   for (std::int64_t axis = 0; axis < rank(); ++axis) {
     const std::int64_t room = spatial[axis] + low[axis] + high[axis] - extent(axis);
-    if (room < 0)
+    if (room < 0) {
       throw Error("a kernel of shape {} is larger than its padded input {}", toString(kernel), toString(spatial));
+    }
     steps.push_back(room / strides[axis] + 1);
   }
   return steps;

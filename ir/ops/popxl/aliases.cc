@@ -12,16 +12,18 @@ namespace {
 Values assign(const CompositeCall& call) {
   const Value target = call.input(0);
   const Value content = call.input(1);
-  if (content.type() != target.type())
+  if (content.type() != target.type()) {
     throw Error("cannot write {} into a tensor of {}: the two must be alike", content.type(), target.type());
+  }
   return {content};
 }
 
 /// A view takes the attributes of the movement primitive that it stands for.
 Composite::Expansion viewBy(OpKind movement) {
   return [movement](const CompositeCall& call) {
-    for (const std::int64_t step : call.attributes.ints("steps", {}))
+    for (const std::int64_t step : call.attributes.ints("steps", {})) {
       if (std::abs(step) != 1) throw Error("a view cannot have a step of {}: use 1 or -1", step);
+    }
     return call.builder.primitive(movement, call.inputs(), call.attributes);
   };
 }

@@ -26,8 +26,9 @@ Value joinParts(Value part, std::int64_t axis, ReplicaGroups groups) {
 /// For member i, the i-th of the equal parts of `axis`.
 Value ownPart(Value whole, std::int64_t axis, ReplicaGroups groups) {
   axis = normalizeAxis(axis, whole.rank());
-  if (whole.dim(axis) % groups.size != 0)
+  if (whole.dim(axis) % groups.size != 0) {
     throw Error("axis {} of {} does not divide among {} replicas", axis, whole.type(), groups.size);
+  }
   Shape part = whole.shape();
   part[axis] /= groups.size;
   Shape stacked = part;
@@ -44,9 +45,10 @@ Value ownShard(Value whole, ReplicaGroups groups) {
 }
 
 Value joinShards(Value shard, const Shape& shape, ReplicaGroups groups) {
-  if (shard.elements() != ceilDiv(product(shape), groups.size))
+  if (shard.elements() != ceilDiv(product(shape), groups.size)) {
     throw Error("{} is not one of {} shards of shape {}: gather over the group that it was sharded over", shard.type(),
                 groups.size, toString(shape));
+  }
   const Value padded = joinParts(reshape(shard, {shard.elements()}), 0, groups);
   return reshape(sliceAxis(padded, 0, 0, product(shape)), shape);
 }

@@ -22,14 +22,16 @@ class Operands {
   /// An operand with an element for each of the first operand's.
   Value tensor(std::int64_t index) const {
     const Value first = call_.input(0);
-    if (call_.input(index).elements() != first.elements())
+    if (call_.input(index).elements() != first.elements()) {
       throw Error("cannot update {} from {}: updates do not broadcast", first.type(), call_.input(index).type());
+    }
     return reshape(any(index), first.shape());
   }
 
   Value scalar(std::int64_t index) const {
-    if (call_.input(index).elements() != 1)
+    if (call_.input(index).elements() != 1) {
       throw Error("operand {} must be a scalar, but is {}", index, call_.input(index).type());
+    }
     return reshape(any(index), {});
   }
 
@@ -74,9 +76,10 @@ Values sparseAccumulate(const CompositeCall& call) {
   Shape slices = t.shape();
   const Shape picked = indices.shape();
   slices.insert(slices.erase(slices.begin() + axis), picked.begin(), picked.end());
-  if (call.input(1).elements() != product(slices))
+  if (call.input(1).elements() != product(slices)) {
     throw Error("the indices pick slices of shape {} from {}, but the update is {}", toString(slices), t.type(),
                 call.input(1).type());
+  }
   // Only the slices are widened: a wide copy of a whole embedding table would double its memory.
   const Value update = convert(operands.scaled(reshape(operands.any(1), slices), 3), t.dtype());
   return {put(t, indices, update, axis, OpKind::Add)};

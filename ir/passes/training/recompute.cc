@@ -75,8 +75,9 @@ class Recomputer {
 
   void emit() {
     const Graph& old = rebuild_.old;
-    for (const ValueId id : old.parameters)
+    for (const ValueId id : old.parameters) {
       rebuild_.values[id] = rebuild_.builder.parameter(old[id].type, old[id].name);
+    }
     for (const Op& op : old.ops) {
       if (op.context.phase == Phase::Backward) {
         repeatOperandsOf(op);

@@ -273,8 +273,9 @@ TEST(Pipeline, UpdatesASharedWeightOnceInItsLastBackwardStage) {
   const Outcome outcome = interpretStep(model.build(pipelined(7, {{"w"}}, sgd(0.125))).program);
 
   std::vector<double> history{64};
-  for (int m = 0; m < 7; ++m)
+  for (int m = 0; m < 7; ++m) {
     history.push_back(history[m] - (history[std::max(m - 4, 0)] + history[std::max(m - 2, 0)]) / 8);
+  }
   EXPECT_EQ(itemsOf(outcome.anchors.at("w")), std::vector(history.begin() + 1, history.end()));
 }
 
