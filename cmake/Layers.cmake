@@ -16,11 +16,14 @@ function(tilestep_layer name)
   tilestep_precompile_headers(${name})
 endfunction()
 
-# Optimises the matching sources fully: for loops over elements, tiles or messages.
+# Optimises the matching sources: for loops over elements, tiles or messages. They parse nothing, so the fuzzers need no
+# trace of their comparisons, which would take most of a sanitized test's time.
 function(tilestep_hot_sources)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS
-               "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
+               "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>"
+               "$<$<CONFIG:Sanitize>:-O1;-fno-sanitize=fuzzer-no-link>")
+  set_property(SOURCE ${sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 # Compiles a schema into `target`, whose sources then include "NAME.pb.h".
