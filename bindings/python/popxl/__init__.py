@@ -1,6 +1,12 @@
 """PopXL on Tilestep: programs of explicit graphs, loops, streams and remote buffers."""
 
 from popxl import dtypes, errors, fp8_utils, ops, random_seed, testing, transforms, utils
+from popxl._remote_variables import (
+    remote_replica_sharded_variable,
+    remote_variable,
+    replica_sharded_buffer,
+    replica_sharded_variable,
+)
 from popxl.context import (
     gcg,
     get_current_graph,
@@ -39,32 +45,14 @@ from popxl.graph import Graph
 from popxl.ir import Ir
 from popxl.module import Module
 from popxl.random_seed import create_seeds
-from popxl.remote_buffer import (
-    RemoteBuffer,
-    remote_buffer,
-    remote_replica_sharded_variable,
-    remote_variable,
-    replica_sharded_buffer,
-    replica_sharded_variable,
-)
+from popxl.remote_buffer import RemoteBuffer, remote_buffer
 from popxl.replica_grouping import ReplicaGrouping
 from popxl.session import Session
 from popxl.streams import DeviceToHostStream, HostToDeviceStream, d2h_stream, h2d_stream
-from popxl.tensor import (
-    Constant,
-    Tensor,
-    TensorByRef,
-    TensorSpec,
-    Variable,
-    constant,
-    graph_input,
-    graph_output,
-    variable,
-)
+from popxl.tensor import Tensor, TensorByRef, TensorSpec, constant, graph_input, graph_output, variable
 from popxl.tensor_location import ExecutionContext, ReplicatedTensorSharding, TensorLocation, TensorStorage, TileSet
 
 __all__ = [
-    "Constant",
     "DeviceToHostStream",
     "ExecutionContext",
     "Graph",
@@ -81,7 +69,6 @@ __all__ = [
     "TensorSpec",
     "TensorStorage",
     "TileSet",
-    "Variable",
     "bool",
     "complex64",
     "complex128",

@@ -54,27 +54,27 @@ class _Sequence:
             self.unordered.append(op)
 
 
-class Context:
+class _Context:
     def __init__(self) -> None:
-        self.graphs: list[Graph] = []
+        self._graphs: list[Graph] = []
         self.ipu_id = 0
         self.io_tile_set = False
-        self.scopes: tuple[str, ...] = ()
-        self.execution_context = _ir.ExecutionContext.Normal
-        self.in_sequence: bool | None = None
-        self.sequences: dict[_ir.Graph, _Sequence] = {}
+        self._scopes: tuple[str, ...] = ()
+        self._execution_context = _ir.ExecutionContext.Normal
+        self._in_sequence: bool | None = None
+        self._sequences: dict[_ir.Graph, _Sequence] = {}
 
     @property
     def graph(self) -> Graph:
-        if not self.graphs:
+        if not self._graphs:
             raise RuntimeError(
                 "Trying to access a graph, but no graph has been selected. Make ops and tensors inside "
                 "`with ir.main_graph:`."
             )
-        return self.graphs[-1]
+        return self._graphs[-1]
 
-    def scoped(self, name: str) -> str:
-        return "/".join((*self.scopes, name))
+    def _scoped(self, name: str) -> str:
+        return "/".join((*self._scopes, name))
 
     def _get_op_settings(self, name: str = "") -> _ir.Settings:
         frame = sys._getframe(1)
@@ -83,23 +83,23 @@ class Context:
         is_main = self.graph is self.graph.main_graph
         return _ir.Settings(
             place=_ir.Place(self.ipu_id, _ir.TileSet.IO if self.io_tile_set else _ir.TileSet.Compute),
-            execution_context=self.execution_context if is_main else _ir.ExecutionContext.Normal,
-            scope="/".join(self.scopes),
+            execution_context=self._execution_context if is_main else _ir.ExecutionContext.Normal,
+            scope="/".join(self._scopes),
             file=frame.f_code.co_filename,
             line=frame.f_lineno,
         )
 
     def _op_created(self, op: _ir.Op) -> None:
-        if self.in_sequence is not None:
-            self.sequences.setdefault(op.graph, _Sequence()).add(op, self.in_sequence)
+        if self._in_sequence is not None:
+            self._sequences.setdefault(op.graph, _Sequence()).add(op, self._in_sequence)
         for hook in list(op.graph.facade._hooks.values()):
             hook(op)
 
 
-_context = Context()
+_context = _Context()
 
 
-def get_current_context() -> Context:
+def get_current_context() -> _Context:
     return _context
 
 
@@ -153,7 +153,7 @@ def io_tiles() -> Iterator[None]:
 @contextmanager
 def name_scope(name: str) -> Iterator[None]:
     """Prefixes the names of tensors and ops."""
-    with _setting("scopes", (*_context.scopes, name)):
+    with _setting("_scopes", (*_context._scopes, name)):
         yield
 
 
@@ -166,17 +166,17 @@ def in_sequence(mode: bool | Literal["pass"] = True) -> Iterator[bool | str]:
     if mode not in (True, False, "pass"):
         raise ValueError(f"The mode of in_sequence must be True, False or 'pass', but is {mode!r}")
     if mode == "pass":
-        _context.sequences.clear()
+        _context._sequences.clear()
     try:
-        with _setting("in_sequence", None if mode == "pass" else bool(mode)):
+        with _setting("_in_sequence", None if mode == "pass" else bool(mode)):
             yield mode
     finally:
-        if _context.in_sequence is None:
-            _context.sequences.clear()
+        if _context._in_sequence is None:
+            _context._sequences.clear()
 
 
 @contextmanager
 def _execution_context(phase: _ir.ExecutionContext) -> Iterator[None]:
     """Puts ops of the main graph in the load or the save phase. They take no part in `in_sequence`."""
-    with _setting("execution_context", phase), _setting("in_sequence", None):
+    with _setting("_execution_context", phase), _setting("_in_sequence", None):
         yield

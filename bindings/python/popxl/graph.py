@@ -93,10 +93,10 @@ class Graph:
         return frozenset(index for index, tensor in enumerate(self.inputs) if tensor in self._by_ref_inputs)
 
     def _create_tensor_id(self, name: str | None = None) -> str:
-        return self._pb_graph.unique_id(get_current_context().scoped(name or "t"))
+        return self._pb_graph.unique_id(get_current_context()._scoped(name or "t"))
 
     def __enter__(self) -> Graph:
-        graphs = get_current_context().graphs
+        graphs = get_current_context()._graphs
         if graphs and graphs[-1].ir is not self.ir:
             raise RuntimeError(
                 "Trying to create a context with a Graph from a different Ir. Leave the other Ir's graph first."
@@ -105,7 +105,7 @@ class Graph:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        get_current_context().graphs.pop()
+        get_current_context()._graphs.pop()
 
     def __contains__(self, value: object) -> bool:
         if not isinstance(value, Tensor):

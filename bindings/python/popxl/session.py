@@ -12,10 +12,11 @@ import popart
 from popart._internal.emit import Array
 from popart._internal.session import IrSession
 from popxl import dtypes
+from popxl._host_data import to_device, to_host
 from popxl.ir import Ir
 from popxl.streams import DeviceToHostStream, HostToDeviceStream, _Stream
 from popxl.tensor import Constant, HostScalarTensor, Tensor, Variable
-from popxl.utils import _to_device, _to_host, to_numpy
+from popxl.utils import to_numpy
 from tilestep._names import did_you_mean
 
 __all__ = ["Session", "d2hStreamBufferMaps", "h2dStreamBufferMaps"]
@@ -74,6 +75,7 @@ class Session:
         self._was_attached: list[bool] = []
         self._pb_session = IrSession(ir._pb_ir, self._device)
         self._pb_session.prepareDevice()
+        self._runner = self._pb_session._runner
 
     @property
     def ir(self) -> Ir:
@@ -106,7 +108,7 @@ class Session:
         if self._was_attached.pop():
             return
         with self._device:
-            if exc_type is None and self.weights_to_host_on_exit and not self._pb_session.read_only_variables:
+            if exc_type is None and self.weights_to_host_on_exit and not self._runner.read_only_variables:
                 self.weights_to_host()
 
     def _attach(self) -> None:
@@ -121,12 +123,12 @@ class Session:
             raise ValueError(f"Must be attached to device before calling {action}. Use `with session:`.")
 
     def expected_inputs(self) -> set[HostToDeviceStream]:
-        return set(map(HostToDeviceStream._from_pb, self._pb_session.inputs))
+        return set(map(HostToDeviceStream._from_pb, self._runner.inputs))
 
     def create_host_outputs(self) -> dict[DeviceToHostStream, Array]:
         return {
-            stream: np.zeros(self._pb_session.host_shape(stream._pb_tensor), stream.dtype.as_numpy())
-            for stream in map(DeviceToHostStream._from_pb, self._pb_session.outputs)
+            stream: np.zeros(self._runner.host_shape(stream._pb_tensor), stream.dtype.as_numpy())
+            for stream in map(DeviceToHostStream._from_pb, self._runner.outputs)
         }
 
     def run(
@@ -147,26 +149,26 @@ class Session:
         self._check_attached("run")
         inputs, outputs = inputs or {}, outputs or {}
         _check_streams("inputs", inputs, self.expected_inputs())
-        _check_streams("outputs", outputs, map(DeviceToHostStream._from_pb, self._pb_session.outputs))
+        _check_streams("outputs", outputs, map(DeviceToHostStream._from_pb, self._runner.outputs))
         sources = {stream._pb_tensor: self._source(stream, data, downcast_inputs) for stream, data in inputs.items()}
         sinks = {stream._pb_tensor: self._sink(stream, array) for stream, array in outputs.items()}
-        self._pb_session.run_streams(sources, sinks)
+        self._runner.run(sources, sinks)
 
     def _source(self, stream: HostToDeviceStream, data: HostScalarTensor, downcast: bool) -> Array:
         has_own_type = hasattr(data, "dtype") and dtypes.dtype.as_dtype(data) is not stream.dtype
-        array = _to_device(to_numpy(data, None if has_own_type else stream.dtype, downcast, copy=False))
+        array = to_device(to_numpy(data, None if has_own_type else stream.dtype, downcast, copy=False))
         self._check_shape("input", stream, array.shape)
-        return self._pb_session.host_stream(stream._pb_tensor).accept(array)
+        return self._runner.host_stream(stream._pb_tensor).accept(array)
 
     def _sink(self, stream: DeviceToHostStream, array: Array) -> Array:
         if not isinstance(array, np.ndarray) or not array.flags.writeable:
             raise TypeError(f"The output for stream {stream.tensor_id} is filled in place: give a writable NumPy array")
         self._check_shape("output", stream, array.shape)
-        return _to_device(array)
+        return to_device(array)
 
     def _check_shape(self, role: str, stream: _Stream, shape: tuple[int, ...]) -> None:
         transfers, replicas = self._ir.num_host_transfers, self._ir.replication_factor
-        expected = self._pb_session.host_shape(stream._pb_tensor)
+        expected = self._runner.host_shape(stream._pb_tensor)
         leading = len(expected) - len(stream.shape)
         subject = f"{role} stream {stream.tensor_id}: the array has shape {shape}, but {expected} is expected"
         if transfers > 1 and shape[:1] < (transfers,):
@@ -178,11 +180,11 @@ class Session:
 
     def weights_from_host(self) -> None:
         self._check_attached("weights_from_host")
-        self._pb_session.weightsFromHost()
+        self._runner.upload_all()
 
     def weights_to_host(self) -> None:
         self._check_attached("weights_to_host")
-        self._pb_session.weightsToHost()
+        self._runner.fetch_all()
 
     def get_tensor_data(self, tensor: Variable | Constant) -> Array:
         return self.get_tensors_data([tensor])[tensor]
@@ -192,9 +194,9 @@ class Session:
         tensors = list(tensors)
         for tensor in tensors:
             self._check_own(tensor, Variable, Constant)
-        if self.is_attached and self._pb_session.is_stale and any(isinstance(t, Variable) for t in tensors):
+        if self.is_attached and self._runner.is_stale and any(isinstance(t, Variable) for t in tensors):
             self.weights_to_host()
-        return {tensor: _to_host(self._host_copy(tensor)) for tensor in tensors}
+        return {tensor: to_host(self._host_copy(tensor)) for tensor in tensors}
 
     def _host_copy(self, tensor: Tensor) -> Array:
         if isinstance(tensor, Constant):
@@ -210,7 +212,7 @@ class Session:
         for variable, array in arrays.items():
             variable.weight.replace(array)
         if self.is_attached:
-            self._pb_session.upload(arrays)
+            self._runner.upload(arrays)
 
     def _variable_data(self, variable: Variable, data: HostScalarTensor) -> Array:
         self._check_own(variable, Variable)
@@ -223,7 +225,7 @@ class Session:
         array = to_numpy(data, variable.dtype)
         if array.shape != variable.shape_on_host:
             raise ValueError(f"The shape of the data is {array.shape}, but {variable} needs {variable.shape_on_host}")
-        return _to_device(array)
+        return to_device(array)
 
     def _check_own(self, tensor: Any, *kinds: type[Tensor]) -> None:
         if not isinstance(tensor, kinds):

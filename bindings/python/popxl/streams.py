@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import popart._internal.ir as _ir
 from popxl import dtypes
+from popxl._specs import TensorSpec, checked_spec
 from popxl.context import get_current_context, get_main_graph
-from popxl.tensor import Tensor, TensorSpec, _spec
+from popxl.tensor import Tensor
 
 __all__ = ["DeviceToHostStream", "HostToDeviceStream", "d2h_stream", "h2d_stream"]
 
@@ -69,7 +70,7 @@ class DeviceToHostStream(_Stream):
 
 def _add_stream(shape: Iterable[int], dtype: dtypes.dtype, name: str) -> _ir.Tensor:
     graph = get_main_graph()._pb_graph
-    return graph.add_tensor(get_current_context().scoped(name), _spec(shape, dtype), _ir.TensorType.Stream)
+    return graph.add_tensor(get_current_context()._scoped(name), checked_spec(shape, dtype), _ir.TensorType.Stream)
 
 
 def h2d_stream(shape: Iterable[int], dtype: dtypes.dtype, name: str | None = None) -> HostToDeviceStream:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
@@ -14,10 +13,12 @@ import popxl  # Its ops are built on this module, so they are looked up when an 
 from popart._internal.emit import Array
 from popart._internal.weights import Weight
 from popxl import dtypes
+from popxl._host_data import RetrievalMode, make_weight, to_device
+from popxl._specs import TensorSpec, checked_spec
 from popxl.context import get_current_context, get_current_graph
 from popxl.errors import UndefinedValue
 from popxl.tensor_location import ReplicatedTensorSharding, TensorLocation, TensorStorage
-from popxl.utils import _to_device, to_numpy
+from popxl.utils import to_numpy
 
 if TYPE_CHECKING:
     from popxl.ir import Ir
@@ -42,49 +43,7 @@ __all__ = [
 HostTensor: TypeAlias = Array | Iterable[Any]
 """An array, a PyTorch tensor or nested lists."""
 HostScalarTensor: TypeAlias = int | float | bool | HostTensor
-RetrievalMode: TypeAlias = Literal["one_per_group", "all_replicas"]
 host_tensor_types = (np.ndarray, Iterable)
-
-
-class TensorSpec(Mapping[str, Any]):
-    """A tensor's shape, dtype and meta shape. It is a mapping of those names, so `graph_input(**t.spec)` works."""
-
-    def __init__(self, shape: Iterable[int], dtype: dtypes.dtype, meta_shape: Iterable[int] = ()) -> None:
-        self.shape = tuple(shape)
-        self.dtype = dtype
-        self.meta_shape = tuple(meta_shape or ())
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"shape": self.shape, "dtype": self.dtype, "meta_shape": self.meta_shape}
-
-    def to_tuple(self) -> tuple[tuple[int, ...], dtypes.dtype, tuple[int, ...]]:
-        return self.shape, self.dtype, self.meta_shape
-
-    def __getitem__(self, key: str) -> Any:
-        return self.to_dict()[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.to_dict())
-
-    def __len__(self) -> int:
-        return len(self.to_dict())
-
-    def __hash__(self) -> int:
-        return hash(self.to_tuple())
-
-    def __repr__(self) -> str:
-        return f"TensorSpec(shape={self.shape}, dtype={self.dtype}, meta_shape={self.meta_shape})"
-
-
-def _shape(sizes: Iterable[int]) -> tuple[int, ...]:
-    shape = tuple(map(operator.index, sizes))
-    if any(size < 0 for size in shape):
-        raise ValueError(f"A shape cannot have a negative size, but is {shape}")
-    return shape
-
-
-def _spec(shape: Iterable[int], dtype: dtypes.dtype, meta_shape: Iterable[int] | None = None) -> _ir.Spec:
-    return _ir.Spec(dtypes.dtype.as_dtype(dtype)._device, _shape(shape), _shape(meta_shape or ()))
 
 
 class Tensor:
@@ -366,38 +325,8 @@ def variable(
 
     A `np.memmap` is not copied: it is the host's copy of the variable, and is written when weights are fetched.
     """
-    array = _variable_data(data, dtype, downcast, log2_scale, nan_on_overflow)
-    return _add_variable(_weight(array, replica_grouping, retrieval_mode), name)
-
-
-def _variable_data(
-    data: HostScalarTensor, dtype: dtypes.dtype | None, downcast: bool, log2_scale: int | None, nan: bool | None
-) -> Array:
-    if not isinstance(data, np.memmap):
-        return _to_device(to_numpy(data, dtype, downcast, True, log2_scale, nan))
-    own = dtypes.dtype.as_dtype(data)
-    converts = log2_scale or (dtype is not None and dtypes.dtype.as_dtype(dtype) is not own)
-    if converts or data.itemsize == 8 or not data.flags.c_contiguous:
-        raise ValueError(
-            "A np.memmap is used in place, so it must be C-contiguous, need no conversion and not be 64-bit. This one "
-            f"holds {own}; convert it beforehand, or pass np.array(data) to copy it."
-        )
-    return _to_device(data)
-
-
-def _shape_per_group(shape: tuple[int, ...], grouping: ReplicaGrouping | None) -> tuple[int, ...]:
-    if grouping is None or grouping.num_groups == 1:
-        return shape
-    if shape[:1] != (grouping.num_groups,):
-        raise ValueError(f"With {grouping.num_groups} replica groups, that must be the first size of the shape {shape}")
-    return shape[1:]
-
-
-def _weight(data: Array, grouping: ReplicaGrouping | None, retrieval_mode: RetrievalMode | None) -> Weight:
-    if retrieval_mode not in (None, "one_per_group", "all_replicas"):
-        raise ValueError(f"Invalid retrieval_mode {retrieval_mode!r}. Use 'one_per_group' or 'all_replicas'.")
-    assignment = grouping.assignment if grouping else None
-    return Weight(data, _shape_per_group(data.shape, grouping), assignment, retrieval_mode == "all_replicas")
+    weight = make_weight(data, dtype, downcast, replica_grouping, retrieval_mode, log2_scale, nan_on_overflow)
+    return _add_variable(weight, name)
 
 
 def _add_variable(weight: Weight, name: str | None) -> Variable:
@@ -408,7 +337,7 @@ def _add_variable(weight: Weight, name: str | None) -> Variable:
             "pass it to a graph input."
         )
     spec = _ir.Spec(weight.data.dtype, weight.shape)
-    tensor = graph._pb_graph.add_tensor(get_current_context().scoped(name or "t"), spec, _ir.TensorType.Variable)
+    tensor = graph._pb_graph.add_tensor(get_current_context()._scoped(name or "t"), spec, _ir.TensorType.Variable)
     tensor.weight = weight
     return cast(Variable, Tensor._from_pb_tensor(tensor))
 
@@ -423,8 +352,8 @@ def constant(
 ) -> Constant:
     """A constant of the current graph, holding a copy of `data`."""
     graph = get_current_graph()._pb_graph
-    array = _to_device(to_numpy(data, dtype, downcast, True, log2_scale, nan_on_overflow))
-    return cast(Constant, Tensor._from_pb_tensor(graph.add_constant(get_current_context().scoped(name or "t"), array)))
+    array = to_device(to_numpy(data, dtype, downcast, True, log2_scale, nan_on_overflow))
+    return cast(Constant, Tensor._from_pb_tensor(graph.add_constant(get_current_context()._scoped(name or "t"), array)))
 
 
 def graph_input(
@@ -436,8 +365,8 @@ def graph_input(
 ) -> Tensor:
     """Appends an input to the current graph."""
     graph = get_current_graph()
-    scoped_name = get_current_context().scoped(name or "t")
-    tensor = Tensor._from_pb_tensor(graph._pb_graph.add_input(scoped_name, _spec(shape, dtype, meta_shape)))
+    scoped_name = get_current_context()._scoped(name or "t")
+    tensor = Tensor._from_pb_tensor(graph._pb_graph.add_input(scoped_name, checked_spec(shape, dtype, meta_shape)))
     if by_ref:
         graph._by_ref_inputs.add(tensor)
     return tensor

@@ -42,17 +42,6 @@ def to_numpy(
     return array.astype(target._host, order="C", subok=not copy, copy=copy)
 
 
-def _to_device(array: Array) -> Array:
-    """A view of a host array with the dtype that Tilestep has for it."""
-    device = dtypes.dtype.as_dtype(array)._device
-    return array if array.dtype == device else array.view(device)
-
-
-def _to_host(array: Array) -> Array:
-    host = dtypes.dtype.as_dtype(array)._host
-    return array if array.dtype == host else array.view(host)
-
-
 def table_to_string(rows: Sequence[Sequence[Any]], delimiter: str = " | ", header: bool = True) -> str:
     """Aligns the columns, and underlines the first row if it is a `header`."""
     widths = [max(len(str(cell)) for cell in column) for column in zip_longest(*rows, fillvalue="")]

@@ -1,4 +1,4 @@
-"""Builds gradient graphs. The rule for each op that computes is the C++ IR's; this module joins them up."""
+"""Builds gradient graphs, by joining the gradients of ops and of called graphs."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from popart._errors import popart_exception, translated
-from popart._internal import emit
-from popart._internal.emit import Value
+from popart._internal.gradient_rule import GradientRule
 from popart._internal.ir import (
     BwdGraphInfo,
     ExpectedConnection,
@@ -20,7 +19,6 @@ from popart._internal.ir import (
     Tensor,
 )
 from popart._internal.ir.op import (
-    COMPUTE_OPS,
     AllReduceOp,
     CallOp,
     Computation,
@@ -31,7 +29,7 @@ from popart._internal.ir.op import (
     SubgraphOp,
     init_op,
 )
-from tilestep import _core
+from popart._internal.sums import sum_op
 
 _FWD, _FWD_GRAD = ExpectedConnectionType.Fwd, ExpectedConnectionType.FwdGrad
 
@@ -198,8 +196,8 @@ class _GradientGraph:
         elif terms:
             first = tensor.producer or (tensor.uses[0][0] if tensor.uses else None)
             settings = replace(first.settings if first else Settings(), place=tensor.place() or Place())
-            add = COMPUTE_OPS["Sum"](_backward(settings), Computation(emit=_sum, meta_shape=None))
-            self.gradients[tensor] = self.graph.add_op(add, terms, [_gradient_name(tensor)]).outputs[0]
+            total = self.graph.add_op(sum_op(_backward(settings)), terms, [_gradient_name(tensor)])
+            self.gradients[tensor] = total.outputs[0]
         return self.gradients.get(tensor)
 
     def _propagate(self, op: Op) -> None:
@@ -235,7 +233,7 @@ class _GradientGraph:
         return self.graph.add_op(init_op(settings, output.spec), [], [_gradient_name(output)]).outputs[0]
 
     def _through_computation(self, op: ComputeOp, given: Sequence[Tensor | None]) -> None:
-        rule = _Rule(op, given, [tensor in self._active for tensor in op.getInputTensors()])
+        rule = GradientRule(op, given, [tensor in self._active for tensor in op.getInputTensors()])
         if rule.targets:
             operands = [tensor if tensor.graph is self.graph else self._value(tensor) for tensor in rule.operands]
             gradient = GradOp(_backward(op.settings), Computation(emit=rule.emit), op.opType())
@@ -278,70 +276,3 @@ class _GradientGraph:
             branches.append(branch)
         operands = [self._value(op.inputs[0]), *sites[0][1], *sites[1][1]]
         self._add_terms(IfOp(settings, *branches), operands, sites[0][2] + sites[1][2])
-
-
-def _sum(builder: _core.Builder, terms: Sequence[Value]) -> list[Value]:
-    total = terms[0]
-    for term in terms[1:]:
-        (total,) = builder.primitive("add", [total, term])
-    return [total]
-
-
-class _Rule:
-    """The gradient of one op, and those of its inputs, outputs and output gradients that it turns out to read."""
-
-    def __init__(self, op: ComputeOp, given: Sequence[Tensor | None], wanted: Sequence[bool]) -> None:
-        inputs = op.getInputTensors()
-        self._function, _ = op.as_function()
-        self._wanted = list(wanted)
-        self._outputs = len(given)
-        candidates = [*inputs, *op.getOutputTensors(), *given]
-        self._specs = [tensor.spec if tensor else None for tensor in candidates]
-
-        trial = emit.scratch_builder(op.graph.ir.replicas)
-        gradients = self._backpropagate(
-            trial, [trial.parameter(spec.dtype, spec.shape) if spec else None for spec in self._specs]
-        )
-        self._reached = [index for index, gradient in enumerate(gradients) if gradient is not None]
-        trial.set_results([gradients[index] for index in self._reached])
-        present = [(index, tensor) for index, tensor in enumerate(candidates) if tensor]
-        self._read = dict(pair for pair, used in zip(present, trial.used_parameters(), strict=True) if used)
-        self.operands = list(self._read.values())
-        self.targets = [inputs[index] for index in self._reached]
-
-    def _backpropagate(self, builder: _core.Builder, values: Sequence[Value | None]) -> list[Value | None]:
-        inputs, outputs = len(self._wanted), len(self._wanted) + self._outputs
-        return builder.backpropagate(
-            self._function, values[:inputs], values[inputs:outputs], values[outputs:], self._wanted
-        )
-
-    def emit(self, builder: _core.Builder, operands: Sequence[Value]) -> list[Value]:
-        """Zeros stand in for what the rule does not read; they end as dead code."""
-        read = dict(zip(self._read, operands, strict=True))
-        values = [
-            read[index] if index in read else builder.zeros(spec.dtype, spec.shape) if spec else None
-            for index, spec in enumerate(self._specs)
-        ]
-        return [gradient for gradient in self._backpropagate(builder, values) if gradient is not None]
-
-
-def decompose_sums(graph: Graph) -> None:
-    """Turns each Sum into a chain of Adds, each of which runs as soon as its term exists."""
-
-    def made_at(tensor: Tensor) -> int:
-        return tensor.producer.position if tensor.producer else -1
-
-    def add_early(old: ComputeOp, operands: Sequence[Tensor], names: Sequence[str]) -> Op:
-        add = COMPUTE_OPS["Add" if len(operands) > 1 else "Identity"](old.settings, old.computation)
-        graph.add_op(add, operands, names).position = max(map(made_at, operands))
-        return add
-
-    for op in graph.getOps():
-        if not isinstance(op, COMPUTE_OPS["Sum"]):
-            continue
-        total, *terms = sorted(op.getInputTensors(), key=made_at)
-        result = op.outputs[0]
-        graph.eraseOp(op.id)
-        for term in terms[:-1]:
-            total = add_early(op, [total, term], [f"{result.name}_partial"]).outputs[0]
-        add_early(op, [total, *terms[-1:]], []).connect_output(0, result)

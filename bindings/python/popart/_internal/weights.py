@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,6 +14,10 @@ from popart._internal.emit import Array
 
 if TYPE_CHECKING:
     from popart._internal.ir.op.exchange import RemoteBufferInfo
+
+
+def shard_size(shape: Sequence[int], shards: int) -> int:
+    return -(-math.prod(shape) // shards)
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,7 @@ from popxl.ops._movement import (
     transpose,
     transpose_,
 )
+from popxl.ops._pools import average_pool, max_pool
 from popxl.ops._random import dropout, random_normal, random_uniform, shaped_dropout, split_random_seed
 from popxl.ops._reductions import (
     argmax,
@@ -121,15 +122,7 @@ from popxl.ops._transfers import (
 )
 from popxl.ops.call import CallSiteInfo, call, call_with_info
 from popxl.ops.conditional import conditional, conditional_with_info
-from popxl.ops.conv import (
-    PadType,
-    average_pool,
-    conv,
-    conv_pow2scaled,
-    conv_transpose,
-    conv_transpose_pow2scaled,
-    max_pool,
-)
+from popxl.ops.conv import PadType, conv, conv_pow2scaled, conv_transpose, conv_transpose_pow2scaled
 from popxl.ops.negative_log_likelihood import nll_loss, nll_loss_with_softmax_grad
 from popxl.ops.repeat import repeat, repeat_with_info
 

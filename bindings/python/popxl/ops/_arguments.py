@@ -7,7 +7,7 @@ import numpy as np
 
 from popxl.context import get_current_graph
 from popxl.graph import Graph
-from popxl.ops.utils import check_tensors
+from popxl.ops._checks import check_tensors
 from popxl.tensor import Tensor, TensorLike
 
 Argument: TypeAlias = TensorLike | Iterable[TensorLike]

@@ -9,7 +9,8 @@ from popart._errors import popart_exception
 from popart._internal import emit
 from popart._internal.emit import Emit, chain, convert, graphcore, onnx
 from popxl import dtypes
-from popxl.ops.utils import Fixed, check_tensors, compute, elementwise, factor, numbered, on_reals
+from popxl.ops._building import Fixed, compute, elementwise, factor, on_reals
+from popxl.ops._checks import check_tensors, numbered
 from popxl.tensor import Tensor
 
 

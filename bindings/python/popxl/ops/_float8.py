@@ -7,7 +7,8 @@ import numpy as np
 from popart._internal import emit
 from popart._internal.emit import Emit, Value, chain, convert
 from popxl import dtypes
-from popxl.ops.utils import check_tensors, compute
+from popxl.ops._building import compute
+from popxl.ops._checks import check_tensors
 from popxl.tensor import Tensor
 from tilestep import _core
 

@@ -10,9 +10,10 @@ from popart._enums import ScatterReduction
 from popart._internal import emit
 from popart._internal.emit import Emit, graphcore, onnx
 from popxl import dtypes
+from popxl.ops._building import Fixed, compute, optional
+from popxl.ops._checks import check_choice, check_tensors, normalize_axis
 from popxl.ops._elementwise import where
 from popxl.ops._movement import squeeze, window
-from popxl.ops.utils import Fixed, check_choice, check_tensors, compute, normalize_axis, optional
 from popxl.tensor import Constant, Tensor, Variable, constant
 
 

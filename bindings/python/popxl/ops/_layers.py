@@ -7,8 +7,9 @@ import numpy as np
 
 from popart._internal.emit import chain, convert, graphcore, onnx
 from popxl import dtypes
+from popxl.ops._building import Fixed, compute, compute_all, on_reals
+from popxl.ops._checks import check_choice
 from popxl.ops._float8 import refuse_float8, scaled_product
-from popxl.ops.utils import Fixed, check_choice, compute, compute_all, on_reals
 from popxl.tensor import Tensor
 
 

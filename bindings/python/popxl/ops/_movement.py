@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 from popart._errors import popart_exception
 from popart._internal import emit
 from popart._internal.emit import graphcore, onnx, primitive
-from popxl.ops.utils import check_tensors, compute, compute_all, normalize_axis, numbered
+from popxl.ops._building import compute, compute_all
+from popxl.ops._checks import check_tensors, normalize_axis, numbered
 from popxl.tensor import Tensor
 
 _Bounds: TypeAlias = int | Sequence[int | None] | None

@@ -7,7 +7,7 @@ from popart._internal import emit
 from popart._internal.emit import graphcore, onnx
 from popart._tensor_info import data_type_of, to_onnx_type
 from popxl import dtypes
-from popxl.ops.utils import compute
+from popxl.ops._building import compute
 from popxl.tensor import Tensor, constant
 
 

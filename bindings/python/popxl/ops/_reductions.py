@@ -7,7 +7,8 @@ import numpy as np
 
 from popart._internal import emit
 from popart._internal.emit import chain, convert, graphcore, onnx
-from popxl.ops.utils import check_tensors, compute, compute_all, integers, normalize_axis
+from popxl.ops._building import compute, compute_all, integers
+from popxl.ops._checks import check_tensors, normalize_axis
 from popxl.tensor import Tensor
 
 _Axes: TypeAlias = int | Iterable[int] | None

@@ -12,12 +12,14 @@ from popart._internal.emit import graphcore
 from popart._internal.ir.op import IoTileCopyOp, IpuCopyOp, exchange, init_op
 from popart._internal.ir.op.exchange import Transfer
 from popxl import dtypes
+from popxl._specs import checked_spec
 from popxl.context import _ipu_index, get_ir
 from popxl.graph import Graph
-from popxl.ops.utils import add_op, check_choice, check_tensors, compute, compute_all, settings
+from popxl.ops._building import add_op, compute, compute_all, settings
+from popxl.ops._checks import check_choice, check_tensors
 from popxl.remote_buffer import RemoteBuffer
 from popxl.streams import DeviceToHostStream, HostToDeviceStream
-from popxl.tensor import Tensor, _spec, constant
+from popxl.tensor import Tensor, constant
 
 
 def init(
@@ -29,7 +31,7 @@ def init(
 ) -> Tensor:
     """Zeros, made afresh each time that the op runs."""
     check_choice("init_type", init_type, ("zero", "undef"))
-    return add_op(init_op(settings(), _spec(shape, dtype, meta_shape)), [], [name or "init_out"])[0]
+    return add_op(init_op(settings(), checked_spec(shape, dtype, meta_shape)), [], [name or "init_out"])[0]
 
 
 def _check_port(port: object, kind: type[HostToDeviceStream | DeviceToHostStream | RemoteBuffer]) -> None:
@@ -90,9 +92,8 @@ def remote_load_(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -
     """Writes the contents of a slot to `t`."""
     operands = _remote_operands(remote_buffer, offset, t)
     transfer = Transfer(settings(), remote_buffer._info, is_load=True, in_place=True)
-    return add_op(exchange.RemoteLoadInplaceOp(transfer), operands, [f"remote_load_{remote_buffer.remote_buffer_id}"])[
-        0
-    ]
+    name = f"remote_load_{remote_buffer.remote_buffer_id}"
+    return add_op(exchange.RemoteLoadInplaceOp(transfer), operands, [name])[0]
 
 
 def remote_store(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -> None:

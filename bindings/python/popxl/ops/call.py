@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from popart._internal.ir.op import CallOp, LoopOp, SubgraphOp
 from popxl.graph import Graph
 from popxl.ops._arguments import Argument, bind
-from popxl.ops.utils import add_op, settings
+from popxl.ops._building import add_op, settings
 from popxl.tensor import Tensor, TensorLike
 
 __all__ = ["CallSiteInfo", "call", "call_with_info"]

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from popart._internal.ir.op import IfOp
 from popxl.graph import Graph
 from popxl.ops._arguments import Argument, bind
+from popxl.ops._building import add_op, settings
+from popxl.ops._checks import check_tensors
 from popxl.ops.call import _SiteInfo
-from popxl.ops.utils import add_op, check_tensors, settings
 from popxl.tensor import Tensor, TensorLike
 
 __all__ = ["ConditionalSiteInfo", "conditional", "conditional_with_info"]

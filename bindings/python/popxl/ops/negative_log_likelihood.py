@@ -1,7 +1,8 @@
 from typing import Any, Literal, TypeAlias, get_args
 
 from popart._internal.emit import graphcore
-from popxl.ops.utils import check_choice, check_tensors, compute, compute_all
+from popxl.ops._building import compute, compute_all
+from popxl.ops._checks import check_choice, check_tensors
 from popxl.tensor import Tensor
 
 __all__ = ["REDUCTION_TYPE", "nll_loss", "nll_loss_with_softmax_grad"]

@@ -7,8 +7,8 @@ from popart._internal.ir.op import LoopOp
 from popxl import dtypes
 from popxl.graph import Graph
 from popxl.ops._arguments import Argument, bind, check_callable
+from popxl.ops._building import add_op, settings
 from popxl.ops.call import CallSiteInfo, call
-from popxl.ops.utils import add_op, settings
 from popxl.tensor import Tensor, TensorLike, graph_input, graph_output
 
 __all__ = ["repeat", "repeat_with_info"]

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from popart._internal import emit
 from popart._internal.emit import Emit
-from popxl.ops.utils import Fixed, compute, factor, optional
+from popxl.ops._building import Fixed, compute, factor, optional
 from popxl.tensor import Tensor
 
 __all__ = [

@@ -1,7 +1,8 @@
 """Rewrites of graphs."""
 
 from popxl.transforms._exchange import io_tile_exchange, merge_exchange
-from popxl.transforms.autodiff import ExpectedConnection, ExpectedConnectionType, GradGraphInfo, autodiff, decompose_sum
+from popxl.transforms._sums import decompose_sum
+from popxl.transforms.autodiff import ExpectedConnection, ExpectedConnectionType, GradGraphInfo, autodiff
 
 __all__ = [
     "ExpectedConnection",

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import popart._internal.ir as _ir
-from popart._internal.autodiff import decompose_sums, differentiate
+from popart._internal.autodiff import differentiate
 from popart._internal.ir import ExpectedConnectionType
 from popxl.graph import Graph
 from popxl.ops.call import CallSiteInfo
 from popxl.tensor import Tensor
 
-__all__ = ["ExpectedConnection", "ExpectedConnectionType", "GradGraphInfo", "autodiff", "decompose_sum"]
+__all__ = ["ExpectedConnection", "ExpectedConnectionType", "GradGraphInfo", "autodiff"]
 
 
 class ExpectedConnection:
@@ -145,9 +145,3 @@ def autodiff(
         for forward, info in differentiate(graph._pb_graph, provided, required, given).items()
     }
     return infos if return_all_grad_graphs else infos[graph]
-
-
-def decompose_sum(graph: Graph) -> Graph:
-    """Adds up the terms of each gradient as they are made, rather than all at once, so that fewer are live."""
-    decompose_sums(graph._pb_graph)
-    return graph

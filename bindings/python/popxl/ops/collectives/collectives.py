@@ -9,7 +9,8 @@ from popart._internal.emit import Emit, Value, chain, graphcore, onnx
 from popart._internal.ir.op import AllReduceOp
 from popxl.context import _ipu_index, get_ir
 from popxl.errors import UndefinedValue
-from popxl.ops.utils import add_op, check_choice, check_tensors, compute, normalize_axis, numbered, settings
+from popxl.ops._building import add_op, compute, settings
+from popxl.ops._checks import check_choice, check_tensors, normalize_axis, numbered
 from popxl.replica_grouping import ReplicaGrouping
 from popxl.tensor import Tensor
 from tilestep import _core

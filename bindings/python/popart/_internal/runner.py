@@ -1,0 +1,108 @@
+"""A compiled Ir, and the state that it has on the device."""
+
+import functools
+from collections.abc import Iterable, Mapping
+
+from popart._devices import DeviceInfo
+from popart._errors import popart_exception, translated
+from popart._executable import make_executable
+from popart._internal.ambiguity import check_unambiguous
+from popart._internal.emit import Array
+from popart._internal.ir import Ir, Tensor
+from popart._internal.lowering import Lowering
+from popart._stepio import HostStream, Sink, Source
+
+
+class Runner:
+    def __init__(self, ir: Ir, device: DeviceInfo, name: str) -> None:
+        if ir.options.enableInplaceAmbiguityChecking:
+            for graph in ir.reachable_graphs():
+                check_unambiguous(graph)
+        needed = ir.ipus_per_replica() * ir.replicas
+        if needed > device.numIpus:
+            raise popart_exception(f"The Ir needs {needed} IPUs, but the device has {device.numIpus}")
+        with translated():
+            self._lowering = Lowering(ir)
+            self.executable = make_executable(self._lowering.program, device, ir.options, name)
+        ir.freeze()
+        self.ir = ir
+        self.replicas = ir.replicas
+        self.inputs = ir.streams(loaded=True)
+        self.outputs = ir.streams(loaded=False)
+        self.is_stale = False
+        """A run may have changed the variables since the host last fetched them."""
+        self._variables = ir.variables()
+        self._has_weights = False
+
+    @property
+    def read_only_variables(self) -> list[Tensor]:
+        return [variable for variable in self._variables if variable.weight.is_read_only]
+
+    def host_shape(self, stream: Tensor) -> tuple[int, ...]:
+        return (*(size for size in (self.ir.host_transfers, self.replicas) if size > 1), *stream.spec.shape)
+
+    def host_stream(self, stream: Tensor) -> HostStream:
+        return HostStream(stream.id, stream.spec.dtype, stream.spec.shape, self.ir.host_transfers, self.replicas)
+
+    def run(self, inputs: Mapping[Tensor, Source], outputs: Mapping[Tensor, Sink], name: str = "") -> None:
+        if not self._has_weights:
+            self.upload_all()
+        ids = self._lowering.streams
+        sources = {ids[stream, True]: source for stream, source in inputs.items()}
+        sinks = {ids[stream, False]: sink for stream, sink in outputs.items()}
+        self._set_stale(True)
+        with translated():
+            self.executable.run("main", sources, sinks, name)
+
+    def upload_all(self) -> None:
+        self._write(self._variables)
+        self._has_weights = True
+        self._set_stale(False)
+
+    def upload(self, variables: Iterable[Tensor]) -> None:
+        """Copies some variables to the device, where the others keep their values."""
+        if not self._has_weights:
+            self.upload_all()
+            return
+        self._run_phase("save")  # The load phase will reload every shard, so the buffers must be up to date.
+        self._write(variables)
+
+    def fetch_all(self) -> None:
+        if read_only := self.read_only_variables:
+            raise popart_exception(
+                f"Cannot copy weights to the host, because variable '{read_only[0].id}' is a read-only memory map. "
+                "Open it with mode 'r+' or 'c'."
+            )
+        if self._has_weights and not self.executable.timing_only:
+            self._run_phase("save")
+            with translated():
+                for variable in self._variables:
+                    if variable.weight.remote or variable in self._lowering.variables:
+                        variable.weight.gather(self.replicas, functools.partial(self._read, variable))
+        self._set_stale(False)
+
+    def _write(self, variables: Iterable[Tensor]) -> None:
+        with translated():
+            for variable in variables:
+                slot = variable.weight.remote
+                for replica, value in variable.weight.scatter(self.replicas):
+                    if slot:
+                        self.executable.write_remote(self._lowering.buffers[slot.buffer], slot.entry, value, replica)
+                    elif variable in self._lowering.variables:
+                        self.executable.write_variable(self._lowering.variables[variable], value, replica)
+        self._run_phase("load")
+
+    def _read(self, variable: Tensor, replica: int) -> Array:
+        if slot := variable.weight.remote:
+            return self.executable.read_remote(self._lowering.buffers[slot.buffer], slot.entry, replica)
+        return self.executable.read_variable(self._lowering.variables[variable], replica)
+
+    def _run_phase(self, entry: str) -> None:
+        if entry in self._lowering.program.entries:
+            with translated():
+                self.executable.run(entry)
+
+    def _set_stale(self, is_stale: bool) -> None:
+        self.is_stale = is_stale
+        for variable in self._variables:
+            variable.weight.is_stale = is_stale

@@ -1,0 +1,93 @@
+"""Adding ops to the current graph."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import popart._internal.ir as _ir
+from popart._errors import unsupported
+from popart._internal.emit import Array, Emit, chain, convert
+from popart._internal.ir.op import COMPUTE_OPS, Computation
+from popxl.context import get_current_context
+from popxl.ops._checks import check_tensors
+from popxl.ops.utils import check_tensor_ipu_and_tile_set
+from popxl.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """An operand that is part of its op rather than a tensor of the graph. None omits it."""
+
+    value: Array | None
+
+
+def factor(value: float | Tensor | None) -> Tensor | Fixed:
+    """An optional operand that may be a number or a scalar tensor."""
+    return value if isinstance(value, Tensor) else Fixed(None if value is None else np.array(value, np.float32))
+
+
+def optional(value: Tensor | None) -> Tensor | Fixed:
+    return Fixed(None) if value is None else value
+
+
+def integers(values: int | Iterable[int]) -> Fixed:
+    return Fixed(np.array(values, np.int64))
+
+
+def settings(**hints: Any) -> _ir.Settings:
+    given = {name: hint for name, hint in hints.items() if hint is not None}
+    return replace(get_current_context()._get_op_settings(), hints=given)
+
+
+def add_op(op: _ir.Op, inputs: Mapping[int, Tensor] | Sequence[Tensor], names: Iterable[str]) -> tuple[Tensor, ...]:
+    context = get_current_context()
+    indexed = inputs.items() if isinstance(inputs, Mapping) else enumerate(inputs)
+    context.graph._pb_graph.add_op(op, {index: t._pb_tensor for index, t in indexed}, map(context._scoped, names))
+    context._op_created(op)
+    return Tensor._from_pb_tensors(op.getOutputTensors())
+
+
+def compute_all(
+    op_type: str,
+    emit: Emit,
+    operands: Mapping[str, Tensor | Fixed],
+    names: Iterable[str],
+    hints: Mapping[str, Any] | None = None,
+    **computation: Any,
+) -> tuple[Tensor, ...]:
+    """Adds one op with an output for each name. Operands are keyed by the names that errors give them."""
+    tensors = {name: operand for name, operand in operands.items() if not isinstance(operand, Fixed)}
+    check_tensors(**tensors)
+    if len(tensors) > 1:
+        check_tensor_ipu_and_tile_set(**tensors)
+    for tensor in tensors.values():
+        if tensor.dtype.is_complex:
+            raise unsupported(f"{op_type} of {tensor.dtype}", "An IPU has no complex numbers.")
+    indexed = dict(enumerate(operands.values()))
+    literals = {index: operand.value for index, operand in indexed.items() if isinstance(operand, Fixed)}
+    op = COMPUTE_OPS[op_type](settings(**(hints or {})), Computation(emit=emit, literals=literals, **computation))
+    return add_op(op, {index: t for index, t in indexed.items() if isinstance(t, Tensor)}, names)
+
+
+def compute(
+    op_type: str, emit: Emit, operands: Mapping[str, Tensor | Fixed], *, name: str | None = None, **options: Any
+) -> Tensor:
+    """Adds one op with one output. If its type ends in "Inplace" and it is no view, it writes its first operand."""
+    if op_type.endswith("Inplace") and not options.get("is_view"):
+        options["writes"] = 0
+    stem = re.sub("^Reduce|(Lhs)?Inplace$", "", op_type).lower()
+    return compute_all(op_type, emit, operands, [name or f"{stem}_out"], **options)[0]
+
+
+def elementwise(op_type: str, emit: Emit, /, **operands: Tensor | Fixed) -> Tensor:
+    """An op that a shard can go through, keeping its meta shape."""
+    return compute(op_type, emit, operands, meta_shape=None)
+
+
+def on_reals(operator: Emit, t: Tensor) -> Emit:
+    """Extends an operator of floats to an integer tensor, by truncating its result."""
+    check_tensors(t=t)
+    return chain(convert(np.float64), operator, convert(t.dtype._device)) if t.dtype.is_int else operator
