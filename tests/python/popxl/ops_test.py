@@ -405,7 +405,7 @@ class TestVarUpdates:
         assert_matches(actual, [3 * X, np.zeros(4)])
 
     def test_sparse_accumulate_adds_up_repeated_indices(self):
-        actual = run(lambda *ts: ops.var_updates.sparse_accumulate_(*ts, f=2), X, Y, i32(2, 0, 2))
+        actual = run(lambda *ts: ops.var_updates.sparse_accumulate_(*ts, f=2, W=ts[0]), X, Y, i32(2, 0, 2))
         assert_matches(actual, X + 2 * np.stack([Y[1], 0 * ROW, Y[0] + Y[2]]))
 
     @pytest.mark.parametrize("name", ["adam_updater", "lamb_updater"])

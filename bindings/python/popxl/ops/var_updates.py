@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 from popart._internal import emit
 from popart._internal.emit import Emit
 from popxl.ops._building import Fixed, compute, factor, optional
+from popxl.ops._checks import check_tensors
 from popxl.tensor import Tensor
 
 __all__ = [
@@ -78,8 +79,10 @@ def sparse_accumulate_(
     t: Tensor, X: Tensor, indices: Tensor, axis: int = 0, f: _Factor | None = None, W: Tensor | None = None
 ) -> Tensor:
     """Adds f * X to the slices of `t` that `gather` would pick. `W` only hints at a layout."""
+    if W is not None:
+        check_tensors(W=W)
     operator = emit.popxl("SparseAccumulate", axis=axis)
-    return _update("SparseAccumulate", operator, t=t, X=X, indices=indices, f=factor(f), W=optional(W))
+    return _update("SparseAccumulate", operator, t=t, X=X, indices=indices, f=factor(f))
 
 
 def _updater(
