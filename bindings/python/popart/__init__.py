@@ -12,14 +12,15 @@ from ._enums import *
 from ._errors import *
 from ._graph_transformer import *
 from ._logging import *
-from ._operations import *
+from ._nested_options import *
+from ._numerics_report import *
 from ._optimizers import *
 from ._options import *
 from ._patterns import *
 from ._replicas import *
 from ._session import *
-from ._settings import *
 from ._stepio import *
+from ._supported_operations import *
 from ._tensor_info import *
 
 globals().update(_prefixes.GETTERS)

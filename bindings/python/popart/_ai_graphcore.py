@@ -5,24 +5,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ._ai_onnx import subgraph, type_number
-from ._arguments import checked, integers
+from ._arguments import checked, integer, integers, real, reals, text, texts
 from ._enums import CollectiveOperator, CommGroupType, DataType, ReductionType, ScatterReduction
 from ._errors import popart_exception
-from ._operators import (
-    ARGS,
-    CONTEXT,
-    NUM_OUTPUTS,
-    REQUIRED,
-    UNBOUNDED,
-    Node,
-    Operator,
-    Parameter,
-    integer,
-    real,
-    reals,
-    text,
-    texts,
-)
+from ._opset import ARGS, CONTEXT, NUM_OUTPUTS, REQUIRED, UNBOUNDED, Node, Operator, Parameter
 from ._replicas import CommGroup
 
 if TYPE_CHECKING:

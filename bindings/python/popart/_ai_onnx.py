@@ -7,22 +7,9 @@ from typing import TYPE_CHECKING, Any
 import onnx
 from onnx.defs import OpSchema
 
-from ._arguments import integers
+from ._arguments import integer, integers, real, reals, text, texts
 from ._errors import popart_exception
-from ._operators import (
-    ARGS,
-    CONTEXT,
-    NUM_OUTPUTS,
-    REQUIRED,
-    Node,
-    Operator,
-    Parameter,
-    integer,
-    real,
-    reals,
-    text,
-    texts,
-)
+from ._opset import ARGS, CONTEXT, NUM_OUTPUTS, REQUIRED, Node, Operator, Parameter
 from ._tensor_info import data_type_of, device_array, to_onnx_type
 
 if TYPE_CHECKING:

@@ -7,13 +7,12 @@ from typing import Any
 import onnx
 
 from ._ai_graphcore import COMM_GROUP
-from ._arguments import checked, integers, tensor_ids
+from ._arguments import checked, integer, integers, real, reals, tensor_ids, text
 from ._enums import CommGroupType, RecomputeType
 from ._errors import popart_exception
 from ._model import find_attribute, keep_only
-from ._operators import integer, real, reals, text
+from ._nested_options import TensorLocation
 from ._scope import Scope
-from ._settings import TensorLocation
 
 __all__ = ["AttributeContextManager", "KeyValueContextManager", "NameContextManager"]
 

@@ -1,17 +1,13 @@
 """The argument checks and the overloading that PopART gets from its C++ bindings."""
 
-import copy
 import inspect
 import numbers
 import operator
-import os
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
-
-from tilestep._names import did_you_mean
 
 T = TypeVar("T")
 
@@ -31,6 +27,30 @@ def tensor_ids(ids: object, what: str) -> list[str]:
     if isinstance(ids, str) or not isinstance(ids, Iterable):
         raise TypeError(f"{what} must be a list of tensor ids, not {type(ids).__name__}")
     return [checked(tensor_id, str, f"each of {what}") for tensor_id in ids]
+
+
+def integer(value: Any) -> int:
+    return int(value) if isinstance(value, np.bool_) else operator.index(value)
+
+
+def real(value: Any) -> float:
+    if isinstance(value, str):
+        raise TypeError("a number is expected, not str")
+    return float(value)
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"a str is expected, not {type(value).__name__}")
+    return value
+
+
+def reals(values: Iterable[Any]) -> list[float]:
+    return [real(value) for value in values]
+
+
+def texts(values: Iterable[Any]) -> list[str]:
+    return tensor_ids(values, "the strings")
 
 
 def call_overload(name: str, overloads: Iterable[Callable[..., T]], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
@@ -58,40 +78,3 @@ def _fits(value: object, annotation: object) -> bool:
     ):
         return True
     return isinstance(value, annotation)
-
-
-class Record:
-    """A base for dataclasses of settings. A field keeps the type of its default, and no field can be added."""
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        fields = self.__dataclass_fields__
-        if name not in fields:
-            raise AttributeError(
-                f"'{type(self).__name__}' object has no attribute '{name}'{did_you_mean(name, fields)}"
-            )
-        field = fields[name]
-        default = field.default_factory() if callable(field.default_factory) else field.default
-        object.__setattr__(self, name, _converted(value, default, f"{type(self).__name__}.{name}"))
-
-    def __getattribute__(self, name: str) -> Any:
-        value = object.__getattribute__(self, name)
-        return copy.copy(value) if isinstance(value, list | set) else value
-
-
-def _converted(value: Any, like: object, what: str) -> object:
-    """A copy of `value` that has the type of `like`."""
-    if like is None:
-        return copy.deepcopy(value)
-    if isinstance(like, bool) and (value is None or isinstance(value, numbers.Number | np.bool_)):
-        return bool(value)
-    if isinstance(like, int) and isinstance(value, numbers.Integral):
-        return int(value)
-    if isinstance(like, float) and isinstance(value, numbers.Real):
-        return float(value)
-    if isinstance(like, str) and isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(like, list | set) and isinstance(value, Iterable) and not isinstance(value, str):
-        return type(like)(value)
-    if isinstance(like, dict) and isinstance(value, Mapping):
-        return copy.deepcopy(dict(value))
-    return copy.deepcopy(checked(value, type(like), what))

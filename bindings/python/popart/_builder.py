@@ -10,11 +10,12 @@ import onnx
 
 from . import _ai_graphcore, _ai_onnx
 from ._annotations import SOURCE_FILE, SOURCE_LINE, Annotations, NameContextManager, make_attribute
-from ._arguments import call_overload, checked, integers, tensor_ids
+from ._arguments import call_overload, checked, integer, integers, real, tensor_ids
 from ._dataflow import InputSettings
 from ._debug import DebugContext, as_context
-from ._enums import DataType, RecomputeType
+from ._enums import RecomputeType
 from ._errors import popart_exception
+from ._initializers import save_externally
 from ._metadata import write_input_settings, write_variable_settings
 from ._model import (
     GRAPHCORE_DOMAIN,
@@ -24,10 +25,9 @@ from ._model import (
     is_static,
     keep_only,
     load_model,
-    save_externally,
     write_file,
 )
-from ._operators import Node, Opset, integer, real
+from ._opset import Node, Opset
 from ._replicas import VariableSettings
 from ._scope import Scope
 from ._tensor_info import TensorInfo, device_array, dtype_of
@@ -272,9 +272,6 @@ class Builder(Annotations):
 
     def getTensorShape(self, id: str) -> list[int]:
         return self._info(id).shape()
-
-    def getTensorDataType(self, id: str) -> DataType:
-        return self._info(id).dataType()
 
     def getTensorDtypeString(self, id: str) -> str:
         return self._info(id).data_type_lcase()

@@ -1,60 +1,24 @@
 """From a session's ONNX model to the graph of one micro-batch."""
 
-from collections.abc import Iterable
-
 import onnx
 
 from tilestep import _core
 
 from ._annotations import IPU, PARTIALS, PHASE
 from ._enums import VirtualGraphMode
-from ._errors import popart_exception
 from ._executable import partials_are_half
-from ._metadata import Metadata
+from ._initializers import array_of, is_external, set_array
 from ._model import (
-    array_of,
-    declared_info,
     find_attribute,
     import_model,
-    info_of,
     initializers_of,
-    is_external,
-    is_static,
     keep_only,
     nodes_in,
-    set_array,
     tensor_ids_of,
 )
 from ._options import SessionOptions
-from ._prefixes import PREFIXES, split_state_id
-from ._tensor_info import InputShapeInfo, TensorInfo, dtype_of
-
-
-def check_ids(graph: onnx.GraphProto) -> None:
-    """Optimizer state that an earlier session saved is the only thing that may have a reserved id."""
-    state = {tensor.name for tensor in graph.initializer if split_state_id(tensor.name)}
-    for name in (value.name for value in (*graph.input, *graph.output) if value.name not in state):
-        for prefix in (prefix for prefix in PREFIXES.values() if prefix in name):
-            raise popart_exception(f"Provided tensor {name} has an invalid name: clash with reserved prefix {prefix}")
-
-
-def streamed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    initialized = {tensor.name for tensor in graph.initializer}
-    return [value for value in graph.input if value.name not in initialized]
-
-
-def supplied_types(graph: onnx.GraphProto, shapes: InputShapeInfo) -> dict[str, TensorInfo]:
-    """The types that `shapes` gives, which must cover every input that the model leaves open."""
-    types = {}
-    for value in streamed_inputs(graph):
-        if shapes.has(value.name):
-            types[value.name] = shapes.get(value.name)
-        elif not is_static(declared_info(value)):
-            raise popart_exception(
-                f"Input tensor '{value.name}' must be specified in InputShapeInfo, as it has unknown dimensions in the "
-                "ONNX model."
-            )
-    return types
+from ._request import Request
+from ._tensor_info import dtype_of
 
 
 def _set_default(node: onnx.NodeProto, name: str, value: int | str) -> None:
@@ -83,47 +47,38 @@ def _place_phases(graph: onnx.GraphProto, ipus: int) -> None:
         _set_default(node, IPU, ipu)
 
 
-def _as_on_replica(model: onnx.ModelProto, replica: int, replicas: int) -> None:
+def _as_on_replica(graph: onnx.GraphProto, request: Request, replica: int) -> None:
     """Reads in external data, and keeps one replica's value of a variable that differs between groups."""
-    metadata = Metadata(model)
-    for tensor in initializers_of(model.graph):
-        settings = metadata.variable_settings(tensor.name)
-        if settings.getGroupCount(replicas) > 1:
-            settings.shapeOnReplica(info_of(tensor).shape(), replicas, tensor.name)
-            set_array(tensor, array_of(tensor)[settings.getReplicaGrouping(replicas).getGroupAt(replica), ...])
-            keep_only(model.graph.input, [value.name != tensor.name for value in model.graph.input])
+    for tensor in initializers_of(graph):
+        if grouping := request.grouped_weights.get(tensor.name):
+            settings = request.metadata.variable_settings(tensor.name)
+            settings.shapeOnReplica(tensor.dims, grouping.getNumReplicas(), tensor.name)  # Checks the shape.
+            set_array(tensor, array_of(tensor)[grouping.getGroupAt(replica), ...])
+            keep_only(graph.input, [value.name != tensor.name for value in graph.input])
         elif is_external(tensor):
             set_array(tensor, array_of(tensor))
 
 
-def import_forward(
-    original: onnx.ModelProto,
-    options: SessionOptions,
-    *,
-    input_types: dict[str, TensorInfo],
-    wanted: Iterable[str],
-    replica: int,
-    ipus: int,
-    training: bool,
-    variables: bool,
-) -> _core.ImportedModel:
-    """`wanted` ids that the model has survive constant folding. With `variables`, initializers are not constants."""
-    model = onnx.ModelProto()
-    model.CopyFrom(original)
+def import_forward(request: Request, replica: int) -> _core.ImportedModel:
+    """The anchors and the loss become the model's outputs, so that they survive constant folding."""
+    model, options = onnx.ModelProto(), request.options
+    model.CopyFrom(request.model)
     graph = model.graph
-    _as_on_replica(model, replica, options._replicas())
+    _as_on_replica(graph, request, replica)
     _apply_node_options(graph, options)
     if options.virtualGraphMode is VirtualGraphMode.ExecutionPhases:
-        _place_phases(graph, max(1, min(ipus, options.executionPhaseSettings.stages)))
+        _place_phases(graph, max(1, min(request.ipus_per_replica, options.executionPhaseSettings.stages)))
     del graph.output[:]
     del graph.value_info[:]
-    graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(tensor_ids_of(graph).intersection(wanted)))
+    wanted = tensor_ids_of(graph) & {*request.anchors, request.loss}
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(wanted))
+    supplied = {name: request.shapes.get(name) for name in request.inputs if request.shapes.has(name)}
     return import_model(
         model,
-        input_types={name: (dtype_of(info.dataType()), info.shape()) for name, info in input_types.items()},
-        initializers_as_variables=variables,
+        input_types={name: (dtype_of(info.dataType()), info.shape()) for name, info in supplied.items()},
+        initializers_as_variables=request.has_variables,
         narrow_integers=options.enableSupportedDataTypeCasting,
-        training=training,
+        training=request.is_training,
         seed_as_parameter=True,
         replicas=options._replicas(),
     )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from ._arguments import Record
 from ._enums import (
     Instrumentation,
     MeanReductionStrategy,
@@ -13,7 +12,7 @@ from ._enums import (
     SyntheticDataMode,
     VirtualGraphMode,
 )
-from ._settings import (
+from ._nested_options import (
     AccumulateOuterFragmentSettings,
     AutodiffSettings,
     AutomaticLossScalingSettings,
@@ -24,6 +23,7 @@ from ._settings import (
     TensorLocation,
     TensorLocationSettings,
 )
+from ._record import Record
 
 __all__ = ["NumIOTiles", "SessionOptions"]
 
@@ -55,19 +55,12 @@ class SessionOptions(Record):
     enableVariablesCaching: bool = True
     disableGradAccumulationTensorStreams: bool = False
     disableOptimizerStateTensorStreams: bool = False
-    customCodelets: list[str] = field(default_factory=list)
-    updatableNamedBuffers: list[str] = field(default_factory=list)
 
     # Rounding.
     enableStochasticRounding: bool = False
     partialsTypeMatMuls: str = ""
     convolutionOptions: dict[str, str] = field(default_factory=dict)
-    matmulOptions: dict[str, str] = field(default_factory=dict)
     meanAccumulationAndReplicationReductionStrategy: MeanReductionStrategy = MeanReductionStrategy.Post
-    enableNonStableSoftmax: bool = False
-    enableStableNorm: bool = False
-    ensureFp32LossScaleTensor: bool = False
-    decomposeGradSum: bool = False
     batchSerializationSettings: BatchSerializationSettings = field(default_factory=BatchSerializationSettings)
 
     # The schedule and the placement.
@@ -88,7 +81,6 @@ class SessionOptions(Record):
     accumulateOuterFragmentSettings: AccumulateOuterFragmentSettings = field(
         default_factory=AccumulateOuterFragmentSettings
     )
-    stashAllTensorsInferencePipeline: bool = False
     createImplicitPipeliningFwdOnlyProgram: bool = False
     aliasZeroCopy: bool = False
     compileEngine: bool = True
@@ -100,7 +92,6 @@ class SessionOptions(Record):
     bufferingDepthMap: dict[str, int] = field(default_factory=dict)
     prefetchBufferingDepthMap: dict[str, int] = field(default_factory=dict)
     instrumentWithHardwareCycleCounter: bool = False
-    hardwareInstrumentations: set[Instrumentation] = field(default_factory=lambda: {Instrumentation.Outer})
     enableLoadAndOffloadRNGState: bool = False
     engineOptions: dict[str, str] = field(default_factory=dict)
 
@@ -108,6 +99,8 @@ class SessionOptions(Record):
     autodiffSettings: AutodiffSettings = field(default_factory=AutodiffSettings)
     cachePath: str = "session_cache"
     customCodeletCompileFlags: str = ""
+    customCodelets: list[str] = field(default_factory=list)
+    decomposeGradSum: bool = False
     delayVarUpdates: bool = True
     dotChecks: set[str] = field(default_factory=set)
     dotOpNames: bool = False
@@ -116,8 +109,11 @@ class SessionOptions(Record):
     enableEngineCaching: bool = False
     enableFullyConnectedPass: bool = True
     enableInplaceAmbiguityChecking: bool = False
+    enableNonStableSoftmax: bool = False
     enableOutlining: bool = True
     enableOutliningCopyCostPruning: bool = True
+    enableStableNorm: bool = False
+    ensureFp32LossScaleTensor: bool = False
     experimentalSettings: ExperimentalSettings = field(default_factory=ExperimentalSettings)
     exportPoplarComputationGraph: bool = False
     exportPoplarVertexGraph: bool = False
@@ -125,9 +121,11 @@ class SessionOptions(Record):
     firstDotOp: int = 0
     gclOptions: dict[str, str] = field(default_factory=dict)
     groupHostSync: bool = False
+    hardwareInstrumentations: set[Instrumentation] = field(default_factory=lambda: {Instrumentation.Outer})
     kahnTieBreaker: str = "greedy"
     logDir: str = ""
     lstmOptions: dict[str, str] = field(default_factory=dict)
+    matmulOptions: dict[str, str] = field(default_factory=dict)
     mergeVarUpdate: MergeVarUpdateType = MergeVarUpdateType.Off
     mergeVarUpdateMemThreshold: int = 1_000_000
     opxAliasChecking: bool = False
@@ -142,12 +140,14 @@ class SessionOptions(Record):
     separateCallOpPdfs: bool = True
     serializedPoprithmsAnnealGraphsDir: str = ""
     serializedPoprithmsShiftGraphsDir: str = ""
+    stashAllTensorsInferencePipeline: bool = False
     strictOpVersions: bool = True
     subgraphCopyingStrategy: SubgraphCopyingStrategy = SubgraphCopyingStrategy.OnEnterAndExit
     swapLimitScheduler: int = 1_000_000_000
     throwIfLog2ScaleTensorNotInRange: bool = True
     timeLimitScheduler: float = 1e9
     transitiveClosureOptimizationThreshold: int = 100_000
+    updatableNamedBuffers: list[str] = field(default_factory=list)
     useLoopCandidateCreator: bool = False
 
     def enableExplicitIR(self, enable: bool, /) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ._arguments import Record, call_overload, integers
+from ._arguments import call_overload, integers
 from ._enums import CommGroupType, VariableRetrievalMode
 from ._errors import popart_exception
+from ._record import Record
 
 __all__ = ["CommGroup", "ReplicaGrouping", "VariableSettings"]
 

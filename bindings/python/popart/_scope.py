@@ -7,15 +7,13 @@ import onnx
 from tilestep._names import did_you_mean
 
 from ._errors import popart_exception
+from ._initializers import fills_of, info_of, is_external
 from ._model import (
     ONNX_DOMAINS,
     declaration,
     declared_info,
-    fills_of,
     graphs_in,
     import_model,
-    info_of,
-    is_external,
     is_static,
     names_read_by,
     tensor_ids_of,

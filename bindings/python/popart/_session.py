@@ -5,7 +5,6 @@ import operator
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,26 +14,26 @@ from tilestep import _core
 from tilestep._executable import Executable
 
 from . import _reports
-from ._annotations import IPU
 from ._arguments import call_overload, checked, integers
+from ._checks import check_before_compiling, warn_of_ignored_layout
 from ._dataflow import DataFlow
 from ._devices import DeviceInfo
 from ._enums import (
-    AnchorReturnTypeId,
     DeviceConnectionType,
     IrSerializationFormat,
-    ReplicatedStreamMode,
-    SyntheticDataMode,
-    VirtualGraphMode,
 )
 from ._errors import OutOfMemoryException, popart_exception, popart_runtime_error, translated
 from ._executable import make_executable
-from ._model import ModelSource, find_attribute, load_model, nodes_in, tensor_ids_of, write_file
+from ._export import export_program, load_program
+from ._host_io import HostIO
+from ._ir_listing import ir_as_json
+from ._model import ModelSource, load_model
 from ._optimizers import Optimizer
 from ._options import SessionOptions
 from ._patterns import Patterns
-from ._step import StepRequest
-from ._stepio import HostStream, IStepIO, IWeightsIO
+from ._request import Request
+from ._step import build_step
+from ._stepio import IStepIO, IWeightsIO
 from ._tensor_info import Array, InputShapeInfo, TensorInfo
 from ._weights import HostWeights
 
@@ -45,14 +44,6 @@ _MAIN = "main"
 
 def _copied(value: Any, kind: type[Any], what: str) -> Any:
     return kind() if value is None else copy.deepcopy(checked(value, kind, what))
-
-
-def _random_data(generator: np.random.Generator, mode: SyntheticDataMode, port: _core.Port) -> Array:
-    if port.dtype.kind in "iub":  # Integers are often indices, so they are kept in any table's range.
-        return generator.integers(0, 2, port.shape).astype(port.dtype)
-    if mode is SyntheticDataMode.RandomNormal:
-        return generator.standard_normal(port.shape).astype(port.dtype)
-    return generator.uniform(-1, 1, port.shape).astype(port.dtype)
 
 
 class Session:
@@ -74,7 +65,7 @@ class Session:
             raise popart_exception(f"Must pass a valid deviceInfo to {type(self).__name__}")
         self._device = checked(deviceInfo, DeviceInfo, "deviceInfo")
         self._options: SessionOptions = _copied(userOptions, SessionOptions, "userOptions")
-        self._request = StepRequest(
+        self._request = Request(
             load_model(fnModel),
             copy.deepcopy(checked(dataFlow, DataFlow, "dataFlow")),
             deviceInfo,
@@ -85,8 +76,10 @@ class Session:
             copy.deepcopy(optimizer),
         )
         self._name = name
-        self._step = self._request.build()
+        self._step = build_step(self._request)
         self._program, self._reference = self._step.program, self._step.reference
+        self._types = self._step.types
+        self._host_io = HostIO(self._request, self._step)
         self._weights = HostWeights(self._request, self._step)
         self._executable: Executable | None = None
         self._replay: _reports.Replay | None = None
@@ -108,71 +101,41 @@ class Session:
         return self._options._replicas()
 
     def getInfo(self, tensorId: str, /) -> TensorInfo:
-        types = self._step.types
-        if checked(tensorId, str, "the tensor id") not in types:
+        if checked(tensorId, str, "the tensor id") not in self._types:
             raise popart_runtime_error(f"TensorInfo for `{tensorId}' not set. The session has no tensor of that id.")
-        return TensorInfo(*types[tensorId])
-
-    def getAllTensorIds(self) -> set[str]:
-        return set(self._step.types)
-
-    getTensorIds = getAllTensorIds
+        return TensorInfo(*self._types[tensorId])
 
     def initAnchorArrays(self) -> dict[str, Array]:
         """An array for each anchor, for `run` to fill."""
-        arrays, ports = {}, self._step.anchors
-        for name, anchor in self._request.anchors.items():
-            leading = [self.replicationFactor]
-            if anchor.id() in (AnchorReturnTypeId.All, AnchorReturnTypeId.EveryN):
-                period = anchor.rp() if anchor.id() is AnchorReturnTypeId.EveryN else 1
-                leading = [self.dataFlow.batchesPerStep() // period, self.accumulationFactor, *leading]
-            arrays[name] = np.zeros([size for size in leading if size > 1] + list(ports[name].shape), ports[name].dtype)
-        return arrays
-
-    def _check_placement(self) -> None:
-        ipus, replicas = self._device.numIpus, self.replicationFactor
-        if self._options.virtualGraphMode is VirtualGraphMode.Off and ipus not in (1, replicas):
-            raise popart_exception(
-                f"If virtual graphs are disabled, the replicated graph count ({replicas}) needs to be equal to the "
-                f"number of IPUs ({ipus})"
-            )
-        if ipus % replicas:
-            raise popart_exception(f"The number of IPUs ({ipus}) must be a multiple of the {replicas} replicas")
-        available, needed = ipus // replicas, self._program.ipus_per_replica
-        if needed > available:
-            tagged = ((node, find_attribute(node, IPU)) for node in nodes_in(self._request.model.graph))
-            culprits = (node.name or node.op_type for node, tag in tagged if tag and tag.i == needed - 1)
-            raise popart_exception(
-                f"{next(culprits, 'An op')} has been assigned to an invalid virtual graph {needed - 1}. Each replica "
-                f"has {available} IPUs."
-            )
+        return self._host_io.anchor_arrays()
 
     def _compile(self) -> Executable:
-        return make_executable(self._program, self._device, self._options, self._name, self._reference)
+        executable = make_executable(self._program, self._device, self._options, self._name, self._reference)
+        if executable.backend != "interp":
+            warn_of_ignored_layout(self._request)
+        return executable
 
     def prepareDevice(self, loadEngine: bool = True) -> None:
         """Compiles the program and, unless `loadEngine` is false, attaches to the device."""
         if self._executable is None:
-            if self._request.pipelining == _core.Pipelining.Implicit and self._request.returns_every_n():
-                raise popart_exception("AnchorReturnType::EVERYN is not valid for pipelined models")
-            self._check_placement()
+            check_before_compiling(self._request, self._program)
             if not self._options.compileEngine:
                 return
-            executable = self._compile()
-            if executable.backend != "interp":
-                self._request.warn_of_ignored_layout()
-            try:
-                executable.check_fits()
-            except _core.OutOfMemory as error:
-                raise OutOfMemoryException(error, _reports.profile_path(self._options, self._name)) from None
-            self._executable = executable
-            self._replay = _reports.Replay(self._compile) if executable.backend == "interp" else None
-            with translated():
-                self._upload_hyperparameters(executable)
-                self._upload_synthetic_data(executable)
-                self._weights.to_device(executable)
+            self._load(self._compile())
         if loadEngine and self._device.connectionType is not DeviceConnectionType.Never:
             self.loadEngineAndConnectStreams()
+
+    def _load(self, executable: Executable) -> None:
+        try:
+            executable.check_fits()
+        except _core.OutOfMemory as error:
+            raise OutOfMemoryException(error, _reports.profile_path(self._options, self._name)) from None
+        with translated():
+            self._upload_hyperparameters(executable)
+            self._host_io.upload_synthetic_data(executable)
+            self._weights.to_device(executable)
+        self._executable = executable
+        self._replay = _reports.Replay(self._compile) if executable.backend == "interp" else None
 
     def _upload_hyperparameters(self, executable: Executable) -> None:
         if self._request.optimizer:
@@ -181,13 +144,6 @@ class Session:
                 executable.write_variable(
                     each.variable, np.array(optimizer.get(each.name, each.weight).value, np.float32)
                 )
-
-    def _upload_synthetic_data(self, executable: Executable) -> None:
-        """Every micro-batch sees the same data. Variables start as zeros."""
-        mode, generator = self._options.syntheticDataMode, np.random.default_rng(0)
-        if mode in (SyntheticDataMode.RandomNormal, SyntheticDataMode.RandomUniform):
-            for port in self._step.inputs.values():
-                executable.write_variable(port.variable, _random_data(generator, mode, port))
 
     def _check_online(self) -> None:
         if self._device.connectionType is DeviceConnectionType.Never:
@@ -208,12 +164,6 @@ class Session:
         with self._on_device("loadEngineAndConnectStreams"):
             pass
 
-    def setEngineIsLoaded(self, isLoaded: bool) -> None:
-        """Every session keeps its own device state, so none has to be loaded again after another has run."""
-
-    def checkInplacingAmbiguity(self) -> None:
-        """An ONNX model has no in-place ops, so it cannot be ambiguous."""
-
     def run(self, *args: Any, **kwargs: Any) -> None:
         """`run(stepio, debugName="")` runs one step. A `programHandle` in front names another entry point."""
 
@@ -227,32 +177,17 @@ class Session:
 
         call_overload("run", (run_main, run_named), args, kwargs)
 
-    def _streams(self, ports: dict[str, _core.Port], broadcast: set[str]) -> dict[int, HostStream]:
-        if self._options.syntheticDataMode is not SyntheticDataMode.Off:
-            return {}
-        return {
-            port.stream: HostStream(
-                name, port.dtype, tuple(port.shape), port.transfers, self.replicationFactor, name in broadcast
-            )
-            for name, port in ports.items()
-        }
-
     def _run(self, entry: str, stepio: IStepIO, name: str) -> None:
         self._check_online()
-        if self._request.optimizer and self._request.model.graph.initializer and not self._weights_uploaded:
+        if self._request.is_training and self._request.model.graph.initializer and not self._weights_uploaded:
             raise popart_runtime_error(
                 "Must call weightsFromHost before run as the model has initializers and the session has been created "
                 "in training mode"
             )
         with self._on_device("run") as executable:
-            modes = {tensor: settings.replicatedStreamMode() for tensor, settings in self._request.inputs.items()}
-            broadcast = {tensor for tensor, mode in modes.items() if mode is ReplicatedStreamMode.Broadcast}
-            inputs, outputs = self._streams(self._step.inputs, broadcast), self._streams(self._step.anchors, set())
             if not self._has_run:
-                known = tensor_ids_of(self._request.model.graph) | self.getAllTensorIds() | set(self._request.anchors)
-                stepio._check_counts(list(inputs.values()), list(outputs.values()), known)
-            sources = {stream: stepio._source(host) for stream, host in inputs.items()}
-            sinks = {stream: stepio._sink(host) for stream, host in outputs.items()}
+                self._host_io.check_counts(stepio)
+            sources, sinks = self._host_io.sources(stepio), self._host_io.sinks(stepio)
             self._host_weights_in_sync = False
             executable.run(entry, sources, sinks, name)
         self._has_run = True
@@ -269,17 +204,6 @@ class Session:
         with self._on_device("weightsToHost") as executable:
             self._weights.from_device(executable)
         self._host_weights_in_sync = True
-
-    copyDeviceWeightsToHost = weightsToHost
-
-    def areHostWeightsInSync(self) -> bool:
-        return self._host_weights_in_sync
-
-    def markHostWeightsInSync(self) -> None:
-        self._host_weights_in_sync = True
-
-    def markHostWeightsOutOfSync(self) -> None:
-        self._host_weights_in_sync = False
 
     def readWeights(self, weightsIo: IWeightsIO, /) -> None:
         """Fills the arrays with what `weightsToHost` last downloaded."""
@@ -378,34 +302,18 @@ class Session:
 
     def _serializeIr(self, format: IrSerializationFormat) -> str:
         checked(format, IrSerializationFormat, "format")
-        return _reports.ir_as_json(self._program, self._request.model, self._options)
+        return ir_as_json(self._program, self._request.model, self._options)
 
     def compileAndExport(self, filename: str | os.PathLike[str]) -> None:
         """Compiles the program, and writes it in Tilestep's own format to a file, or into a folder."""
         self.prepareDevice(loadEngine=False)
-        write_file(_executable_path(filename), self.getSerializedGraph())
+        export_program(self._program, filename)
 
     def loadExecutable(self, filename: str | os.PathLike[str]) -> None:
         """Takes the program and the initial weights of a session like this one, for `prepareDevice` to compile."""
-        try:
-            exported = _executable_path(filename).read_bytes()
-        except OSError as error:
-            raise popart_exception(f"Could not open file {filename}: {error.strerror}") from None
-        with translated():
-            program = _core.Program.deserialize(exported)
-        if _interface_of(program) != _interface_of(self._program):
-            raise popart_exception(f"{filename} was exported from another model, or with other options")
-        self._program, self._reference, self._executable = program, program, None
-        self._weights.take_initial_values(program)
-
-
-def _interface_of(program: _core.Program) -> tuple[int, list[tuple[str, _core.TensorType]]]:
-    parts: list[_core.Variable | _core.Stream] = [*program.variables, *program.streams]
-    return program.replicas, [(part.name, part.type) for part in parts]
-
-
-def _executable_path(filename: str | os.PathLike[str]) -> Path:
-    return Path(filename, "executable.popef") if Path(filename).is_dir() else Path(filename)
+        self._program = self._reference = load_program(filename, like=self._program)
+        self._executable = None
+        self._weights.take_initial_values(self._program)
 
 
 class InferenceSession(Session):
@@ -428,6 +336,26 @@ class InferenceSession(Session):
 
         return IrSession(ir, deviceInfo, name)
 
+    def getAllTensorIds(self) -> set[str]:
+        return set(self._types)
+
+    copyDeviceWeightsToHost = Session.weightsToHost
+
+    def areHostWeightsInSync(self) -> bool:
+        return self._host_weights_in_sync
+
+    def markHostWeightsInSync(self) -> None:
+        self._host_weights_in_sync = True
+
+    def markHostWeightsOutOfSync(self) -> None:
+        self._host_weights_in_sync = False
+
+    def setEngineIsLoaded(self, isLoaded: bool) -> None:
+        """Every session keeps its own device state, so none has to be loaded again after another has run."""
+
+    def checkInplacingAmbiguity(self) -> None:
+        """An ONNX model has no in-place ops, so it cannot be ambiguous."""
+
 
 class TrainingSession(Session):
     def __init__(
@@ -445,6 +373,9 @@ class TrainingSession(Session):
         checked(loss, str, "loss")
         checked(optimizer, Optimizer, "optimizer")
         super().__init__(fnModel, dataFlow, deviceInfo, inputShapeInfo, patterns, userOptions, name, loss, optimizer)
+
+    def getTensorIds(self) -> set[str]:
+        return set(self._types)
 
     def updateOptimizerFromHost(self, optimizer: Optimizer, /) -> None:
         """Changes the hyper-parameters that are not constant, for later runs. The optimizer's state is kept."""

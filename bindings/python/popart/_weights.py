@@ -13,19 +13,12 @@ from tilestep._executable import Executable
 
 from ._enums import VariableRetrievalMode
 from ._errors import popart_exception, popart_runtime_error, unsupported
-from ._model import (
-    array_of,
-    external_place,
-    fills_of,
-    initializers_of,
-    is_external,
-    set_array,
-    set_external_place,
-    write_file,
-)
+from ._initializers import array_of, external_place, fills_of, is_external, set_array, set_external_place
+from ._model import initializers_of, write_file
 from ._prefixes import split_state_id
 from ._replicas import VariableSettings
-from ._step import StepRequest
+from ._request import Request
+from ._step import build_step
 from ._tensor_info import Array
 
 
@@ -74,7 +67,7 @@ def _same_bytes(name: str, given: Array, held: Array, action: str) -> Array:
 
 
 class HostWeights:
-    def __init__(self, request: StepRequest, step: _core.Step) -> None:
+    def __init__(self, request: Request, step: _core.Step) -> None:
         self._model, self._options = request.model, request.options
         self._weights: dict[str, _Weight] = {}
         replicas, variables = self._options._replicas(), step.program.variables
@@ -82,7 +75,7 @@ class HostWeights:
         initializers = {tensor.name: tensor for tensor in initializers_of(self._model.graph)}
         fills = fills_of(self._model.graph)
         variables_on = functools.cache(
-            lambda replica: request.build(replica).program.variables if replica else variables
+            lambda replica: build_step(request, replica).program.variables if replica else variables
         )
 
         for name in [*initializers, *(variables[index].name for index in step.optimizer_state)]:

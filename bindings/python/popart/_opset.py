@@ -1,15 +1,12 @@
 """Operators as data, and the one function that turns a call such as `aiOnnx.conv(...)` into a node."""
 
-import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from tilestep._names import did_you_mean
 
-from ._arguments import integers, tensor_ids
+from ._arguments import integer, integers, tensor_ids
 from ._errors import popart_exception
 
 if TYPE_CHECKING:
@@ -20,30 +17,6 @@ UNBOUNDED = 2**31 - 1
 
 # Over its releases PopART has had all of these names for an op's last parameter.
 _CONTEXT_KEYWORDS = ("debugContext", "debugName", "debugPrefix", "debug_context", "name")
-
-
-def integer(value: Any) -> int:
-    return int(value) if isinstance(value, np.bool_) else operator.index(value)
-
-
-def real(value: Any) -> float:
-    if isinstance(value, str):
-        raise TypeError("a number is expected, not str")
-    return float(value)
-
-
-def text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"a str is expected, not {type(value).__name__}")
-    return value
-
-
-def reals(values: Iterable[Any]) -> list[float]:
-    return [real(value) for value in values]
-
-
-def texts(values: Iterable[Any]) -> list[str]:
-    return tensor_ids(values, "the strings")
 
 
 @dataclass(frozen=True)

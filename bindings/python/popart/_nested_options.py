@@ -3,7 +3,7 @@
 from dataclasses import InitVar, dataclass, field
 from typing import Any
 
-from ._arguments import Record, call_overload
+from ._arguments import call_overload
 from ._enums import (
     AccumulateOuterFragmentSchedule,
     AutodiffStitchStrategy,
@@ -17,6 +17,7 @@ from ._enums import (
     TensorStorage,
     TileSet,
 )
+from ._record import Record
 from ._replicas import CommGroup
 
 __all__ = [
