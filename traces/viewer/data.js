@@ -1,4 +1,4 @@
-// The data that tilestep/profile/_page_data.py puts in the page. Times are cycles and sizes are bytes.
+// The data that tilestep/profile/_page.py puts in the page. Times are cycles and sizes are bytes.
 
 /**
  * @typedef {object} Report
@@ -76,14 +76,6 @@
  * @typedef {{level: string, headline: string, detail: string, place: Place}} Finding
  * @typedef {{name: string, before: number, after: number, unit: "cycles" | "bytes" | "share"}} Difference
  */
-
-/** @returns {Promise<Report>} */
-export async function loadReport() {
-  const text = atob(document.getElementById("data")?.textContent ?? "");
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-}
 
 /**
  * Visits each half-open span of tiles that have the same figure in a table.

@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tilestep._core import CheckResult, Disagreement, Error, OutOfMemory
-from tilestep._options import RunOptions
-from tilestep._settings import configure
-
 if TYPE_CHECKING:
+    from tilestep import backend as backend
+    from tilestep._core import CheckResult, Disagreement, Error, OutOfMemory
+    from tilestep._options import RunOptions
     from tilestep._session import Session, check
+    from tilestep._settings import configure
     from tilestep.profile import Profile
     from tilestep.studies import SweepResults, sweep
 
@@ -28,12 +28,19 @@ __all__ = [
     "sweep",
 ]
 
-# These are imported when they are first used, so that a command starts without the libraries that it does not need.
+# Each is imported when it is first used. So a command is ready for Ctrl-C before it loads any library, and loads only
+# those that it needs.
 _HOMES = {
-    "Session": "_session",
-    "check": "_session",
+    "CheckResult": "_core",
+    "Disagreement": "_core",
+    "Error": "_core",
+    "OutOfMemory": "_core",
     "Profile": "profile",
+    "RunOptions": "_options",
+    "Session": "_session",
     "SweepResults": "studies",
+    "check": "_session",
+    "configure": "_settings",
     "sweep": "studies",
 }
 
@@ -49,4 +56,4 @@ if not TYPE_CHECKING:
         return getattr(importlib.import_module(f"tilestep.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
-        return __all__
+        return [*__all__, "backend"]

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilestep import _core
-from tilestep._files import replacing
-from tilestep._options import FilePath, RunOptions
+from tilestep._files import FilePath, replacing
+from tilestep._options import RunOptions
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -9,9 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilestep import _core, _settings
+from tilestep._files import PROFILE_NAME, FilePath
 from tilestep._names import check_name
-
-FilePath = str | os.PathLike[str]
 
 CHOICES = {
     "backend": _settings.BACKENDS,
@@ -69,6 +68,8 @@ class RunOptions:
                 raise _core.Error(f"{name} must be a range of two numbers, FIRST:END, not {getattr(self, name)}")
         if self.seed < 0:
             raise _core.Error(f"seed is {self.seed}, but cannot be negative")
+        if self.tiles is not None and str(self.set.get("tile.count", self.tiles)) != str(self.tiles):
+            raise _core.Error("tiles is short for the target key tile.count; give only one of them")
 
     def updated(self, changes: Mapping[str, Any]) -> RunOptions:
         """A copy with other values for some options, or for target keys such as "tile.count"."""
@@ -106,13 +107,32 @@ def _check_type(name: str, value: Any, annotation: str) -> None:
             _check_type(f"{name}[{key}]", item, parameters.removeprefix("str, "))
 
 
-def native_options(options: RunOptions) -> _core.SessionOptions:
-    """`options`, with the ambient settings for what they leave open."""
+def options_of(options: RunOptions | None, changes: Mapping[str, Any]) -> RunOptions:
+    """Those of a call that takes both a RunOptions and keywords."""
+    if options is not None and not isinstance(options, RunOptions):
+        raise _core.Error(f"options are keywords or a tilestep.RunOptions, not a {type(options).__name__}")
+    return (options or RunOptions()).updated(changes)
+
+
+def files_read(options: RunOptions) -> list[str]:
+    target = None if options.target in _core.preset_names() else options.target
+    return [os.fspath(file) for file in (target, options.inputs, *options.input.values()) if file]
+
+
+def files_written(options: RunOptions) -> list[str]:
+    profile = options.profile and os.path.join(options.profile, PROFILE_NAME)
+    return [os.fspath(file) for file in (options.outputs, options.vcd, profile) if file]
+
+
+def settings_of(options: RunOptions) -> _settings.Settings:
+    """The machine and the mode of `options`, with the ambient settings for what they leave open."""
     changes = {**options.set, **({} if options.tiles is None else {"tile.count": options.tiles})}
     asked = _settings.Settings(options.backend, os.fspath(options.target or ""), changes, options.timing_only)
-    settings = asked.over(_settings.ambient())
+    return asked.over(_settings.ambient())
 
-    native = _core.SessionOptions()
+
+def native_options(options: RunOptions) -> _core.SessionOptions:
+    settings, native = settings_of(options), _core.SessionOptions()
     native.backend = settings.backend or "emu"
     native.timing_only = bool(settings.timing_only)
     native.target = settings.target or _settings.DEFAULT_TARGET
@@ -121,9 +141,16 @@ def native_options(options: RunOptions) -> _core.SessionOptions:
     native.host_io = not options.no_host_io
     native.vcd = os.fspath(options.vcd or "")
     native.profile = os.fspath(options.profile or "")
-    unchanged = "seed batches inner_batches replicas clocked vcd_tiles vcd_cycles ipus cuts pipeline io_tiles strategy"
-    for name in (*unchanged.split(), "partials", "stochastic_rounding"):
-        setattr(native, name, getattr(options, name))
+    native.vcd_tiles, native.vcd_cycles = _range(options.vcd_tiles), _range(options.vcd_cycles)
+    native.seed, native.clocked = options.seed, options.clocked
+    native.batches, native.inner_batches, native.replicas = options.batches, options.inner_batches, options.replicas
+    native.ipus, native.cuts, native.pipeline = options.ipus, list(options.cuts), options.pipeline
+    native.io_tiles, native.strategy = options.io_tiles, options.strategy
+    native.partials, native.stochastic_rounding = options.partials, options.stochastic_rounding
     if native.timing_only and options.outputs:
         raise _core.Error("a timing-only run computes no values, so it has none for --outputs")
     return native
+
+
+def _range(ends: Sequence[int] | None) -> tuple[int, int] | None:
+    return None if ends is None else (ends[0], ends[1])

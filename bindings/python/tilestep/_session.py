@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from tilestep import _core
 from tilestep._arrays import Arrays, inputs_in_files, load_arrays, plain_arrays, save_arrays
+from tilestep._files import FilePath, check_destinations
 from tilestep._models import ModelSource, load_model
-from tilestep._options import FilePath, RunOptions, native_options
+from tilestep._options import RunOptions, files_read, files_written, native_options, options_of
 from tilestep._watching import note_run
 
 if TYPE_CHECKING:
@@ -29,10 +30,10 @@ class Session:
     """
 
     def __init__(self, model: ModelSource, options: RunOptions | None = None, /, **changes: Any) -> None:
-        self.options = (options or RunOptions()).updated(changes)
+        self.options = options_of(options, changes)
         self._resolved = native_options(self.options)
         self._model = load_model(model)
-        _refuse_to_overwrite_sources(model, self.options)
+        _check_destinations(self.options, model)
         self._native = _core.Session(self._model, self._resolved)
         self._in_files = inputs_in_files(self.options, self._model)
         #: The inputs that must be given, and the outputs, in the model's order.
@@ -92,12 +93,10 @@ class Session:
         return summary
 
 
-def _refuse_to_overwrite_sources(model: ModelSource, options: RunOptions) -> None:
-    sources = (model, options.target, options.inputs, *options.input.values())
-    read = {os.path.realpath(source) for source in sources if isinstance(source, str | os.PathLike) and source}
-    for written in filter(None, (options.outputs, options.vcd)):
-        if os.path.isfile(written) and os.path.realpath(written) in read:
-            raise _core.Error(f"{written} is read by this run, so it cannot take its results too")
+def _check_destinations(options: RunOptions, *sources: object) -> None:
+    """`sources` are the model and the arrays of a call, which may be files or not."""
+    files = [source for source in sources if isinstance(source, str | os.PathLike)]
+    check_destinations(files_written(options), read=[*files, *files_read(options)])
 
 
 def check(
@@ -123,7 +122,9 @@ def check(
         rtol: With `atol`, replaces the default tolerances by `atol + rtol * abs(expected)`.
         progress: Called a few times a second with the share of the work that is done.
     """
-    options = (options or RunOptions()).updated(changes)
+    options = options_of(options, changes)
+    if options.outputs:
+        raise _core.Error("a check writes no outputs; give that option to a Session")
     native = native_options(options)
     if options.backend is None:  # What an unedited program should run on says nothing about what to check.
         native.backend, native.timing_only = "emu", bool(options.timing_only)
@@ -131,6 +132,7 @@ def check(
     if tolerance and not all(part >= 0 for part in tolerance):
         raise _core.Error(f"rtol and atol are {tolerance[0]} and {tolerance[1]}, but must be at least 0")
     loaded = load_model(model)
+    _check_destinations(options, model, inputs, against)
 
     def read(arrays: Mapping[str, ArrayLike] | FilePath | None) -> Arrays:
         return plain_arrays(load_arrays(arrays) if isinstance(arrays, str | os.PathLike) else arrays, loaded)

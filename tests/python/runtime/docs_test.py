@@ -9,19 +9,9 @@ import onnx
 import pytest
 
 import tilestep
+from manual import ROOT, blocks, run_python, text_of
 
-ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
-
-
-def run_python(page, **names):
-    for code in blocks(page, "python"):
-        exec(code, names)
-    return names
 
 
 @pytest.fixture(autouse=True)
@@ -85,5 +75,5 @@ def test_the_popart_example_trains_and_pva_reads_its_profile(capsys, monkeypatch
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page))
     assert [target for target in targets if not (page.parent / target).exists()] == []

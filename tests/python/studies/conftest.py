@@ -5,10 +5,11 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from runtime.conftest import clean_surroundings, command, layer, model
+from browser_support import browser, page
+from command_support import clean_surroundings, command, layer, model
 from tilestep.studies import _cluster
 
-__all__ = ["clean_surroundings", "command", "layer", "model"]
+__all__ = ["browser", "clean_surroundings", "command", "layer", "model", "page"]
 
 
 @pytest.fixture

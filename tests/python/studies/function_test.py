@@ -9,7 +9,7 @@ import popart
 import popart_support
 import popxl
 import tilestep
-from runtime.docs_test import blocks
+from manual import run_python
 
 pytestmark = pytest.mark.usefixtures("measured")
 
@@ -125,6 +125,5 @@ def test_mistakes_are_refused_before_anything_runs(measured):
 
 
 def test_the_manual_s_function_runs(capsys):
-    (code,) = blocks("docs/studies.md", "python")
-    exec(code, {})
+    run_python("docs/studies.md")
     assert capsys.readouterr().out.startswith("16 16 ")

@@ -2,9 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tilestep
-from traces.viewer_test import MARKUP, browser, page
-
-__all__ = ["browser", "page"]
+from browser_support import MARKUP
 
 pytestmark = pytest.mark.usefixtures("measured")
 
@@ -33,9 +31,9 @@ def test_the_charts_show_the_rows_and_users_text_stays_text(page, tmp_path):
     assert plotted(page, 1, "y") == [[6002, 3002] * 2, [6037, 3037] * 2]
     assert (plotted(page, 3, "x")[-1], plotted(page, 3, "y")[-1]) == ([1, 2], [6002, 3002])
 
-    page.select_option("#figure", MARKUP)
-    page.select_option("#colour", label="nothing")
-    page.click("#theme")
+    page.get_by_label("Plot").select_option(MARKUP)
+    page.get_by_label("Colour by").select_option("nothing")
+    page.get_by_role("button", name="Dark theme").click()
     assert plotted(page, 1, "y") == [[1, 2] * 4]
     expect(page.locator(".ytitle").first).to_have_text(MARKUP)
     expect(page.locator("img")).to_have_count(0)
@@ -45,4 +43,5 @@ def test_a_sweep_in_which_nothing_ran_has_its_reasons_and_no_chart(page, tmp_pat
     tilestep.sweep(lambda x: x / 0, {"x": [1, 2]}, out="out")
     page.goto((tmp_path / "out/report.html").as_uri())
     expect(page.locator("#findings")).to_contain_text("2 points failed: ZeroDivisionError")
+    expect(page.get_by_role("button", name="Dark theme")).to_be_visible()
     expect(page.locator(".chart")).to_have_count(0)

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import tilestep
-from runtime.docs_test import ROOT, blocks
+from manual import ROOT, blocks
 from tilestep.studies._journal import open_journal
 from tilestep.studies._study import Outcome
 from tilestep.studies._study_file import read_study

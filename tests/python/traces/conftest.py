@@ -6,7 +6,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import tilestep
+from browser_support import browser, page
+from command_support import command
 from traces import handmade
+
+__all__ = ["browser", "command", "page"]
 
 CASES = {
     "plain": {},

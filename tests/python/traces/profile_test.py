@@ -1,21 +1,11 @@
-import json
 from pathlib import Path
 
 import pytest
-import typer
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
-from typer.testing import CliRunner
 
 from tilestep import Error
-from tilestep.profile import Profile, _commands
+from tilestep.profile import Profile
 from traces import handmade
-
-
-def command(*arguments):
-    app = typer.Typer()
-    app.command()(_commands.report)
-    app.command()(_commands.view)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, env={"COLUMNS": "200"})
 
 
 @pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("samples/*.pop")), ids=lambda path: path.name)
@@ -35,10 +25,10 @@ def test_figures_are_of_the_last_run_unless_one_is_chosen(toy):
         profile.figures(2)
 
 
-def test_a_program_that_does_not_fit_has_memory_but_no_cycles(misfit):
+def test_a_program_that_does_not_fit_has_memory_but_no_cycles(command, misfit):
     profile = Profile(misfit)
     assert profile.figures()["memory"]["tiles_over_capacity"] == 2
-    assert "does not fit on 2 tiles" in command("report", misfit).stdout
+    assert "does not fit on 2 tiles" in command("report", misfit).out
     with pytest.raises(Error, match="holds no run"):
         _ = profile.cycles
 
@@ -57,41 +47,40 @@ def test_points_into_the_folder_that_auto_report_made(toy):
         Profile(toy.parent.parent)
 
 
-def test_a_cut_file_keeps_its_whole_runs(toy):
+def test_a_cut_file_keeps_its_whole_runs(command, toy):
     toy.write_bytes(toy.read_bytes()[:-5])
     with pytest.warns(UserWarning, match="cut short in run 1"):
         assert Profile(toy).cycles == 175
     result = command("report", toy, "--json")
-    assert json.loads(result.stdout)["cycles"] == 175
-    assert "cut short" in result.stderr
+    assert result.json()["cycles"] == 175
+    assert "cut short" in result.err
 
 
-def test_summary_says_what_kept_host_time_from_hiding(toy):
-    lines = [" ".join(line.split()) for line in command("report", toy).stdout.splitlines()]
+def test_summary_says_what_kept_host_time_from_hiding(command, toy):
+    lines = [" ".join(line.split()) for line in command("report", toy).out.splitlines()]
     assert "Overlap 0.550, with 44% of host time hidden" in lines
     assert any(line.startswith("After the last compute 75 25.4%") for line in lines)
 
 
-def test_names_stay_text_in_the_terminal(tmp_path):
+def test_names_stay_text_in_the_terminal(command, tmp_path):
     path = handmade.write(tmp_path, handmade.toy_program(name="[/red]\x1b[2J"), handmade.ONE_COPY)
-    assert "encoder/[/red]?[2J" in command("report", path).stdout
+    assert "encoder/[/red]?[2J" in command("report", path).out
 
 
-def test_ranks_the_differences_between_two_profiles(toy, tmp_path):
+def test_ranks_the_differences_between_two_profiles(command, toy, tmp_path):
     other = handmade.write(tmp_path / "other", handmade.toy_program(), handmade.ONE_COPY)
-    differences = json.loads(command("report", toy, other, "--json").stdout)["differences"]
+    differences = command("report", toy, other, "--json").json()["differences"]
     changes = [(op["name"], op["before"], op["after"]) for op in differences["operations"]]
     assert changes == [("x (HostLoad)", 335, 75), ("encoder/dense (MatMul)", 200, 100)]
-    assert "-230 (-56.8%)" in command("report", toy, other).stdout
+    assert "-230 (-56.8%)" in command("report", toy, other).out
 
 
-def test_a_report_never_replaces_its_profile(toy):
-    with pytest.raises(Error, match="is the profile itself"):
-        command("report", toy.parent, "--html", toy)
+def test_a_report_never_replaces_its_profile(command, toy):
+    assert "is read by this run" in command("report", toy.parent, "--html", toy).err
     assert Profile(toy).cycles == 405
 
 
-def test_view_opens_the_page_in_a_browser(toy, tmp_path, monkeypatch):
+def test_view_opens_the_page_in_a_browser(command, toy, tmp_path, monkeypatch):
     opened = []
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr("webbrowser.open", opened.append)
@@ -101,7 +90,7 @@ def test_view_opens_the_page_in_a_browser(toy, tmp_path, monkeypatch):
     assert page.read_text().startswith("<!doctype html>")
 
 
-def test_perfettos_own_schema_reads_the_export(toy, tmp_path):
+def test_perfettos_own_schema_reads_the_export(command, toy, tmp_path):
     command("report", toy, "--perfetto", tmp_path / "trace")
     trace = Trace.FromString((tmp_path / "trace").read_bytes())
     size = trace.ByteSize()

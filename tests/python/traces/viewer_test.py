@@ -4,36 +4,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browser_support import MARKUP
 from tilestep import _core
-from tilestep.profile import Profile, _page_data
+from tilestep.profile import Profile, _page
 from traces import handmade
 
 TYPESCRIPT = "typescript@5.9.3"
 VIEWS = ["Summary", "Timeline", "Tiles", "Memory", "Operations"]
-MARKUP = "</script><img src=x onerror=alert(1)>"
 GUTTER = 132  # Pixels of labels to the left of a timeline.
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on any error in the console, dialog or request beyond the page itself."""
-    page, faults = browser.new_page(viewport={"width": 1280, "height": 900}), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url[:100]))
-    yield page
-    page.close()
-    assert faults == []
 
 
 def load(page, path, view="summary", other=None):
@@ -70,7 +50,7 @@ def x_of(canvas, cycle, cycles=405):
 
 def test_the_viewer_passes_the_type_checker():
     npx = shutil.which("npx") or pytest.skip("Node is not installed")
-    viewer = Path(_page_data.__file__).with_name("viewer")
+    viewer = Path(_page.__file__).with_name("viewer")
     command = [npx, "--yes", "--prefer-offline", "--package", TYPESCRIPT, "tsc", "--project", viewer]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
@@ -216,7 +196,7 @@ def test_displays_in_a_notebook(page, toy):
 
 def test_says_what_it_left_out_and_keeps_totals_exact(page, tmp_path, monkeypatch):
     for name, limit in {"MAX_RUNS": 1, "MAX_EVENTS": 7, "MIN_EVENTS_PER_RUN": 1, "MAX_TABLE_SPANS": 2}.items():
-        monkeypatch.setattr(_page_data, name, limit)
+        monkeypatch.setattr(_page, name, limit)
     load(page, handmade.write(tmp_path, handmade.toy_program(), handmade.ONE_COPY, handmade.THREE_COPIES))
     for words in ("last 1 of 2 runs", "first 7 of 15 events, up to cycle 175", "each 6 neighbouring tiles"):
         expect(page.get_by_role("note")).to_contain_text(words)

@@ -1,93 +1,19 @@
 """The `tilestep` command."""
 
-from __future__ import annotations
-
-import importlib
 import io
-import signal
 import sys
-import traceback
-from collections.abc import Sequence
-from typing import Annotated, NoReturn
 
-import typer
-
-import tilestep
+from tilestep._stopping import stop_on_signals
 
 __all__ = ["main"]
 
-# Each is the function of its name in that module. Only the one that is asked for is imported.
-_COMMANDS = {
-    "demo": "tilestep.cli._demo",
-    "run": "tilestep.cli._run",
-    "check": "tilestep.cli._check",
-    "report": "tilestep.profile._commands",
-    "view": "tilestep.profile._commands",
-    "sweep": "tilestep.studies._commands",
-    "tune": "tilestep.studies._commands",
-    "dump": "tilestep.cli._dump",
-    "targets": "tilestep.cli._targets",
-}
 
+def main() -> None:
+    """Runs the command in `sys.argv`, and exits."""
+    stop_on_signals()
+    from tilestep.cli._application import execute  # Slow enough for a Ctrl-C to land in it.
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print("tilestep", tilestep.__version__)
-        raise typer.Exit
-
-
-def _tilestep(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """A reference interpreter and a cycle-accurate emulator for IPU-class machines.
-
-    Exit status: 0 success, 1 a check found a difference, 2 bad input or a program that does not fit.
-    """
-
-
-def _application(arguments: Sequence[str]) -> typer.Typer:
-    application = typer.Typer(
-        callback=_tilestep,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    )
-    for name in [arguments[0]] if arguments and arguments[0] in _COMMANDS else _COMMANDS:
-        application.command(name)(getattr(importlib.import_module(_COMMANDS[name]), name))
-    return application
-
-
-def _fail(message: object, status: int) -> NoReturn:
-    print(f"tilestep: {message}", file=sys.stderr)
-    sys.exit(status)
-
-
-def _set_up_process() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # Unwinding removes partial files.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script, whatever the locale.
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Runs a command and exits."""
-    if arguments is None:
-        arguments = sys.argv[1:]
-        _set_up_process()
-    for argument in arguments:
-        if argument.encode(errors="replace").decode() != argument:
-            _fail(f"the argument {argument!a} is not {sys.getfilesystemencoding()} text; check the locale", 2)
-    try:
-        _application(arguments)(list(arguments), prog_name="tilestep")
-    except tilestep.Disagreement as error:
-        _fail(error, 1)
-    except tilestep.Error as error:
-        _fail(error, 2)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 2)
-    except MemoryError:
-        _fail("this computer ran out of memory; --timing-only needs far less", 2)
-    except Exception:  # Python's own status, 1, would say that a check found a difference.
-        traceback.print_exc()
-        _fail("this is a fault in Tilestep, not in its input", 70)
+        # Names may be in any script, whatever the locale. A write must fail while the command can still report it.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    execute(sys.argv[1:])

@@ -7,8 +7,8 @@ import typer
 
 from tilestep import _core, _session
 from tilestep._options import RunOptions
-from tilestep.cli._options import JsonOption, ModelArgument, takes_run_options
-from tilestep.cli._terminal import print_json, progress_bar
+from tilestep.cli._options import ModelArgument, takes_run_options
+from tilestep.cli._terminal import JsonOption, print_json, progress_bar
 
 
 @takes_run_options(without=("outputs", "timing_only", "no_host_io"))

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ from rich.table import Table
 
 from tilestep import _session
 from tilestep._core import OnnxModel
+from tilestep._files import check_destinations, scratch_folder
 from tilestep._options import CHOICES, RunOptions
 from tilestep.cli._terminal import progress_bar
 
@@ -27,7 +27,8 @@ def demo(
 ) -> None:
     """Run the built-in overlap study, and write its report."""
     console = Console(highlight=False, markup=False, soft_wrap=True)
-    model = _perceptron().SerializeToString()
+    check_destinations([report])
+    model = OnnxModel.parse(_perceptron().SerializeToString(), "perceptron", None)
     console.print(
         f"Can IO tiles hide the host's transfers? The model is a {_LAYERS}-layer perceptron on {_ROWS} rows of "
         f"{_FEATURES} features.\n\n1. The emulator against the interpreter, op by op"
@@ -43,11 +44,9 @@ def demo(
     variants = {"no IO tiles": _BASE} | {
         strategy: _BASE.updated({"io_tiles": _IO_TILES, "strategy": strategy}) for strategy in CHOICES["strategy"]
     }
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         sessions = {
-            name: _session.Session(
-                OnnxModel.parse(model, name, None), options, timing_only=True, profile=Path(scratch, name)
-            )
+            name: _session.Session(model, options, timing_only=True, profile=scratch / name)
             for name, options in variants.items()
         }
         for name, session in sessions.items():

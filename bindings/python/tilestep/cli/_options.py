@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import glob
 import inspect
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,13 +15,13 @@ from typing import Annotated, Any
 import typer
 
 from tilestep._core import Error
-from tilestep._options import CHOICES, RunOptions
+from tilestep._options import CHOICES, RunOptions, files_written
 from tilestep._settings import parse_pairs
+from tilestep._stopping import undone_if_stopped
 
 Command = Callable[..., None]
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="In binary or text form.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
 def _integer(flag: str, text: str) -> int:
@@ -29,7 +31,7 @@ def _integer(flag: str, text: str) -> int:
         raise Error(f"{flag}: expected a whole number, not '{text}'") from None
 
 
-def _integers(flag: str, text: str) -> tuple[int, ...]:
+def parse_integers(flag: str, text: str) -> tuple[int, ...]:
     return tuple(_integer(flag, part) for part in re.split("[,:]", text))
 
 
@@ -62,14 +64,14 @@ _OPTIONS = {
     "timing_only": _Option(bool, None, "Count the same cycles without computing values."),
     "clocked": _Option(bool, None, "Tick every tile on a clock. It is slow, and gives the same cycles."),
     "vcd": _Option(Path, "FILE", "Write the waveforms of a clocked run."),
-    "vcd_tiles": _Option(str, "FIRST:END", "The tiles in the waveforms.", _integers),
-    "vcd_cycles": _Option(str, "FIRST:END", "The cycles in the waveforms.", _integers),
+    "vcd_tiles": _Option(str, "FIRST:END", "The tiles in the waveforms.", parse_integers),
+    "vcd_cycles": _Option(str, "FIRST:END", "The cycles in the waveforms.", parse_integers),
     "no_host_io": _Option(bool, None, "Inputs start on the tiles and outputs stay there."),
     "target": _Option(str, "PRESET|FILE.toml", "The machine; mk2 by default. See `tilestep targets`."),
     "set": _Option(list[str], "KEY=VALUE", "Change a key of the target. May be repeated.", parse_pairs),
     "tiles": _Option(int, "N", "Tiles per IPU; short for --set tile.count=N."),
     "ipus": _Option(int, "N", "IPUs per replica, with a balanced cut unless the model is annotated."),
-    "cuts": _Option(str, "N,...", "The op at which each IPU after the first starts.", _integers),
+    "cuts": _Option(str, "N,...", "The op at which each IPU after the first starts.", parse_integers),
     "pipeline": _Option(bool, None, "Let the IPUs work on different batches at once."),
     "io_tiles": _Option(int, "N", "Tiles of each IPU that are set aside for host transfers."),
     "strategy": _choice("strategy", "When host transfers run; just in time by default."),
@@ -90,6 +92,19 @@ def _parameter(name: str) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
+def _partial_files(options: RunOptions) -> set[str]:
+    """The emulator writes a profile and waveforms under such names, until they are whole."""
+    suffixes = (".*.partial", ".partial.vcd")
+    return {
+        path for final in files_written(options) for end in suffixes for path in glob.glob(glob.escape(final) + end)
+    }
+
+
+def _remove_partial_files(options: RunOptions, of_other_runs: set[str]) -> None:
+    for path in _partial_files(options) - of_other_runs:
+        os.unlink(path)
+
+
 def takes_run_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Gives a command the options of `run`, which reach it as its parameter `options: RunOptions`."""
     names = [name for name in _OPTIONS if name not in without]
@@ -99,7 +114,8 @@ def takes_run_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], C
         def wrapper(**arguments: Any) -> None:
             given = {name: value for name in names if (value := arguments.pop(name)) not in (None, [])}
             options = RunOptions().updated({name: _OPTIONS[name].parse(_flag(name), given[name]) for name in given})
-            command(options=options, **arguments)
+            with undone_if_stopped(functools.partial(_remove_partial_files, options, _partial_files(options))):
+                command(options=options, **arguments)
 
         own = inspect.signature(command, eval_str=True).parameters
         parameters = [own[name] for name in own if name != "options"] + [_parameter(name) for name in names]

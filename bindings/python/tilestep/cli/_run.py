@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilestep._options import RunOptions
+from tilestep._options import RunOptions, files_written
 from tilestep._session import Session
-from tilestep.cli._options import JsonOption, ModelArgument, takes_run_options
-from tilestep.cli._terminal import print_json, progress_bar
+from tilestep.cli._options import ModelArgument, takes_run_options
+from tilestep.cli._terminal import JsonOption, print_json, progress_bar
 
 
 @takes_run_options()
@@ -36,7 +36,7 @@ def run(model: ModelArgument, options: RunOptions, json: JsonOption = False) -> 
         from tilestep.profile._summary import print_summary
 
         print_summary(session._summary(), Console())
-    for written in filter(None, (options.outputs, options.vcd, options.profile and f"{options.profile}/profile.pop")):
+    for written in files_written(options):
         print(f"Wrote {written}")
 
 

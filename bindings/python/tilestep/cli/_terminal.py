@@ -5,8 +5,18 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Iterator
+from typing import Annotated
+
+import typer
+
+from tilestep._stopping import undone_if_stopped
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+_ERASE_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
 
 
 @contextlib.contextmanager
@@ -19,7 +29,10 @@ def progress_bar(label: str) -> Iterator[Callable[[float], object] | None]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with (
+        undone_if_stopped(lambda: os.write(sys.stderr.fileno(), _ERASE_LINE_AND_SHOW_CURSOR)),
+        Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar,
+    ):
         task = bar.add_task(label, total=None)
         yield lambda done: bar.update(task, completed=done, total=1 if done else None)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from tilestep import _core
-from tilestep.profile import _figures, _words
+from tilestep import _core, _words
+from tilestep.profile import _figures
 
 Level = Literal["error", "warning", "good", "note"]  # In the order in which they are listed.
 

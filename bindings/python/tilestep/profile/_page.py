@@ -1,42 +1,131 @@
-"""The HTML report: the viewer's files and the profiles' data in one page."""
+"""The HTML report: what the viewer is told of a profile. viewer/data.js has the types."""
 
-import base64
-import gzip
-import json
-import re
+import math
 from dataclasses import asdict
-from pathlib import Path
-from string import Template
+from typing import Any
 
-from tilestep.profile import _figures, _page_data
+import numpy as np
+
+from tilestep import _core, _words
+from tilestep.profile import _figures, _viewer
 from tilestep.profile._comparison import compare
-from tilestep.profile._recording import Recording
+from tilestep.profile._findings import findings
+from tilestep.profile._recording import Integers, Recording
 
-VIEWER = Path(__file__).parent / "viewer"
+# These keep a page small enough to mail. They limit what is drawn; totals come from the whole profile.
+MAX_RUNS = 16
+MAX_EVENTS = 600_000
+MIN_EVENTS_PER_RUN = 5_000
+MAX_TABLE_SPANS = 2_000_000
 
 
 def render(recordings: list[Recording]) -> str:
     """The page of one profile, or of two to compare."""
     summaries = [recording.summary() for recording in recordings]
     data = {
-        "profiles": [_page_data.profile(recording, share=1 / len(recordings)) for recording in recordings],
+        "profiles": [_profile(recording, share=1 / len(recordings)) for recording in recordings],
         "comparison": asdict(compare(*summaries)) if len(summaries) == 2 else None,
         "words": {"kinds": _figures.KINDS, "bounds": _figures.BOUNDS, "exposures": _figures.EXPOSURES},
     }
-    # As base64, nothing that a user named can be taken for markup.
-    packed = gzip.compress(json.dumps(data, separators=(",", ":")).encode(), compresslevel=5, mtime=0)
-    return Template(_read("page.html")).substitute(
-        style=_read("style.css"),
-        modules=json.dumps({"imports": {path.name: _module_url(path.name) for path in sorted(VIEWER.glob("*.js"))}}),
-        data=base64.b64encode(packed).decode(),
-    )
+    return _viewer.page(recordings[0].name, "profile.js", data)
 
 
-def _read(name: str) -> str:
-    return (VIEWER / name).read_text(encoding="utf-8")
+def _profile(recording: Recording, share: float) -> dict[str, Any]:
+    """`share` is this profile's part of the page's limits."""
+    omissions = [recording.data.warning] if recording.data.warning else []
+    program = recording.program
+    return {
+        "name": recording.name,
+        "system": _words.system(recording.machine),
+        "target": recording.machine.description,
+        "options": program.options,
+        "operations": [_figures.describe(op) | {"title": _figures.title(op)} for op in recording.operations],
+        "steps": [_step(step) for step in recording.steps],
+        "tables": _tables(recording, int(share * MAX_TABLE_SPANS), omissions),
+        "liveness": program.liveness,
+        "buffers": [_buffer(*pair) for pair in zip(recording.buffers, recording.buffer_bytes, strict=True)],
+        "memory": [
+            {"including_gaps": ipu.including_gaps.tolist(), "excluding_gaps": ipu.excluding_gaps.tolist()}
+            for ipu in program.memory
+        ],
+        "runs": _runs(recording, int(share * MAX_EVENTS), omissions),
+        "omissions": omissions,
+    }
 
 
-def _module_url(name: str) -> str:
-    """A data URL has no folder, so its imports become bare names, which the page's import map resolves."""
-    source = re.sub(r'(?<= from ")\./', "", _read(name))
-    return "data:text/javascript;base64," + base64.b64encode(source.encode()).decode()
+def _step(step: _core.ProfiledStep) -> dict[str, Any]:
+    return {
+        "kind": step.kind.name.lower(),
+        "name": step.name,
+        "operation": step.operation,
+        "vertex": step.vertex,
+        "flops": step.flops,
+        "bound": math.floor(step.lower_bound),
+        "parts": [
+            [2 * part.ipu + part.on_io_tiles, part.cycles_by_tile, part.bytes_in, part.bytes_out] for part in step.parts
+        ],
+    }
+
+
+def _buffer(buffer: _core.TileBuffer, size: int) -> dict[str, Any]:
+    return {
+        "name": buffer.name,
+        "kind": buffer.kind.name.lower(),
+        "operation": buffer.operation,
+        "ipu": buffer.ipu,
+        "table": buffer.bytes_by_tile,
+        "bytes": size,
+        "live": buffer.live,
+    }
+
+
+def _tables(recording: Recording, limit: int, omissions: list[str]) -> list[list[int]]:
+    grain = 1
+    if sum(np.count_nonzero(np.diff(table.values)) for table in recording.tables) > limit:
+        grain = math.ceil(sum(len(table.values) for table in recording.tables) / limit)
+        omissions.append(f"A step's or a tensor's figure by tile is the largest of each {grain} neighbouring tiles.")
+    return [_spans(table.first_tile, table.values, grain) for table in recording.tables]
+
+
+def _spans(first_tile: int, values: Integers, grain: int) -> list[int]:
+    """The first tile, then a count of tiles and their figure for each span of equal figures."""
+    if len(values) == 0:
+        return [first_tile]
+    coarse = np.maximum.reduceat(values, np.arange(0, len(values), grain))
+    firsts = np.flatnonzero(np.diff(coarse, prepend=-1))
+    counts = np.diff(firsts * grain, append=len(values))
+    return [first_tile, *np.column_stack([counts, coarse[firsts]]).ravel().tolist()]
+
+
+def _runs(recording: Recording, events_left: int, omissions: list[str]) -> list[dict[str, Any]]:
+    """A profile without a run gets an empty one, which carries the memory figures."""
+    count = len(recording.runs)
+    if count == 0:
+        return [_run("No run", recording.summary(), np.zeros((0, 4), np.int64), 0)]
+    if count > MAX_RUNS:
+        omissions.append(f"Only the last {MAX_RUNS} of {count:,} runs are here.")
+    runs = []
+    for index in reversed(range(count)[-MAX_RUNS:]):
+        run = recording.runs[index]
+        events = recording.events(index, max(events_left, MIN_EVENTS_PER_RUN))
+        events_left -= len(events)
+        name = f"Run {index}: {run.name}" if run.name else f"Run {index}"
+        runs.append(_run(name, recording.summary(index), events, run.event_count))
+    return runs[::-1]
+
+
+def _run(name: str, summary: _core.Summary, events: Integers, event_count: int) -> dict[str, Any]:
+    step, group, start, end = events.T
+    return {
+        "name": name,
+        "figures": _figures.figures(summary),
+        "findings": [asdict(finding) for finding in findings(summary)],
+        "costs": [{"operation": cost.index, **_figures.costs(cost)} for cost in summary.operations],
+        "event_count": event_count,
+        "events": {
+            "step": step.tolist(),
+            "group": group.tolist(),
+            "end_delta": np.diff(end, prepend=0).tolist(),
+            "duration": (end - start).tolist(),
+        },
+    }

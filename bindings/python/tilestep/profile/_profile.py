@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tilestep import _core
-from tilestep._files import replacing
+from tilestep._files import PROFILE_NAME, replacing
 from tilestep.profile import _figures, _page
 from tilestep.profile._recording import Recording
 
@@ -22,9 +22,9 @@ class Profile:
             self._recording = Recording(source, "")
         else:
             path = Path(source).absolute()
-            if not (path / "profile.pop").exists() and (inner := sorted(path.glob("*/profile.pop"))):
-                raise _core.Error(f"{source} holds no profile.pop; did you mean '{inner[0].parent}'?")
-            name = path.parent.name if path.name == "profile.pop" else path.name
+            if not (path / PROFILE_NAME).exists() and (inner := sorted(path.glob(f"*/{PROFILE_NAME}"))):
+                raise _core.Error(f"{source} holds no {PROFILE_NAME}; did you mean '{inner[0].parent}'?")
+            name = path.parent.name if path.name == PROFILE_NAME else path.name
             self._recording = Recording(_core.ProfileData(source), name)
         if warning := self._recording.data.warning:
             warnings.warn(warning, stacklevel=2)

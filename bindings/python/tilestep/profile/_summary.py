@@ -6,13 +6,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tilestep import _core
-from tilestep.profile import _figures, _words
+from tilestep import _core, _words
+from tilestep.profile import _figures
 from tilestep.profile._comparison import Comparison, Difference
-from tilestep.profile._figures import figures
 from tilestep.profile._findings import findings
-
-__all__ = ["figures", "print_comparison", "print_summary"]
 
 BAR_WIDTH = 24
 SHOWN_OPERATIONS = 5

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tilestep.profile._words import count, size
+from tilestep._words import count, size
 from tilestep.studies._results import Row, SweepResults, number
 from tilestep.studies._study import DOES_NOT_FIT, FAILED, OK, Cell, text
 

@@ -11,12 +11,11 @@ import inspect
 import os
 import types
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tilestep import _core, _models
+from tilestep import _core
 
 
 def of_file(path: str) -> str:
@@ -36,25 +35,6 @@ def _of_contents(path: str, *_version: int) -> str:
 def of_emulator() -> str:
     """Another build may count other cycles."""
     return of_file(_core.__file__)
-
-
-def external_data(model: str) -> list[str]:
-    """The files in which a model keeps its weights."""
-    import onnx
-
-    def locations(message: Any) -> Iterator[str]:
-        if isinstance(message, onnx.TensorProto):
-            yield from (entry.value for entry in message.external_data if entry.key == "location")
-            return
-        for field, value in message.ListFields():
-            if field.message_type is not None:
-                for part in [value] if hasattr(value, "ListFields") else value:
-                    yield from locations(part)
-
-    path = Path(model)
-    source = _models._text_of(path)
-    proto = onnx.load_model_from_string(_models._parse_text(source, path) if source else path.read_bytes())
-    return sorted({str(path.parent / location) for location in locations(proto)})
 
 
 def of_value(value: object) -> str:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from tilestep import _core
-from tilestep._models import load_model
-from tilestep._options import RunOptions
+from tilestep._models import external_data, load_model
+from tilestep._options import RunOptions, files_read
 from tilestep._session import Session
 from tilestep.studies import _fingerprints
 from tilestep.studies._study import MAIN_FIGURES, OK, Cell, Outcome, Point, Study, cell, columns_of_run
@@ -92,14 +92,12 @@ class ModelStudy(Study):
         return str(self._folder / relative)
 
     def _files_read(self, model: str, options: RunOptions) -> list[str]:
-        target = None if options.target in _core.preset_names() else options.target
-        others = (target, options.inputs, *options.input.values())
-        return [*self._files_of_model[model], *(os.fspath(file) for file in others if file)]
+        return [*self._files_of_model[model], *files_read(options)]
 
 
 def _files_of(model: str) -> list[str]:
     load_model(model)
-    return [model, *filter(os.path.isfile, _fingerprints.external_data(model))]
+    return [model, *filter(os.path.isfile, external_data(model))]
 
 
 @functools.lru_cache(maxsize=1)

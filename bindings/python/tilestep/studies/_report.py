@@ -1,45 +1,37 @@
-"""report.html: findings and the table as plain HTML, and the data that page/charts.js draws with Plotly."""
+"""report.html: findings and the table as plain HTML, and the data that viewer/study.js draws with Plotly."""
 
 from __future__ import annotations
 
-import base64
-import json
 import math
 from html import escape
-from pathlib import Path
 from string import Template
 
 from plotly.offline import get_plotlyjs
 
-from tilestep.profile._page import VIEWER
-from tilestep.profile._words import count, duration, size
+from tilestep._words import count, duration, size
+from tilestep.profile import _viewer
 from tilestep.studies._findings import findings, kind, label, tally
 from tilestep.studies._results import Row, SweepResults, number
 from tilestep.studies._study import DETAILS, MAIN_FIGURES, OK, Cell, text
 
-_PAGE = Path(__file__).parent / "page"
 _MOST_TABLE_ROWS = 1000
 _MOST_TABLE_FIGURES = 8
 
 
 def render(results: SweepResults) -> str:
-    styles = (VIEWER / "style.css", _PAGE / "study.css")
     constants = ", ".join(f"{key} = {label(value)}" for key, value in results.constants.items())
-    return Template((_PAGE / "page.html").read_text("utf-8")).substitute(
-        style="".join(path.read_text("utf-8") for path in styles),
+    body = Template(_viewer.read("study.html")).substitute(
         name=escape(results.name),
         constants=escape(constants),
         headlines="".join(_headlines(results)),
         findings="".join(
-            f'<li><span class="badge {severity}">{label}</span><span>{escape(words)}</span></li>'
-            for label, severity, words in findings(results)
+            f'<li><span class="badge {severity}">{badge}</span><span>{escape(words)}</span></li>'
+            for badge, severity, words in findings(results)
         ),
         table=_table(results),
-        # As base64, nothing that a user named can be taken for markup.
-        data=base64.b64encode(json.dumps(_chart_data(results)).encode()).decode(),
         plotly=get_plotlyjs(),
-        charts=(_PAGE / "charts.js").read_text("utf-8"),
     )
+    return _viewer.page(results.name, "study.js", _chart_data(results), body=body, more_styles=["study.css"])
 
 
 def _headlines(results: SweepResults) -> list[str]:
@@ -102,7 +94,6 @@ def _table(results: SweepResults) -> str:
 
 
 def _chart_data(results: SweepResults) -> dict[str, object]:
-    """A point's place is the index of its value on each axis."""
     figures = _figures(results)
     indices = {axis: {repr(value): i for i, value in enumerate(values)} for axis, values in results.axes.items()}
     on_front = set(map(id, results.pareto_front))

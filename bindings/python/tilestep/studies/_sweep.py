@@ -3,7 +3,6 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -11,7 +10,9 @@ from typing import Any
 
 from tilestep import _settings
 from tilestep._core import Error
-from tilestep.profile._words import count
+from tilestep._files import scratch_folder
+from tilestep._stopping import unwinding_if_stopped
+from tilestep._words import count
 from tilestep.studies import _fingerprints
 from tilestep.studies._function_study import FunctionStudy
 from tilestep.studies._journal import Journal, open_journal
@@ -46,7 +47,7 @@ def sweep(
         raise Error("workers is the number of local processes, so it must be at least 1 and cannot go with a scheduler")
     opened = _open(study, axes)
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        folder = Path(stack.enter_context(scratch_folder()) if out is None else out)
         table = _Table(opened, stack.enter_context(open_journal(folder)), restart)
         next_write = 0.0
 
@@ -59,6 +60,7 @@ def sweep(
             if progress:
                 progress(len(table.outcomes) / len(table.points))
 
+        stack.enter_context(unwinding_if_stopped())  # To stop the workers, and to report the finished points.
         try:
             if pending := [number for number in range(len(table.points)) if number not in table.outcomes]:
                 from tilestep.studies._cluster import measure_all

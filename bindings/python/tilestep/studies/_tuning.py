@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from tilestep import _core, _session
-from tilestep._options import RunOptions, native_options
+from tilestep._options import RunOptions
 from tilestep.studies._model_study import measure_run
 from tilestep.studies._results import number
 from tilestep.studies._search import Choice, Search, Trial
@@ -18,14 +18,6 @@ class Tuning:
     best: Choice
     #: Every choice that was measured, in order.
     outcomes: dict[Choice, Outcome]
-
-
-def tile_count(options: RunOptions) -> int:
-    resolved = native_options(options)
-    target = _core.Target(resolved.target)
-    for key, value in resolved.set.items():
-        target.set(key, value)
-    return target.tile_count
 
 
 def tune(

@@ -1,9 +1,6 @@
-"""`tilestep sweep` and `tilestep tune`."""
-
 from __future__ import annotations
 
 import dataclasses
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,36 +11,16 @@ from rich.table import Table
 from tilestep import _core, _session
 from tilestep._models import load_model
 from tilestep._names import check_name
-from tilestep._options import CHOICES, RunOptions
-from tilestep.cli._options import JsonOption, ModelArgument, _integers, takes_run_options
-from tilestep.cli._terminal import print_json, progress_bar
-from tilestep.profile._words import count, size
-from tilestep.studies import _sweep, _tuning
-from tilestep.studies._findings import findings, kind, tally
+from tilestep._options import CHOICES, RunOptions, settings_of
+from tilestep._words import count, size
+from tilestep.cli._options import ModelArgument, parse_integers, takes_run_options
+from tilestep.cli._terminal import JsonOption, print_json, progress_bar
+from tilestep.studies import _tuning
 from tilestep.studies._results import number
 from tilestep.studies._search import JUST_IN_TIME, Choice, io_tile_ladder
-from tilestep.studies._study import FAILED, OK
+from tilestep.studies._study import OK
 
 _SHOWN_CHOICES = 5
-
-
-def sweep(
-    study: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="A model, fixed options and axes.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For results.csv and report.html. A rerun resumes.")],
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
-    workers: Annotated[int | None, typer.Option(metavar="N", help="Local processes; one a core by default.")] = None,
-    restart: Annotated[bool, typer.Option("--restart", help="Measure the saved points again too.")] = False,
-) -> None:
-    """Measure every point of a study, and write a table and a report."""
-    with progress_bar(study.name) as progress:
-        results = _sweep.sweep(study, out=out, scheduler=scheduler, workers=workers, restart=restart, progress=progress)
-    reused = f" ({results.reused:,} saved by an earlier sweep)" if results.reused else ""
-    print(f"{count(len(results), 'point')}{reused}: {tally(results)}")
-    for finding in findings(results):
-        print(f"  {finding.label:<10}{finding.text}")
-    print(f"Wrote {out / 'results.csv'} and {out / 'report.html'}")
-    if all(kind(row) == FAILED for row in results):
-        raise _core.Error(f"every point {results[0]['status']}")
 
 
 @takes_run_options(without=("io_tiles", "strategy", "backend", "outputs", "clocked", "vcd", "vcd_tiles", "vcd_cycles"))
@@ -58,11 +35,11 @@ def tune(
 
     The winner's values are then checked against the interpreter, unless --timing-only is given.
     """
-    strategies = strategy.split(",") if strategy else CHOICES["strategy"]
+    strategies = [name.strip() for name in strategy.split(",")] if strategy else CHOICES["strategy"]
     for name in strategies:
         check_name("strategy", name, CHOICES["strategy"])
-    ladder = [0] if options.no_host_io else io_tile_ladder(_tuning.tile_count(options))
-    counts = _integers("--io-tiles", io_tiles) if io_tiles else ladder
+    ladder = [0] if options.no_host_io else io_tile_ladder(settings_of(options).load_target().tile_count)
+    counts = parse_integers("--io-tiles", io_tiles) if io_tiles else ladder
     if min(counts) < 0:
         raise _core.Error(f"--io-tiles has {min(counts)}, but cannot be negative")
 

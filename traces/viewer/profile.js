@@ -1,20 +1,21 @@
-// The frame of the report: its header, its tabs and its keys.
+// The frame of a profile's report: its header, its tabs and its keys.
 
 import { compareView, lettered } from "./compare_view.js";
-import { loadReport } from "./data.js";
-import { button, card, choice, fill, h, hideTooltip } from "./dom.js";
+import { card, choice, fill, h, hideTooltip } from "./dom.js";
 import { integer } from "./format.js";
 import { memoryView } from "./memory_view.js";
 import { operationsView } from "./operations_view.js";
+import { loadData, themeButton } from "./page.js";
 import { Session } from "./session.js";
 import { summaryView } from "./summary_view.js";
 import { tilesView } from "./tiles_view.js";
 import { timelineView } from "./timeline_view.js";
 
-/** @import {Profile, Run} from "./data.js" */
+/** @import {Profile, Report, Run} from "./data.js" */
 /** @import {Child} from "./dom.js" */
 
-const report = await loadReport();
+/** @type {Report} */
+const report = await loadData();
 
 /** @type {Record<string, (session: Session) => Child[]>} */
 const views = {
@@ -80,20 +81,15 @@ function open(profile, run = profile.runs[profile.runs.length - 1]) {
       choices,
       choice("Profile", profiles.map(lettered), profiles.indexOf(profile), (index) => open(profiles[index])),
       choice("Run", runs, profile.runs.indexOf(run), (index) => open(profile, profile.runs[index])),
-      themeButton,
+      theme,
     ),
   );
   show(view);
 }
 
-const themeButton = button("", () => setTheme(document.documentElement.dataset.theme !== "dark"));
-
-/** @param {boolean} isDark */
-function setTheme(isDark) {
-  document.documentElement.dataset.theme = isDark ? "dark" : "light";
-  themeButton.textContent = isDark ? "Light theme" : "Dark theme";
+const theme = themeButton(() => {
   for (const canvas of document.querySelectorAll("canvas")) canvas.dispatchEvent(new Event("repaint"));
-}
+});
 
 /** @param {KeyboardEvent} event */
 function shortcut(event) {
@@ -111,9 +107,6 @@ function shortcut(event) {
   }
 }
 
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
-setTheme(prefersDark.matches);
 document.addEventListener("keydown", shortcut);
 document.body.append(
   h(

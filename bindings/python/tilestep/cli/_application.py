@@ -1,0 +1,70 @@
+"""Finds the command that is asked for, and turns its errors into a message and an exit status."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import tilestep
+
+# Each is a function in the module of its name. Only the one that is asked for is imported.
+_COMMANDS = ("demo", "run", "check", "report", "view", "sweep", "tune", "dump", "targets")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("tilestep", tilestep.__version__)
+        raise typer.Exit
+
+
+def _tilestep(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A reference interpreter and a cycle-accurate emulator for IPU-class machines.
+
+    Exit status: 0 success, 1 a check found a difference, 2 bad input or a program that does not fit.
+    """
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    application = typer.Typer(
+        callback=_tilestep,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    for name in [arguments[0]] if arguments and arguments[0] in _COMMANDS else _COMMANDS:
+        application.command(name)(getattr(importlib.import_module(f"tilestep.cli._{name}"), name))
+    return application
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    print(f"tilestep: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def execute(arguments: Sequence[str]) -> None:
+    """Runs a command, and raises SystemExit."""
+    for argument in arguments:
+        if argument.encode(errors="replace").decode() != argument:
+            _fail(f"the argument {argument!a} is not {sys.getfilesystemencoding()} text; check the locale", 2)
+    try:
+        _application(arguments)(list(arguments), prog_name="tilestep")
+    except tilestep.Disagreement as error:
+        _fail(error, 1)
+    except tilestep.Error as error:
+        _fail(error, 2)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 2)
+    except MemoryError:
+        _fail("this computer ran out of memory; --timing-only needs far less", 2)
+    except Exception:  # Python's own status, 1, would say that a check found a difference.
+        traceback.print_exc()
+        _fail("this is a fault in Tilestep, not in its input", 70)

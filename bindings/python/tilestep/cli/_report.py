@@ -1,0 +1,46 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from tilestep._files import PROFILE_NAME, check_destinations
+from tilestep.cli._profiles import OtherArgument, ProfileArgument, open_profile
+from tilestep.cli._terminal import JsonOption, print_json
+from tilestep.profile._comparison import compare
+from tilestep.profile._figures import figures
+from tilestep.profile._summary import print_comparison, print_summary
+
+
+def report(
+    profile: ProfileArgument,
+    other: OtherArgument = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as one offline page.")] = None,
+    perfetto: Annotated[Path | None, typer.Option(metavar="FILE", help="Write PROFILE as a Perfetto trace.")] = None,
+    run: Annotated[int | None, typer.Option(metavar="N", help="The run to summarise, from 0; else the last.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Summarise a profile, or compare two."""
+    first, second = open_profile(profile), open_profile(other) if other else None
+    summary = first._recording.summary(run)
+    other_summary = second._recording.summary(run) if second else None
+    files = [path / PROFILE_NAME if path.is_dir() else path for path in (profile, other) if path]
+    check_destinations((html, perfetto), read=files)
+    if html:
+        first.write_html(html, second)
+        typer.echo(f"Wrote {html}", err=True)
+    if perfetto:
+        first.write_perfetto(perfetto)
+        typer.echo(f"Wrote {perfetto}", err=True)
+
+    if json:
+        result = figures(summary)
+        if other_summary:
+            result |= {"other": figures(other_summary), "differences": asdict(compare(summary, other_summary))}
+        print_json(result)
+    elif second and other_summary:
+        names = first._recording.name, second._recording.name
+        print_comparison(compare(summary, other_summary), names if names[0] != names[1] else ("A", "B"), Console())
+    else:
+        print_summary(summary, Console())
