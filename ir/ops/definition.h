@@ -45,4 +45,5 @@ void expectShape(std::string_view what, Value value, const Shape& shape);
 std::int64_t divideEvenly(std::int64_t size, std::int64_t parts, std::string_view what);
 /// Resolves axes that may count from the end, and refuses repeats.
 Ints normalizeAxes(const Ints& axes, std::int64_t rank);
+
 }  // namespace tilestep::ops

@@ -1,8 +1,7 @@
 // Splitting a tensor over a group of replicas, and joining it again. Each is the other's gradient, with no sum: the
 // whole tensor is taken to be the same on every member.
 
-#include "ir/core/emit.h"
-#include "ir/core/error.h"
+#include "ir/ops/definition.h"
 #include "ir/ops/popxl/families.h"
 
 namespace tilestep::ops::popxl {
@@ -55,36 +54,39 @@ Value joinShards(Value shard, const Shape& shape, ReplicaGroups groups) {
 
 using AlongAxis = Value (*)(Value, std::int64_t, ReplicaGroups);
 
-Composite alongAxis(std::string name, AlongAxis forward, AlongAxis backward) {
-  return {.name = std::move(name),
-          .attributes = {"axis", "group_size", "group_stride"},
-          .expand = [forward](const CompositeCall& call) -> Values {
-            return {forward(call.input(0), call.attributes.integer("axis"), groupsOf(call))};
-          },
-          .gradient = [backward](const CompositeCall& call, const Values&, const Values& gradients) -> Values {
-            return {backward(gradients[0], call.attributes.integer("axis"), groupsOf(call))};
-          }};
+void defineAlongAxis(OpTable& table, std::string_view name, AlongAxis forward, AlongAxis backward) {
+  define(
+      table, {name, 1, "x", "axis group_size group_stride"},
+      [forward](const CompositeCall& call) {
+        return forward(call.input(0), call.attributes.integer("axis"), groupsOf(call));
+      },
+      [backward](const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
+        return Values{backward(gradients[0], call.attributes.integer("axis"), groupsOf(call))};
+      });
+}
+
+Values joinShardsGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
+  return {reshape(ownShard(gradients[0], groupsOf(call)), call.input(0).shape())};
+}
+
+Values ownShardGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
+  return {joinShards(gradients[0], call.input(0).shape(), groupsOf(call))};
 }
 
 }  // namespace
 
 void addCollectives(OpTable& table) {
-  table.add(alongAxis("popxl::JoinParts", joinParts, ownPart));
-  table.add(alongAxis("popxl::OwnPart", ownPart, joinParts));
-  table.add({.name = "popxl::JoinShards",
-             .attributes = {"shape", "group_size", "group_stride"},
-             .expand = [](const CompositeCall& call) -> Values {
-               return {joinShards(call.input(0), call.attributes.ints("shape"), groupsOf(call))};
-             },
-             .gradient = [](const CompositeCall& call, const Values&, const Values& gradients) -> Values {
-               return {reshape(ownShard(gradients[0], groupsOf(call)), call.input(0).shape())};
-             }});
-  table.add({.name = "popxl::OwnShard",
-             .attributes = {"group_size", "group_stride"},
-             .expand = [](const CompositeCall& call) -> Values { return {ownShard(call.input(0), groupsOf(call))}; },
-             .gradient = [](const CompositeCall& call, const Values&, const Values& gradients) -> Values {
-               return {joinShards(gradients[0], call.input(0).shape(), groupsOf(call))};
-             }});
+  defineAlongAxis(table, "popxl::JoinParts", joinParts, ownPart);
+  defineAlongAxis(table, "popxl::OwnPart", ownPart, joinParts);
+  define(
+      table, {"popxl::JoinShards", 1, "shard", "shape group_size group_stride"},
+      [](const CompositeCall& call) {
+        return joinShards(call.input(0), call.attributes.ints("shape"), groupsOf(call));
+      },
+      joinShardsGradient);
+  define(
+      table, {"popxl::OwnShard", 1, "whole", "group_size group_stride"},
+      [](const CompositeCall& call) { return ownShard(call.input(0), groupsOf(call)); }, ownShardGradient);
 }
 
 }  // namespace tilestep::ops::popxl

@@ -1,7 +1,6 @@
 // The arithmetic of optimizers. Each gives the new content of its first operand, or an update to apply.
 
-#include "ir/core/emit.h"
-#include "ir/core/error.h"
+#include "ir/ops/definition.h"
 #include "ir/ops/popxl/families.h"
 
 namespace tilestep::ops::popxl {
@@ -38,15 +37,14 @@ class Operands {
   /// `x` times an optional scalar operand.
   Value scaled(Value x, std::int64_t index) const { return call_.has(index) ? x * scalar(index) : x; }
 
-  Values rounded(Value result) const { return {convert(result, call_.input(0).dtype())}; }
+  Value rounded(Value result) const { return convert(result, call_.input(0).dtype()); }
 
  private:
   const CompositeCall& call_;
   DType dtype_;
 };
 
-/// (t, x, factor if any).
-Values accumulate(const CompositeCall& call) {
+Value accumulate(const CompositeCall& call) {
   const Operands operands(call);
   const Value t = operands.tensor(0);
   Value x = operands.tensor(1);
@@ -60,15 +58,15 @@ Values accumulate(const CompositeCall& call) {
   throw Error("unknown rule '{}': use sum, copy, mean or moving_average", rule);
 }
 
-/// (t, factor). A factor of zero clears NaNs too.
-Values accumulatorScale(const CompositeCall& call) {
+/// A factor of zero clears NaNs too.
+Value accumulatorScale(const CompositeCall& call) {
   const Operands operands(call);
   const Value factor = operands.scalar(1);
   return operands.rounded(select(equal(factor, 0.0), 0.0, operands.tensor(0) * factor));
 }
 
-/// (t, x, indices, factor if any).
-Values sparseAccumulate(const CompositeCall& call) {
+/// The weight is only a hint about layout.
+Value sparseAccumulate(const CompositeCall& call) {
   const Operands operands(call);
   const Value t = call.input(0);
   const Value indices = call.input(2);
@@ -82,10 +80,10 @@ Values sparseAccumulate(const CompositeCall& call) {
   }
   // Only the slices are widened: a wide copy of a whole embedding table would double its memory.
   const Value update = convert(operands.scaled(reshape(operands.any(1), slices), 3), t.dtype());
-  return {put(t, indices, update, axis, OpKind::Add)};
+  return put(t, indices, update, axis, OpKind::Add);
 }
 
-/// (m, v, weight, step, weight decay, beta1, beta2, epsilon) -> (update, the next step if one is given).
+/// Gives the update, and the next step if a step is given.
 Values adamUpdater(const CompositeCall& call) {
   enum : std::int64_t { M, V, Weight, Step, WeightDecay, Beta1, Beta2, Epsilon };
   const Operands operands(call, /*needsReals=*/true);
@@ -104,9 +102,8 @@ Values adamUpdater(const CompositeCall& call) {
   return results;
 }
 
-/// (weight, update, squared norm of the weight, squared norm of the update, learning rate, largest weight norm).
-/// The norms give LAMB's trust ratio; all but the first two operands are optional.
-Values adamVarUpdate(const CompositeCall& call) {
+/// The sums of squares give LAMB's trust ratio; all but the first two operands are optional.
+Value adamVarUpdate(const CompositeCall& call) {
   enum : std::int64_t { Weight, Update, WeightSquares, UpdateSquares, LearningRate, MaxWeightNorm };
   const Operands operands(call, /*needsReals=*/true);
   Value rate = operands.scaled(call.builder.scalar(operands.any(Weight).dtype(), 1), LearningRate);
@@ -122,11 +119,13 @@ Values adamVarUpdate(const CompositeCall& call) {
 }  // namespace
 
 void addVarUpdates(OpTable& table) {
-  table.add({.name = "popxl::Accumulate", .attributes = {"rule", "square"}, .expand = accumulate});
-  table.add({.name = "popxl::AccumulatorScale", .expand = accumulatorScale});
-  table.add({.name = "popxl::SparseAccumulate", .attributes = {"axis"}, .expand = sparseAccumulate});
-  table.add({.name = "popxl::AdamUpdater", .attributes = {"adamax"}, .expand = adamUpdater});
-  table.add({.name = "popxl::AdamVarUpdate", .expand = adamVarUpdate});
+  define(table, {"popxl::Accumulate", 1, "t x factor", "rule square"}, accumulate);
+  define(table, {"popxl::AccumulatorScale", 1, "t factor"}, accumulatorScale);
+  define(table, {"popxl::SparseAccumulate", 1, "t x indices factor weight", "axis"}, sparseAccumulate);
+  define(table, {"popxl::AdamUpdater", 1, "m v weight step weight_decay beta1 beta2 epsilon", "adamax"}, adamUpdater);
+  define(table,
+         {"popxl::AdamVarUpdate", 1, "weight update weight_squares update_squares learning_rate max_weight_norm"},
+         adamVarUpdate);
 }
 
 }  // namespace tilestep::ops::popxl
