@@ -1,8 +1,12 @@
+#include "interp/kernels.h"
+
 #include <gmock/gmock.h>
 
 #include <cmath>
 
 #include "ir/core/emit.h"
+#include "ir/core/error.h"
+#include "ir/core/interruption.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::test {
@@ -45,6 +49,28 @@ TEST(Elementwise, UniformDrawsAreRepeatableAndEven) {
   EXPECT_NE(draw(1), draw(2));
   // The mean of 10,000 draws has a standard deviation of 0.003.
   EXPECT_NEAR(on(draw(1), [](Value x) { return reduceMean(x, {0, 1}); }).item(), 0.5, 0.012);
+}
+
+TEST(Slabs, ALargeProductIsWholeAndCanBeInterruptedMidway) {
+  // Integer products come 2^27 multiplies to a slab, which is 512 of these rows. Row i holds i, so it sums to 512 i.
+  constexpr std::int64_t rows = 515, side = 512;
+  const Tensor lhs = ints({1, rows, 1}, range(rows)).broadcastTo({1, rows, side});
+  const Tensor ones = ints({}, {1}).broadcastTo({1, side, side});
+  Ints sums = range(rows);
+  for (std::int64_t& sum : sums) sum *= side;
+  int polls = 0;
+  const Interruptible counting([&] { ++polls; });
+  EXPECT_EQ(interp::dot(lhs, ones), ints({1, rows, 1}, sums).broadcastTo({1, rows, side}));
+  EXPECT_EQ(polls, 2);
+}
+
+TEST(Slabs, ALargeElementwiseOpIsWholeAndCanBeInterruptedMidway) {
+  const Shape shape{(1 << 21) + 1, 2};  // Two elements more than a slab.
+  const Tensor x = floats({2}, {1, 2}).broadcastTo(shape);
+  const auto doubled = [&] { return interp::elementwise(OpKind::Add, {x, x}, x.type()); };
+  EXPECT_EQ(doubled(), floats({2}, {2, 4}).broadcastTo(shape));
+  const Interruptible stopping([] { throw Error("stop"); });
+  EXPECT_EQ(errorOf(doubled), "stop");
 }
 
 TEST(Movement, TransposeSliceAndConcat) {
