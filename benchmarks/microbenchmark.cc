@@ -9,6 +9,7 @@
 #include "emu/lower/emitter.h"
 #include "emu/lower/lower.h"
 #include "emu/machine/simulation.h"
+#include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "ir/core/emit.h"
 #include "ir/core/error.h"

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "bindings/cpp/model_step.h"
+#include "bindings/cpp/session_options.h"
 #include "ir/core/error.h"
 
 namespace tilestep {

@@ -13,6 +13,7 @@
 #include <sstream>
 #include <utility>
 
+#include "emu/target/keys.h"
 #include "ir/core/error.h"
 
 namespace tilestep::emu {
@@ -23,7 +24,6 @@ constexpr std::uintmax_t maxFileBytes = 1 << 20;
 
 const std::vector<std::pair<std::string, std::string>>& presets() {
   static const std::vector<std::pair<std::string, std::string>> all{
-#include "emu/target/keys.h"
 #include "presets.inc"
   };
   return all;

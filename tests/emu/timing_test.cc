@@ -3,6 +3,7 @@
 #include "emu/lower/emitter.h"
 #include "emu/lower/lower.h"
 #include "emu/machine/simulation.h"
+#include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "tests/emu/harness.h"
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "bindings/cpp/check/referee.h"
+#include "bindings/cpp/session_options.h"
 #include "emu/machine/hardware.h"
 #include "tests/support/tensors.h"
 #include "tilestep_onnx.pb.h"
