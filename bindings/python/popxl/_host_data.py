@@ -1,18 +1,15 @@
 """Users' arrays as Tilestep holds them."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from popart._internal.emit import Array
 from popart._internal.weights import Weight
 from popxl import dtypes
+from popxl._arguments import check_choice, check_type
+from popxl.replica_grouping import ReplicaGrouping
 from popxl.utils import to_numpy
-
-if TYPE_CHECKING:
-    from popxl.replica_grouping import ReplicaGrouping
 
 RetrievalMode: TypeAlias = Literal["one_per_group", "all_replicas"]
 
@@ -46,8 +43,10 @@ def make_weight(
     nan_on_overflow: bool | None,
 ) -> Weight:
     """The host's copy of a new variable, from the arguments that all kinds of variable take."""
-    if retrieval_mode not in (None, "one_per_group", "all_replicas"):
-        raise ValueError(f"Invalid retrieval_mode {retrieval_mode!r}. Use 'one_per_group' or 'all_replicas'.")
+    if retrieval_mode is not None:
+        check_choice("retrieval_mode", retrieval_mode, get_args(RetrievalMode))
+    if grouping is not None:
+        check_type("replica_grouping", grouping, ReplicaGrouping)
     if isinstance(data, np.memmap):
         _check_usable_in_place(data, dtype, log2_scale)
     else:

@@ -1,11 +1,11 @@
 """Variables that live in remote buffers, whole or as a shard for each replica."""
 
-import operator
 from collections.abc import Iterable
 
 import popart._internal.ir as _ir
 from popart._internal.weights import RemoteSlot, Weight, shard_size
 from popxl import dtypes, ops
+from popxl._arguments import as_int, check_type
 from popxl._host_data import RetrievalMode, make_weight, shape_per_group
 from popxl._specs import checked_shape
 from popxl.context import _execution_context, get_ir
@@ -23,7 +23,7 @@ def replica_sharded_buffer(
 ) -> RemoteBuffer:
     """A buffer for shards of variables whose shape on the host is `shape`. By default a whole group shares each."""
     grouping = replica_grouping or get_ir().replica_grouping()
-    shards = grouping.group_size if shard_over is None else shard_over
+    shards = grouping.group_size if shard_over is None else as_int("shard_over", shard_over)
     if shards < 1 or grouping.group_size % shards:
         raise ValueError(f"shard_over must be a factor of the group size {grouping.group_size}, but is {shards}")
     whole = shape_per_group(checked_shape(shape), grouping)
@@ -45,9 +45,10 @@ def remote_variable(
     nan_on_overflow: bool | None = None,
 ) -> Variable:
     """A variable in a slot of a buffer. It is a handle for the session; programs compute on what they load."""
+    check_type("remote_buffer", remote_buffer, RemoteBuffer)
     weight = make_weight(data, dtype, downcast, replica_grouping, retrieval_mode, log2_scale, nan_on_overflow)
     remote_buffer._validate(name or "t", _ir.Spec(weight.data.dtype, weight.shape))
-    weight.remote = RemoteSlot(remote_buffer._info, operator.index(offset))
+    weight.remote = RemoteSlot(remote_buffer._info, as_int("offset", offset))
     return _add_variable(weight, name)
 
 
@@ -64,6 +65,7 @@ def remote_replica_sharded_variable(
     nan_on_overflow: bool | None = None,
 ) -> Variable:
     """A remote variable of which each replica's slot holds a shard. The host sees the whole tensor."""
+    check_type("remote_buffer", remote_buffer, RemoteBuffer)
     weight = make_weight(data, dtype, downcast, replica_grouping, retrieval_mode, log2_scale, nan_on_overflow)
     return _add_sharded_variable(weight, remote_buffer, offset, name)
 
@@ -104,7 +106,7 @@ def _add_sharded_variable(weight: Weight, buffer: RemoteBuffer, offset: int, nam
     counts = [count for count in range(members, 0, -1) if members % count == 0 and buffer._shards in (None, count)]
     shards = next((count for count in counts if shard_size(weight.shape, count) == buffer._info.spec.size), members)
     buffer._validate(name or "t", _ir.Spec(weight.data.dtype, weight.shape), shards)
-    weight.remote = RemoteSlot(buffer._info, operator.index(offset), shards)
+    weight.remote = RemoteSlot(buffer._info, as_int("offset", offset), shards)
     variable = _add_variable(weight, name)
     buffer.meta_shape = weight.shape
     return variable

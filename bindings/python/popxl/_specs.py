@@ -1,19 +1,19 @@
 """The shapes and dtypes that users give."""
 
-import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import popart._internal.ir as _ir
 from popxl import dtypes
+from popxl._arguments import as_ints
 
 
 class TensorSpec(Mapping[str, Any]):
     """A tensor's shape, dtype and meta shape. It is a mapping of those names, so `graph_input(**t.spec)` works."""
 
     def __init__(self, shape: Iterable[int], dtype: dtypes.dtype, meta_shape: Iterable[int] = ()) -> None:
-        self.shape = tuple(shape)
-        self.dtype = dtype
+        self.shape = tuple(as_ints("shape", shape))
+        self.dtype = dtypes.dtype.as_dtype(dtype)
         self.meta_shape = tuple(meta_shape or ())
 
     def to_dict(self) -> dict[str, Any]:
@@ -39,11 +39,15 @@ class TensorSpec(Mapping[str, Any]):
 
 
 def checked_shape(sizes: Iterable[int]) -> tuple[int, ...]:
-    shape = tuple(map(operator.index, sizes))
+    shape = tuple(as_ints("shape", sizes))
     if any(size < 0 for size in shape):
         raise ValueError(f"A shape cannot have a negative size, but is {shape}")
     return shape
 
 
 def checked_spec(shape: Iterable[int], dtype: dtypes.dtype, meta_shape: Iterable[int] | None = None) -> _ir.Spec:
-    return _ir.Spec(dtypes.dtype.as_dtype(dtype)._device, checked_shape(shape), checked_shape(meta_shape or ()))
+    return _ir.Spec(
+        dtypes.dtype.as_dtype(dtype)._device,
+        checked_shape(shape),
+        checked_shape(() if meta_shape is None else meta_shape),
+    )

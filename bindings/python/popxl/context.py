@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import popart._internal.ir as _ir
+from popxl._arguments import as_int
 
 if TYPE_CHECKING:
     from popxl.graph import Graph
@@ -131,9 +131,9 @@ def _setting(name: str, value: Any) -> Iterator[None]:
 
 
 def _ipu_index(ipu: int) -> int:
-    if operator.index(ipu) < 0:
+    if (ipu := as_int("ipu", ipu)) < 0:
         raise ValueError(f"An IPU index cannot be negative, but is {ipu}")
-    return operator.index(ipu)
+    return ipu
 
 
 @contextmanager

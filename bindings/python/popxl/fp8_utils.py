@@ -6,6 +6,7 @@ import numpy as np
 
 from popart._internal.emit import Array
 from popxl import dtypes
+from popxl._arguments import as_int
 
 __all__ = ["host_fp8_mse_scale", "host_fp8_mse_scale_pb", "host_pow2scale_cast_from_fp8", "host_pow2scale_cast_to_fp8"]
 
@@ -23,7 +24,7 @@ def _float8(dtype: Any) -> dtypes.dtype:
 def host_pow2scale_cast_to_fp8(src: Any, dtype: Any = None, log2_scale: int = 0, nan_on_overflow: bool = True) -> Array:
     """Encodes `src * 2**log2_scale`. An overflow gives NaN, or else the largest value; infinity always gives NaN."""
     target = _float8(dtype)
-    scaled = np.ldexp(np.asarray(src, np.float64), int(log2_scale))
+    scaled = np.ldexp(np.asarray(src, np.float64), as_int("log2_scale", log2_scale))
     if not nan_on_overflow:
         largest = _LARGEST[target]
         scaled = np.where(np.isinf(scaled), scaled, np.clip(scaled, -largest, largest))
@@ -37,7 +38,7 @@ def host_pow2scale_cast_from_fp8(src: Array, dtype: Any = None, log2_scale: int 
     if not target.is_floating_point or target._is_float8:
         raise TypeError(f"dtype {target} is not float16, float32 or float64")
     values = np.asarray(src).view(_float8(src)._device).astype(np.float64)
-    return np.asarray(np.ldexp(values, int(log2_scale))).astype(target._host)
+    return np.asarray(np.ldexp(values, as_int("log2_scale", log2_scale))).astype(target._host)
 
 
 def host_fp8_mse_scale(src: Any, dtype: Any = None) -> int:

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import importlib
 import inspect
-import operator
 import os
 import typing
 from collections.abc import Callable, Iterable
@@ -12,6 +11,7 @@ from typing import Any, Literal
 import popart._internal.ir as _ir
 from popart._errors import unsupported
 from popart._internal.dot import to_dot
+from popxl._arguments import as_int
 from popxl.graph import Graph
 from popxl.module import Module
 from popxl.replica_grouping import ReplicaGrouping
@@ -64,14 +64,14 @@ class Ir:
 
     def _checked_count(self, name: str, count: int) -> int:
         self._pb_ir.check_editable()
-        if operator.index(count) < 1:
+        if (count := as_int(name, count)) < 1:
             raise ValueError(f"{name} must be at least 1, but is {count}")
-        return operator.index(count)
+        return count
 
     def create_empty_graph(self, name: str | None = None) -> Graph:
         return Graph._from_pb(self._pb_ir.add_subgraph((name or "graph").replace(".<locals>", "")))
 
-    def create_graph(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+    def create_graph(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Graph:
         """Runs a function or a Module once, in a new graph.
 
         Tensors and TensorSpecs among the arguments become its inputs, and what it returns becomes its outputs.

@@ -1,6 +1,5 @@
 """Off-chip memory."""
 
-import operator
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import popart._internal.ir as _ir
 from popart._internal.ir.op.exchange import RemoteBufferInfo
 from popart._internal.weights import shard_size
 from popxl import dtypes
+from popxl._arguments import as_int
 from popxl._specs import checked_shape, checked_spec
 from popxl.context import get_ir
 from popxl.tensor import Tensor
@@ -16,9 +16,9 @@ __all__ = ["RemoteBuffer", "remote_buffer"]
 
 
 def _entry_count(entries: int) -> int:
-    if operator.index(entries) < 1:
+    if (entries := as_int("entries", entries)) < 1:
         raise ValueError(f"Entries must be a non-zero, positive integer, but is {entries}")
-    return operator.index(entries)
+    return entries
 
 
 class RemoteBuffer:

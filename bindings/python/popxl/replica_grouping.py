@@ -1,9 +1,10 @@
 from __future__ import annotations
 
-import operator
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
+
+from popxl._arguments import as_int, as_ints
 
 if TYPE_CHECKING:
     from popxl.ir import Ir
@@ -27,7 +28,7 @@ class ReplicaGrouping:
     @classmethod
     def _from_assignment(cls, ir: Ir, assignment: Iterable[int]) -> ReplicaGrouping:
         self = object.__new__(cls)
-        self._ir, self._assignment = ir, tuple(map(operator.index, assignment))
+        self._ir, self._assignment = ir, tuple(as_ints("assignment", assignment))
         sizes = Counter(self._assignment)
         if len(self._assignment) != ir.replication_factor:
             raise ValueError(
@@ -42,10 +43,10 @@ class ReplicaGrouping:
     @classmethod
     def _from_params(cls, ir: Ir, stride: int = 1, group_size: int | None = None) -> ReplicaGrouping:
         replicas = ir.replication_factor
-        if stride < 1 or (group_size != 1 and replicas % stride):
+        if as_int("stride", stride) < 1 or (group_size != 1 and replicas % stride):
             raise ValueError(f"Stride must be a positive factor of the {replicas} replicas, but is {stride}")
         stride = 1 if group_size == 1 else stride
-        group_size = replicas // stride if group_size is None else group_size
+        group_size = replicas // stride if group_size is None else as_int("group_size", group_size)
         if group_size < 1 or replicas // stride % group_size:
             raise ValueError(
                 f"Group size must be a positive factor of {replicas // stride} ({replicas} replicas with a stride of "

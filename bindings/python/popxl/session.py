@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 import os
+import reprlib
 from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Any, TypeAlias
@@ -155,8 +156,11 @@ class Session:
         self._runner.run(sources, sinks)
 
     def _source(self, stream: HostToDeviceStream, data: HostScalarTensor, downcast: bool) -> Array:
-        has_own_type = hasattr(data, "dtype") and dtypes.dtype.as_dtype(data) is not stream.dtype
-        array = to_device(to_numpy(data, None if has_own_type else stream.dtype, downcast, copy=False))
+        is_typed = hasattr(data, "dtype")
+        has_other_type = is_typed and dtypes.dtype.as_dtype(data) is not stream.dtype
+        array = to_device(to_numpy(data, None if has_other_type else stream.dtype, downcast, copy=False))
+        if not is_typed and not stream.dtype.is_floating_point and not np.array_equal(array, np.asarray(data)):
+            raise ValueError(f"The input for {stream} has numbers that its dtype cannot hold: {reprlib.repr(data)}")
         self._check_shape("input", stream, array.shape)
         return self._runner.host_stream(stream._pb_tensor).accept(array)
 
@@ -208,6 +212,8 @@ class Session:
 
     def write_variables_data(self, tensors: Mapping[Variable, HostScalarTensor]) -> None:
         """Sets variables on the host and, while attached, on the device. If one is refused, none is set."""
+        for tensor in tensors:
+            self._check_own(tensor, Variable)
         arrays = {variable._pb_tensor: self._variable_data(variable, data) for variable, data in tensors.items()}
         for variable, array in arrays.items():
             variable.weight.replace(array)
@@ -215,7 +221,6 @@ class Session:
             self._runner.upload(arrays)
 
     def _variable_data(self, variable: Variable, data: HostScalarTensor) -> Array:
-        self._check_own(variable, Variable)
         if variable.retrieval_mode == "all_replicas" and variable.replica_grouping.group_size > 1:
             raise NotImplementedError(
                 f"{variable} retrieves all replicas and has groups of several, so it cannot be written"

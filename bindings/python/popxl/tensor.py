@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, cast
 
 import numpy as np
 
@@ -266,6 +266,12 @@ class Tensor:
     def __bool__(self) -> bool:
         """A handle is always true. Its contents are not known until the program runs: see `ops.conditional`."""
         return True
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"{self} has no contents until the program runs, so it cannot be used as host data. Use it in an op, or "
+            "read it with ops.host_store or session.get_tensor_data."
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}[{self.id} {self.dtype} {self.shape}]"

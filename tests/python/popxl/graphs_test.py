@@ -30,7 +30,10 @@ def test_names(ir):
     assert graph.id == "test_names.layer_subgraph(0)"
     assert [t.id for t in graph.tensors] == [f"{graph.id}/x", f"{graph.id}/inner/neg_out"]
     assert ops.call(graph, x)[0].name == graph.outputs[0].name == "inner/neg_out"
-    assert [ir.create_graph(Affine(), x).id, ir.create_empty_graph().id] == ["Affine_subgraph(1)", "graph_subgraph(2)"]
+    assert [ir.create_graph(fn=Affine(), x=x).id, ir.create_empty_graph().id] == [
+        "Affine_subgraph(1)",
+        "graph_subgraph(2)",
+    ]
     assert repr(x) == "Variable[t popxl.dtypes.int32 ()]"
 
 
@@ -218,6 +221,23 @@ ERRORS = [
     (TypeError, "Only integers, slices", lambda x: x[x]),
     (TypeError, "Casting to popxl.dtypes.float8_143", lambda x: ops.cast(x, popxl.float8_143)),
     (TypeError, "'Variable' object is not iterable", list),
+    (TypeError, "`axis` must be an integer, but is None", lambda x: ops.softmax(x, None)),
+    (TypeError, "`dim` must be an integer, but is None", lambda x: ops.argmax(x, None)),
+    (TypeError, "`k` must be an integer, but is 1.5", lambda x: ops.topk(x, 1.5, 0, True, True)),
+    (TypeError, "`min` must be a number, but is None", lambda x: ops.clip(x, None, 1)),
+    (TypeError, "`increment` must be a number, but is Variable", lambda x: ops.increment_mod(x, x, 2)),
+    (TypeError, "`shape` must be a sequence of integers", lambda x: popxl.h2d_stream((None, 2), x.dtype)),
+    (TypeError, "`stride` must be a sequence of integers", lambda x: ops.conv(x, x, stride=2)),
+    (TypeError, "`partials_types` must be a list", lambda x: ops.conv(x, x, partials_types="half")),
+    (TypeError, "`replica_grouping` must be a popxl.ReplicaGrouping", lambda x: popxl.variable(1, replica_grouping=2)),
+    (TypeError, "`graph` must be a popxl.Graph", lambda x: popxl.transforms.autodiff(writes)),
+    (TypeError, "Variable.* has no contents until the program runs", lambda x: popxl.constant([x, x])),
+    (ValueError, "The modulus of increment_mod cannot be 0", lambda x: ops.increment_mod(x, 1, 0)),
+    (
+        ValueError,
+        "`axis_size` is 3, but",
+        lambda x: ops.scatter_reduce(x, popxl.constant([0, 1]), "sum", x, axis_size=3),
+    ),
     (IndexError, "Index 2 is out of range", lambda x: x[2]),
     (ValueError, "The input tensor `rhs` is not in the current Graph", lambda x: graph_of(lambda t: t + x, x)),
     (ValueError, "The input tensors `lhs` and `rhs` are located on different IPUs", on_another_ipu),
@@ -273,6 +293,7 @@ ERRORS = [
     (PopartError, "A result of .* cannot be written in place", lambda x: ops.add_(x, popxl.constant([[1.0], [2.0]]))),
     (PopartError, ".*updates do not broadcast", lambda x: ops.var_updates.accumulate_(x, x[0])),
     (PopartError, "Neg of popxl.dtypes.complex64 is not supported", lambda x: -popxl.constant(np.complex64(1))),
+    (PopartError, "Init of popxl.dtypes.complex64 is not supported", lambda x: ops.init((), popxl.complex64)),
 ]
 
 

@@ -115,8 +115,8 @@ REDUCTIONS = {
 
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_reduction(name):
-    x = CUBE + 0.9
-    ways = [{}, {"axis": -1}, {"axis": (0, 2), "keepdims": True}]
+    x = CUBE + 1
+    ways = [{}, {"axis": -1}, {"axis": (0, 2), "keepdims": True}, {"axis": ()}]
     actual = run(lambda t: [getattr(ops, name)(t, **how) for how in ways], x)
     assert_matches(actual, [REDUCTIONS[name](x, **how) for how in ways])
 
@@ -157,6 +157,7 @@ CASES = {
         [SPECIAL],
         [f(SPECIAL) for f in (np.isnan, np.isinf, np.isfinite)],
     ),
+    "no bool is special": (lambda t: [ops.isinf(t), ops.isfinite(t)], [[False, True]], [[0, 0], [1, 1]]),
     "clip": (lambda t: [ops.clip(t, -0.2, 0.3), ops.clamp(t, min=0)], [X], [X.clip(-0.2, 0.3), X.clip(0)]),
     "clip of integers": (lambda t: ops.clip(t, max=2), [INTS], INTS.clip(None, 2)),
     "cast": (lambda t: ops.cast(t, popxl.int32), [5 * X], np.trunc(5 * X)),
@@ -198,6 +199,13 @@ CASES = {
         lambda t, i: ops.scatter_reduce(t, i, "sum", axis_size=3),
         [X, i32(2, 0, 2)],
         [X[1], 0 * ROW, X[0] + X[2]],
+    ),
+    "scatter_reduce with and without broadcasting": (
+        lambda t, i: [
+            ops.scatter_reduce(t, i, "sum", axis_size=1, enable_index_broadcast=way) for way in (True, False)
+        ],
+        [INTS, i32([0], [0])],
+        [[[4, -2, 2]], [[4]]],
     ),
     "scatter_reduce into": (
         lambda t, i, y: ops.scatter_reduce(t, i, popart.ScatterReduction.Max, y),
@@ -276,6 +284,23 @@ CASES = {
 def test_op(name):
     build, inputs, expected = CASES[name]
     assert_matches(run(build, *inputs), expected)
+
+
+def test_scaled_add_is_as_precise_as_its_operands():
+    integer, real = run(lambda i, x: [ops.scaled_add(i, i, 1, 2), ops.scaled_add(x, x, 0.1, 0)], i32(2**24 + 1), 1.0)
+    assert (integer.item(), real.item()) == (3 * 2**24 + 3, 0.1)
+
+
+def test_a_dtype_may_be_numpys_or_a_name():
+    def build(x, seed):
+        encoded = ops.pow2scale_cast_to_fp8(x, popxl.constant(0), "float8_143")
+        return (
+            ops.matmul(x, x, output_type=np.float16),
+            ops.random_normal(seed, (2,), dtype="half"),
+            ops.pow2scale_cast_from_fp8(encoded, popxl.constant(0), np.float16),
+        )
+
+    assert [result.dtype for result in run(build, ROW, np.uint32([1, 2]))] == [np.float16] * 3
 
 
 def test_indices_are_int32_and_counts_uint32():

@@ -152,6 +152,16 @@ def test_bad_inputs(data, kind, message):
         session.run({} if data is None else {source: data})
 
 
+@pytest.mark.parametrize("data", [[1.5, 2], [2**31, 0]])
+def test_python_numbers_must_fit_an_integer_stream(ir, data):
+    source = popxl.h2d_stream((2,), popxl.int32)
+    sink = store(ops.host_load(source))
+    with popxl.Session(ir) as session:
+        assert session.run({source: [1.0, 2]})[sink].tolist() == [1, 2]
+        with pytest.raises(ValueError, match="numbers that its dtype cannot hold"):
+            session.run({source: data})
+
+
 def test_bad_uses_of_variables():
     ir, count = counter([0, 0])
     session = popxl.Session(ir)

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 import popart._internal.ir as _ir
-from popart._errors import unsupported
 from popart._internal.emit import Array, Emit, chain, convert
 from popart._internal.ir.op import COMPUTE_OPS, Computation
+from popxl._arguments import as_float, check_choice
 from popxl.context import get_current_context
-from popxl.ops._checks import check_tensors
+from popxl.ops._checks import check_tensors, refuse_complex
 from popxl.ops.utils import check_tensor_ipu_and_tile_set
 from popxl.tensor import Tensor
 
@@ -24,9 +25,9 @@ class Fixed:
     value: Array | None
 
 
-def factor(value: float | Tensor | None) -> Tensor | Fixed:
+def factor(value: float | Tensor | None, dtype: npt.DTypeLike = np.float32) -> Tensor | Fixed:
     """An optional operand that may be a number or a scalar tensor."""
-    return value if isinstance(value, Tensor) else Fixed(None if value is None else np.array(value, np.float32))
+    return value if isinstance(value, Tensor) else Fixed(None if value is None else np.array(value, dtype))
 
 
 def optional(value: Tensor | None) -> Tensor | Fixed:
@@ -37,9 +38,21 @@ def integers(values: int | Iterable[int]) -> Fixed:
     return Fixed(np.array(values, np.int64))
 
 
-def settings(**hints: Any) -> _ir.Settings:
-    given = {name: hint for name, hint in hints.items() if hint is not None}
-    return replace(get_current_context()._get_op_settings(), hints=given)
+def planning_hints(memory_proportion: float | None, partials_type: Any = None) -> dict[str, Any]:
+    """The hints that are given. The type of partial sums is a dtype, or a name such as "half"."""
+    hints: dict[str, Any] = {}
+    if memory_proportion is not None:
+        hints["memory_proportion"] = as_float("available_memory_proportion", memory_proportion)
+    if partials_type is not None:
+        names = {"half": "half", "float16": "half", "float": "float", "float32": "float"}
+        name = str(getattr(partials_type, "name", partials_type)).lower()
+        check_choice("partials type", name, names)
+        hints["partials"] = names[name]
+    return hints
+
+
+def settings() -> _ir.Settings:
+    return get_current_context()._get_op_settings()
 
 
 def add_op(op: _ir.Op, inputs: Mapping[int, Tensor] | Sequence[Tensor], names: Iterable[str]) -> tuple[Tensor, ...]:
@@ -64,11 +77,12 @@ def compute_all(
     if len(tensors) > 1:
         check_tensor_ipu_and_tile_set(**tensors)
     for tensor in tensors.values():
-        if tensor.dtype.is_complex:
-            raise unsupported(f"{op_type} of {tensor.dtype}", "An IPU has no complex numbers.")
+        refuse_complex(op_type, tensor.dtype)
     indexed = dict(enumerate(operands.values()))
     literals = {index: operand.value for index, operand in indexed.items() if isinstance(operand, Fixed)}
-    op = COMPUTE_OPS[op_type](settings(**(hints or {})), Computation(emit=emit, literals=literals, **computation))
+    op = COMPUTE_OPS[op_type](
+        replace(settings(), hints=hints or {}), Computation(emit=emit, literals=literals, **computation)
+    )
     return add_op(op, {index: t for index, t in indexed.items() if isinstance(t, Tensor)}, names)
 
 

@@ -1,7 +1,10 @@
-"""Checks of the arguments that many ops share."""
+"""Checks of the tensors that ops are given."""
 
 from collections.abc import Iterable
 
+from popart._errors import unsupported
+from popxl import dtypes
+from popxl._arguments import as_int
 from popxl.context import get_current_graph
 from popxl.ops.utils import check_in_graph
 from popxl.tensor import Tensor
@@ -18,11 +21,11 @@ def numbered(name: str, tensors: Iterable[Tensor]) -> dict[str, Tensor]:
 
 
 def normalize_axis(t: Tensor, axis: int) -> int:
-    if not -t.rank <= axis < t.rank:
+    if not -t.rank <= as_int("axis", axis) < t.rank:
         raise ValueError(f"Axis {axis} is out of range for {t}")
     return axis % t.rank
 
 
-def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
-    if value not in (choices := list(choices)):
-        raise ValueError(f"Invalid {name}: {value!r}. It must be one of {choices}.")
+def refuse_complex(op_type: str, dtype: dtypes.dtype) -> None:
+    if dtype.is_complex:
+        raise unsupported(f"{op_type} of {dtype}", "An IPU has no complex numbers.")

@@ -9,8 +9,9 @@ from popart._errors import popart_exception
 from popart._internal import emit
 from popart._internal.emit import Emit, chain, convert, graphcore, onnx
 from popxl import dtypes
+from popxl._arguments import as_float
 from popxl.ops._building import Fixed, compute, elementwise, factor, on_reals
-from popxl.ops._checks import check_tensors, numbered
+from popxl.ops._checks import check_tensors, numbered, refuse_complex
 from popxl.tensor import Tensor
 
 
@@ -103,7 +104,10 @@ def where(condition: Tensor, lhs: Tensor, rhs: Tensor) -> Tensor:
 def _scaled_add(op_type: str, X: Tensor, Y: Tensor, a: float | Tensor, b: float | Tensor) -> Tensor:
     check_tensors(X=X, Y=Y)
     _check_broadcast(op_type, X, Y, same_dtype=False)
-    return elementwise(op_type, graphcore("ScaledAdd"), X=X, Y=Y, a=factor(a), b=factor(b))
+    operator, wide = graphcore("ScaledAdd"), np.promote_types(X.dtype._device, np.float32)
+    if X.dtype.is_int:  # The operator would work in float32, which rounds large integers.
+        operator = chain(convert(wide, wide), operator, convert(X.dtype._device))
+    return elementwise(op_type, operator, X=X, Y=Y, a=factor(a, wide), b=factor(b, wide))
 
 
 def scaled_add(X: Tensor, Y: Tensor, a: float | Tensor = 1.0, b: float | Tensor = 1.0) -> Tensor:
@@ -115,34 +119,42 @@ def scaled_add_(X: Tensor, Y: Tensor, a: float | Tensor = 1.0, b: float | Tensor
     return _scaled_add("ScaledAddLhsInplace", X, Y, a, b)
 
 
+def _increment_mod(op_type: str, t: Tensor, increment: float, modulus: float) -> Tensor:
+    increment, modulus = as_float("increment", increment), as_float("modulus", modulus)
+    if modulus == 0:
+        raise ValueError("The modulus of increment_mod cannot be 0")
+    return elementwise(op_type, graphcore("IncrementMod", increment=increment, modulus=modulus), t=t)
+
+
 def increment_mod(t: Tensor, increment: float, modulus: float) -> Tensor:
-    return elementwise("IncrementMod", graphcore("IncrementMod", increment=increment, modulus=modulus), t=t)
+    return _increment_mod("IncrementMod", t, increment, modulus)
 
 
 def increment_mod_(t: Tensor, increment: float, modulus: float) -> Tensor:
-    return elementwise("IncrementModInplace", graphcore("IncrementMod", increment=increment, modulus=modulus), t=t)
+    return _increment_mod("IncrementModInplace", t, increment, modulus)
 
 
 def cast(t: Tensor, data_type: dtypes.dtype) -> Tensor:
     data_type = dtypes.dtype.as_dtype(data_type)
     if data_type._is_float8:
         raise TypeError(f"Casting to {data_type} is not supported by ops.cast. Use ops.pow2scale_cast_to_fp8.")
-    if data_type.is_complex:
-        raise TypeError(f"Casting to {data_type} is not supported: an IPU has no complex numbers")
+    refuse_complex("Cast", data_type)
     return elementwise("Cast", convert(data_type._device), t=t)
 
 
 def clip(t: Tensor, min: float = float("-inf"), max: float = float("inf")) -> Tensor:
     check_tensors(t=t)
 
-    def bound(value: float) -> Fixed:
+    def bound(name: str, value: float) -> Fixed:
+        if math.isnan(as_float(name, value)):
+            raise ValueError(f"`{name}` is NaN. Leave it out for no bound.")
         if t.dtype.is_int:
             limits = np.iinfo(t.dtype._device)
             value = builtins.min(builtins.max(value, limits.min), limits.max)
         with np.errstate(over="ignore"):
             return Fixed(np.array(value, t.dtype._device))
 
-    return elementwise("Clip", onnx("Clip"), t=t, min=bound(min), max=bound(max))
+    return elementwise("Clip", onnx("Clip"), t=t, min=bound("min", min), max=bound("max", max))
 
 
 def identity(t: Tensor, output_name: str | None = None) -> Tensor:
@@ -205,18 +217,23 @@ def tanh(t: Tensor) -> Tensor:
     return _real("Tanh", onnx("Tanh"), t)
 
 
+def _classify(op_type: str, test: Emit, t: Tensor) -> Tensor:
+    check_tensors(t=t)
+    return elementwise(op_type, test if t.dtype.is_floating_point else chain(convert(np.float32), test), t=t)
+
+
 def isnan(t: Tensor) -> Tensor:
-    return elementwise("IsNaN", onnx("IsNaN"), t=t)
+    return _classify("IsNaN", onnx("IsNaN"), t)
 
 
 def isinf(t: Tensor) -> Tensor:
-    return elementwise("IsInf", onnx("IsInf"), t=t)
+    return _classify("IsInf", onnx("IsInf"), t)
 
 
 def isfinite(t: Tensor) -> Tensor:
     """A number less itself is NaN exactly when it is not finite."""
     steps = chain(lambda _, x: [*x, *x], onnx("Sub"), onnx("IsNaN"), onnx("Not"))
-    return elementwise("IsFinite", steps, t=t)
+    return _classify("IsFinite", steps, t)
 
 
 def relu(t: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ def _scaling(log2_scale: Tensor) -> Emit:
 
 def _scaled_cast(op_type: str, t: Tensor, log2_scale: Tensor, data_type: dtypes.dtype, to_float8: bool) -> Tensor:
     check_tensors(t=t, log2_scale=log2_scale)
+    data_type = dtypes.dtype.as_dtype(data_type)
     narrow, wide = (data_type, t.dtype) if to_float8 else (t.dtype, data_type)
     if not narrow._is_float8 or wide not in (dtypes.float16, dtypes.float32):
         direction = "float16 or float32 to float8" if to_float8 else "float8 to float16 or float32"

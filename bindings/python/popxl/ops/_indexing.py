@@ -10,8 +10,9 @@ from popart._enums import ScatterReduction
 from popart._internal import emit
 from popart._internal.emit import Emit, graphcore, onnx
 from popxl import dtypes
-from popxl.ops._building import Fixed, compute, optional
-from popxl.ops._checks import check_choice, check_tensors, normalize_axis
+from popxl._arguments import as_int, as_ints, check_choice
+from popxl.ops._building import Fixed, compute, optional, planning_hints
+from popxl.ops._checks import check_tensors, normalize_axis
 from popxl.ops._elementwise import where
 from popxl.ops._movement import squeeze, window
 from popxl.tensor import Constant, Tensor, Variable, constant
@@ -47,21 +48,27 @@ def _basic_subscript(t: Tensor, keys: Sequence[Any]) -> Tensor:
 
 
 def _gather(op_type: str, operator: Emit, t: Tensor, indices: Tensor, memory_proportion: float | None) -> Tensor:
-    return compute(op_type, operator, {"t": t, "indices": indices}, hints={"memory_proportion": memory_proportion})
+    return compute(op_type, operator, {"t": t, "indices": indices}, hints=planning_hints(memory_proportion))
 
 
 def gather(
     t: Tensor, indices: Tensor, axis: int = 0, available_memory_proportion: float | None = None, zero_OOR: bool = False
 ) -> Tensor:
     """NumPy's take. An index out of range gives zeros; with `zero_OOR`, so does any negative one."""
-    return _gather("Gather", emit.popxl("Take", axis=axis, wrap=not zero_OOR), t, indices, available_memory_proportion)
+    return _gather(
+        "Gather",
+        emit.popxl("Take", axis=as_int("axis", axis), wrap=not zero_OOR),
+        t,
+        indices,
+        available_memory_proportion,
+    )
 
 
 def tied_gather(
     t: Tensor, indices: Tensor, axis: int = 0, available_memory_proportion: float | None = None, zero_OOR: bool = False
 ) -> Tensor:
     """`gather`, for a table that a matmul uses too."""
-    operator = emit.popxl("Take", axis=axis, wrap=not zero_OOR)
+    operator = emit.popxl("Take", axis=as_int("axis", axis), wrap=not zero_OOR)
     return _gather("PopartTiedGather", operator, t, indices, available_memory_proportion)
 
 
@@ -74,7 +81,7 @@ def groupedgather(
     zero_OOR: bool = False,
 ) -> Tensor:
     """A gather for each of the `group_size` elements of axis 0. An index out of range gives zeros."""
-    operator = graphcore("GroupedGather", axis=axis, group_size=group_size)
+    operator = graphcore("GroupedGather", axis=as_int("axis", axis), group_size=as_int("group_size", group_size))
     return _gather("Gather", operator, t, indices, available_memory_proportion)
 
 
@@ -83,8 +90,8 @@ def scatter(
 ) -> Tensor:
     """NumPy's put_along_axis, on a copy."""
     operands = {"t": t, "indices": indices, "values": values}
-    hints = {"memory_proportion": available_memory_proportion}
-    return compute("Scatter", onnx("ScatterElements", axis=axis), operands, hints=hints)
+    hints = planning_hints(available_memory_proportion)
+    return compute("Scatter", onnx("ScatterElements", axis=as_int("axis", axis)), operands, hints=hints)
 
 
 def scatter_reduce(
@@ -102,19 +109,31 @@ def scatter_reduce(
     name = reduction.name if isinstance(reduction, ScatterReduction) else str(reduction)
     name = name.lower().replace("noreduction", "none")
     check_choice("reduction", name, ("sum", "mul", "min", "max", "none"))
-    if axis_size is None:
-        axis_size = (initial_values or data).shape[normalize_axis(data, axis)]
+    axis = normalize_axis(data, axis)
+    if initial_values is not None:
+        check_tensors(initial_values=initial_values)
+        size = initial_values.shape[normalize_axis(initial_values, axis)]
+        if axis_size not in (None, size):
+            raise ValueError(f"`axis_size` is {axis_size}, but axis {axis} of the initial values has size {size}")
+    else:
+        size = data.shape[axis] if axis_size is None else as_int("axis_size", axis_size)
     return compute(
         "ScatterReduce",
-        graphcore("ScatterReduce", axis=axis, axis_size=axis_size, reduction=name),
+        graphcore(
+            "ScatterReduce", axis=axis, axis_size=size, reduction=name, enable_index_broadcast=enable_index_broadcast
+        ),
         {"data": data, "indices": indices, "initial_values": optional(initial_values)},
-        hints={"memory_proportion": available_memory_proportion},
+        hints=planning_hints(available_memory_proportion),
     )
 
 
 def _dynamic(op_type: str, axes: Iterable[int], sizes: Iterable[int], no_overlap: bool, **operands: Tensor) -> Tensor:
-    operator = graphcore(op_type.removesuffix("Inplace"), axes=list(axes), sizes=list(sizes), noOverlap=no_overlap)
-    return compute(op_type, operator, operands)
+    attributes: dict[str, Any] = {
+        "axes": as_ints("axes", axes),
+        "sizes": as_ints("sizes", sizes),
+        "noOverlap": no_overlap,
+    }
+    return compute(op_type, graphcore(op_type.removesuffix("Inplace"), **attributes), operands)
 
 
 def dynamic_slice(t: Tensor, index: Tensor, axes: Iterable[int], sizes: Iterable[int], no_overlap: bool) -> Tensor:
@@ -142,4 +161,6 @@ def onehot(t: Tensor, num_classes: Tensor, values: Tensor, axis: int) -> Tensor:
         raise ValueError(f"The input `num_classes` decides a shape, so it must be a constant, but is {num_classes}")
     known = num_classes._pb_tensor
     depth = Fixed(np.array(known.data if known.is_constant else known.weight.data, np.int64))
-    return compute("OneHot", onnx("OneHot", axis=axis), {"t": t, "num_classes": depth, "values": values})
+    return compute(
+        "OneHot", onnx("OneHot", axis=as_int("axis", axis)), {"t": t, "num_classes": depth, "values": values}
+    )

@@ -2,13 +2,13 @@
 
 import builtins
 import math
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from popart._errors import popart_exception
 from popart._internal import emit
 from popart._internal.emit import graphcore, onnx, primitive
+from popxl._arguments import as_int, as_ints
 from popxl.ops._building import compute, compute_all
 from popxl.ops._checks import check_tensors, normalize_axis, numbered
 from popxl.tensor import Tensor
@@ -25,7 +25,7 @@ def _move(op_type: str, as_view: bool, t: Tensor, **attributes: Any) -> Tensor:
 
 def _reshape(t: Tensor, shape: Iterable[int], as_view: bool) -> Tensor:
     check_tensors(t=t)
-    sizes = list(map(operator.index, shape))
+    sizes = as_ints("shape", shape)
     if any(size == 0 or size < -1 for size in sizes):
         raise ValueError(f"Reshape value cannot be 0 or below -1, but the shape is {tuple(sizes)}")
     if sizes.count(-1) > 1:
@@ -57,7 +57,7 @@ def squeeze(t: Tensor, axes: Iterable[int] | None = None) -> Tensor:
     """Removes some axes of size 1; by default all."""
     check_tensors(t=t)
     ones = [axis for axis, size in enumerate(t.shape) if size == 1]
-    dropped = ones if axes is None else [normalize_axis(t, axis) for axis in axes]
+    dropped = ones if axes is None else [normalize_axis(t, axis) for axis in as_ints("axes", axes)]
     if len(set(dropped)) < len(dropped):
         raise ValueError(f"Axes contains duplicates: {dropped}")
     if not set(dropped).issubset(ones):
@@ -119,7 +119,7 @@ def slice_(
 
 
 def subsample(t: Tensor, strides: Iterable[int]) -> Tensor:
-    return compute("Subsample", graphcore("Subsample", strides=list(strides)), {"t": t})
+    return compute("Subsample", graphcore("Subsample", strides=as_ints("strides", strides)), {"t": t})
 
 
 def _concat(ts: Iterable[Tensor], axis: int, as_view: bool) -> Tensor:
@@ -145,9 +145,12 @@ def split(t: Tensor, splits: int | Iterable[int], axis: int = 0) -> list[Tensor]
     """Into a number of equal parts, or into parts of the given sizes."""
     check_tensors(t=t)
     length = t.shape[normalize_axis(t, axis)]
-    if not isinstance(splits, Iterable) and (splits < 1 or length % splits):
+    if isinstance(splits, Iterable):
+        sizes = as_ints("splits", splits)
+    elif as_int("splits", splits) > 0 and length % splits == 0:
+        sizes = [length // splits] * splits
+    else:
         raise ValueError(f"Split {splits} does not equally divide axis {axis} of {t}")
-    sizes = list(splits) if isinstance(splits, Iterable) else [length // splits] * splits
     operator = onnx("Split", outputs=len(sizes), axis=axis, split=sizes)
     return list(compute_all("Split", operator, {"t": t}, [f"split_{index}" for index in range(len(sizes))]))
 

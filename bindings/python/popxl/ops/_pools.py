@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from popart._errors import unsupported
 from popart._internal.emit import onnx
+from popxl._arguments import as_ints, check_choice
 from popxl.ops._building import compute
-from popxl.ops._checks import check_choice
 from popxl.ops._windows import PadType, Sizes, unless_all, window_attributes
 from popxl.tensor import Tensor
 
 
 def _pool(op_type: str, t: Tensor, out_pads: Sizes, in_dilations: Sizes, **attributes: Any) -> Tensor:
-    if unless_all(0, out_pads) or unless_all(1, in_dilations):
+    if unless_all(0, "out_pads", out_pads) or unless_all(1, "in_dilations", in_dilations):
         raise unsupported(f"{op_type} with out_pads or in_dilations", "Leave them at None.")
     return compute(op_type, onnx(op_type, opset=19, **attributes), {"t": t})
 
@@ -31,7 +31,13 @@ def average_pool(
     """Padding is left out of the count."""
     window = window_attributes(stride, padding, dilation, auto_pad)
     return _pool(
-        "AveragePool", t, out_pads, in_dilations, **window, kernel_shape=list(kernel_size), ceil_mode=ceil_mode
+        "AveragePool",
+        t,
+        out_pads,
+        in_dilations,
+        **window,
+        kernel_shape=as_ints("kernel_size", kernel_size),
+        ceil_mode=ceil_mode,
     )
 
 
@@ -50,4 +56,12 @@ def max_pool(
     """The storage order is that of indices, which are not returned."""
     check_choice("storage order", storage_order, ("row", "column"))
     window = window_attributes(stride, padding, dilation, auto_pad)
-    return _pool("MaxPool", t, out_pads, in_dilations, **window, kernel_shape=list(kernel_size), ceil_mode=ceil_mode)
+    return _pool(
+        "MaxPool",
+        t,
+        out_pads,
+        in_dilations,
+        **window,
+        kernel_shape=as_ints("kernel_size", kernel_size),
+        ceil_mode=ceil_mode,
+    )

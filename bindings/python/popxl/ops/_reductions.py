@@ -7,7 +7,8 @@ import numpy as np
 
 from popart._internal import emit
 from popart._internal.emit import chain, convert, graphcore, onnx
-from popxl.ops._building import compute, compute_all, integers
+from popxl._arguments import as_int
+from popxl.ops._building import compute, compute_all, integers, planning_hints
 from popxl.ops._checks import check_tensors, normalize_axis
 from popxl.tensor import Tensor
 
@@ -18,7 +19,9 @@ def _reduce(op_type: str, t: Tensor, axis: _Axes, keepdims: bool) -> Tensor:
     check_tensors(t=t)
     axes = None if axis is None else [normalize_axis(t, a) for a in (axis if isinstance(axis, Iterable) else [axis])]
     domain = graphcore if op_type == "ReduceMedian" else onnx
-    return compute(op_type, domain(op_type, axes=axes, keepdims=keepdims), {"t": t})
+    if axes == []:  # NumPy reduces nothing then, and ONNX everything.
+        return compute(op_type, chain(emit.reshape((1, *t.shape)), domain(op_type, axes=[0], keepdims=False)), {"t": t})
+    return compute(op_type, domain(op_type, axes=axes, keepdims=bool(keepdims)), {"t": t})
 
 
 def sum(t: Tensor, axis: _Axes = None, keepdims: bool = False) -> Tensor:
@@ -72,7 +75,7 @@ def lamb_square(t: Tensor) -> Tensor:
 
 
 def _position(op_type: str, t: Tensor, dim: int, keepdim: bool) -> Tensor:
-    steps = chain(onnx(op_type, axis=dim, keepdims=keepdim), convert(np.int32))
+    steps = chain(onnx(op_type, axis=as_int("dim", dim), keepdims=bool(keepdim)), convert(np.int32))
     return compute(op_type, steps, {"t": t}, differentiable=False)
 
 
@@ -88,14 +91,19 @@ def topk(
     t: Tensor, k: int, axis: int, largest: bool, sorted: bool, available_memory_proportion: float | None = None
 ) -> tuple[Tensor, Tensor]:
     """The values, and their int32 indices."""
-    steps = chain(onnx("TopK", outputs=2, axis=axis, largest=largest, sorted=sorted), convert(None, np.int32))
-    hints = {"memory_proportion": available_memory_proportion}
-    values, indices = compute_all("TopK", steps, {"t": t, "k": integers([k])}, ["topk_values", "topk_indices"], hints)
+    operator = onnx("TopK", outputs=2, axis=as_int("axis", axis), largest=bool(largest), sorted=bool(sorted))
+    values, indices = compute_all(
+        "TopK",
+        chain(operator, convert(None, np.int32)),
+        {"t": t, "k": integers([as_int("k", k)])},
+        ["topk_values", "topk_indices"],
+        planning_hints(available_memory_proportion),
+    )
     return values, indices
 
 
 def cumsum(t: Tensor, dim: int = 0) -> Tensor:
-    return compute("CumSum", onnx("CumSum"), {"t": t, "dim": integers(dim)})
+    return compute("CumSum", onnx("CumSum"), {"t": t, "dim": integers(as_int("dim", dim))})
 
 
 def histogram(t: Tensor, levels: Iterable[float], absolute_of_input: bool) -> Tensor:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from operator import index
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -12,14 +11,17 @@ from popart._internal.emit import graphcore
 from popart._internal.ir.op import IoTileCopyOp, IpuCopyOp, exchange, init_op
 from popart._internal.ir.op.exchange import Transfer
 from popxl import dtypes
+from popxl._arguments import as_int, check_choice, check_type
 from popxl._specs import checked_spec
 from popxl.context import _ipu_index, get_ir
 from popxl.graph import Graph
 from popxl.ops._building import add_op, compute, compute_all, settings
-from popxl.ops._checks import check_choice, check_tensors
+from popxl.ops._checks import check_tensors, refuse_complex
 from popxl.remote_buffer import RemoteBuffer
 from popxl.streams import DeviceToHostStream, HostToDeviceStream
 from popxl.tensor import Tensor, constant
+
+_Port: TypeAlias = HostToDeviceStream | DeviceToHostStream | RemoteBuffer
 
 
 def init(
@@ -31,19 +33,19 @@ def init(
 ) -> Tensor:
     """Zeros, made afresh each time that the op runs."""
     check_choice("init_type", init_type, ("zero", "undef"))
+    refuse_complex("Init", dtypes.dtype.as_dtype(dtype))
     return add_op(init_op(settings(), checked_spec(shape, dtype, meta_shape)), [], [name or "init_out"])[0]
 
 
-def _check_port(port: object, kind: type[HostToDeviceStream | DeviceToHostStream | RemoteBuffer]) -> None:
-    if not isinstance(port, kind):
-        raise TypeError(f"Expected a popxl.{kind.__name__}, but was given {port!r}")
+def _check_port(name: str, port: _Port, kind: type[_Port]) -> None:
+    check_type(name, port, kind)
     if (port._ir if isinstance(port, RemoteBuffer) else port._pb_tensor.graph.ir) is not get_ir()._pb_ir:
         raise ValueError(f"{port} belongs to another Ir than the current graph's")
 
 
 def host_load(h2d_stream: HostToDeviceStream, name: str | None = None) -> Tensor:
     """The stream's next item."""
-    _check_port(h2d_stream, HostToDeviceStream)
+    _check_port("h2d_stream", h2d_stream, HostToDeviceStream)
     name = name or f"{h2d_stream.tensor_id}_hostload"
     space = init(h2d_stream.shape, h2d_stream.dtype, f"{name}_init", "undef")
     return add_op(exchange.HostLoadOp(Transfer(settings(), h2d_stream._pb_tensor, is_load=True)), [space], [name])[0]
@@ -51,7 +53,7 @@ def host_load(h2d_stream: HostToDeviceStream, name: str | None = None) -> Tensor
 
 def host_store(d2h_stream: DeviceToHostStream, t: Tensor) -> None:
     """Makes `t` the stream's next item."""
-    _check_port(d2h_stream, DeviceToHostStream)
+    _check_port("d2h_stream", d2h_stream, DeviceToHostStream)
     check_tensors(t=t)
     for what, expected, given in (("dtype", d2h_stream.dtype, t.dtype), ("shape", d2h_stream.shape, t.shape)):
         if expected != given:
@@ -62,8 +64,8 @@ def host_store(d2h_stream: DeviceToHostStream, t: Tensor) -> None:
 def _entry(offset: int | Tensor) -> Tensor:
     """An entry out of range is an error when the op runs."""
     if not isinstance(offset, Tensor):
-        is_usual = 0 <= index(offset) <= np.iinfo(np.uint32).max
-        return constant(index(offset), dtypes.uint32 if is_usual else dtypes.int64, "offset")
+        entry = as_int("offset", offset)
+        return constant(entry, dtypes.uint32 if 0 <= entry <= np.iinfo(np.uint32).max else dtypes.int64, "offset")
     check_tensors(offset=offset)
     if not offset.dtype.is_int or offset.nelms != 1:
         raise TypeError(f"The offset into a remote buffer must be one integer, but is {offset}")
@@ -72,7 +74,7 @@ def _entry(offset: int | Tensor) -> Tensor:
 
 def remote_load(remote_buffer: RemoteBuffer, offset: int | Tensor, name: str | None = None) -> Tensor:
     """The contents of a slot, in a new tensor."""
-    _check_port(remote_buffer, RemoteBuffer)
+    _check_port("remote_buffer", remote_buffer, RemoteBuffer)
     entry = _entry(offset)
     name = name or f"remote_load_{remote_buffer.remote_buffer_id}"
     shape, dtype = remote_buffer.tensor_shape, remote_buffer.tensor_dtype
@@ -82,7 +84,7 @@ def remote_load(remote_buffer: RemoteBuffer, offset: int | Tensor, name: str | N
 
 
 def _remote_operands(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -> list[Tensor]:
-    _check_port(remote_buffer, RemoteBuffer)
+    _check_port("remote_buffer", remote_buffer, RemoteBuffer)
     check_tensors(t=t)
     remote_buffer.validate_tensor_matches_buffer(t)
     return [t, _entry(offset)]
@@ -103,8 +105,7 @@ def remote_store(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -
 
 def remote_code_load(graph: Graph, destination: Literal["executable"]) -> None:
     """On hardware, brings a graph's code into tile memory. Here code stays there, so it does nothing."""
-    if not isinstance(graph, Graph):
-        raise TypeError(f"Expected a popxl.Graph, but was given {graph!r}")
+    check_type("graph", graph, Graph)
     check_choice("destination", destination, ("executable",))
     compute_all("RemoteCodeLoad", lambda builder, operands: [], {}, [])
 

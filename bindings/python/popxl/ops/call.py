@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from popart._internal.ir.op import CallOp, LoopOp, SubgraphOp
 from popxl.graph import Graph
-from popxl.ops._arguments import Argument, bind
+from popxl.ops._binding import Argument, bind
 from popxl.ops._building import add_op, settings
 from popxl.tensor import Tensor, TensorLike
 

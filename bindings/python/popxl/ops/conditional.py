@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from popart._internal.ir.op import IfOp
 from popxl.graph import Graph
-from popxl.ops._arguments import Argument, bind
+from popxl.ops._binding import Argument, bind
 from popxl.ops._building import add_op, settings
 from popxl.ops._checks import check_tensors
 from popxl.ops.call import _SiteInfo

@@ -4,31 +4,39 @@ from collections.abc import Sequence
 from typing import Any
 
 from popart._internal.emit import Emit, onnx
-from popxl.ops._building import compute
+from popxl._arguments import as_int, as_ints
+from popxl.ops._building import compute, planning_hints
 from popxl.ops._checks import check_tensors
 from popxl.ops._float8 import refuse_float8, scaled_product
-from popxl.ops._layers import partials_hint
 from popxl.ops._windows import PadType, Sizes, unless_all, window_attributes
 from popxl.tensor import Tensor
 
 __all__ = ["PadType", "conv", "conv_pow2scaled", "conv_transpose", "conv_transpose_pow2scaled"]
 
 
-def _hints(
-    memory_proportions: Sequence[float] | None, partials_types: Sequence[Any] | None = None
-) -> dict[str, object]:
-    return {
-        "memory_proportion": memory_proportions[0] if memory_proportions else None,
-        "partials": partials_hint(partials_types[0]) if partials_types else None,
-    }
+def _first(name: str, values: Any) -> Any:
+    """These settings are lists, with an item for each of the convolutions that one op of PopART can hold."""
+    if not isinstance(values, list | tuple | None):
+        raise TypeError(f"`{name}` must be a list, but is {values!r}")
+    return values[0] if values else None
+
+
+def _hints(memory_proportions: Sequence[float] | None, partials_types: Sequence[Any] | None = None) -> dict[str, Any]:
+    return planning_hints(
+        _first("available_memory_proportions", memory_proportions), _first("partials_types", partials_types)
+    )
 
 
 def _transposed(window: dict[str, Any], groups: int, output_padding: Sizes, output_shape: Sizes, t: Tensor) -> Emit:
     """The output shape may have the batch and the channels in front."""
     check_tensors(t=t)
-    spatial = list(output_shape[2 - t.rank :]) if output_shape else None
+    shape = [] if output_shape is None else as_ints("output_shape", output_shape)
     return onnx(
-        "ConvTranspose", **window, group=groups, output_padding=unless_all(0, output_padding), output_shape=spatial
+        "ConvTranspose",
+        **window,
+        group=as_int("groups", groups),
+        output_padding=unless_all(0, "output_padding", output_padding),
+        output_shape=shape[2 - t.rank :] or None,
     )
 
 
@@ -45,7 +53,7 @@ def conv(
     enable_conv_dithering: Sequence[int] | None = None,
 ) -> Tensor:
     refuse_float8("conv", t=t, weight=weight)
-    operator = onnx("Conv", **window_attributes(stride, padding, dilation, pad_type), group=groups)
+    operator = onnx("Conv", **window_attributes(stride, padding, dilation, pad_type), group=as_int("groups", groups))
     hints = _hints(available_memory_proportions, partials_types)
     return compute("Conv", operator, {"t": t, "weight": weight}, hints=hints)
 
@@ -63,7 +71,7 @@ def conv_pow2scaled(
     enable_conv_dithering: Sequence[int] | None = None,
 ) -> Tensor:
     """`conv` of float8 tensors, times two to the power of `log2_scale`, in float16."""
-    operator = onnx("Conv", **window_attributes(stride, padding, dilation, pad_type), group=groups)
+    operator = onnx("Conv", **window_attributes(stride, padding, dilation, pad_type), group=as_int("groups", groups))
     hints = _hints(available_memory_proportions)
     return scaled_product("Conv", operator, hints, t=t, weight=weight, log2_scale=log2_scale)
 

@@ -1,8 +1,9 @@
 from typing import Any, Literal, TypeAlias, get_args
 
 from popart._internal.emit import graphcore
+from popxl._arguments import as_int, check_choice
 from popxl.ops._building import compute, compute_all
-from popxl.ops._checks import check_choice, check_tensors
+from popxl.ops._checks import check_tensors
 from popxl.tensor import Tensor
 
 __all__ = ["REDUCTION_TYPE", "nll_loss", "nll_loss_with_softmax_grad"]
@@ -12,7 +13,10 @@ REDUCTION_TYPE: TypeAlias = Literal["mean", "sum", "none"]
 
 def _attributes(ignore_index: int | None, reduction: REDUCTION_TYPE) -> dict[str, Any]:
     check_choice("reduction", reduction, get_args(REDUCTION_TYPE))
-    return {"ignoreIndex": ignore_index, "reduction": reduction.capitalize()}
+    return {
+        "ignoreIndex": None if ignore_index is None else as_int("ignore_index", ignore_index),
+        "reduction": reduction.capitalize(),
+    }
 
 
 def nll_loss(

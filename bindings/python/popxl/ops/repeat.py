@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping
 
 from popart._internal.ir.op import LoopOp
 from popxl import dtypes
+from popxl._arguments import as_int
 from popxl.graph import Graph
-from popxl.ops._arguments import Argument, bind, check_callable
+from popxl.ops._binding import Argument, bind, check_callable
 from popxl.ops._building import add_op, settings
 from popxl.ops.call import CallSiteInfo, call
 from popxl.tensor import Tensor, TensorLike, graph_input, graph_output
@@ -34,7 +34,7 @@ def repeat_with_info(
 ) -> CallSiteInfo:
     """The info's graph is a wrapper of `graph` with two more inputs in front, and one more output."""
     check_callable(graph)
-    if operator.index(repeat_count) < 0:
+    if (repeat_count := as_int("repeat_count", repeat_count)) < 0:
         raise ValueError(f"Repeat count must be >= 0, but is {repeat_count}")
     if len(graph.inputs) < len(graph.outputs):
         raise ValueError(
@@ -43,7 +43,7 @@ def repeat_with_info(
         )
     arguments = bind(graph, inputs, inputs_dict, check_inputs)
     body = _loop_body(graph)
-    op = LoopOp(settings(), body._pb_graph, operator.index(repeat_count))
+    op = LoopOp(settings(), body._pb_graph, repeat_count)
     op.modified = body._by_ref_indices()
     add_op(op, {index + op.reserved_inputs: t for index, t in arguments.items()}, [t.name for t in graph.outputs])
     return CallSiteInfo(op)

@@ -78,7 +78,10 @@ def copy_var_update_(t: Tensor, X: Tensor) -> Tensor:
 def sparse_accumulate_(
     t: Tensor, X: Tensor, indices: Tensor, axis: int = 0, f: _Factor | None = None, W: Tensor | None = None
 ) -> Tensor:
-    """Adds f * X to the slices of `t` that `gather` would pick. `W` only hints at a layout."""
+    """Adds f * X to the slices of `t` at `indices`, but for any that is negative or out of range.
+
+    `W` only hints at a layout.
+    """
     if W is not None:
         check_tensors(W=W)
     operator = emit.popxl("SparseAccumulate", axis=axis)

@@ -8,6 +8,7 @@ from typing import Any
 import popart._internal.ir as _ir
 from popart._internal.autodiff import differentiate
 from popart._internal.ir import ExpectedConnectionType
+from popxl._arguments import check_type
 from popxl.graph import Graph
 from popxl.ops.call import CallSiteInfo
 from popxl.tensor import Tensor
@@ -137,6 +138,7 @@ def autodiff(
     The values that it needs are appended to the outputs of `graph`, and of its call sites. Returns a GradGraphInfo, or
     with `return_all_grad_graphs` a dict that has one for `graph` and for each graph that it calls.
     """
+    check_type("graph", graph, Graph)
     provided = _among("grads_provided", grads_provided, "output", graph.outputs)
     required = _among("grads_required", grads_required, "input", graph.inputs)
     given = {callee._pb_graph: info._pb_bwd_info for callee, info in (called_graphs_grad_info or {}).items()}

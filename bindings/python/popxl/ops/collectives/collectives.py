@@ -7,10 +7,11 @@ import popart._internal.ir as _ir
 from popart._internal import emit
 from popart._internal.emit import Emit, Value, chain, graphcore, onnx
 from popart._internal.ir.op import AllReduceOp
+from popxl._arguments import check_choice
 from popxl.context import _ipu_index, get_ir
 from popxl.errors import UndefinedValue
 from popxl.ops._building import add_op, compute, settings
-from popxl.ops._checks import check_choice, check_tensors, normalize_axis, numbered
+from popxl.ops._checks import check_tensors, normalize_axis, numbered
 from popxl.replica_grouping import ReplicaGrouping
 from popxl.tensor import Tensor
 from tilestep import _core
