@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import os
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from popxl.ir import Ir
 
 __all__ = [
+    "debug_context_frame_offset",
     "gcg",
     "get_current_context",
     "get_current_graph",
@@ -29,6 +33,7 @@ __all__ = [
     "io_tiles",
     "ipu",
     "name_scope",
+    "op_debug_context",
 ]
 
 _LIBRARY = (os.path.dirname(__file__) + os.sep, contextlib.__file__)
@@ -63,6 +68,8 @@ class _Context:
         self._execution_context = _ir.ExecutionContext.Normal
         self._in_sequence: bool | None = None
         self._sequences: dict[_ir.Graph, _Sequence] = {}
+        self._skipped_frames = 0
+        self._fixed_line: tuple[str, int] | None = None
 
     @property
     def graph(self) -> Graph:
@@ -76,17 +83,22 @@ class _Context:
     def _scoped(self, name: str) -> str:
         return "/".join((*self._scopes, name))
 
+    def _source_line(self) -> tuple[str, int]:
+        """The line of the user's program that new ops are attributed to."""
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        callers = (frame for frame in frames if not frame.f_code.co_filename.startswith(_LIBRARY))
+        *_, frame = itertools.islice(callers, self._skipped_frames + 1)
+        return self._fixed_line or (frame.f_code.co_filename, frame.f_lineno)
+
     def _get_op_settings(self, name: str = "") -> _ir.Settings:
-        frame = sys._getframe(1)
-        while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
-            frame = frame.f_back
+        file, line = self._source_line()
         is_main = self.graph is self.graph.main_graph
         return _ir.Settings(
             place=_ir.Place(self.ipu_id, _ir.TileSet.IO if self.io_tile_set else _ir.TileSet.Compute),
             execution_context=self._execution_context if is_main else _ir.ExecutionContext.Normal,
             scope="/".join(self._scopes),
-            file=frame.f_code.co_filename,
-            line=frame.f_lineno,
+            file=file,
+            line=line,
         )
 
     def _op_created(self, op: _ir.Op) -> None:
@@ -173,6 +185,26 @@ def in_sequence(mode: bool | Literal["pass"] = True) -> Iterator[bool | str]:
     finally:
         if _context._in_sequence is None:
             _context._sequences.clear()
+
+
+@contextmanager
+def debug_context_frame_offset(i: int) -> Iterator[None]:
+    """Attributes ops to the line that is `i` calls further up the stack."""
+    with _setting("_skipped_frames", max(0, _context._skipped_frames + as_int("i", i))):
+        yield
+
+
+def op_debug_context(name: str | Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a function so that its ops are attributed to the line that calls it. A name may be given first."""
+    if isinstance(name, str):
+        return op_debug_context
+
+    @functools.wraps(name)
+    def attributed(*args: Any, **kwargs: Any) -> Any:
+        with _setting("_fixed_line", _context._source_line()):
+            return name(*args, **kwargs)
+
+    return attributed
 
 
 @contextmanager

@@ -26,6 +26,10 @@ h2dStreamBufferMaps: TypeAlias = Mapping[HostToDeviceStream, HostScalarTensor]
 d2hStreamBufferMaps: TypeAlias = Mapping[DeviceToHostStream, Array]
 
 _MODEL_COMPUTE_TILES = 4
+_MODEL_IS_SMALL = (
+    f"The device 'ipu_model' has only {_MODEL_COMPUTE_TILES} compute tiles. Use 'ipu_hw', or run with "
+    "TILESTEP_SET=tile.count=N or TILESTEP_BACKEND=interp."
+)
 
 
 def _make_device(description: str, ir: Ir) -> popart.DeviceInfo:
@@ -75,16 +79,17 @@ class Session:
         self.weights_to_host_on_exit = weights_to_host_on_exit
         self._was_attached: list[bool] = []
         self._pb_session = IrSession(ir._pb_ir, self._device)
-        self._pb_session.prepareDevice()
+        try:
+            self._pb_session.prepareDevice()
+        except popart.OutOfMemoryException as error:
+            if device_desc == "ipu_model":
+                error.args = (f"{error}\n{_MODEL_IS_SMALL}",)
+            raise
         self._runner = self._pb_session._runner
 
     @property
     def ir(self) -> Ir:
         return self._ir
-
-    @property
-    def device(self) -> popart.DeviceInfo:
-        return self._device
 
     @property
     def is_attached(self) -> bool:

@@ -173,6 +173,31 @@ def test_a_branch_or_a_loop_body_recomputes_instead(ir, use):
     assert len(graph.outputs) == 1
 
 
+def test_a_long_chain_is_recomputed(ir):
+    def body(t):
+        for _ in range(1100):
+            t = -t
+        return ops.sin(t)
+
+    x = popxl.variable(1.0)
+    graph = ir.create_graph(body, x)
+    ops.repeat(graph, 2, x)
+    assert op_types(autodiff(graph).graph).count("Neg") == 1100
+
+
+@pytest.mark.parametrize("is_called", [False, True])
+def test_a_gradient_that_leaves_out_a_path_is_warned_of(is_called):
+    def function(t):
+        return t + t.flatten_() + t.detach() + t.flatten_().detach()
+
+    def calling(t):
+        return ops.call(t.ir.create_graph(function, t), t)
+
+    with pytest.warns(UserWarning, match=r"^ReshapeInplace has no gradient") as caught:
+        assert_matches(run(lambda x: gradients(calling if is_called else function, [x], [x]), ROW), [ROW])
+    assert [(each.filename, each.lineno) for each in caught] == [(__file__, function.__code__.co_firstlineno + 1)]
+
+
 def test_all_gradient_graphs_can_be_returned(ir):
     graph = ir.create_graph(twice(ops.sin), popxl.variable(X))
     infos = autodiff(graph, return_all_grad_graphs=True)

@@ -10,6 +10,7 @@ import popart
 import popart._internal.ir as _ir
 import popxl
 from popxl import ops
+from popxl.context import debug_context_frame_offset, op_debug_context
 from popxl_support import assert_matches, op_types, run, store
 
 
@@ -87,6 +88,16 @@ def test_an_op_has_its_type_its_place_and_the_line_that_made_it(ir):
     assert isinstance(op, _ir.op.SubtractOp)
     assert (op.opType(), op.settings.file, op.settings.line) == ("Sub", __file__, line)
     assert (x.ipu, x.tile_set, y.ipu) == (2, "io", 2)
+
+
+@pytest.mark.parametrize("decorator", [op_debug_context, op_debug_context("twice"), debug_context_frame_offset(1)])
+def test_a_helper_can_give_its_ops_the_line_that_calls_it(ir, decorator):
+    @decorator
+    def twice(t):
+        return t + t
+
+    _, line = twice(popxl.variable(1)), inspect.currentframe().f_lineno
+    assert [op.settings.line for op in ir.main_graph._pb_graph.getOps()] == [line]
 
 
 def test_places_are_found_through_calls(ir):

@@ -125,6 +125,16 @@ class TestCollectives:
         assert_matches(run(build, np.float32(1), np.float32(2)), forward + backward)
 
 
+def test_a_collective_refuses_a_grouping_of_other_replicas(ir):
+    x = popxl.variable([1.0])
+    with pytest.raises(popart.popart_exception, match=r"num_replicas=2.* but the Ir has 1 replicas"):
+        collectives.replicated_all_gather(x, group=popxl.Ir(2).replica_grouping(group_size=1))
+    store(collectives.replicated_all_gather(x))
+    ir.replication_factor = 2
+    with pytest.raises(popart.popart_exception, match="Set the replication factor before"):
+        popxl.Session(ir, "ipu_model")
+
+
 def test_meta_shapes_flow_and_must_agree():
     with popxl.Ir(2).main_graph:
         shard, other = (collectives.replica_sharded_slice(popxl.variable(np.ones(shape))) for shape in ((2, 3), (5,)))

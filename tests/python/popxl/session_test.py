@@ -7,9 +7,10 @@ import pytest
 
 import popart
 import popxl
+import tilestep
 from popxl import fp8_utils, ops
 from popxl.utils import table_to_string, to_numpy
-from popxl_support import assert_matches, floats, store
+from popxl_support import assert_matches, floats, run, store
 
 
 def echo(ir, trips):
@@ -118,7 +119,8 @@ def test_a_session_freezes_the_ir_and_drops_what_is_never_called(ir):
 def test_devices(monkeypatch):
     ir = popxl.Ir(3)
     echo(ir, 1)
-    assert (popxl.Session(ir, "ipu_model").device.numIpus, popxl.Session(ir, "ipu_model").device.tilesPerIPU) == (4, 4)
+    model = popxl.Session(ir, "ipu_model")._device
+    assert (model.numIpus, model.tilesPerIPU) == (4, 4)
     with pytest.raises(ValueError, match=r"^For a cpu device, multiple devices"):
         popxl.Session(ir, "cpu")
     with pytest.raises(ValueError, match=r"^Incorrect device type provided.*did you mean 'ipu_model'"):
@@ -128,10 +130,61 @@ def test_devices(monkeypatch):
 
     first, second = (popxl.Session(counter()[0], "ipu_hw") for _ in range(2))
     with first, second:
-        assert (first.device.tilesPerIPU, first.device.id != second.device.id) == (1472, True)
+        assert (first._device.tilesPerIPU, first._device.id != second._device.id) == (1472, True)
     monkeypatch.setenv("POPXL_OFFLINE_DEVICE", "ipu2")
     with pytest.raises(popart.popart_exception, match="offline"), popxl.Session(counter()[0], "ipu_hw"):
         pass
+
+
+def test_a_program_too_large_for_the_model_is_told_what_to_do():
+    ir, count = counter(np.zeros(2**20, np.int32))
+    with pytest.raises(popart.OutOfMemoryException, match=r"TILESTEP_SET=tile\.count=N"):
+        popxl.Session(ir, "ipu_model")
+    with tilestep.configure(set={"tile.count": 32}), popxl.Session(ir, "ipu_model") as session:
+        session.run()
+    assert (session.get_tensor_data(count) == 1).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"enableFloatingPointChecks": True},
+        {"enablePipelining": True},
+        {"groupNormStridedChannelGrouping": True},
+        {"syntheticDataMode": popart.SyntheticDataMode.Zeros},
+        {"enableGradientAccumulation": True, "accumulationFactor": 2},
+        {"enableDistributedReplicatedGraphs": True, "globalReplicationFactor": 2},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_options_that_would_change_the_results_are_refused(options):
+    ir, _ = counter()
+    for name, value in options.items():
+        setattr(ir._pb_ir.getSessionOptions(), name, value)
+    with pytest.raises(popart.popart_exception, match=f"^The session option {next(iter(options))} .* not supported"):
+        popxl.Session(ir)
+
+
+@pytest.mark.parametrize(
+    ("options", "own", "are_half"),
+    [
+        ({"partialsTypeMatMuls": "half"}, None, False),
+        ({"convolutionOptions": {"partialsType": "half"}}, None, True),
+        ({"convolutionOptions": {"partialsType": "half"}}, ["float"], False),
+    ],
+)
+def test_convolutions_have_their_own_partials(options, own, are_half):
+    """A sum that is 0 in the end, but that overflows float16 on the way; once forwards, and once backwards."""
+
+    def build(x, weight):
+        graph = x.ir.create_graph(lambda t, w: ops.conv(t, w, partials_types=own), x[:, :1], weight.reshape((64, 1, 1)))
+        backward = popxl.transforms.autodiff(graph, grads_required=graph.inputs[:1])
+        for name, value in options.items():
+            setattr(x.ir._pb_ir.getSessionOptions(), name, value)
+        return ops.conv(x, weight, partials_types=own), *ops.call(backward.graph, x, weight.reshape((64, 1, 1)))
+
+    x = np.repeat(np.float16([300, -300]), 32).reshape(1, 64, 1)
+    assert [np.isfinite(y).all() for y in run(build, x, np.abs(x))] == [not are_half] * 2
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -38,17 +39,25 @@ def differentiate(
     graph: Graph, provided: Sequence[Tensor], required: Sequence[Tensor], given: Mapping[Graph, BwdGraphInfo]
 ) -> dict[Graph, BwdGraphInfo]:
     """The gradient graph of `graph`, and of each graph that it calls for which none is `given`."""
-    callees = _CalleeGradients(given)
+    shared = _Differentiation(given)
     with translated():
-        gradient = _GradientGraph(graph, provided, required, callees)
+        gradient = _GradientGraph(graph, provided, required, shared)
     for tensor in required:
         if tensor not in gradient.gradients:
             graph.ir.remove_graph(gradient.graph)
+            reason = f" (there is none through {', '.join(map(str, shared.blockers))})" if shared.blockers else ""
             raise popart_exception(
                 f"[Autodiff] Unable to provide required gradient output for fwd input '{tensor.id}' of graph "
-                f"'{graph.id}': no gradient reaches it{gradient.obstacles()}. Leave it out of `grads_required`."
+                f"'{graph.id}': no gradient reaches it{reason}. Leave it out of `grads_required`."
             )
-    return {**callees.infos, graph: gradient.finish(required)}
+    for op in shared.blockers:
+        if not op.opType().startswith("Detach"):
+            message = (
+                f"{op.opType()} has no gradient, so those of graph '{graph.id}' leave out what depends on it. Use an "
+                "op that has one, or detach its result to say that this is meant."
+            )
+            warnings.warn_explicit(message, UserWarning, op.settings.file, op.settings.line)
+    return {**shared.infos, graph: gradient.finish(required)}
 
 
 def _is_float(tensor: Tensor) -> bool:
@@ -89,17 +98,20 @@ def _expose(tensor: Tensor) -> None:
         site.connect_output(len(site.results(graph)) - 1, site.graph.add_tensor(tensor.name, tensor.spec))
 
 
-class _CalleeGradients:
-    """A called graph has one gradient graph, which covers all its floats and whatever else a call site needs."""
+class _Differentiation:
+    """What the gradient graphs of one graph and of its callees share."""
 
     def __init__(self, given: Mapping[Graph, BwdGraphInfo]) -> None:
         self.infos = dict(given)
+        self.blockers: list[Op] = []
+        """The ops, of any of the graphs, that a gradient has reached and cannot pass."""
         for graph, info in given.items():
             for connection in info.expectedInputs:
                 _expose(graph.getTensor(connection.fwdId))
         self._covered = {graph: {*graph.inputs, *graph.outputs} for graph in given}
 
-    def of(self, graph: Graph, needed: Collection[Tensor]) -> BwdGraphInfo:
+    def callee_gradient(self, graph: Graph, needed: Collection[Tensor]) -> BwdGraphInfo:
+        """A called graph has one gradient graph, which covers all its floats and whatever else a call site needs."""
         if graph not in self.infos or not self._covered[graph].issuperset(needed):
             floats = {t for t in (*graph.inputs, *graph.outputs) if _is_float(t) and t not in graph.saved_outputs}
             covered = self._covered[graph] = floats.union(needed, self._covered.get(graph, ()))
@@ -112,7 +124,7 @@ class _CalleeGradients:
 
 class _GradientGraph:
     def __init__(
-        self, forward: Graph, provided: Sequence[Tensor], wanted: Sequence[Tensor], callees: _CalleeGradients
+        self, forward: Graph, provided: Sequence[Tensor], wanted: Sequence[Tensor], shared: _Differentiation
     ) -> None:
         schedule = forward.schedule()
         for op in schedule:
@@ -122,12 +134,11 @@ class _GradientGraph:
                     "op that is not in place."
                 )
         self._forward = forward
-        self._callees = callees
+        self._shared = shared
         self._saves_values = _saves_values(forward)
         self._active = self._dependants(schedule, wanted)
         self._values: dict[Tensor, Tensor] = {}
         self._terms: defaultdict[Tensor, list[Tensor]] = defaultdict(list)
-        self._blockers: list[Op] = []
         self.gradients: dict[Tensor, Tensor] = {}
         self.graph = forward.ir.add_graph(f"{forward.id}_bwd")
         self._connections = [ExpectedConnection(tensor.id, _FWD_GRAD) for tensor in provided]
@@ -148,9 +159,6 @@ class _GradientGraph:
         outputs = [ExpectedConnection(tensor.id, _FWD_GRAD) for tensor in required]
         return BwdGraphInfo(self.graph.id, self._connections, outputs)
 
-    def obstacles(self) -> str:
-        return f" (there is none through {', '.join(map(str, self._blockers))})" if self._blockers else ""
-
     @staticmethod
     def _dependants(schedule: Sequence[Op], sources: Sequence[Tensor]) -> set[Tensor]:
         """The tensors that vary with `sources`. An integer varies only with another integer."""
@@ -163,24 +171,28 @@ class _GradientGraph:
 
     def _value(self, tensor: Tensor) -> Tensor:
         """What stands for a forward tensor here: a constant, an input, or else the same ops once more."""
-        if tensor in self._values:
-            return self._values[tensor]
-        if tensor.is_constant:
-            self._values[tensor] = self.graph.add_constant(tensor.name, tensor.data)
-        elif self._saves_values or tensor.producer is None or tensor in self._forward.outputs:
-            self._values[tensor] = self.graph.add_input(tensor.name, tensor.spec)
-            self._connections.append(ExpectedConnection(tensor.id, _FWD))
-        else:
-            self._recompute(tensor.producer)
+        pending = [tensor]  # A chain of ops to run again can be longer than the call stack allows.
+        while pending:
+            wanted = pending.pop()
+            if wanted in self._values:
+                continue
+            if wanted.is_constant:
+                self._values[wanted] = self.graph.add_constant(wanted.name, wanted.data)
+            elif self._saves_values or wanted.producer is None or wanted in self._forward.outputs:
+                self._values[wanted] = self.graph.add_input(wanted.name, wanted.spec)
+                self._connections.append(ExpectedConnection(wanted.id, _FWD))
+            elif missing := [t for t in wanted.producer.getInputTensors() if t not in self._values]:
+                pending += [wanted, *reversed(missing)]
+            else:
+                self._recompute(wanted.producer)
         return self._values[tensor]
 
     def _recompute(self, op: Op) -> None:
         if op.has_effects:
             raise op.refuse(f"[Autodiff] A branch or loop body cannot save values, and {op.opType()} cannot run twice")
-        inputs = {index: self._value(tensor) for index, tensor in op.inputs.items()}
         again = op.cloneIntoGraph(self.graph)
-        for index, tensor in inputs.items():
-            again.connect_input(index, tensor)
+        for index, tensor in op.inputs.items():
+            again.connect_input(index, self._values[tensor])
         for index, tensor in op.outputs.items():
             again.connect_output(index, self.graph.add_tensor(tensor.name, tensor.spec))
             self._values.setdefault(tensor, again.outputs[index])
@@ -207,7 +219,7 @@ class _GradientGraph:
         if not any(given):
             return
         if not _passes_gradients(op):
-            self._blockers.append(op)
+            self._shared.blockers.append(op)
         elif isinstance(op, ComputeOp):
             self._through_computation(op, given)
         elif isinstance(op, AllReduceOp):
@@ -243,7 +255,9 @@ class _GradientGraph:
         """The callee's gradient graph, its arguments at this call site, and whose gradients it gives."""
         arguments = {tensor: op.inputs[first_input + index] for index, tensor in enumerate(callee.inputs)}
         needed = [callee.outputs[index] for index, tensor in op.outputs.items() if tensor in self.gradients]
-        info = self._callees.of(callee, needed + [t for t, argument in arguments.items() if argument in self._active])
+        info = self._shared.callee_gradient(
+            callee, needed + [t for t, argument in arguments.items() if argument in self._active]
+        )
 
         results = defaultdict(list)
         for index, tensor in op.getOutputIndexMap().items():

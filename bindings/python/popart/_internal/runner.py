@@ -10,17 +10,20 @@ from popart._internal.ambiguity import check_unambiguous
 from popart._internal.emit import Array
 from popart._internal.ir import Ir, Tensor
 from popart._internal.lowering import Lowering
+from popart._internal.options import check_supported, set_convolution_partials
 from popart._stepio import HostStream, Sink, Source
 
 
 class Runner:
     def __init__(self, ir: Ir, device: DeviceInfo, name: str) -> None:
+        check_supported(ir.options)
         if ir.options.enableInplaceAmbiguityChecking:
             for graph in ir.reachable_graphs():
                 check_unambiguous(graph)
         needed = ir.ipus_per_replica() * ir.replicas
         if needed > device.numIpus:
             raise popart_exception(f"The Ir needs {needed} IPUs, but the device has {device.numIpus}")
+        set_convolution_partials(ir)
         with translated():
             self._lowering = Lowering(ir)
             self.executable = make_executable(self._lowering.program, device, ir.options, name)

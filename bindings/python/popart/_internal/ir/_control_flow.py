@@ -24,11 +24,17 @@ class SubgraphOp(Op):
 
     def parameters(self) -> dict[int, Tensor]:
         """The callees' inputs, by the index of the op's input that each receives."""
-        return dict(enumerate(self.callees[0].inputs))
+        return dict(enumerate((t for callee in self.callees for t in callee.inputs), self.first_input(0)))
+
+    def first_input(self, callee: int) -> int:
+        """The index of the op's input that a callee's first input receives."""
+        return 0
 
     def argument_for(self, parameter: Tensor) -> Tensor | None:
-        given = (self.inputs.get(index) for index, other in self.parameters().items() if other is parameter)
-        return next(given, None)
+        for number, callee in enumerate(self.callees):
+            if parameter in callee.inputs:
+                return self.inputs.get(self.first_input(number) + callee.inputs.index(parameter))
+        return None
 
     def results(self, callee: Graph) -> list[Tensor]:
         """The callee's outputs, in the order of the op's."""
@@ -53,10 +59,10 @@ class SubgraphOp(Op):
         return index in self.modified
 
     def changes(self, index: int) -> bool:
-        return index in self.modified and self.parameters()[index].is_written()
+        return index in self.modified and self.callees[0].inputs[index].is_written()
 
     def input_place(self, index: int) -> Place | Tensor:
-        return self.parameters().get(index, self.settings.place)
+        return self.callees[0].inputs[index]
 
     def output_place(self, output: Tensor) -> Tensor:
         result = self.results(self.callees[0])[self.output_index(output)]
@@ -134,11 +140,11 @@ class IfOp(SubgraphOp):
 
     op_type = "If"
 
-    def first_input(self, branch: int) -> int:
-        return 1 + branch * len(self.callees[0].inputs)
+    def first_input(self, callee: int) -> int:
+        return 1 + callee * len(self.callees[0].inputs)
 
-    def parameters(self) -> dict[int, Tensor]:
-        return dict(enumerate(self.callees[0].inputs + self.callees[1].inputs, start=1))
+    def input_place(self, index: int) -> Place | Tensor:
+        return self.parameters().get(index, self.settings.place)
 
     def infer(self) -> list[Spec]:
         condition = self.inputs[0]

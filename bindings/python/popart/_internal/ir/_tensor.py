@@ -91,7 +91,14 @@ class Tensor:
 
     def is_written(self) -> bool:
         """Whether an op changes this tensor, directly or through views of it."""
-        return any(op.changes(index) or (op.is_view and op.outputs[0].is_written()) for op, index in self.uses)
+        pending = list(self.uses)
+        while pending:
+            op, index = pending.pop()
+            if op.changes(index):
+                return True
+            if op.is_view:
+                pending += op.outputs[0].uses
+        return False
 
     def place(self) -> Place | None:
         """Where the producer puts it; else where a call site passes it from; else where a consumer wants it."""

@@ -1,13 +1,14 @@
 """Ops between replicas, and between the IPUs of one replica. A group is by default all the replicas."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 import popart._internal.ir as _ir
+from popart._errors import popart_exception
 from popart._internal import emit
 from popart._internal.emit import Emit, Value, chain, graphcore, onnx
 from popart._internal.ir.op import AllReduceOp
-from popxl._arguments import check_choice
+from popxl._arguments import check_choice, check_type
 from popxl.context import _ipu_index, get_ir
 from popxl.errors import UndefinedValue
 from popxl.ops._building import add_op, compute, settings
@@ -55,17 +56,36 @@ def _checked(op: CollectiveOps) -> str:
     return op
 
 
-def _group(group: ReplicaGrouping | None) -> dict[str, Any]:
-    group = get_ir().replica_grouping() if group is None else group
-    if not isinstance(group, ReplicaGrouping):
-        raise TypeError(f"A group must be a popxl.ReplicaGrouping, but is {group!r}. Use ir.replica_grouping.")
+def _grouping(group: ReplicaGrouping | None) -> ReplicaGrouping:
+    if group is None:
+        return get_ir().replica_grouping()
+    check_type("group", group, ReplicaGrouping)
     if not group.is_const:
         raise ValueError(f"A collective needs a grouping with a constant stride, but was given {group}")
-    return {"group_size": group.group_size, "group_stride": group.stride}
+    return group
+
+
+def _within(group: ReplicaGrouping | None, domain: Callable[..., Emit], name: str, **attributes: Any) -> Emit:
+    """An operator over each group. The replicas are counted whenever it is emitted, since their number can be set."""
+    ir, grouping = get_ir(), _grouping(group)
+    operator = domain(name, group_size=grouping.group_size, group_stride=grouping.stride, **attributes)
+
+    def checked(builder: _core.Builder, operands: Sequence[Value]) -> list[Value]:
+        if len(grouping.assignment) != ir.replication_factor:
+            raise popart_exception(
+                f"A collective has {grouping}, but the Ir has {ir.replication_factor} replicas. Set the replication "
+                "factor before making groupings and collectives."
+            )
+        return operator(builder, operands)
+
+    return checked
 
 
 def _all_reduce(op_type: str, t: Tensor, op: CollectiveOps, group: ReplicaGrouping | None) -> Tensor:
-    operator = graphcore("ReplicatedAllReduce", op=_checked(op), **({} if group is None else _group(group)))
+    if group is None:  # All the replicas, however many there come to be.
+        operator = graphcore("ReplicatedAllReduce", op=_checked(op))
+    else:
+        operator = _within(group, graphcore, "ReplicatedAllReduce", op=_checked(op))
     return compute(op_type, operator, {"t": t}, differentiable=False, meta_shape=None)
 
 
@@ -85,7 +105,7 @@ def replicated_reduce_scatter(
 ) -> Tensor:
     """Flattens and reduces `t`, and gives part i to member i. If so configured, the result has a meta shape."""
     check_tensors(t=t)
-    operator = graphcore("ReplicatedReduceScatter", op=_checked(op), **_group(group))
+    operator = _within(group, graphcore, "ReplicatedReduceScatter", op=_checked(op))
     meta_shape = t.shape if configure_output_for_replicated_tensor_sharding else ()
     return compute("ReplicatedReduceScatter", operator, {"t": t}, differentiable=False, meta_shape=meta_shape)
 
@@ -93,17 +113,17 @@ def replicated_reduce_scatter(
 def replica_sharded_slice(t: Tensor, group: ReplicaGrouping | None = None) -> Tensor:
     """This replica's shard of its own `t`."""
     check_tensors(t=t)
-    return compute("ReplicatedReduceScatter", emit.popxl("OwnShard", **_group(group)), {"t": t}, meta_shape=t.shape)
+    return compute("ReplicatedReduceScatter", _within(group, emit.popxl, "OwnShard"), {"t": t}, meta_shape=t.shape)
 
 
 def replicated_slice(t: Tensor, axis: int = 0, group: ReplicaGrouping | None = None) -> Tensor:
     """For member i, the i-th equal part of an axis of its own `t`. A part of length 1 loses that axis."""
     check_tensors(t=t)
-    members, axis = _group(group), normalize_axis(t, axis)
-    if t.shape[axis] % members["group_size"]:
-        raise ValueError(f"Axis {axis} of {t} cannot be sliced evenly over {members['group_size']} replicas")
-    operator = emit.popxl("OwnPart", axis=axis, **members)
-    if t.shape[axis] == members["group_size"]:
+    members, axis = _grouping(group).group_size, normalize_axis(t, axis)
+    if t.shape[axis] % members:
+        raise ValueError(f"Axis {axis} of {t} cannot be sliced evenly over {members} replicas")
+    operator = _within(group, emit.popxl, "OwnPart", axis=axis)
+    if t.shape[axis] == members:
         operator = chain(operator, emit.reshape(t.shape[:axis] + t.shape[axis + 1 :]))
     return compute("ReplicatedReduceScatter", operator, {"t": t})
 
@@ -123,11 +143,11 @@ def replicated_all_gather(
     if output_shape == "meta_shape" and not t.meta_shape:
         raise ValueError(f"The output_shape 'meta_shape' needs a shard, but {t} has no meta shape")
     if output_shape in ("auto", "meta_shape") and t.meta_shape:
-        operator = emit.popxl("JoinShards", shape=t.meta_shape, **_group(group))
+        operator = _within(group, emit.popxl, "JoinShards", shape=t.meta_shape)
     elif output_shape == "new_axis" or t.rank == 0:
-        operator = chain(emit.reshape((1, *t.shape)), emit.popxl("JoinParts", axis=0, **_group(group)))
+        operator = chain(emit.reshape((1, *t.shape)), _within(group, emit.popxl, "JoinParts", axis=0))
     else:
-        operator = emit.popxl("JoinParts", axis=normalize_axis(t, axis), **_group(group))
+        operator = _within(group, emit.popxl, "JoinParts", axis=normalize_axis(t, axis))
     return compute("ReplicatedAllGather", operator, {"t": t})
 
 
