@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tilestep import backend as backend
+    from tilestep._check import check
     from tilestep._core import CheckResult, Disagreement, Error, OutOfMemory
     from tilestep._options import RunOptions
-    from tilestep._session import Session, check
+    from tilestep._session import Session
     from tilestep._settings import configure
     from tilestep.profile import Profile
     from tilestep.studies import SweepResults, sweep
@@ -39,7 +40,7 @@ _HOMES = {
     "RunOptions": "_options",
     "Session": "_session",
     "SweepResults": "studies",
-    "check": "_session",
+    "check": "_check",
     "configure": "_settings",
     "sweep": "studies",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilestep import _core
+from tilestep._arguments import check_type
 from tilestep._files import FilePath, replacing
+from tilestep._names import did_you_mean
 from tilestep._options import RunOptions
 
 Arrays = dict[str, NDArray[Any]]
@@ -29,10 +32,17 @@ def _load(path: FilePath) -> NDArray[Any] | Arrays:
                 import onnx
 
                 return onnx.numpy_helper.to_array(onnx.load_tensor_from_string(file.read()))
-            loaded = np.load(file, allow_pickle=False)
-            return loaded if isinstance(loaded, np.ndarray) else {name: loaded[name] for name in loaded.files}
+            loaded = np.load(file if file.seekable() else io.BytesIO(file.read()), allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            # macOS adds that folder to the archives that it makes.
+            members = {name: loaded[name] for name in loaded.files if not name.startswith("__MACOSX/")}
         except Exception as error:  # These readers raise a dozen unrelated types for a damaged file.
             raise _core.Error(f"cannot read {path}: {error}") from None
+    for name, member in members.items():
+        if not isinstance(member, np.ndarray):
+            raise _core.Error(f"{path} holds '{name}', which is not a NumPy array; write it with numpy.savez")
+    return members
 
 
 def load_array(path: FilePath, name: str) -> NDArray[Any]:
@@ -41,14 +51,15 @@ def load_array(path: FilePath, name: str) -> NDArray[Any]:
     if isinstance(loaded, np.ndarray):
         return loaded
     if name not in loaded and len(loaded) != 1:
-        raise _core.Error(f"{path} holds no array '{name}', but {len(loaded)} others: {', '.join(loaded)}")
+        raise _core.Error(f"{path} holds no array '{name}'{did_you_mean(name, loaded)}")
     return loaded[name] if name in loaded else next(iter(loaded.values()))
 
 
 def load_arrays(path: FilePath) -> Arrays:
     loaded = _load(path)
     if isinstance(loaded, np.ndarray):
-        raise _core.Error(f"{path} holds one array without a name; use an .npz file, or --input NAME={path}")
+        advice = f"name it with numpy.savez, or give an input as --input NAME={path}"
+        raise _core.Error(f"{path} holds one array without a name; {advice}")
     return loaded
 
 
@@ -65,16 +76,20 @@ def save_arrays(path: FilePath, arrays: Mapping[str, NDArray[Any]]) -> None:
 def plain_arrays(arrays: Mapping[str, ArrayLike] | None, model: _core.OnnxModel) -> Arrays:
     """Numeric arrays in this computer's byte order. Raw bytes take the dtype that the model declares for them."""
     if arrays is not None and not isinstance(arrays, Mapping):
-        raise _core.Error(f"expected a mapping of names to arrays, not a {type(arrays).__name__}")
+        raise _core.Error(f"arrays are given by name, as in {{'x': array}}, not as one {type(arrays).__name__}")
     result = {}
     for name, value in (arrays or {}).items():
-        array = np.asarray(value)
+        check_type("an array's name", name, "str")
+        try:
+            array = np.asarray(value)
+        except (ValueError, TypeError, RuntimeError) as error:  # A ragged list, or a tensor that NumPy cannot see.
+            raise _core.Error(f"'{name}' is not an array: {error}") from None
         if array.dtype.type is np.void and array.dtype.names is None:
             declared = [d.dtype for d in (*model.inputs, *model.optional_inputs, *model.outputs) if d.name == name]
             if declared and declared[0] is not None and declared[0].itemsize == array.itemsize:
                 array = array.view(declared[0])
         if array.dtype.type is np.void or array.dtype.kind in "cmMOSTU" or array.itemsize > 8:
-            raise _core.Error(f"'{name}' holds {array.dtype}, but only booleans, integers and floats can be run")
+            raise _core.Error(f"'{name}' holds {array.dtype}, not booleans, integers or floats of up to 64 bits")
         result[name] = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
     return result
 

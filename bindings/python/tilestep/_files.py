@@ -22,11 +22,11 @@ PROFILE_NAME = "profile.pop"
 def replacing(path: FilePath) -> Iterator[Path]:
     """Gives a temporary path to write to, which replaces `path` if the block ends without an error."""
     final = Path(os.path.realpath(path))
-    if Path(path).exists() and not Path(path).is_file():  # Such as /dev/null, which must stay what it is.
-        yield Path(path)
-        return
-    temporary = final.with_name(f".tilestep-{os.urandom(6).hex()}.tmp")
+    temporary = final.parent / f".tilestep-{os.urandom(6).hex()}.tmp"
     try:
+        if Path(path).exists() and not Path(path).is_file():  # Such as /dev/null, which must stay what it is.
+            yield Path(path)
+            return
         final.parent.mkdir(parents=True, exist_ok=True)
         with undone_if_stopped(temporary.unlink):
             yield temporary
@@ -53,7 +53,7 @@ def scratch_folder() -> Iterator[Path]:
 
 def check_destinations(written: Iterable[FilePath | None], read: Iterable[FilePath | None] = ()) -> None:
     """Refuses, before any work is done, a file that cannot be written or that would take the place of another."""
-    uses = {os.path.realpath(path): "is read by this run" for path in read if path}
+    uses = {os.path.realpath(path): "is being read" for path in read if path}
     for path in map(Path, filter(None, written)):
         if fault := _fault_in_writing(path):
             raise Error(f"cannot write {path}: {os.strerror(fault)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import os
 import re
 import warnings
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from tilestep import _core
+from tilestep._arguments import check_type
 
 if TYPE_CHECKING:
     import onnx
@@ -23,6 +25,7 @@ def load_model(source: ModelSource) -> _core.OnnxModel:
     if isinstance(source, _core.OnnxModel):
         return source
     if isinstance(source, str | os.PathLike):
+        check_type("model", source, "FilePath")
         return _load_file(Path(source))
     if isinstance(source, bytes | bytearray | memoryview):
         return _core.OnnxModel.parse(bytes(source), "the model", None)
@@ -35,12 +38,21 @@ def _load_file(path: Path) -> _core.OnnxModel:
     try:
         return _core.OnnxModel.load(str(path))
     except _core.Error:
-        text = _text_of(path)
-        if not text:
+        if not path.is_file():
+            raise
+        _refuse_archive(path)
+        if not (text := _text_of(path)):
             raise
     if text.startswith("version https://git-lfs"):
         raise _core.Error(f"{path} is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`")
     return _core.OnnxModel.parse(_parse_text(text, path), str(path), str(path.parent))
+
+
+def _refuse_archive(path: Path) -> None:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if file.read(4).startswith((b"PK\x03\x04", b"\x1f\x8b")):
+            advice = "unpack it, or export the model to ONNX if it is a PyTorch or Keras file"
+            raise _core.Error(f"{path} is a zip or gzip archive, not an ONNX model; {advice}") from None
 
 
 def _text_of(path: Path) -> str | None:

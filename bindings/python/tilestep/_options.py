@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import numbers
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilestep import _core, _settings
-from tilestep._files import PROFILE_NAME, FilePath
+from tilestep._arguments import check_type
+from tilestep._files import PROFILE_NAME, FilePath, check_destinations
 from tilestep._names import check_name
 
 CHOICES = {
@@ -59,7 +59,7 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            _check_type(field.name, getattr(self, field.name), str(field.type))
+            check_type(field.name, getattr(self, field.name), str(field.type))
         for name, choices in CHOICES.items():
             if getattr(self, name) is not None:
                 check_name(name, getattr(self, name), choices)
@@ -70,6 +70,11 @@ class RunOptions:
             raise _core.Error(f"seed is {self.seed}, but cannot be negative")
         if self.tiles is not None and str(self.set.get("tile.count", self.tiles)) != str(self.tiles):
             raise _core.Error("tiles is short for the target key tile.count; give only one of them")
+        if self.outputs and os.path.splitext(self.outputs)[1] in (".npy", ".pb"):
+            raise _core.Error(f"{self.outputs} cannot hold outputs by name; call it FILE.npz")
+        if self.profile and os.path.basename(self.profile) == PROFILE_NAME:
+            folder = os.path.dirname(self.profile) or "."
+            raise _core.Error(f"profile is the folder in which to write {PROFILE_NAME}; give '{folder}'")
 
     def updated(self, changes: Mapping[str, Any]) -> RunOptions:
         """A copy with other values for some options, or for target keys such as "tile.count"."""
@@ -79,32 +84,6 @@ class RunOptions:
         changed = dataclasses.replace(self, **{name: changes[name] for name in changes if name in names})
         of_target = {key: changes[key] for key in changes if key not in names}
         return dataclasses.replace(changed, set={**changed.set, **of_target})
-
-
-_KINDS: dict[str, tuple[str, Any]] = {
-    "int": ("a whole number", numbers.Integral),
-    "bool": ("true or false", bool),
-    "str": ("text", str),
-    "FilePath": ("a path", str | os.PathLike),
-    "object": ("anything", object),
-    "Sequence": ("a list", list | tuple),
-    "Mapping": ("a table of names and values", Mapping),
-}
-
-
-def _check_type(name: str, value: Any, annotation: str) -> None:
-    """Options also come from study files, which no type checker has seen."""
-    if value is None and annotation.endswith(" | None"):
-        return
-    kind, _, parameters = annotation.removesuffix(" | None").removesuffix("]").partition("[")
-    description, expected = _KINDS[kind]
-    if not isinstance(value, expected) or (kind == "int" and isinstance(value, bool)):
-        raise _core.Error(f"{name} must be {description}, not {value!r}")
-    if kind == "int" and abs(value) >= 2**63:
-        raise _core.Error(f"{name} is {value}, which is far too large")
-    if parameters:
-        for key, item in value.items() if kind == "Mapping" else enumerate(value):
-            _check_type(f"{name}[{key}]", item, parameters.removeprefix("str, "))
 
 
 def options_of(options: RunOptions | None, changes: Mapping[str, Any]) -> RunOptions:
@@ -122,6 +101,14 @@ def files_read(options: RunOptions) -> list[str]:
 def files_written(options: RunOptions) -> list[str]:
     profile = options.profile and os.path.join(options.profile, PROFILE_NAME)
     return [os.fspath(file) for file in (options.outputs, options.vcd, profile) if file]
+
+
+def prepare_destinations(options: RunOptions, *sources: object) -> None:
+    """Refuses those that cannot be used. `sources` are the model and the arrays of a call, which may be files."""
+    files = [source for source in sources if isinstance(source, str | os.PathLike)]
+    check_destinations(files_written(options), read=[*files, *files_read(options)])
+    if options.vcd:  # The other writers make their own folders.
+        os.makedirs(os.path.dirname(os.path.abspath(options.vcd)), exist_ok=True)
 
 
 def settings_of(options: RunOptions) -> _settings.Settings:

@@ -1,18 +1,16 @@
-"""ONNX models, as `tilestep run` and `tilestep check` run them."""
+"""An ONNX model, as `tilestep run` runs it."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
 from tilestep import _core
-from tilestep._arrays import Arrays, inputs_in_files, load_arrays, plain_arrays, save_arrays
-from tilestep._files import FilePath, check_destinations
+from tilestep._arrays import Arrays, inputs_in_files, plain_arrays, save_arrays
 from tilestep._models import ModelSource, load_model
-from tilestep._options import RunOptions, files_read, files_written, native_options, options_of
+from tilestep._options import RunOptions, native_options, options_of, prepare_destinations
 from tilestep._watching import note_run
 
 if TYPE_CHECKING:
@@ -29,12 +27,12 @@ class Session:
         options: The options of `tilestep run`. Keywords change them, as in `Session(path, tiles=64, batches=8)`.
     """
 
-    def __init__(self, model: ModelSource, options: RunOptions | None = None, /, **changes: Any) -> None:
+    def __init__(self, model: ModelSource, options: RunOptions | None = None, **changes: Any) -> None:
         self.options = options_of(options, changes)
         self._resolved = native_options(self.options)
         self._model = load_model(model)
-        _check_destinations(self.options, model)
         self._native = _core.Session(self._model, self._resolved)
+        prepare_destinations(self.options, model)
         self._in_files = inputs_in_files(self.options, self._model)
         #: The inputs that must be given, and the outputs, in the model's order.
         self.input_names = [declaration.name for declaration in self._model.inputs]
@@ -91,51 +89,3 @@ class Session:
             interprets = self._resolved.backend == "interp"
             raise _core.Error("the interpreter counts no cycles" if interprets else "the session has not run yet")
         return summary
-
-
-def _check_destinations(options: RunOptions, *sources: object) -> None:
-    """`sources` are the model and the arrays of a call, which may be files or not."""
-    files = [source for source in sources if isinstance(source, str | os.PathLike)]
-    check_destinations(files_written(options), read=[*files, *files_read(options)])
-
-
-def check(
-    model: ModelSource,
-    inputs: Mapping[str, ArrayLike] | FilePath | None = None,
-    options: RunOptions | None = None,
-    *,
-    against: Mapping[str, ArrayLike] | FilePath | None = None,
-    float64: bool = False,
-    rtol: float | None = None,
-    atol: float | None = None,
-    progress: Progress | None = None,
-    **changes: Any,
-) -> _core.CheckResult:
-    """Compares the emulator with the interpreter, value by value. The result is true if they agree, and prints well.
-
-    Args:
-        model: A path, serialised bytes or an `onnx.ModelProto`.
-        inputs: Arrays by name, or an .npz file. Those that are not given are seeded random.
-        options: The options of `tilestep run`. Further keywords change them.
-        against: Values from another runtime or from hardware, to check in place of the emulator's.
-        float64: Also rank the ops by the precision that they lose.
-        rtol: With `atol`, replaces the default tolerances by `atol + rtol * abs(expected)`.
-        progress: Called a few times a second with the share of the work that is done.
-    """
-    options = options_of(options, changes)
-    if options.outputs:
-        raise _core.Error("a check writes no outputs; give that option to a Session")
-    native = native_options(options)
-    if options.backend is None:  # What an unedited program should run on says nothing about what to check.
-        native.backend, native.timing_only = "emu", bool(options.timing_only)
-    tolerance = None if rtol is None and atol is None else (rtol or 0.0, atol or 0.0)
-    if tolerance and not all(part >= 0 for part in tolerance):
-        raise _core.Error(f"rtol and atol are {tolerance[0]} and {tolerance[1]}, but must be at least 0")
-    loaded = load_model(model)
-    _check_destinations(options, model, inputs, against)
-
-    def read(arrays: Mapping[str, ArrayLike] | FilePath | None) -> Arrays:
-        return plain_arrays(load_arrays(arrays) if isinstance(arrays, str | os.PathLike) else arrays, loaded)
-
-    given = {**inputs_in_files(options, loaded), **read(inputs)}
-    return _core.check(loaded, given, native, None if against is None else read(against), float64, tolerance, progress)

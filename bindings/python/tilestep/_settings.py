@@ -8,6 +8,7 @@ import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Mapping
 
+from tilestep._arguments import check_type
 from tilestep._core import Error, Target
 from tilestep._names import check_name
 
@@ -93,6 +94,10 @@ def configure(
         set: Target keys to change, such as `{"tile.count": 64}`.
         timing_only: Count cycles without computing values.
     """
+    check_type("backend", backend, "str | None")
+    check_type("target", target, "FilePath | None")
+    check_type("set", set, "Mapping[str, object] | None")
+    check_type("timing_only", timing_only, "bool | None")
     if backend is not None:
         check_name("backend", backend, BACKENDS)
     settings = Settings(backend, None if target is None else os.fspath(target), dict(set or {}), timing_only)

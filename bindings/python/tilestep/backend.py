@@ -10,6 +10,7 @@ import onnx
 from onnx.backend import base
 
 from tilestep import _core
+from tilestep._models import load_model
 from tilestep._session import Session
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
@@ -55,7 +56,7 @@ class Backend(base.Backend):
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
         """Whether Tilestep has all the model's operators, and can hold its inputs and outputs."""
         try:
-            _core.OnnxModel.parse(model.SerializeToString()).check_supported()
+            load_model(model).check_supported()
         except _core.Error:
             return False
         return cls.supports_device(device)
@@ -66,6 +67,8 @@ class Backend(base.Backend):
         backend = _backend_of(device)
         if backend is None:
             raise _core.Error(f"there is no device {device!r}: 'CPU' is the interpreter and 'IPU' the emulator")
+        if "backend" in kwargs:
+            raise _core.Error("the device chooses the backend: 'CPU' is the interpreter and 'IPU' the emulator")
         # ONNX's test runner passes on the tolerances that it compares with.
         options = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
         return BackendRep(Session(model, backend=backend, **options))

@@ -107,3 +107,11 @@ def test_the_command_exits_with_1_and_names_the_op(command, model):
     assert "First difference: 'b' from Mul 'square'" in outcome.out
     report = json.loads(command("check chain.onnx --inputs in.npz --against dump.npz --json").out)
     assert (report["agrees"], report["first_difference"]["own"]["actual"]) == (False, "nan")
+
+
+def test_a_dump_brings_its_own_inputs_and_random_ones_are_named(command, layer):
+    np.savez("whole.npz", x=np.float32([[1, 2]]), y=np.float32([[5, 0]]))
+    np.savez("part.npz", y=np.float32([[5, 0]]))
+    assert command("check", layer, "--against whole.npz --json").json()["random_inputs"] == []
+    outcome = command("check", layer, "--against part.npz --dim rows=1")
+    assert (outcome.status, outcome.out.splitlines()[0]) == (1, "Random inputs (seed 0): x")

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from tilestep import _core
+from tilestep.cli._application import execute
 
 SMALL = "--tiles 4 --dim rows=8"
 
@@ -32,9 +33,9 @@ def test_the_summary_says_which_inputs_were_random(command, layer, backend):
 
 
 def test_every_mode_gives_the_same_cycles(command, layer):
-    modes = ["", "--timing-only", "--clocked", "--vcd waves.vcd --vcd-tiles 0:2 --vcd-cycles 0:500"]
+    modes = ["", "--timing-only", "--clocked", "--vcd new/waves.vcd --vcd-tiles 0:2 --vcd-cycles 0:500"]
     assert len({command("run", layer, SMALL, "--json", mode).json()["cycles"] for mode in modes}) == 1
-    assert "$enddefinitions" in Path("waves.vcd").read_text()
+    assert "$enddefinitions" in Path("new/waves.vcd").read_text()
 
 
 def test_a_printed_target_reads_back_as_the_preset(command, layer):
@@ -73,14 +74,43 @@ def test_dump_shows_composites_until_they_are_decomposed(command, layer):
         (f"{SMALL} --timing-only --outputs y.npz", ["--outputs"]),
         (f"{SMALL} --backend interp --profile p", ["--profile"]),
         (f"{SMALL} --vcd w.vcd --vcd-tiles 3", ["FIRST:END"]),
-        (f"{SMALL} --outputs layer.onnx", ["is read by this run"]),
+        (f"{SMALL} --outputs layer.onnx", ["is being read"]),
         (f"{SMALL} --outputs layer.onnx/y.npz", ["layer.onnx"]),
+        (f"{SMALL} --outputs /dev/full", ["/dev/full", "No space"]),
+        (f"{SMALL} --outputs y.npy", ["y.npy", "FILE.npz"]),
+        (f"{SMALL} --profile run1/profile.pop", ["give 'run1'"]),
+        (f"{SMALL} --vcd p/profile.pop --profile p", ["two results"]),
+        (f"{SMALL} --inputs a.npz --inputs b.npz", ["takes one file"]),
+        (f"{SMALL} --batches 1e3", ["--batches", "1e3"]),
+        (f"{SMALL} --ipus 3 --cuts 1:2", ["--cuts", "1:2"]),
+        (f"{SMALL} --set tile.count=8", ["tiles", "tile.count"]),
     ],
 )
 def test_bad_input_exits_with_2_and_names_the_cause(command, layer, arguments, words):
     outcome = command("run", layer, "--json", arguments)
     assert (outcome.status, outcome.out) == (2, "")
     assert all(word in outcome.err for word in words), outcome.err
+
+
+def test_an_empty_argument_does_not_stand_for_the_default(capfd, layer):
+    with pytest.raises(SystemExit, match="2"):
+        execute(["run", str(layer), *SMALL.split(), "--target", ""])
+    assert "after --target is empty" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("redirection", "status"), [(">&-", 0), ("2>&-", 0), ("> /dev/full", 2), ("> /dev/full 2>&1", 2)]
+)
+def test_the_exit_status_holds_when_a_stream_is_closed_or_full(layer, redirection, status):
+    line = f'"$0" -m tilestep run layer.onnx {SMALL} --json {redirection}'
+    ended = subprocess.run(["sh", "-c", line, sys.executable], capture_output=True, text=True)
+    assert ended.returncode == status
+    assert "Traceback" not in ended.stdout + ended.stderr
+
+
+def test_a_narrow_terminal_loses_the_bars_and_not_the_names(command, layer, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    assert "Host IO" in command("run", layer, SMALL).out
 
 
 def test_unknown_operators_are_all_listed(command, model):

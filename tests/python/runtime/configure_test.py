@@ -72,3 +72,9 @@ def test_options_take_target_keys_and_check_their_types():
     ]:
         with pytest.raises(tilestep.Error, match=message):
             options.updated(changes)
+
+
+@pytest.mark.parametrize("choice", [{"timing_only": "no"}, {"set": "tile.count=4"}, {"set": {1: 2}}, {"backend": 3}])
+def test_a_choice_of_the_wrong_type_is_refused(choice):
+    with pytest.raises(tilestep.Error, match=f"{next(iter(choice))} must be"), tilestep.configure(**choice):
+        pass

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -153,6 +154,38 @@ def test_ctrl_c_stops_the_lowering_and_leaves_the_session_usable(model):
         session.run(inputs, progress=lambda done: shares.append(done) or signal.raise_signal(signal.SIGINT))
     assert shares == [0]
     np.testing.assert_array_equal(session.run(inputs)["v1000"], inputs["v0"])
+
+
+@pytest.mark.parametrize("library", ["typer", "numpy", "tilestep._core", "rich.table"])
+def test_ctrl_c_during_an_import_ends_the_command_quietly(layer, library):
+    script = f"""
+import signal, sys
+sys.addaudithook(lambda event, arguments: event == "import" and arguments[0] == {library!r} and signal.raise_signal(2))
+from tilestep.cli import main
+main()
+"""
+    arguments = ["run", layer, "--tiles", "2", "--dim", "rows=2"]
+    ended = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_stopped_command_leaves_no_file_behind(layer, stop):
+    arguments = f"run layer.onnx --tiles 4 --dim rows=2 --no-host-io --batches {2**30} --profile out --vcd out/w.vcd"
+    Path("out").mkdir()
+    with subprocess.Popen(
+        [sys.executable, "-m", "tilestep", *arguments.split()],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
+    ) as process:
+        try:
+            while len(os.listdir("out")) < 2 and process.poll() is None:
+                time.sleep(0.01)
+            process.send_signal(stop)
+            assert (process.communicate(timeout=PATIENCE_SECONDS)[1], process.returncode) == (b"", 128 + stop)
+        finally:
+            process.kill()
+    assert os.listdir("out") == []
 
 
 @pytest.mark.parametrize("backend", ["emu", "interp"])

@@ -1,7 +1,11 @@
 """Files as people save them give the result of the clean file, or a message that names the cause."""
 
 import errno
+import gzip
+import os
+import threading
 import warnings
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
@@ -32,6 +36,39 @@ def test_order_byte_order_width_and_compression_change_nothing(layer, x):
 def test_an_input_may_be_a_tensor_proto(layer):
     onnx.save_tensor(onnx.numpy_helper.from_array(X), "input_0.pb")
     assert_array_equal(result(layer, input={"x": "input_0.pb"}), Y)
+
+
+def test_an_input_may_be_in_a_pipe_an_archive_made_by_macos_or_the_home_folder(layer, command, monkeypatch):
+    np.save("x.npy", X)
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").write_bytes, args=[Path("x.npy").read_bytes()], daemon=True).start()
+    assert_array_equal(result(layer, input={"x": "pipe"}), Y)
+
+    with zipfile.ZipFile("x.zip", "w") as archive:
+        archive.write("x.npy")
+        archive.writestr("__MACOSX/._x.npy", "attributes")
+    assert_array_equal(result(layer, inputs="x.zip"), Y)
+
+    monkeypatch.setenv("HOME", os.getcwd())
+    assert "= 5.0, 0.0, 11.0, 0.0" in command("run", layer, "--backend interp --input x=~/x.npy").out
+
+
+def test_other_archives_are_told_from_models_and_arrays(layer):
+    with zipfile.ZipFile("weights.pt", "w") as archive:
+        archive.writestr("weights/data.pkl", "pickled")
+    Path("layer.gz").write_bytes(gzip.compress(layer.read_bytes()))
+    for name in ("weights.pt", "layer.gz"):
+        with pytest.raises(tilestep.Error, match=f"{name} is a zip or gzip archive"):
+            tilestep.Session(name)
+    with pytest.raises(tilestep.Error, match=r"weights\.pt holds 'weights/data\.pkl', which is not a NumPy array"):
+        result(layer, input={"x": "weights.pt"})
+
+
+@pytest.mark.parametrize("path", ["", "a\0b", os.fsdecode(b"caf\xe9")], ids=["empty", "nul", "latin-1"])
+def test_text_that_cannot_be_a_path_is_refused(layer, path):
+    for use in (tilestep.Session, tilestep.Profile, lambda path: tilestep.Session(layer, target=path)):
+        with pytest.raises(tilestep.Error, match="must be a path"):
+            use(path)
 
 
 def test_outputs_of_any_name_and_dtype_can_be_fed_back(model):
@@ -88,3 +125,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(OSError, match=r"No space.*out\.npz"):
         fill_the_disk()
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.npz", "good")]
+
+
+def test_a_replaced_file_keeps_its_mode(layer):
+    Path("private.npz").touch(0o600)
+    result(layer, dim={"rows": 1}, outputs="private.npz")
+    assert Path("private.npz").stat().st_mode & 0o777 == 0o600

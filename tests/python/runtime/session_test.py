@@ -116,7 +116,9 @@ def test_an_input_with_an_initializer_is_optional(model):
         ({"tokens": [0.5], "scale": [1.0]}, "0.5"),
         ({"tokens": [1], "scale": [1e39]}, "float32"),
         ({"tokens": ["a"], "scale": [1.0]}, "'tokens' holds"),
-        ([[1], [1.0]], "mapping of names"),
+        ([[1], [1.0]], "given by name"),
+        ({"tokens": [[1], []], "scale": [1.0]}, "'tokens' is not an array|'tokens' holds object"),
+        ({0: [1]}, "name must be text, not 0"),
     ],
 )
 def test_refuses_inputs_that_would_be_misread(model, inputs, message):

@@ -130,6 +130,14 @@ def test_ctrl_c_is_quiet_and_leaves_a_report_of_the_finished_points():
     assert "1 of 2" in Path("out/report.html").read_text("utf-8")
 
 
+def test_a_worker_is_deaf_to_ctrl_c_from_its_start():
+    def blocked(signal_number):
+        return signal_number in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+    assert tilestep.sweep(blocked, {"signal_number": [int(signal.SIGINT)]})[0]["result"] is True
+    assert not blocked(signal.SIGINT)
+
+
 def test_a_malformed_address_is_refused():
     with pytest.raises(tilestep.Error, match="cannot reach a Dask scheduler"):
         tilestep.sweep(lambda x: x, {"x": [1]}, scheduler="tcp://127.0.0.1:port")

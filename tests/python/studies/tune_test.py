@@ -67,7 +67,7 @@ def test_the_winner_is_checked_and_its_options_come_last(layer, command):
 def test_a_winner_with_wrong_values_is_not_recommended(layer, command, monkeypatch):
     check = tilestep.check
     wrong = {"y": [[100.0, 100.0]]}
-    monkeypatch.setattr("tilestep._session.check", lambda *arguments, **_: check(*arguments, against=wrong))
+    monkeypatch.setattr("tilestep._check.check", lambda *arguments, **_: check(*arguments, against=wrong))
     outcome = command("tune layer.onnx --dim rows=1 --tiles 4")
     assert outcome.status == 1
     assert "Use:" not in outcome.out
@@ -87,3 +87,8 @@ def test_what_cannot_be_tuned_is_refused(layer, command, arguments, message):
     outcome = command("tune layer.onnx --tiles 4", arguments)
     assert outcome.status == 2
     assert message in outcome.err
+
+
+def test_without_host_io_the_winner_is_given_unchecked(command, layer):
+    answer = command("tune", layer, "--tiles 4 --dim rows=2 --no-host-io --json").json()
+    assert (answer["io_tiles"], answer["agrees"]) == (0, None)

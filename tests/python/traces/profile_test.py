@@ -76,7 +76,10 @@ def test_ranks_the_differences_between_two_profiles(command, toy, tmp_path):
 
 
 def test_a_report_never_replaces_its_profile(command, toy):
-    assert "is read by this run" in command("report", toy.parent, "--html", toy).err
+    assert "is being read" in command("report", toy.parent, "--html", toy).err
+    for write in (Profile(toy.parent).write_html, Profile(toy).write_perfetto):
+        with pytest.raises(Error, match="is being read"):
+            write(toy)
     assert Profile(toy).cycles == 405
 
 

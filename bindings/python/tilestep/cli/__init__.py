@@ -1,6 +1,7 @@
 """The `tilestep` command."""
 
 import io
+import os
 import sys
 
 from tilestep._stopping import stop_on_signals
@@ -13,6 +14,9 @@ def main() -> None:
     stop_on_signals()
     from tilestep.cli._application import execute  # Slow enough for a Ctrl-C to land in it.
 
+    for stream in ("stdout", "stderr"):
+        if getattr(sys, stream) is None:  # The caller closed it.
+            setattr(sys, stream, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Names may be in any script, whatever the locale. A write must fail while the command can still report it.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)

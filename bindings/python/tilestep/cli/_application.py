@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
 import traceback
@@ -46,13 +47,16 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
 
 
 def _fail(message: object, status: int) -> NoReturn:
-    print(f"tilestep: {message}", file=sys.stderr)
+    with contextlib.suppress(OSError):  # The status must get out even if the message cannot.
+        print(f"tilestep: {message}", file=sys.stderr)
     sys.exit(status)
 
 
 def execute(arguments: Sequence[str]) -> None:
     """Runs a command, and raises SystemExit."""
-    for argument in arguments:
+    for previous, argument in zip(["tilestep", *arguments], arguments, strict=False):
+        if not argument:
+            _fail(f"the argument after {previous} is empty; is a shell variable not set?", 2)
         if argument.encode(errors="replace").decode() != argument:
             _fail(f"the argument {argument!a} is not {sys.getfilesystemencoding()} text; check the locale", 2)
     try:
@@ -62,7 +66,7 @@ def execute(arguments: Sequence[str]) -> None:
     except tilestep.Error as error:
         _fail(error, 2)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 2)
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error, 2)
     except MemoryError:
         _fail("this computer ran out of memory; --timing-only needs far less", 2)
     except Exception:  # Python's own status, 1, would say that a check found a difference.

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from tilestep import _core, _session
+from tilestep import _core
+from tilestep._check import Check, tolerance_of
 from tilestep._options import RunOptions
 from tilestep.cli._options import ModelArgument, takes_run_options
-from tilestep.cli._terminal import JsonOption, print_json, progress_bar
+from tilestep.cli._terminal import JsonOption, print_json, print_random_inputs, progress_bar
 
 
 @takes_run_options(without=("outputs", "timing_only", "no_host_io"))
@@ -24,13 +25,13 @@ def check(
     json: JsonOption = False,
 ) -> None:
     """Find the first op on which emulator and interpreter differ."""
+    prepared = Check(model, options, None, against)
     with progress_bar(model.name) as progress:
-        result = _session.check(
-            model, None, options, against=against, float64=float64, rtol=rtol, atol=atol, progress=progress
-        )
+        result = prepared.run(float64, tolerance_of(rtol, atol), progress)
     if json:
-        print_json(_fields(result))
+        print_json({**_fields(result), "random_inputs": prepared.random_inputs})
     else:
+        print_random_inputs(prepared.random_inputs, options.seed)
         print(result)
     if not result.agrees:
         raise typer.Exit(1)

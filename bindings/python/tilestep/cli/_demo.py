@@ -10,10 +10,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from tilestep import _session
+from tilestep._check import check
 from tilestep._core import OnnxModel
 from tilestep._files import check_destinations, scratch_folder
 from tilestep._options import CHOICES, RunOptions
+from tilestep._session import Session
 from tilestep.cli._terminal import progress_bar
 
 # Sized so that on a Mk2 the host link takes a large share of each batch, but no more than computing can hide.
@@ -35,7 +36,7 @@ def demo(
     )
     overlapped = {"io_tiles": _IO_TILES, "strategy": "overlap-loops", "batches": 2, "inner_batches": 2}
     with progress_bar("checking") as progress:
-        result = _session.check(model, None, _BASE.updated(overlapped), progress=progress)
+        result = check(model, None, _BASE.updated(overlapped), progress=progress)
     console.print(str(result))
     if not result.agrees:
         raise typer.Exit(1)
@@ -46,7 +47,7 @@ def demo(
     }
     with scratch_folder() as scratch:
         sessions = {
-            name: _session.Session(model, options, timing_only=True, profile=scratch / name)
+            name: Session(model, options, timing_only=True, profile=scratch / name)
             for name, options in variants.items()
         }
         for name, session in sessions.items():

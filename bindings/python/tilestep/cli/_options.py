@@ -7,7 +7,6 @@ import functools
 import glob
 import inspect
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,7 +31,26 @@ def _integer(flag: str, text: str) -> int:
 
 
 def parse_integers(flag: str, text: str) -> tuple[int, ...]:
-    return tuple(_integer(flag, part) for part in re.split("[,:]", text))
+    return tuple(_integer(flag, part) for part in text.split(","))
+
+
+def _range(flag: str, text: str) -> tuple[int, int]:
+    first, colon, end = text.partition(":")
+    if not colon:
+        raise Error(f"{flag}: expected FIRST:END, not '{text}'")
+    return _integer(flag, first), _integer(flag, end)
+
+
+def _only_file(flag: str, files: list[Path]) -> Path:
+    """If the last one won, the inputs of the others would turn random."""
+    if len(files) > 1:
+        raise Error(f"{flag} takes one file; add single arrays with --input NAME=FILE")
+    return files[0]
+
+
+def _named_files(flag: str, pairs: list[str]) -> dict[str, str]:
+    """Shells differ on whether they expand a ~ after a =."""
+    return {name: os.path.expanduser(file) for name, file in parse_pairs(flag, pairs).items()}
 
 
 def _sizes(flag: str, pairs: list[str]) -> dict[str, int]:
@@ -47,33 +65,37 @@ class _Option:
     parse: Callable[[str, Any], object] = lambda _flag, value: value
 
 
+def _number(help: str) -> _Option:
+    return _Option(str, "N", help, _integer)
+
+
 def _choice(name: str, help: str) -> _Option:
     return _Option(str, "|".join(CHOICES[name]), help)
 
 
 _OPTIONS = {
-    "inputs": _Option(Path, "FILE.npz", "Inputs by name. Those not given are seeded random."),
-    "input": _Option(list[str], "NAME=FILE.npy", "One input. May be repeated.", parse_pairs),
-    "seed": _Option(int, "N", "Seeds random inputs, random ops and stochastic rounding."),
+    "inputs": _Option(list[Path], "FILE.npz", "Inputs by name. Those not given are seeded random.", _only_file),
+    "input": _Option(list[str], "NAME=FILE.npy", "One input. May be repeated.", _named_files),
+    "seed": _number("Seeds random inputs, random ops and stochastic rounding."),
     "dim": _Option(list[str], "NAME=N", "Bind a symbolic dimension. Given inputs bind theirs.", _sizes),
     "outputs": _Option(Path, "FILE.npz", "Write the outputs by name."),
-    "batches": _Option(int, "N", "Trips of the step loop."),
-    "inner_batches": _Option(int, "N", "Trips of a loop inside it."),
-    "replicas": _Option(int, "N", "Copies of the model, each with data of its own."),
+    "batches": _number("Trips of the step loop."),
+    "inner_batches": _number("Trips of a loop inside it."),
+    "replicas": _number("Copies of the model, each with data of its own."),
     "backend": _choice("backend", "The emulator (the default), the interpreter, or both."),
     "timing_only": _Option(bool, None, "Count the same cycles without computing values."),
     "clocked": _Option(bool, None, "Tick every tile on a clock. It is slow, and gives the same cycles."),
     "vcd": _Option(Path, "FILE", "Write the waveforms of a clocked run."),
-    "vcd_tiles": _Option(str, "FIRST:END", "The tiles in the waveforms.", parse_integers),
-    "vcd_cycles": _Option(str, "FIRST:END", "The cycles in the waveforms.", parse_integers),
+    "vcd_tiles": _Option(str, "FIRST:END", "The tiles in the waveforms.", _range),
+    "vcd_cycles": _Option(str, "FIRST:END", "The cycles in the waveforms.", _range),
     "no_host_io": _Option(bool, None, "Inputs start on the tiles and outputs stay there."),
     "target": _Option(str, "PRESET|FILE.toml", "The machine; mk2 by default. See `tilestep targets`."),
     "set": _Option(list[str], "KEY=VALUE", "Change a key of the target. May be repeated.", parse_pairs),
-    "tiles": _Option(int, "N", "Tiles per IPU; short for --set tile.count=N."),
-    "ipus": _Option(int, "N", "IPUs per replica, with a balanced cut unless the model is annotated."),
+    "tiles": _number("Tiles per IPU; short for --set tile.count=N."),
+    "ipus": _number("IPUs per replica, with a balanced cut unless the model is annotated."),
     "cuts": _Option(str, "N,...", "The op at which each IPU after the first starts.", parse_integers),
     "pipeline": _Option(bool, None, "Let the IPUs work on different batches at once."),
-    "io_tiles": _Option(int, "N", "Tiles of each IPU that are set aside for host transfers."),
+    "io_tiles": _number("Tiles of each IPU that are set aside for host transfers."),
     "strategy": _choice("strategy", "When host transfers run; just in time by default."),
     "partials": _choice("partials", "The accumulator of float16 dot and conv; float by default."),
     "stochastic_rounding": _Option(bool, None, "Round to float16 at random."),

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from tilestep._files import PROFILE_NAME, check_destinations
+from tilestep._files import check_destinations
 from tilestep.cli._profiles import OtherArgument, ProfileArgument, open_profile
 from tilestep.cli._terminal import JsonOption, print_json
 from tilestep.profile._comparison import compare
@@ -25,8 +25,7 @@ def report(
     first, second = open_profile(profile), open_profile(other) if other else None
     summary = first._recording.summary(run)
     other_summary = second._recording.summary(run) if second else None
-    files = [path / PROFILE_NAME if path.is_dir() else path for path in (profile, other) if path]
-    check_destinations((html, perfetto), read=files)
+    check_destinations((html, perfetto), read=(first._file, second._file if second else None))
     if html:
         first.write_html(html, second)
         typer.echo(f"Wrote {html}", err=True)

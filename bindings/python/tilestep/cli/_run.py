@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tilestep._options import RunOptions, files_written
 from tilestep._session import Session
 from tilestep.cli._options import ModelArgument, takes_run_options
-from tilestep.cli._terminal import JsonOption, print_json, progress_bar
+from tilestep.cli._terminal import JsonOption, print_json, print_random_inputs, progress_bar
 
 
 @takes_run_options()
@@ -26,10 +26,11 @@ def run(model: ModelArgument, options: RunOptions, json: JsonOption = False) -> 
         print_json({**figures, "backend": backend, "random_inputs": random, "outputs": types})
         return
 
-    if random:
-        print(f"Random inputs (seed {options.seed}): {', '.join(random)}")
+    print_random_inputs(random, options.seed)
     for name, array in outputs.items():
         print(f"Output {name}: {_describe(array)}")
+    if backend == "check":
+        print("The interpreter agrees.")
     if backend != "interp":
         from rich.console import Console
 

@@ -48,3 +48,8 @@ def _portable(value: object) -> object:
 
 def print_json(figures: dict[str, object]) -> None:
     print(json.dumps(_portable(figures), indent=2))
+
+
+def print_random_inputs(names: list[str], seed: int) -> None:
+    if names:
+        print(f"Random inputs (seed {seed}): {', '.join(names)}")

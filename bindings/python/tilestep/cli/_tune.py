@@ -8,10 +8,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from tilestep import _core, _session
+from tilestep import _check, _core
 from tilestep._models import load_model
 from tilestep._names import check_name
-from tilestep._options import CHOICES, RunOptions, settings_of
+from tilestep._options import CHOICES, RunOptions, prepare_destinations, settings_of
+from tilestep._session import Session
 from tilestep._words import count, size
 from tilestep.cli._options import ModelArgument, parse_integers, takes_run_options
 from tilestep.cli._terminal import JsonOption, print_json, progress_bar
@@ -33,7 +34,7 @@ def tune(
 ) -> None:
     """Search IO tiles, strategy and cuts for the fewest cycles.
 
-    The winner's values are then checked against the interpreter, unless --timing-only is given.
+    The winner's values are then checked against the interpreter, unless --timing-only or --no-host-io is given.
     """
     strategies = [name.strip() for name in strategy.split(",")] if strategy else CHOICES["strategy"]
     for name in strategies:
@@ -44,22 +45,24 @@ def tune(
         raise _core.Error(f"--io-tiles has {min(counts)}, but cannot be negative")
 
     loaded = load_model(model)
+    prepare_destinations(options, model)
     with progress_bar(f"tuning {model.name}"):
         tuning = _tuning.tune(loaded, options, counts, strategies)
     winner = _tuning.applied(options, tuning.best)
     if options.profile:
-        _session.Session(loaded, winner, timing_only=True).run()
+        Session(loaded, winner, timing_only=True).run()
     if not json:
         _print_choices(tuning)
 
     check, checked = None, _tuning.shortened(winner).updated({"profile": None})
-    if not options.timing_only:
+    obstacle = "--timing-only" if options.timing_only else "--no-host-io" if options.no_host_io else None
+    if not obstacle:
         with progress_bar("checking the winner") as progress:
-            check = _session.check(loaded, None, checked, progress=progress)
+            check = _check.check(loaded, None, checked, progress=progress)
     if json:
         print_json(_as_json(tuning, check))
     elif check is None:
-        print("The winner's values were not checked, because of --timing-only.")
+        print(f"The winner's values were not checked, because of {obstacle}.")
     else:
         print(f"The winner, over {count(checked.batches * checked.inner_batches, 'step')}: {check}")
     if check is not None and not check.agrees:

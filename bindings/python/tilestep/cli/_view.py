@@ -8,7 +8,7 @@ from tilestep.cli._profiles import OtherArgument, ProfileArgument, open_profile
 
 
 def view(profile: ProfileArgument, other: OtherArgument = None) -> None:
-    """Open the report of a profile in a browser, or a comparison of two."""
+    """Open a profile, or a comparison of two, in a browser."""
     first, second = open_profile(profile), open_profile(other) if other else None
     # The page outlives this process, since the browser reads it when it likes.
     descriptor, name = tempfile.mkstemp(prefix="tilestep-", suffix=".html")

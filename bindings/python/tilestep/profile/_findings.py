@@ -65,9 +65,10 @@ def _host_time(summary: _core.Summary) -> Iterator[Finding]:
     hidden = f"{_figures.hidden_share(summary):.0%} of host time is hidden" if host.hidden else "No host time is hidden"
     headline = f"{hidden}; what is exposed takes {exposed_share:.0%} of the run."
     detail = _EXPOSURE_ADVICE[cause]
+    hidden_by_work = host.hidden - summary.breakdown.ipu_link  # At the least: link exchanges hide host time too.
     if exposed_share < NEGLIGIBLE_SHARE:
         detail = "Hiding more would gain next to nothing."
-    elif cause == "at_hand_over" and 2 * host.hidden > summary.work_by_ipu[0]:
+    elif cause == "at_hand_over" and 2 * hidden_by_work > summary.work_by_ipu[0]:
         detail = "Most compute already runs beside a copy, and the copies outlast it. Move fewer bytes."
     level: Level = "good" if 2 * host.hidden > host.total else "note"
     place: dict[str, str | int] = {"exposure": cause}

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tilestep import _core
-from tilestep._files import PROFILE_NAME, replacing
+from tilestep._arguments import check_type
+from tilestep._files import PROFILE_NAME, check_destinations, replacing
 from tilestep.profile import _figures, _page
 from tilestep.profile._recording import Recording
 
@@ -18,13 +19,16 @@ class Profile:
 
     def __init__(self, source: str | os.PathLike[str] | _core.ProfileData) -> None:
         """Open a profile.pop, or the folder that holds one."""
+        self._file: Path | None = None
         if isinstance(source, _core.ProfileData):
             self._recording = Recording(source, "")
         else:
+            check_type("a profile", source, "FilePath")
             path = Path(source).absolute()
             if not (path / PROFILE_NAME).exists() and (inner := sorted(path.glob(f"*/{PROFILE_NAME}"))):
                 raise _core.Error(f"{source} holds no {PROFILE_NAME}; did you mean '{inner[0].parent}'?")
-            name = path.parent.name if path.name == PROFILE_NAME else path.name
+            self._file = path / PROFILE_NAME if path.is_dir() else path
+            name = os.path.basename(os.path.abspath(path.parent if path.name == PROFILE_NAME else path))
             self._recording = Recording(_core.ProfileData(source), name)
         if warning := self._recording.data.warning:
             warnings.warn(warning, stacklevel=2)
@@ -59,16 +63,22 @@ class Profile:
 
     def figures(self, run: int | None = None) -> dict[str, Any]:
         """What `tilestep report --json` prints, for a run counted from 0 or else for the last."""
+        check_type("run", run, "int | None")
         return _figures.figures(self._recording.summary(run))
 
     def write_html(self, path: str | os.PathLike[str], other: Profile | None = None) -> None:
         """Write the report as one page that works offline. With `other`, it compares the two."""
-        page = _page.render([profile._recording for profile in (self, other) if profile is not None])
+        if other is not None and not isinstance(other, Profile):
+            raise _core.Error(f"other must be a tilestep.Profile, not {other!r}")
+        profiles = [self] if other is None else [self, other]
+        check_destinations([path], read=[profile._file for profile in profiles])
+        page = _page.render([profile._recording for profile in profiles])
         with replacing(path) as temporary:
             temporary.write_text(page, encoding="utf-8")
 
     def write_perfetto(self, path: str | os.PathLike[str]) -> None:
         """Write every run as a trace that Perfetto opens."""
+        check_destinations([path], read=[self._file])
         with replacing(path) as temporary:
             self._recording.data.write_perfetto(temporary)
 

@@ -69,8 +69,9 @@ class Recording:
             return self.data.summary_without_run()
         run = -1 if run is None else run
         if not -count <= run < count:
-            held = f"holds runs 0 to {count - 1}, not run {run}" if count else "holds no run, only a memory profile"
-            raise _core.Error(f"the profile {self.name} {held}")
+            runs = f"runs 0 to {count - 1}" if count > 1 else "only run 0"
+            held = f"{runs}, not run {run}" if count else "no run, only a memory profile"
+            raise _core.Error(f"the profile {self.name} holds {held}")
         run %= count
         if run not in self._summaries:
             self._summaries[run] = self.data.summary(run)

@@ -12,6 +12,7 @@ from tilestep.profile._comparison import Comparison, Difference
 from tilestep.profile._findings import findings
 
 BAR_WIDTH = 24
+LEAST_COLUMNS_FOR_BARS = 72
 SHOWN_OPERATIONS = 5
 LEVEL_STYLES = {"error": "bold red", "warning": "yellow", "good": "green", "note": "cyan"}
 
@@ -19,8 +20,9 @@ LEVEL_STYLES = {"error": "bold red", "warning": "yellow", "good": "green", "note
 def print_summary(summary: _core.Summary, console: Console) -> None:
     console.print(_headline(summary))
     if _figures.has_run(summary):
+        block = "#" if console.options.ascii_only else "█"
         console.print()
-        console.print(_cycles_table(summary, "#" if console.options.ascii_only else "█"))
+        console.print(_cycles_table(summary, block if console.width >= LEAST_COLUMNS_FOR_BARS else ""))
     if found := findings(summary):
         notes = Table.grid(padding=(0, 1))
         for finding in found:

@@ -10,8 +10,10 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import multiprocessing.resource_tracker
 import os
 import pickle
+import signal
 import sys
 import threading
 import types
@@ -30,9 +32,6 @@ from tilestep.studies._study import FAILED, Outcome, Point, Study
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1
-
-# Ctrl-C reaches every process of a terminal. The sweep stops its workers itself, and they need print no traceback.
-_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 _WORKER_DIED = Outcome(f"{FAILED}: its worker died; it may have run out of memory", is_final=False)
 
@@ -151,23 +150,31 @@ def _local_client(workers: int) -> Iterator[Any]:
         "distributed.nanny.pre-spawn-environ": {},  # Dask would leave OMP_NUM_THREADS=1 set in this process.
     }
     threads = os.environ.get("TILESTEP_THREADS") or str(max(1, dask.system.CPU_COUNT // workers))
-    with (
-        dask.config.set(settings),
-        _main_module_hidden(),
-        distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
-            preload=[_IGNORE_CTRL_C],
-            silence_logs=logging.CRITICAL + 1,
-            env={"TILESTEP_THREADS": threads},
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+    with dask.config.set(settings), _main_module_hidden(), contextlib.ExitStack() as stack:
+        with _ctrl_c_blocked():
+            cluster = distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL + 1,
+                env={"TILESTEP_THREADS": threads},
+            )
+            stack.enter_context(cluster)
+        yield stack.enter_context(distributed.Client(cluster, set_as_default=False))
+
+
+@contextlib.contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Ctrl-C reaches every process of a terminal, but the sweep stops its workers itself. They inherit this block."""
+    multiprocessing.resource_tracker.ensure_running()  # Starting it later would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextlib.contextmanager

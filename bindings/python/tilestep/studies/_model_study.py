@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tilestep import _core
+from tilestep._arguments import check_type
 from tilestep._models import external_data, load_model
 from tilestep._options import RunOptions, files_read
 from tilestep._session import Session
@@ -64,8 +65,7 @@ class ModelStudy(Study):
     def _run_of(self, point: Point) -> tuple[str, RunOptions]:
         given = self._fixed | point
         model = given.pop("model")
-        if not isinstance(model, str):
-            raise _core.Error(f"model must be a path in quotes, not {model!r}")
+        check_type("model", model, "FilePath")
         for name in _WRITTEN:
             if name in given:
                 raise _core.Error(f"every point would overwrite the same '{name}'; give it to `tilestep run` instead")
@@ -87,9 +87,7 @@ class ModelStudy(Study):
         return target not in _core.preset_names() and (path.endswith(".toml") or os.path.isfile(path))
 
     def _path(self, relative: str | os.PathLike[str]) -> str:
-        if "\0" in os.fspath(relative):
-            raise _core.Error(f"{relative!r} is not a path")
-        return str(self._folder / relative)
+        return str(self._folder / os.path.expanduser(relative))
 
     def _files_read(self, model: str, options: RunOptions) -> list[str]:
         return [*self._files_of_model[model], *files_read(options)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tilestep import _settings
+from tilestep._arguments import check_type
 from tilestep._core import Error
 from tilestep._files import scratch_folder
 from tilestep._stopping import unwinding_if_stopped
@@ -43,6 +44,9 @@ def sweep(
         restart: Measure the saved points again too.
         progress: Called with the share of the points that is done.
     """
+    check_type("out", out, "FilePath | None")
+    check_type("scheduler", scheduler, "str | None")
+    check_type("workers", workers, "int | None")
     if workers is not None and (workers < 1 or scheduler is not None):
         raise Error("workers is the number of local processes, so it must be at least 1 and cannot go with a scheduler")
     opened = _open(study, axes)
@@ -60,11 +64,11 @@ def sweep(
             if progress:
                 progress(len(table.outcomes) / len(table.points))
 
-        stack.enter_context(unwinding_if_stopped())  # To stop the workers, and to report the finished points.
         try:
             if pending := [number for number in range(len(table.points)) if number not in table.outcomes]:
                 from tilestep.studies._cluster import measure_all
 
+                stack.enter_context(unwinding_if_stopped())  # To stop the workers, and to report the finished points.
                 measure_all(opened, pending, finished, scheduler, workers)
         finally:
             results = table.results()
