@@ -93,7 +93,7 @@ def _check_ids(request: Request) -> None:
 def _check_input_shapes(request: Request) -> None:
     for value in streamed_inputs(request.model.graph):
         _refuse_if(
-            not request.shapes.has(value.name) and not is_static(declared_info(value)),
+            not is_static(request.shapes.get(value.name) if request.shapes.has(value.name) else declared_info(value)),
             f"Input tensor '{value.name}' must be specified in InputShapeInfo, as it has unknown dimensions in the "
             "ONNX model.",
         )

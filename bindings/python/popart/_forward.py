@@ -7,18 +7,43 @@ from tilestep import _core
 from ._annotations import IPU, PARTIALS, PHASE
 from ._enums import VirtualGraphMode
 from ._executable import partials_are_half
-from ._initializers import array_of, is_external, set_array
+from ._initializers import array_of, is_external, make_constants, set_array
 from ._model import (
+    declaration,
     find_attribute,
     import_model,
     initializers_of,
     keep_only,
+    names_read_by,
     nodes_in,
+    reads_only_shape,
+    streamed_inputs,
     tensor_ids_of,
 )
 from ._options import SessionOptions
 from ._request import Request
-from ._tensor_info import dtype_of
+from ._tensor_info import InputShapeInfo
+
+# The positions of the operands that must be known before a run. The reductions' axes are such operands too.
+_SHAPE_OPERANDS = {
+    "ConstantOfShape": (0,),
+    "CumSum": (1,),
+    "Expand": (1,),
+    "Loop": (0,),
+    "MaxUnpool": (2,),
+    "OneHot": (1,),
+    "Pad": (1, 3),
+    "Range": (0, 1, 2),
+    "Reshape": (1,),
+    "Resize": (1, 2, 3),
+    "Slice": (1, 2, 3, 4),
+    "Split": (1,),
+    "Squeeze": (1,),
+    "Tile": (1,),
+    "TopK": (1,),
+    "Unsqueeze": (1,),
+    "Upsample": (1,),
+}
 
 
 def _set_default(node: onnx.NodeProto, name: str, value: int | str) -> None:
@@ -47,16 +72,33 @@ def _place_phases(graph: onnx.GraphProto, ipus: int) -> None:
         _set_default(node, IPU, ipu)
 
 
+def _declare_inputs(graph: onnx.GraphProto, shapes: InputShapeInfo) -> None:
+    """An InputShapeInfo overrides whatever the model declares."""
+    for value in streamed_inputs(graph):
+        if shapes.has(value.name):
+            value.CopyFrom(declaration(value.name, shapes.get(value.name)))
+
+
 def _as_on_replica(graph: onnx.GraphProto, request: Request, replica: int) -> None:
     """Reads in external data, and keeps one replica's value of a variable that differs between groups."""
     for tensor in initializers_of(graph):
         if grouping := request.grouped_weights.get(tensor.name):
-            settings = request.metadata.variable_settings(tensor.name)
-            settings.shapeOnReplica(tensor.dims, grouping.getNumReplicas(), tensor.name)  # Checks the shape.
-            set_array(tensor, array_of(tensor)[grouping.getGroupAt(replica), ...])
+            settings = request.variable_settings(tensor.name)
+            shape = settings.shapeOnReplica(tensor.dims, grouping.getNumReplicas(), tensor.name)
+            set_array(tensor, array_of(tensor)[grouping.getGroupAt(replica)].reshape(shape))
             keep_only(graph.input, [value.name != tensor.name for value in graph.input])
         elif is_external(tensor):
             set_array(tensor, array_of(tensor))
+
+
+def _initializers_deciding_shapes(graph: onnx.GraphProto) -> list[str]:
+    deciding: set[str] = set()
+    for node in reversed(list(nodes_in(graph))):
+        positions = (1,) if node.op_type.startswith("Reduce") else _SHAPE_OPERANDS.get(node.op_type, ())
+        deciding.update(name for position, name in enumerate(node.input) if name and position in positions)
+        if not reads_only_shape(node) and not deciding.isdisjoint(node.output):
+            deciding.update(names_read_by(node))
+    return [tensor.name for tensor in graph.initializer if tensor.name in deciding]
 
 
 def import_forward(request: Request, replica: int) -> _core.ImportedModel:
@@ -64,7 +106,10 @@ def import_forward(request: Request, replica: int) -> _core.ImportedModel:
     model, options = onnx.ModelProto(), request.options
     model.CopyFrom(request.model)
     graph = model.graph
+    _declare_inputs(graph, request.shapes)
     _as_on_replica(graph, request, replica)
+    if request.has_variables:
+        make_constants(graph, _initializers_deciding_shapes(graph))
     _apply_node_options(graph, options)
     if options.virtualGraphMode is VirtualGraphMode.ExecutionPhases:
         _place_phases(graph, max(1, min(request.ipus_per_replica, options.executionPhaseSettings.stages)))
@@ -72,10 +117,8 @@ def import_forward(request: Request, replica: int) -> _core.ImportedModel:
     del graph.value_info[:]
     wanted = tensor_ids_of(graph) & {*request.anchors, request.loss}
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(wanted))
-    supplied = {name: request.shapes.get(name) for name in request.inputs if request.shapes.has(name)}
     return import_model(
         model,
-        input_types={name: (dtype_of(info.dataType()), info.shape()) for name, info in supplied.items()},
         initializers_as_variables=request.has_variables,
         narrow_integers=options.enableSupportedDataTypeCasting,
         training=request.is_training,

@@ -9,7 +9,7 @@ import onnx
 from ._arguments import tensor_ids
 from ._enums import DataType
 from ._errors import popart_exception
-from ._initializers import array_of, save_externally, set_array
+from ._initializers import array_of, make_constants, save_externally, set_array
 from ._model import ModelSource, graphs_in, keep_only, load_model, names_read_by, nodes_in
 from ._tensor_info import Array, dtype_of, from_onnx_type, to_onnx_type
 
@@ -84,16 +84,7 @@ class GraphTransformer:
 
     def convertInitializersToConstants(self, ids: Iterable[str]) -> None:
         """Constants are not trained."""
-        graph, names = self._model.graph, tensor_ids(ids, "ids")
-        initializers = {tensor.name: tensor for tensor in graph.initializer}
-        for name in names:
-            if name not in initializers:
-                raise popart_exception(f"TensorId {name} not in the model initalizers")
-        for name in reversed(dict.fromkeys(names)):
-            value = onnx.numpy_helper.from_array(array_of(initializers[name]), name)
-            graph.node.insert(0, onnx.helper.make_node("Constant", [], [name], value=value))
-        keep_only(graph.input, [value.name not in names for value in graph.input])
-        keep_only(graph.initializer, [tensor.name not in names for tensor in graph.initializer])
+        make_constants(self._model.graph, tensor_ids(ids, "ids"))
 
     def convertAllFixedPointInitializersToConstants(self) -> None:
         initializers = self._model.graph.initializer

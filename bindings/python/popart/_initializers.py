@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from ._errors import popart_exception
-from ._model import declared_info, is_static, write_file
+from ._model import declared_info, is_static, keep_only, write_file
 from ._tensor_info import Array, TensorInfo, from_onnx_type
 
 
@@ -55,6 +56,20 @@ def array_of(tensor: onnx.TensorProto) -> Array:
 
 def set_array(tensor: onnx.TensorProto, array: Array) -> None:
     tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+
+
+def make_constants(graph: onnx.GraphProto, ids: list[str]) -> None:
+    """Replaces initializers by Constant nodes."""
+    initializers, fills = {tensor.name: tensor for tensor in graph.initializer}, fills_of(graph)
+    for name in ids:
+        if name not in initializers:
+            raise popart_exception(f"TensorId {name} not in the model initalizers")
+    for name in reversed(dict.fromkeys(ids)):
+        value = array_of(initializers[name])
+        tensor = onnx.numpy_helper.from_array(np.full(fills[name].shape(), value) if name in fills else value, name)
+        graph.node.insert(0, onnx.helper.make_node("Constant", [], [name], value=tensor))
+    keep_only(graph.input, [value.name not in ids for value in graph.input])
+    keep_only(graph.initializer, [tensor.name not in ids for tensor in graph.initializer])
 
 
 def save_externally(graph: onnx.GraphProto, ids: list[str], filename: str | os.PathLike[str]) -> None:

@@ -109,6 +109,10 @@ def names_read_by(node: onnx.NodeProto) -> list[str]:
     return names
 
 
+def reads_only_shape(node: onnx.NodeProto) -> bool:
+    return node.domain in ONNX_DOMAINS and node.op_type in ("Shape", "Size")
+
+
 def find_attribute(node: onnx.NodeProto, name: str) -> onnx.AttributeProto | None:
     return next((attribute for attribute in node.attribute if attribute.name == name), None)
 

@@ -15,7 +15,8 @@ from ._model import streamed_inputs
 from ._optimizers import Optimizer
 from ._options import SessionOptions
 from ._patterns import Patterns
-from ._replicas import ReplicaGrouping
+from ._prefixes import split_state_id
+from ._replicas import ReplicaGrouping, VariableSettings
 from ._tensor_info import InputShapeInfo
 
 
@@ -33,10 +34,9 @@ class Request:
     optimizer: Optimizer | None = None
 
     def __post_init__(self) -> None:
-        self.metadata = Metadata(self.model)
-        self.inputs = {
-            value.name: self.metadata.input_settings(value.name) for value in streamed_inputs(self.model.graph)
-        }
+        metadata, graph = Metadata(self.model), self.model.graph
+        self._variable_settings = functools.cache(metadata.variable_settings)
+        self.inputs = {value.name: metadata.input_settings(value.name) for value in streamed_inputs(graph)}
         self.anchors = {name: self.data_flow.art(name) for name in self.data_flow.anchors()}
 
     @property
@@ -54,11 +54,16 @@ class Request:
         explicit = self.options.useHostCopyOps and self.options.enableExplicitMainLoops
         return _core.Pipelining.Explicit if explicit else _core.Pipelining.Implicit
 
+    def variable_settings(self, name: str) -> VariableSettings:
+        """Optimizer state has those of its weight."""
+        state = split_state_id(name)
+        return self._variable_settings(state[1] if state else name)
+
     @functools.cached_property
     def grouped_weights(self) -> dict[str, ReplicaGrouping]:
-        """The weights that have a value for each of several groups of replicas."""
+        """The initializers that have a value for each of several groups of replicas."""
         groupings = {
-            tensor.name: self.metadata.variable_settings(tensor.name).getReplicaGrouping(self.options._replicas())
+            tensor.name: self.variable_settings(tensor.name).getReplicaGrouping(self.options._replicas())
             for tensor in self.model.graph.initializer
         }
         return {name: grouping for name, grouping in groupings.items() if grouping.getNumGroups() > 1}

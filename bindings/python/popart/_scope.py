@@ -9,13 +9,13 @@ from tilestep._names import did_you_mean
 from ._errors import popart_exception
 from ._initializers import fills_of, info_of, is_external
 from ._model import (
-    ONNX_DOMAINS,
     declaration,
     declared_info,
     graphs_in,
     import_model,
     is_static,
     names_read_by,
+    reads_only_shape,
     tensor_ids_of,
 )
 from ._tensor_info import TensorInfo
@@ -90,8 +90,7 @@ class Scope:
             self._infos[name] = info
 
     def note_node(self, node: onnx.NodeProto) -> None:
-        reads_only_shape = node.domain in ONNX_DOMAINS and node.op_type in ("Shape", "Size")
-        varies = not reads_only_shape and any(
+        varies = not reads_only_shape(node) and any(
             name in scope._varying for name in names_read_by(node) for scope in self._chain()
         )
         for name in filter(None, node.output):

@@ -15,13 +15,11 @@ from tilestep._executable import Executable
 
 from . import _reports
 from ._arguments import call_overload, checked, integers
+from ._checkpoints import move_external_data, save_checkpoint
 from ._checks import check_before_compiling, warn_of_ignored_layout
 from ._dataflow import DataFlow
 from ._devices import DeviceInfo
-from ._enums import (
-    DeviceConnectionType,
-    IrSerializationFormat,
-)
+from ._enums import DeviceConnectionType, IrSerializationFormat
 from ._errors import OutOfMemoryException, popart_exception, popart_runtime_error, translated
 from ._executable import make_executable
 from ._export import export_program, load_program
@@ -122,7 +120,7 @@ class Session:
             if not self._options.compileEngine:
                 return
             self._load(self._compile())
-        if loadEngine and self._device.connectionType is not DeviceConnectionType.Never:
+        if loadEngine and self._is_online:
             self.loadEngineAndConnectStreams()
 
     def _load(self, executable: Executable) -> None:
@@ -145,8 +143,12 @@ class Session:
                     each.variable, np.array(optimizer.get(each.name, each.weight).value, np.float32)
                 )
 
+    @property
+    def _is_online(self) -> bool:
+        return self._device.connectionType is not DeviceConnectionType.Never
+
     def _check_online(self) -> None:
-        if self._device.connectionType is DeviceConnectionType.Never:
+        if not self._is_online:
             raise popart_runtime_error("Offline IPU device is not configured for execution")
 
     @contextmanager
@@ -228,14 +230,14 @@ class Session:
 
     def modelToHost(self, fn: str | os.PathLike[str], /) -> None:
         """Saves the model with the device's weights and optimizer state. A session made from it resumes training."""
-        if self._executable is not None:
+        if self._executable is not None and self._is_online:
             self.weightsToHost()
-        self._weights.save(fn)
+        save_checkpoint(self._request.model, self._weights.downloaded(), self._options, fn)
 
     def updateExternallySavedTensorLocations(
         self, fromLocation: str | os.PathLike[str], toLocation: str | os.PathLike[str], /
     ) -> None:
-        self._weights.move_external_data(fromLocation, toLocation)
+        move_external_data(self._request.model, fromLocation, toLocation)
 
     def setRandomSeed(self, seedValue: int) -> None:
         seed = operator.index(seedValue) % 2**64

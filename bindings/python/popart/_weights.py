@@ -1,21 +1,21 @@
 """The host's two copies of a session's weights and optimizer state: one to upload, and one that was downloaded."""
 
 import functools
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import onnx
 
 from tilestep import _core
 from tilestep._executable import Executable
+from tilestep._names import did_you_mean
 
 from ._enums import VariableRetrievalMode
-from ._errors import popart_exception, popart_runtime_error, unsupported
-from ._initializers import array_of, external_place, fills_of, is_external, set_array, set_external_place
-from ._model import initializers_of, write_file
-from ._prefixes import split_state_id
+from ._errors import popart_runtime_error, unsupported
+from ._initializers import array_of, fills_of
+from ._logging import getLogger
+from ._model import initializers_of
+from ._prefixes import PREFIXES
 from ._replicas import VariableSettings
 from ._request import Request
 from ._step import build_step
@@ -54,45 +54,54 @@ class _Weight:
         return per_group if len(self.groups) > 1 else per_group[0, ...]
 
 
-def _same_bytes(name: str, given: Array, held: Array, action: str) -> Array:
-    """A flat view of `given` with the type of `held`."""
-    if given.nbytes != held.nbytes:
+def _viewed_like(held: Array, given: Array, name: str, action: str) -> Array:
+    """A flat view of `given` with the type of `held`. An array of integers may stand for the bits of any type."""
+    if given.nbytes != held.nbytes or (given.dtype != held.dtype and given.dtype.kind not in "iu"):
         raise popart_runtime_error(
             f"Cannot {action} tensor '{name}': it has {held.nbytes} bytes ({held.dtype}{list(held.shape)}), but the "
             f"array has {given.nbytes} ({given.dtype}{list(given.shape)})"
         )
-    if given.dtype != held.dtype and given.dtype.itemsize == held.dtype.itemsize:
-        return given.reshape(-1)
     return given.reshape(-1).view(held.dtype)
+
+
+def _values_in_model(request: Request) -> dict[str, Array]:
+    """Each initializer's value for each group of replicas."""
+    values, fills, replicas = {}, fills_of(request.model.graph), request.options._replicas()
+    for tensor in initializers_of(request.model.graph):
+        name, settings = tensor.name, request.variable_settings(tensor.name)
+        shape = fills[name].shape() if name in fills else settings.shapeOnReplica(tensor.dims, replicas, name)
+        values[name] = np.broadcast_to(array_of(tensor), [settings.getGroupCount(replicas), *shape])
+    return values
+
+
+def _initial_state(request: Request, step: _core.Step) -> dict[str, Array]:
+    """The value that each of the optimizer's variables starts with, for each group of replicas."""
+
+    @functools.cache
+    def variables_on(replica: int) -> list[_core.Variable]:
+        return (build_step(request, replica) if replica else step).program.variables
+
+    values = {}
+    for index in step.optimizer_state:
+        variable = variables_on(0)[index]
+        groups = request.variable_settings(variable.name).groups(request.options._replicas())
+        value, shape = variable.initial, variable.type.shape
+        if len(groups) > 1 and variable.name.startswith(PREFIXES["Accl"]):  # A velocity starts from its weight's decay.
+            value = np.stack([np.broadcast_to(variables_on(first)[index].initial, shape) for first, *_ in groups])
+        values[variable.name] = np.broadcast_to(value, [len(groups), *shape])
+    return values
 
 
 class HostWeights:
     def __init__(self, request: Request, step: _core.Step) -> None:
-        self._model, self._options = request.model, request.options
+        self._keeps_upload = request.options.enableVariablesCaching
         self._weights: dict[str, _Weight] = {}
-        replicas, variables = self._options._replicas(), step.program.variables
-        ids = {variable.name: index for index, variable in enumerate(variables)}
-        initializers = {tensor.name: tensor for tensor in initializers_of(self._model.graph)}
-        fills = fills_of(self._model.graph)
-        variables_on = functools.cache(
-            lambda replica: build_step(request, replica).program.variables if replica else variables
-        )
-
-        for name in [*initializers, *(variables[index].name for index in step.optimizer_state)]:
-            state = split_state_id(name)
-            settings = request.metadata.variable_settings(state[1] if state else name)
-            if name in initializers:
-                value = array_of(initializers[name])
-                shape = fills[name].shape() if name in fills else settings.shapeOnReplica(value.shape, replicas, name)
-            else:
-                value, shape = variables[ids[name]].initial, variables[ids[name]].type.shape
-                if value.any():  # It may follow from the weight, and so differ between groups.
-                    initial = [variables_on(first)[ids[name]].initial for first, *_ in settings.groups(replicas)]
-                    value = np.stack([np.broadcast_to(each, shape) for each in initial])
-            if name in ids:
-                value = value.astype(variables[ids[name]].type.dtype, copy=False)
-            values = np.broadcast_to(value, [settings.getGroupCount(replicas), *shape])
-            self._weights[name] = _Weight.of(ids.get(name), values, settings, replicas)
+        variables = {each.name: (index, each.type.dtype) for index, each in enumerate(step.program.variables)}
+        for name, values in (_initial_state(request, step) | _values_in_model(request)).items():
+            index, dtype = variables.get(name, (None, values.dtype))
+            self._weights[name] = _Weight.of(
+                index, values.astype(dtype, copy=False), request.variable_settings(name), request.options._replicas()
+            )
 
     def to_device(self, executable: Executable) -> None:
         for weight in self._weights.values():
@@ -113,25 +122,34 @@ class HostWeights:
                     weight.download[replica] = (
                         executable.read_variable(weight.variable, replica) if own else weight.download[first]
                     )
-            if not self._options.enableVariablesCaching:
+            if not self._keeps_upload:
                 weight.upload = weight.downloaded_groups()
 
     def read(self, arrays: dict[str, Array]) -> None:
         for name, weight in self._weights.items():
             if name in arrays:
                 held = np.stack(weight.download) if weight.retrieves_all else weight.on_host(weight.downloaded_groups())
-                _same_bytes(name, arrays[name], held, "read")[:] = held.reshape(-1)
+                if not arrays[name].flags.writeable:
+                    raise popart_runtime_error(f"Cannot read tensor '{name}' into an array that is read-only")
+                _viewed_like(held, arrays[name], name, "read")[:] = held.reshape(-1)
 
     def write(self, arrays: dict[str, Array]) -> None:
         """Changes nothing unless every array fits."""
-        uploads = {
-            name: _same_bytes(name, arrays[name], weight.on_host(weight.upload), "write")
-            for name, weight in self._weights.items()
-            if name in arrays
-        }
-        for name, flat in uploads.items():
+        uploads = {}
+        for name, array in arrays.items():
+            if name not in self._weights:
+                getLogger().warn(f"writeWeights skips '{name}', which is no weight{did_you_mean(name, self._weights)}")
+                continue
             weight = self._weights[name]
-            weight.upload = flat.astype(weight.upload.dtype).reshape(weight.upload.shape)
+            flat = _viewed_like(weight.on_host(weight.upload), array, name, "write")
+            uploads[name] = flat.reshape(weight.upload.shape).copy()
+            if weight.variable is None and not np.array_equal(uploads[name], weight.upload):
+                raise popart_runtime_error(
+                    f"Cannot change tensor '{name}': it is a constant, because it decides a shape or belongs to a "
+                    "subgraph. Make a new session from the changed model."
+                )
+        for name, upload in uploads.items():
+            self._weights[name].upload = upload
 
     def reset(self, model: onnx.ModelProto, ignore_unknown: bool) -> None:
         arrays, fills = {}, fills_of(model.graph)
@@ -139,7 +157,10 @@ class HostWeights:
             if tensor.name not in self._weights:
                 if ignore_unknown:
                     continue
-                raise popart_runtime_error(f"resetWeights, no tensor '{tensor.name}' in tensors")
+                raise popart_runtime_error(
+                    f"resetWeights, no tensor '{tensor.name}' in tensors. To skip what this session does not have, "
+                    "pass ignoreWeightsInModelWithoutCorrespondingHostWeight=True."
+                )
             weight, value = self._weights[tensor.name], array_of(tensor)
             if tensor.name in fills:
                 value = np.broadcast_to(value, fills[tensor.name].shape())
@@ -160,51 +181,10 @@ class HostWeights:
             if weight and len(weight.groups) == 1:
                 weight.upload = np.broadcast_to(variable.initial, weight.upload.shape)
 
-    def _is_saved(self, name: str) -> bool:
-        state, options = split_state_id(name), self._options
-        if state is None:
-            return True
-        accumulates = state[0] == "Accum"
-        return not (
-            options.disableGradAccumulationTensorStreams if accumulates else options.disableOptimizerStateTensorStreams
-        )
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model with the downloaded values. Those of external tensors go to their own files."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self._model)
-        tensors = {tensor.name: tensor for tensor in initializers_of(model.graph)}
-        files: dict[Path, bytearray] = {}
-        for name, weight in self._weights.items():
-            if weight.variable is None or not self._is_saved(name):
-                continue
-            value = weight.on_host(weight.downloaded_groups())
-            if name in tensors:
-                value = value.astype(onnx.helper.tensor_dtype_to_np_dtype(tensors[name].data_type), copy=False)
-            if name in tensors and is_external(tensors[name]):
-                file, offset = external_place(tensors[name])
-                if file not in files:
-                    files[file] = bytearray(file.read_bytes())
-                files[file][offset : offset + value.nbytes] = value.tobytes()
-            else:
-                set_array(tensors[name] if name in tensors else model.graph.initializer.add(name=name), value)
-        model.ir_version = max(model.ir_version, 4)  # Before that, every initializer had to be an input too.
-        for file, content in files.items():
-            write_file(file, bytes(content))
-        write_file(path, model.SerializeToString())
-
-    def move_external_data(self, source: str | os.PathLike[str], destination: str | os.PathLike[str]) -> None:
-        """Copies a file of external tensors, and saves them to the copy from now on."""
-        if not Path(source).is_file():
-            raise popart_exception(f"Tensor location '{source}' does not exist")
-        if Path(destination).exists():
-            raise popart_exception(f"Tensor location '{destination}' already exists")
-        external = filter(is_external, initializers_of(self._model.graph))
-        moved = [tensor for tensor in external if external_place(tensor)[0].resolve() == Path(source).resolve()]
-        if not moved:
-            raise popart_exception(
-                f"No ONNX model initializers have external location set to 'fromLocation' '{source}'"
-            )
-        write_file(destination, Path(source).read_bytes())
-        for tensor in moved:
-            set_external_place(tensor, destination, external_place(tensor)[1])
+    def downloaded(self) -> dict[str, Array]:
+        """The variables as a model holds them."""
+        return {
+            name: weight.on_host(weight.downloaded_groups())
+            for name, weight in self._weights.items()
+            if weight.variable is not None
+        }

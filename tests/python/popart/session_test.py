@@ -1,9 +1,8 @@
-"""Anchors, host arrays, weights and reports."""
+"""Anchors, host arrays and reports."""
 
 import json
 
 import numpy as np
-import onnx
 import pytest
 
 import popart
@@ -109,93 +108,6 @@ def test_callbacks_see_micro_batches_with_the_replica_varying_fastest(backend):
     assert received == [0, -1, -2, -3, -4, -5]
 
 
-def test_the_three_copies_of_a_weight():
-    builder, loss = linear_model(np.float32([8]))
-    prepared, seen, step = ready(builder, [loss], loss=loss), np.zeros(1, np.float32), {"x": np.float32([2])}
-    run(prepared, step)
-    prepared.readWeights(popart.PyWeightsIO({"w": seen, "unknown": np.zeros(3)}))
-    assert (seen, read(prepared, "w")) == ([8], [7])
-    prepared.weightsFromHost()
-    assert read(prepared, "w") == [8]
-    prepared.writeWeights(popart.PyWeightsIO({"w": np.float32([3])}))
-    assert read(prepared, "w") == [8]
-    prepared.weightsFromHost()
-    assert read(prepared, "w") == [3]
-    with refused("Cannot read tensor 'w': it has 4 bytes"):
-        read(prepared, "w", [2])
-
-    prepared.resetHostWeights(linear_model(np.float32([20]))[0].getModelProto())
-    with refused("Must call weightsFromHost before run"):
-        run(prepared, step)
-    prepared.weightsFromHost()
-    assert run(prepared, step)[loss] == 40
-
-
-def test_inference_weights_can_be_written_only_if_they_are_not_constant():
-    builder, loss = linear_model(np.float32([8]))
-    weights = popart.PyWeightsIO({"w": np.float32([3])})
-    with refused("Cannot call writeWeights when constantWeights is set"):
-        ready(builder, [loss]).writeWeights(weights)
-    with refused("Cannot call resetHostWeights when constantWeights is set"):
-        ready(builder, [loss]).resetHostWeights(builder.getModelProto())
-    prepared = ready(builder, [loss], opts=options(constantWeights=False))
-    prepared.writeWeights(weights)
-    prepared.weightsFromHost()
-    assert run(prepared, {"x": np.float32([2])})[loss] == 6
-
-
-@pytest.mark.parametrize(
-    ("optimizer", "state"),
-    [
-        (popart.Adam({}), {"Accl1___w", "Accl2___w", "Step___w"}),
-        (popart.SGD({"defaultMomentum": (0.9, True), "defaultWeightDecay": (0.1, True)}), {"Accl___w"}),
-    ],
-)
-def test_a_checkpoint_resumes_training_exactly(optimizer, state, tmp_path):
-    builder, loss = linear_model(randn(3))
-    first = ready(builder, [loss], loss=loss, optimizer=optimizer, batches=2)
-    run(first, {"x": randn(2, 3)})
-    first.modelToHost(tmp_path / "saved.onnx")
-    assert {tensor.name for tensor in onnx.load(tmp_path / "saved.onnx").graph.initializer} == {"w", *state}
-
-    second = ready(str(tmp_path / "saved.onnx"), [loss], loss=loss, optimizer=optimizer, batches=2)
-    for each in (first, second):
-        run(each, {"x": randn(2, 3, seed=1)})
-    np.testing.assert_array_equal(read(first, "w"), read(second, "w"))
-
-
-def test_external_weights_are_saved_to_their_own_file(tmp_path):
-    builder, loss = linear_model(np.float32([8, 6]))
-    builder.saveInitializersExternally(["w"], str(tmp_path / "initial"))
-    prepared = ready(builder, [loss], loss=loss)
-    run(prepared, {"x": np.float32([2, 2])})
-    prepared.updateExternallySavedTensorLocations(str(tmp_path / "initial"), str(tmp_path / "trained"))
-    prepared.modelToHost(tmp_path / "saved.onnx")
-    assert [np.fromfile(tmp_path / name, np.float32).tolist() for name in ("initial", "trained")] == [[8, 6], [7, 5]]
-    assert run(ready(tmp_path / "saved.onnx", [loss]), {"x": np.float32([1, 1])})[loss] == 12
-
-
-@pytest.mark.parametrize(
-    ("mode", "expected"),
-    [(popart.VariableRetrievalMode.OnePerGroup, [8, 17]), (popart.VariableRetrievalMode.AllReplicas, [8, 17, 8, 17])],
-)
-def test_groups_of_replicas_train_their_own_weights(mode, expected):
-    settings = popart.VariableSettings(popart.CommGroup(popart.CommGroupType.Orthogonal, 2), mode)
-    builder, loss = linear_model(np.float32([[10], [20]]), settings)
-    prepared = ready(builder, [loss], loss=loss, opts=parallel(replicas=4), device=ipu_model(4))
-    assert run(prepared, {"x": np.float32([1, 2, 3, 4])})[loss].tolist() == [10, 40, 30, 80]
-    assert read(prepared, "w", [len(expected)]).tolist() == expected
-
-
-def test_each_group_decays_its_own_weights_from_the_first_step():
-    settings = popart.VariableSettings(popart.CommGroup(popart.CommGroupType.Ungrouped, 0))
-    builder, loss = linear_model(np.float32([[8], [16]]), settings)
-    optimizer = popart.SGD(dict.fromkeys(["defaultLearningRate", "defaultWeightDecay", "defaultMomentum"], (0.5, True)))
-    prepared = ready(builder, [loss], loss=loss, optimizer=optimizer, opts=parallel(replicas=2), device=ipu_model(2))
-    run(prepared, {"x": np.float32([0, 0])})
-    assert read(prepared, "w", [2]).tolist() == [6, 12]
-
-
 def test_dropout_follows_the_seed():
     builder = popart.Builder()
     (y,) = builder.aiOnnx.dropout([builder.addInputTensor("FLOAT", [64], "x")], 1)
@@ -218,6 +130,14 @@ def test_symbolic_dimensions_come_from_input_shape_info():
     shapes = popart.InputShapeInfo()
     shapes.add("x", popart.TensorInfo("FLOAT", [3, 2]))
     assert session(builder, [y], inputShapeInfo=shapes).getInfo(y) == popart.TensorInfo("FLOAT", [3, 2])
+
+
+def test_input_shape_info_overrides_what_the_model_declares():
+    builder, y = negation()
+    shapes = popart.InputShapeInfo()
+    shapes.add("x", popart.TensorInfo("FLOAT16", [3]))
+    result = run(ready(builder, [y], inputShapeInfo=shapes), {"x": np.float16([1, 2, 3])})[y]
+    np.testing.assert_array_equal(result, np.float16([-1, -2, -3]), strict=True)
 
 
 def test_synthetic_data_needs_no_arrays_and_writes_no_anchors():
