@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ._ai_onnx import subgraph, type_number
-from ._arguments import checked, integer, integers, real, reals, text, texts
+from ._arguments import checked, integer, integers, real, reals, text, texts, unchanged
 from ._enums import CollectiveOperator, CommGroupType, DataType, ReductionType, ScatterReduction
 from ._errors import popart_exception
 from ._opset import ARGS, CONTEXT, NUM_OUTPUTS, REQUIRED, UNBOUNDED, Node, Operator, Parameter
@@ -122,14 +122,10 @@ def _flatten_convolutions(builder: "Builder", node: Node) -> None:
         node.attributes[name] = list(itertools.chain.from_iterable(lists))
 
 
-def _keep(value: Any) -> Any:
-    return value
-
-
 _REDUCTION = Parameter("reduction", _loss_reduction, ReductionType.Mean)
 _WINDOW = (_required("axes"), _required("sizes"))
 _NO_OVERLAP = Parameter("noOverlap", integer)
-_COLLECTIVE = (Parameter("collectiveOperator", integer), Parameter("commGroup", _keep))
+_COLLECTIVE = (Parameter("collectiveOperator", integer), Parameter("commGroup", unchanged))
 _SCATTER = (_required("axis_size", integer), Parameter("axis", integer), Parameter("reduction", _scatter_reduction))
 _GROUP_SIZE = Parameter("group_size", integer)
 _INDEX_BROADCAST = Parameter("enable_index_broadcast", integer)
@@ -166,7 +162,7 @@ _NAMED_AFTER_TYPE = [
         _required("shape"),
         _required("data_type", _init_type),
         _required("init_type", integer),
-        Parameter("batch_axis", _keep),
+        Parameter("batch_axis", unchanged),
         adjust=_name_as_batch_axis,
     ),
     _op("LSTM", (2, 5), Parameter("outputFullSequence", integer, attribute="output_full_sequence"), outputs=2),
@@ -176,7 +172,7 @@ _NAMED_AFTER_TYPE = [
         _required("args", _convolutions),
         *(Parameter(name, _nested) for name in ("dilations", "inDilations", "pads", "outPads", "strides")),
         *_hints(reals, "availableMemoryProportions"),
-        *_hints(_keep, "partialsTypes", "planType", "perConvReservedTiles", "cycleBackOff", "enableConvDithering"),
+        *_hints(unchanged, "partialsTypes", "planType", "perConvReservedTiles", "cycleBackOff", "enableConvDithering"),
         returns_list=True,
         adjust=_flatten_convolutions,
     ),

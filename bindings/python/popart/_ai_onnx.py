@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import onnx
 from onnx.defs import OpSchema
 
-from ._arguments import integer, integers, real, reals, text, texts
+from ._arguments import integer, integers, real, reals, text, texts, unchanged
 from ._errors import popart_exception
 from ._opset import ARGS, CONTEXT, NUM_OUTPUTS, REQUIRED, Node, Operator, Parameter
 from ._tensor_info import data_type_of, device_array, to_onnx_type
@@ -105,7 +105,7 @@ def _attribute_parameters(schema: OpSchema) -> list[Parameter]:
     if schema.name == "Cast":
         return [Parameter("to", type_number, REQUIRED)]
     if schema.name == "Constant":
-        sparse = [Parameter("is_value_sparse", CONTEXT.convert)] if "sparse_value" in schema.attributes else []
+        sparse = [Parameter("is_value_sparse", unchanged)] if "sparse_value" in schema.attributes else []
         return [Parameter("value", tensor, REQUIRED), *sparse]
     return [
         Parameter(attribute.name, _CONVERSIONS[attribute.type], REQUIRED if attribute.required else None)

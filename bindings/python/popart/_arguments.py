@@ -45,12 +45,18 @@ def text(value: Any) -> str:
     return value
 
 
+def unchanged(value: T) -> T:
+    return value
+
+
 def reals(values: Iterable[Any]) -> list[float]:
     return [real(value) for value in values]
 
 
 def texts(values: Iterable[Any]) -> list[str]:
-    return tensor_ids(values, "the strings")
+    if isinstance(values, str):
+        raise TypeError("a list is expected, not str")
+    return [text(value) for value in values]
 
 
 def call_overload(name: str, overloads: Iterable[Callable[..., T]], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
@@ -68,13 +74,8 @@ def call_overload(name: str, overloads: Iterable[Callable[..., T]], args: tuple[
     raise TypeError(f"{name}(): incompatible function arguments. It takes {supported}, but was given ({found})")
 
 
-def _fits(value: object, annotation: object) -> bool:
+def _fits(value: object, annotation: Any) -> bool:
     if annotation is int:
         return isinstance(value, numbers.Integral)
-    if (
-        annotation in (Any, inspect.Parameter.empty)
-        or typing.get_origin(annotation)
-        or not isinstance(annotation, type)
-    ):
-        return True
-    return isinstance(value, annotation)
+    is_class = isinstance(annotation, type) and annotation not in (Any, inspect.Parameter.empty)
+    return not is_class or typing.get_origin(annotation) is not None or isinstance(value, annotation)

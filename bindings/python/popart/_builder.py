@@ -74,7 +74,7 @@ class Builder(Annotations):
         self._opsets = {
             "" if opset.domain in ONNX_DOMAINS else opset.domain: opset.version for opset in self._model.opset_import
         }
-        for domain, version in (opsets or {}).items():
+        for domain, version in checked(opsets or {}, dict, "opsets").items():
             if domain == "ai.onnx":
                 self.aiOnnxOpsetVersion(version)
             elif (domain, version) not in ((GRAPHCORE_DOMAIN, _ai_graphcore.VERSION), ("ai.onnx.ml", 1)):

@@ -1,5 +1,9 @@
 """What PopART refuses in a session's arguments. Programs depend on which of several faults is reported first."""
 
+import difflib
+
+import numpy as np
+
 from tilestep import _core
 
 from ._annotations import IPU
@@ -11,11 +15,12 @@ from ._enums import (
     VirtualGraphMode,
 )
 from ._errors import popart_exception, unsupported
-from ._logging import getLogger
 from ._model import declared_info, find_attribute, is_static, nodes_in, streamed_inputs
-from ._nested_options import TensorLocation
+from ._optimizers import Optimizer
 from ._prefixes import PREFIXES, split_state_id
 from ._request import Request
+
+_FLOAT16_MAX = 65504
 
 
 def check_before_import(request: Request) -> None:
@@ -26,6 +31,7 @@ def check_before_import(request: Request) -> None:
     _refuse_if(
         inference and request.options.enableGradientAccumulation, "Gradient Accumulation only available when training."
     )
+    _check_option_values(request)
     _check_supported(request)
 
 
@@ -61,19 +67,16 @@ def check_before_compiling(request: Request, program: _core.Program) -> None:
         )
 
 
-def warn_of_ignored_layout(request: Request) -> None:
-    """These options leave the results alone, but on hardware they change the memory use and the cycles."""
-    options = request.options
-    kinds = ("activation", "weight", "optimizerState", "accumulator")
-    locations = [getattr(options, f"{kind}TensorLocationSettings").location for kind in kinds]
-    locations += options.tensorLocationSettingsOverride.values()
-    ignored = {
-        "off-chip and sharded tensor locations": any(location != TensorLocation() for location in locations),
-        "execution phases": options.executionPhaseSettings.phases > 1,
-        "batch serialisation": options.batchSerializationSettings.factor > 1,
-    }
-    for what in (what for what, is_asked in ignored.items() if is_asked):
-        getLogger().warn(f"Tilestep does not model {what}: results are right, but memory and cycles leave it out")
+def check_loss_scale(request: Request, step: _core.Step, optimizer: Optimizer | None) -> None:
+    """The backward pass starts from the scale in the loss's own type, where a larger one would be infinite."""
+    if optimizer is None or not request.options.ensureFp32LossScaleTensor:
+        return
+    scale, (dtype, _) = optimizer.getLossScalingVal(), step.types[request.loss]
+    if dtype == np.float16 and abs(scale) > _FLOAT16_MAX:
+        raise unsupported(
+            f"A loss scale of {scale:g} for the float16 loss '{request.loss}'",
+            f"Keep it at most {_FLOAT16_MAX}, or cast to float32 before the loss.",
+        )
 
 
 def _refuse_if(condition: object, message: str) -> None:
@@ -99,10 +102,25 @@ def _check_input_shapes(request: Request) -> None:
         )
 
 
-def _check_supported(request: Request) -> None:
+def _check_option_values(request: Request) -> None:
     options = request.options
     _refuse_if(options._replicas() < 1, f"replicatedGraphCount is {options._replicas()}, but must be positive")
     _refuse_if(options._accumulation() < 1, f"accumulationFactor is {options._accumulation()}, but must be positive")
+    depths = {name: getattr(options, name) for name in ("defaultBufferingDepth", "defaultPrefetchBufferingDepth")}
+    for name, depth in (depths | options.prefetchBufferingDepthMap | options.bufferingDepthMap).items():
+        _refuse_if(depth < 0, f"The buffering depth of '{name}' is {depth}, but cannot be negative")
+    # Poplar's other keys are hints, and too many to know. This one changes results.
+    for key in options.convolutionOptions.keys() - {"partialsType"}:
+        _refuse_if(
+            difflib.get_close_matches(key.lower(), ["partialstype"], cutoff=0.8),
+            f"Unrecognised option '{key}' in convolutionOptions; did you mean 'partialsType'?",
+        )
+
+
+def _check_supported(request: Request) -> None:
+    options = request.options
+    if any(options.experimentalSettings.customTransformApplierSettings.values()):
+        raise unsupported("customTransformApplierSettings", "Apply the transforms to the ONNX model instead.")
     if options.automaticLossScalingSettings.enabled:
         raise unsupported("Automatic loss scaling", "Give the optimizer a lossScaling instead.")
     if options.enableFloatingPointChecks:

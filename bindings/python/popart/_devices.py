@@ -59,10 +59,11 @@ class DeviceInfo:
         connection: DeviceConnectionType = DeviceConnectionType.Always,
         device_id: int = 0,
     ) -> None:
+        checked(connection, DeviceConnectionType, "connectionType")
         if version not in _CHIPS:
             raise popart_exception(f"Invalid IPU version '{version}'. Use one of {', '.join(_CHIPS)}.")
         self._preset, whole_chip = _CHIPS[version]
-        if ipus < 1 or not 0 <= tiles <= whole_chip:
+        if ipus < 1 or not 0 <= operator.index(tiles) <= whole_chip:
             raise popart_exception(
                 f"Invalid device of {ipus} IPUs with {tiles} tiles each. It needs at least one IPU, and an "
                 f"{version} has at most {whole_chip} tiles."
@@ -200,7 +201,8 @@ class DeviceManager:
         connectionType: DeviceConnectionType = DeviceConnectionType.Always,
         tilesPerIPU: int = 0,
     ) -> list[DeviceInfo]:
-        if deviceType is not DeviceType.Ipu:
+        checked(pattern, SyncPattern, "pattern")
+        if checked(deviceType, DeviceType, "deviceType") is not DeviceType.Ipu:
             return []
         return [
             DeviceInfo(DeviceType.Ipu, len(ipus), tilesPerIPU, connection=connectionType, device_id=device_id)
@@ -216,12 +218,15 @@ class DeviceManager:
         connectionType: DeviceConnectionType = DeviceConnectionType.Always,
         selectionCriterion: DeviceSelectionCriterion = DeviceSelectionCriterion.First,
     ) -> DeviceInfo | None:
-        if numIpus < 1 or operator.index(numIpus).bit_count() != 1:
+        if operator.index(numIpus).bit_count() != 1 or numIpus < 1:
             raise popart_exception(
                 f"You have attempted to acquire {numIpus} IPUs. The number of IPUs requested must be a power of two."
             )
         devices = self.enumerateDevices(pattern, numIpus, DeviceType.Ipu, connectionType, tilesPerIpu)
-        if selectionCriterion is DeviceSelectionCriterion.Random:
+        if (
+            checked(selectionCriterion, DeviceSelectionCriterion, "selectionCriterion")
+            is DeviceSelectionCriterion.Random
+        ):
             random.SystemRandom().shuffle(devices)
         if not any(map(_claimed, devices)):
             gc.collect()  # A device that only garbage refers to is free.
@@ -249,7 +254,8 @@ class DeviceManager:
         pattern: SyncPattern = SyncPattern.Full,
         connectionType: DeviceConnectionType = DeviceConnectionType.Always,
     ) -> DeviceInfo | None:
-        if not 0 <= id < len(_POD):
+        checked(pattern, SyncPattern, "pattern")
+        if not 0 <= operator.index(id) < len(_POD):
             return None
         device = DeviceInfo(DeviceType.Ipu, len(_POD[id]), 0, connection=connectionType, device_id=id)
         return device if _claimed(device) else None

@@ -10,7 +10,7 @@ from tilestep import _core
 
 from ._model import nodes_in, subgraphs_of
 from ._options import SessionOptions
-from ._tensor_info import TensorInfo
+from ._tensor_info import type_name
 
 _POPART_TYPES = {"copy": "IpuCopy", "all_reduce": "ReplicatedAllReduce", "variable_write": "CopyVarUpdate"}
 
@@ -21,7 +21,7 @@ def _tensors(values: list[_core.ListedValue | None]) -> list[dict[str, str]]:
             "name": value.name,
             "index": str(index),
             "shape": f"[{' '.join(map(str, value.type.shape))}]",
-            "data_type": TensorInfo(value.type.dtype, []).data_type(),
+            "data_type": type_name(value.type.dtype),
         }
         for index, value in enumerate(values)
         if value is not None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilestep._names import did_you_mean
 
-from ._arguments import integer, integers, tensor_ids
+from ._arguments import integer, integers, tensor_ids, unchanged
 from ._errors import popart_exception
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Parameter:
 
 ARGS = Parameter("args", lambda ids: tensor_ids(ids, "args"), REQUIRED)
 NUM_OUTPUTS = Parameter("num_outputs", integer, REQUIRED)
-CONTEXT = Parameter("debugContext", lambda context: context)
+CONTEXT = Parameter("debugContext", unchanged)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Optimizers: their hyper-parameters and options. The arithmetic is in ir/passes."""
 
+import math
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 
 from tilestep import _core
 
-from ._arguments import checked, tensor_ids
+from ._arguments import checked, real, tensor_ids
 from ._enums import AdamMode, AdaptiveMode, DataType, SGDAccumulatorAndMomentum, WeightDecayMode
 from ._errors import popart_exception
 from ._tensor_info import dtype_of
@@ -31,7 +32,7 @@ class OptimizerValue:
 
     def __init__(self, val: float | tuple[float, bool] = 0.0, isConst: bool = True) -> None:
         value, constant = val if isinstance(val, tuple) else (val, isConst)
-        self._value, self._constant = float(np.float32(value)), bool(constant)
+        self._value, self._constant = float(np.float32(real(value))), bool(constant)
 
     def val(self) -> float:
         return self._value
@@ -71,7 +72,9 @@ class ClipNormSettings:
     _all_weights: bool = False
 
     def __post_init__(self) -> None:
-        self.weightIds, self.maxNorm = tensor_ids(self.weightIds, "weightIds"), float(self.maxNorm)
+        self.weightIds, self.maxNorm = tensor_ids(self.weightIds, "weightIds"), real(self.maxNorm)
+        if not self.maxNorm >= 0:
+            raise popart_exception(f"The maxNorm of ClipNormSettings is {self.maxNorm:g}, but cannot be negative")
 
     @staticmethod
     def clipWeights(weightIds: list[str], maxNorm: float, /) -> "ClipNormSettings":
@@ -100,6 +103,13 @@ def _default_key(name: str) -> str:
     return name if name == "nesterov" else f"default{name[0].upper()}{name[1:]}"
 
 
+def _state_dtype(data_type: DataType, what: str) -> np.dtype[Any] | None:
+    """None leaves the choice to the optimizer."""
+    if checked(data_type, DataType, what) not in (DataType.UNDEFINED, DataType.FLOAT, DataType.FLOAT16):
+        raise popart_exception(f"Unsupported {what} {data_type.name}. Optimizer state is FLOAT or FLOAT16.")
+    return None if data_type is DataType.UNDEFINED else dtype_of(data_type)
+
+
 class Optimizer:
     """The base of SGD, Adam and Adaptive."""
 
@@ -112,10 +122,11 @@ class Optimizer:
         self._defaults = {
             name: given.get(_default_key(name), OptimizerValue(default)) for name, default in self._DEFAULTS.items()
         }
-        self._check(self._defaults)
+        self._check(self._defaults | {"lossScaling": self._loss_scaling})
         self._specific: dict[str, dict[str, OptimizerValue]] = {}
         self._clipping = [checked(group, ClipNormSettings, "each of clip_norm_settings") for group in clipping]
         self._options = options
+        self._dtypes = {name: _state_dtype(value, name) for name, value in options.items() if name.endswith("_type")}
 
     def insertSpecific(self, weightId: str, values: Values, /) -> None:
         """Overrides hyper-parameters for one weight."""
@@ -148,10 +159,6 @@ class Optimizer:
         def parameters(values: dict[str, OptimizerValue]) -> dict[str, _core.HyperParameter]:
             return {name: _core.HyperParameter(value.val(), value.isConst()) for name, value in values.items()}
 
-        def dtype(option: str) -> np.dtype[Any] | None:
-            data_type = checked(self._options.get(option, DataType.UNDEFINED), DataType, option)
-            return None if data_type is DataType.UNDEFINED else dtype_of(data_type)
-
         return _core.Optimizer(
             defaults=parameters(self._defaults | {"lossScaling": self._loss_scaling}),
             specific={weight: parameters(own) for weight, own in self._specific.items()},
@@ -160,8 +167,8 @@ class Optimizer:
                 for group in self._clipping
             ],
             l2_regularization=self._options.get("weight_decay_mode") is WeightDecayMode.L2Regularization,
-            accumulator_type=dtype("accum_type"),
-            state_types=[dtype(f"accl{index}_type") for index in (1, 2, 3)],
+            accumulator_type=self._dtypes["accum_type"],
+            state_types=[self._dtypes.get(f"accl{index}_type") for index in (1, 2, 3)],
             **self._rule(),
         )
 
@@ -207,6 +214,10 @@ class Optimizer:
 
     def _check(self, values: dict[str, OptimizerValue]) -> None:
         for name, value in values.items():
+            if math.isnan(value.val()):
+                raise popart_exception(f"The {name} of {self._FAMILY} is not a number")
+            if name == "lossScaling" and value.val() == 0:
+                raise popart_exception("Loss scaling cannot be 0")
             if name in _WORDS and value.val() < 0:
                 raise popart_exception(f"Negative {_WORDS[name]} ({value.val():g}) in {self._FAMILY}")
             if name == "learningRate" and value == OptimizerValue(0.0):

@@ -47,6 +47,10 @@ def _canonical(name: str) -> str:
     return _NAMES[_key(name)]
 
 
+def _no_attribute(name: str) -> AttributeError:
+    return AttributeError(f"'Patterns' object has no attribute '{name}'{did_you_mean(name, _NAMES.values())}")
+
+
 class Patterns:
     """A set of patterns, from a level or a list of names. Each pattern is also a boolean attribute."""
 
@@ -74,14 +78,16 @@ class Patterns:
 
     def __getattr__(self, name: str) -> bool:
         if _key(name) not in _NAMES:
-            raise AttributeError(f"'Patterns' object has no attribute '{name}'")
+            raise _no_attribute(name)
         return self.isPatternEnabled(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if _key(name) in _NAMES:
+        if name in self.__slots__:
+            object.__setattr__(self, name, value)
+        elif _key(name) in _NAMES:
             self.enablePattern(name, value)
         else:
-            object.__setattr__(self, name, value)
+            raise _no_attribute(name)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Patterns) and self._enabled == other._enabled

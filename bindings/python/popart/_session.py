@@ -1,22 +1,24 @@
 """InferenceSession and TrainingSession."""
 
 import copy
+import dataclasses
 import operator
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 import pva
 from tilestep import _core
 from tilestep._executable import Executable
+from tilestep._names import did_you_mean
 
 from . import _reports
 from ._arguments import call_overload, checked, integers
 from ._checkpoints import move_external_data, save_checkpoint
-from ._checks import check_before_compiling, warn_of_ignored_layout
+from ._checks import check_before_compiling, check_loss_scale
 from ._dataflow import DataFlow
 from ._devices import DeviceInfo
 from ._enums import DeviceConnectionType, IrSerializationFormat
@@ -33,14 +35,17 @@ from ._request import Request
 from ._step import build_step
 from ._stepio import IStepIO, IWeightsIO
 from ._tensor_info import Array, InputShapeInfo, TensorInfo
+from ._warnings import warn_of_ignored_layout, warn_of_unused_settings
 from ._weights import HostWeights
 
 __all__ = ["InferenceSession", "TrainingSession"]
 
+T = TypeVar("T")
+
 _MAIN = "main"
 
 
-def _copied(value: Any, kind: type[Any], what: str) -> Any:
+def _copied(value: T | None, kind: type[T], what: str) -> T:
     return kind() if value is None else copy.deepcopy(checked(value, kind, what))
 
 
@@ -62,7 +67,8 @@ class Session:
         if deviceInfo is None:
             raise popart_exception(f"Must pass a valid deviceInfo to {type(self).__name__}")
         self._device = checked(deviceInfo, DeviceInfo, "deviceInfo")
-        self._options: SessionOptions = _copied(userOptions, SessionOptions, "userOptions")
+        # Setting every field again checks the dicts that were edited in place.
+        self._options = dataclasses.replace(_copied(userOptions, SessionOptions, "userOptions"))
         self._request = Request(
             load_model(fnModel),
             copy.deepcopy(checked(dataFlow, DataFlow, "dataFlow")),
@@ -77,6 +83,8 @@ class Session:
         self._step = build_step(self._request)
         self._program, self._reference = self._step.program, self._step.reference
         self._types = self._step.types
+        check_loss_scale(self._request, self._step, self._request.optimizer)
+        warn_of_unused_settings(self._request, self._types)
         self._host_io = HostIO(self._request, self._step)
         self._weights = HostWeights(self._request, self._step)
         self._executable: Executable | None = None
@@ -100,7 +108,10 @@ class Session:
 
     def getInfo(self, tensorId: str, /) -> TensorInfo:
         if checked(tensorId, str, "the tensor id") not in self._types:
-            raise popart_runtime_error(f"TensorInfo for `{tensorId}' not set. The session has no tensor of that id.")
+            raise popart_runtime_error(
+                f"TensorInfo for `{tensorId}' not set. The session has no tensor of that id"
+                f"{did_you_mean(tensorId, self._types)}"
+            )
         return TensorInfo(*self._types[tensorId])
 
     def initAnchorArrays(self) -> dict[str, Array]:
@@ -174,7 +185,10 @@ class Session:
 
         def run_named(programHandle: str, stepio: IStepIO, debugName: str = "") -> None:
             if programHandle not in self._program.entries:
-                raise popart_runtime_error(f"Program {programHandle} not found.")
+                raise popart_runtime_error(
+                    f"Program {programHandle} not found. This session has no such entry point"
+                    f"{did_you_mean(programHandle, self._program.entries)}"
+                )
             self._run(programHandle, stepio, debugName)
 
         call_overload("run", (run_main, run_named), args, kwargs)
@@ -383,6 +397,7 @@ class TrainingSession(Session):
         """Changes the hyper-parameters that are not constant, for later runs. The optimizer's state is kept."""
         assert self._request.optimizer
         self._request.optimizer._check_replacement(checked(optimizer, Optimizer, "optimizer"))
+        check_loss_scale(self._request, self._step, optimizer)
         self._request.optimizer = copy.deepcopy(optimizer)
         if self._executable is not None:
             with self._on_device("updateOptimizerFromHost") as executable:

@@ -1,5 +1,6 @@
 """The host's arrays for one run, and for weights."""
 
+import abc
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ import numpy as np
 
 from ._arguments import checked
 from ._errors import popart_runtime_error
-from ._tensor_info import Array, TensorInfo
+from ._logging import getLogger
+from ._tensor_info import Array, type_name
 
 __all__ = ["IStepIO", "IWeightsIO", "PyStepIO", "PyStepIOCallback", "PyWeightsIO"]
 
@@ -44,46 +46,51 @@ class HostStream:
         narrows = array.dtype.kind in "iu" and array.dtype.itemsize == 8 and self.dtype == f"{array.dtype.kind}4"
         if array.dtype != self.dtype and not narrows:
             raise popart_runtime_error(
-                f"Type discrepancy for tensor {self.name}. User provided : {TensorInfo(array).data_type()} and "
-                f"expected : {TensorInfo(self.dtype, []).data_type()}. Consider a custom copy here (as memcpy cannot "
-                "be used)"
+                f"Type discrepancy for tensor {self.name}. User provided : {type_name(array.dtype)} and expected : "
+                f"{type_name(self.dtype)}. Convert the array with astype(np.{self.dtype})."
             )
         return array.astype(self.dtype, copy=False)
 
 
-class IStepIO:
+class IStepIO(abc.ABC):
     """Where a run's inputs come from and where its anchors go."""
 
+    @abc.abstractmethod
     def _check_counts(self, inputs: list[HostStream], outputs: list[HostStream], known: set[str]) -> None:
         """Checks what is checked on a session's first run only. `known` has every id of the model."""
 
-    def _source(self, stream: HostStream) -> Source:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _source(self, stream: HostStream) -> Source: ...
 
-    def _sink(self, stream: HostStream) -> Sink:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _sink(self, stream: HostStream) -> Sink: ...
 
 
-def _contiguous_arrays(arrays: Mapping[str, Any], owner: str, role: str) -> dict[str, Array]:
-    result = {}
-    for name, value in checked(arrays, Mapping, f"the {role} arrays").items():  # type: ignore[type-abstract]
-        array = result[checked(name, str, "a tensor id")] = np.asarray(value)
-        if array.dtype == object:
-            raise TypeError(f"the {role} for tensor '{name}' must be a NumPy array, not {type(value).__name__}")
-        if not array.flags.c_contiguous:
-            raise popart_runtime_error(
-                f"{owner} is unable to use the numpy {role} array for tensor '{name}' as it is not c-contiguous (a "
-                "data conversion here could have a significant impact on performance and hence is not allowed)"
-            )
-    return result
+def _host_array(given: object, name: str, owner: str, role: str) -> Array:
+    """An output is filled in place, so it must be an array or share its memory with one."""
+    array = np.asarray(given)
+    is_copy = array is not given and array.flags.owndata
+    if array.dtype == object or (role == "output" and is_copy):
+        raise TypeError(f"the {role} for tensor '{name}' must be a NumPy array, not {type(given).__name__}")
+    problem = f"{owner} is unable to use the numpy {role} array for tensor '{name}' as it is"
+    if not array.flags.c_contiguous:
+        raise popart_runtime_error(f"{problem} not c-contiguous. Copy it with np.ascontiguousarray.")
+    if role == "output" and not array.flags.writeable:
+        raise popart_runtime_error(f"{problem} read-only")
+    return array
+
+
+def _host_arrays(arrays: Mapping[str, object], owner: str, role: str) -> dict[str, Array]:
+    checked(arrays, Mapping, f"the {role} arrays")  # type: ignore[type-abstract]
+    return {checked(name, str, "a tensor id"): _host_array(array, name, owner, role) for name, array in arrays.items()}
 
 
 class PyStepIO(IStepIO):
     """Arrays by tensor id. They are not copied, and `run` fills the outputs in place."""
 
     def __init__(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
-        self._inputs = _contiguous_arrays(inputs, "PyStepIO", "input")
-        self._outputs = _contiguous_arrays(outputs, "PyStepIO", "output")
+        self._inputs = _host_arrays(inputs, "PyStepIO", "input")
+        self._outputs = _host_arrays(outputs, "PyStepIO", "output")
         self._asserts = True
         self._cursors: dict[tuple[str, str], int] = {}
 
@@ -129,10 +136,6 @@ class PyStepIO(IStepIO):
 
     def _sink(self, stream: HostStream) -> Sink:
         flat, positions = self._window(self._outputs, "output", stream)
-        if not flat.flags.writeable:
-            raise popart_runtime_error(
-                f"PyStepIO is unable to use the numpy output array '{stream.name}': it is read-only"
-            )
         if positions is None and flat.dtype == stream.dtype:
             return flat
         places = (np.arange(flat.size) if positions is None else positions).reshape(-1, math.prod(stream.shape) or 1)
@@ -164,20 +167,31 @@ class PyStepIOCallback(IStepIO):
         output_callback: Callable[[str], Array],
         output_complete_callback: Callable[[str], object],
     ) -> None:
+        if not all(map(callable, (input_callback, input_complete_callback, output_callback, output_complete_callback))):
+            raise TypeError("PyStepIOCallback takes four functions")
         self._input, self._input_complete = input_callback, input_complete_callback
         self._output, self._output_complete = output_callback, output_complete_callback
+        self._oversized: set[str] = set()
 
-    @staticmethod
-    def _item(stream: HostStream, role: str, given: object) -> Array:
+    def _check_counts(self, inputs: list[HostStream], outputs: list[HostStream], known: set[str]) -> None:
+        """Each array is checked when it arrives."""
+
+    def _item(self, stream: HostStream, role: str, given: object) -> Array:
         """The part of a callback's array that one transfer uses."""
         if given is None:
             raise popart_runtime_error(f"The {role} callback gave no array for tensor {stream.name}")
-        flat = _contiguous_arrays({stream.name: given}, "PyStepIOCallback", role)[stream.name].reshape(-1)
+        flat = _host_array(given, stream.name, "PyStepIOCallback", role).reshape(-1)
         needed = math.prod(stream.shape)
         if flat.size < needed:
             raise popart_runtime_error(
                 f"Unexpected number of {role} elements for Tensor {stream.name}. Expected {needed}, but the callback "
                 f"gave {flat.size}."
+            )
+        if flat.size > needed and stream.name not in self._oversized:
+            self._oversized.add(stream.name)
+            getLogger().warn(
+                f"The {role} callback gave {flat.size} elements for tensor {stream.name}. A call serves one "
+                f"micro-batch of one replica, so only the first {needed} are used."
             )
         return flat[:needed]
 
@@ -213,4 +227,4 @@ class PyWeightsIO(IWeightsIO):
     """Arrays by weight id, for `readWeights` to fill or `writeWeights` to read."""
 
     def __init__(self, weights: Mapping[str, Array]) -> None:
-        self._arrays = _contiguous_arrays(weights, "PyWeightsIO", "input")
+        self._arrays = _host_arrays(weights, "PyWeightsIO", "input")

@@ -40,22 +40,29 @@ _DTYPES: dict[DataType, np.dtype[Any]] = {
     DataType.STRING: np.dtype(object),
 }
 _DATA_TYPES = {dtype: data_type for data_type, dtype in _DTYPES.items()}
+_BY_NAME = {dtype.name.upper(): data_type for data_type, dtype in _DTYPES.items()} | dict(DataType.__members__)
 _NOT_ON_DEVICE = {DataType.DOUBLE, DataType.COMPLEX64, DataType.COMPLEX128, DataType.STRING}
 
 
 def data_type_of(given: Any) -> DataType:
-    """Takes a DataType, its name, a NumPy dtype or the name of one."""
+    """Takes a DataType, a NumPy dtype, or the name of either in any case. So "float" is FLOAT, not NumPy's double."""
     if isinstance(given, DataType):
         return given
-    if isinstance(given, str) and given in DataType.__members__:
-        return DataType[given]
-    try:
-        return _DATA_TYPES[np.dtype(given)]
-    except (KeyError, TypeError):
-        if not isinstance(given, str | np.dtype):
-            raise TypeError(f"expected a data type, not {type(given).__name__}") from None
-        hint = did_you_mean(str(given).upper(), DataType.__members__)
-        raise popart_exception(f"No string {given} registered in map to DataType{hint}") from None
+    if isinstance(given, str):
+        found = _BY_NAME.get(given.upper())
+    elif isinstance(given, np.dtype | type):
+        found = _DATA_TYPES.get(np.dtype(given))
+    else:
+        raise TypeError(f"expected a data type, not {type(given).__name__}")
+    if found is None:
+        hint = did_you_mean(str(given), DataType.__members__)
+        raise popart_exception(f"No string {given} registered in map to DataType{hint}")
+    return found
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    """PopART's name for it, if it has one."""
+    return _DATA_TYPES[dtype].name if dtype in _DATA_TYPES else str(dtype)
 
 
 def dtype_of(data_type: DataType) -> np.dtype[Any]:

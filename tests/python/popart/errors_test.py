@@ -92,6 +92,12 @@ def test_the_first_fault_wins(first):
             {"enablePipelining": False, "autoRecomputation": popart.RecomputationType.Pipeline},
             "Invalid RecomputationType::Pipeline",
         ),
+        ({"convolutionOptions": {"partialType": "half"}}, "Unrecognised option 'partialType' in convolutionOptions"),
+        ({"bufferingDepthMap": {"x": -1}}, "The buffering depth of 'x' is -1"),
+        (
+            {"experimentalSettings": popart.ExperimentalSettings(customTransformApplierSettings={"Fwd0": ["Mine"]})},
+            "customTransformApplierSettings is not supported by Tilestep",
+        ),
         ({"enableFloatingPointChecks": True}, "enableFloatingPointChecks is not supported by Tilestep"),
         (
             {"automaticLossScalingSettings": popart.AutomaticLossScalingSettings(enabled=True)},
@@ -167,3 +173,42 @@ def test_the_options_are_copied():
     prepared = ready(builder, [loss], loss=loss, opts=opts)
     opts.accumulationFactor = 5
     assert prepared.initAnchorArrays()[loss].shape == (2,)
+
+
+def test_a_dict_that_was_edited_in_place_is_checked():
+    builder, loss = linear_model(randn(2))
+    opts = options(convolutionOptions={"partialsType.interTile": "half"})
+    session(builder, [loss], opts=opts)
+    opts.bufferingDepthMap["x"] = "deep"
+    with pytest.raises(TypeError, match=r"bufferingDepthMap\['x'\] must be of type int"):
+        session(builder, [loss], opts=opts)
+
+
+def test_a_loss_scale_that_float16_cannot_hold_is_refused():
+    def scaled(scale):
+        return popart.SGD({"lossScaling": (scale, False)})
+
+    builder = popart.Builder()
+    loss = builder.aiGraphcore.l1loss([builder.addInitializedInputTensor(np.float16([1]))], 1e-3)
+    arguments = {"loss": loss, "opts": options(ensureFp32LossScaleTensor=True)}
+    with refused("A loss scale of 65536 for the float16 loss"):
+        session(builder, [], optimizer=scaled(2**16), **arguments)
+    with refused("A loss scale of 65536 for the float16 loss"):
+        session(builder, [], optimizer=scaled(2**15), **arguments).updateOptimizerFromHost(scaled(2**16))
+
+
+def test_settings_without_effect_warn(caplog):
+    builder, loss = linear_model(randn(2))
+    callee = builder.createSubgraphBuilder()
+    callee.addOutputTensor(
+        callee.aiOnnx.mul([callee.addUntypedInputTensor(), callee.addInitializedInputTensor(np.float32(2), "gain")])
+    )
+    optimizer = popart.SGD({})
+    optimizer.insertSpecific("W", {"learningRate": (1, True)})
+    (loss,) = builder.aiGraphcore.call([loss], 1, callee)
+    session(builder, [], loss=loss, optimizer=optimizer, opts=options(bufferingDepthMap={"x": 2, "X": 2}))
+    assert [message.partition(",")[0] for message in caplog.messages] == [
+        "insertSpecific has no effect on 'W'",
+        "bufferingDepthMap has no effect on 'X'",
+        "'gain' is not trained",
+    ]

@@ -198,6 +198,8 @@ def test_updating_the_optimizer_keeps_its_state():
         (values(dampening=-1), "Negative dampening"),
         (values(velocityScaling=0), "Non-positive velocity scaling"),
         (values(nesterov=1), "When enable nesterov momentum"),
+        (values(learningRate=np.nan), "The learningRate of SGD is not a number"),
+        (values(lossScaling=0), "Loss scaling cannot be 0"),
         (values(beta1=0.5), 'Invalid key for SGD, "defaultBeta1"'),
         ({"defaultLearningRate": 0.1}, "Invalid type for defaultLearningRate"),
     ],
@@ -205,3 +207,12 @@ def test_updating_the_optimizer_keeps_its_state():
 def test_bad_hyperparameters(given, message):
     with refused(message):
         popart.SGD(given)
+
+
+def test_bad_optimizer_settings():
+    with refused("Unsupported accl1_type INT32"):
+        popart.Adam({}, accl1_type=popart.DataType.INT32)
+    with refused("The maxNorm of ClipNormSettings is -1"):
+        popart.ClipNormSettings.clipAllWeights(-1)
+    with pytest.raises(TypeError):
+        popart.ConstSGD(None)

@@ -68,12 +68,31 @@ def test_bad_host_arrays():
         ({"x": good[0]}, {y: good}, "Unexpected number of input elements for Tensor x"),
         ({"x": good}, {y: good[0]}, f"Unexpected number of output elements for Tensor {y}"),
         ({"x": good.astype(np.float64)}, {y: good}, "Type discrepancy for tensor x"),
+        ({"x": good.astype(">f4")}, {y: good}, "Type discrepancy for tensor x"),
+        ({"x": good}, {y: np.broadcast_to(good, (2, 2))}, "PyStepIO is unable to use the numpy output array"),
         ({}, {y: good}, "No tensor x provided in PyStepIO's inputs"),
         ({"x": good}, {}, f"No tensor {y} provided in PyStepIO's outputs"),
         ({"x": good, "z": good}, {y: good}, "Testing that the buffer provided by user for input Tensor z"),
     ]:
         with refused(message):
             prepared.run(popart.PyStepIO(inputs, outputs))
+
+
+@pytest.mark.parametrize("output", [[0.0, 0.0], np.float32(0)])
+def test_an_output_that_cannot_be_filled_in_place_is_refused(output):
+    builder, y = negation()
+    with pytest.raises(TypeError, match="must be a NumPy array"):
+        popart.PyStepIO({}, {y: output})
+    with pytest.raises(TypeError, match="must be a NumPy array"):
+        ready(builder, [y]).run(popart.PyStepIOCallback(lambda *_: counting(2), id, lambda _: output, id))
+
+
+def test_a_callback_that_gives_a_whole_step_warns_once(caplog):
+    builder, y = negation()
+    result = np.zeros(2, np.float32)
+    ready(builder, [y], batches=3).run(popart.PyStepIOCallback(lambda *_: counting(3, 2), id, lambda _: result, id))
+    assert result.tolist() == [0, -1]
+    assert ["only the first 2 are used" in message for message in caplog.messages] == [True]
 
 
 def test_cursors_wrap_and_last_from_run_to_run():

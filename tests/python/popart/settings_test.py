@@ -14,7 +14,14 @@ def test_options_keep_their_fields_and_types():
     opts = popart.SessionOptions()
     with pytest.raises(AttributeError, match="did you mean 'enablePipelining'"):
         opts.enablePipeline = True
-    for name, value in (("accumulationFactor", 1.5), ("virtualGraphMode", 1), ("dotChecks", "Final")):
+    for name, value in (
+        ("accumulationFactor", 1.5),
+        ("virtualGraphMode", 1),
+        ("dotChecks", "Final"),
+        ("virtualGraphSplitRatios", ["half"]),
+        ("bufferingDepthMap", {"x": "2"}),
+        ("tensorLocationSettingsOverride", {"w": TensorStorage.OffChip}),
+    ):
         with pytest.raises(TypeError, match=name):
             setattr(opts, name, value)
     opts.replicatedGraphCount, opts.outlineThreshold, opts.enableOutlining = np.int64(2), -1, 0
@@ -50,6 +57,11 @@ def test_tensor_info():
     info = popart.TensorInfo(np.zeros((2, 3), np.float16))
     assert info == popart.TensorInfo("FLOAT16", [2, 3]) == popart.TensorInfo(popart.DataType.FLOAT16, (2, 3))
     assert (info.data_type(), info.data_type_lcase(), info.nbytes(), info.dim(1)) == ("FLOAT16", "float16", 12, 3)
+    assert {popart.TensorInfo(name, []).data_type() for name in ("float", "FLOAT32", "float32", np.float32)} == {
+        "FLOAT"
+    }
+    with pytest.raises(TypeError, match="expected a data type"):
+        popart.TensorInfo(None, [])
     with refused("No string FLAOT registered in map to DataType; did you mean 'FLOAT'"):
         popart.TensorInfo("FLAOT", [])
 
@@ -79,6 +91,8 @@ def test_patterns_by_level_name_and_attribute():
     patterns = popart.Patterns(["PreUniRepl"]).enableRuntimeAsserts(False)
     patterns.InPlace = True
     assert (patterns.PreUniRepl, patterns.isPatternEnabled("InPlace"), patterns.OpToIdentity) == (True, True, False)
+    with pytest.raises(AttributeError, match="did you mean 'InPlace'"):
+        patterns.InPlaces = False
     assert popart.Patterns().SoftMaxGradDirect
     assert not popart.Patterns(popart.PatternsLevel.Minimal).SoftMaxGradDirect
 
@@ -117,6 +131,14 @@ def test_hardware_is_held_until_it_is_detached():
             manager.acquireAvailableDevice(256)
     with waiting:
         assert waiting.attach()
+
+
+def test_device_requests_check_their_argument_types():
+    manager = popart.DeviceManager()
+    with pytest.raises(TypeError, match="connectionType"):
+        manager.acquireAvailableDevice(1, connectionType="OnDemand")
+    with pytest.raises(TypeError, match="pattern"):
+        manager.enumerateDevices(2)
 
 
 def test_supported_operations_come_from_the_operator_table():
