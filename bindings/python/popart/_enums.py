@@ -11,7 +11,6 @@ __all__ = [
     "BatchSerializationBatchSchedule",
     "BatchSerializationMethod",
     "BatchSerializationTransformContext",
-    "CollectiveOperator",
     "CommGroupType",
     "DataType",
     "DeviceConnectionType",

@@ -51,16 +51,13 @@ Values = Mapping[str, tuple[float, bool] | OptimizerValue]
 
 
 class OptimizerValueMap:
-    """One hyper-parameter: its default, and the weights that have their own value."""
+    """One hyper-parameter. As in PopART, Python sees only its default."""
 
-    def __init__(self, default: OptimizerValue, specific: Mapping[str, OptimizerValue]) -> None:
-        self._default, self._specific = default, dict(specific)
+    def __init__(self, default: OptimizerValue) -> None:
+        self._default = default
 
     def getDefault(self) -> OptimizerValue:
         return self._default
-
-    def get(self, weightId: str) -> OptimizerValue:
-        return self._specific.get(weightId, self._default)
 
 
 @dataclass
@@ -149,7 +146,7 @@ class Optimizer:
         return self._values_of("weightDecay")
 
     def _values_of(self, name: str) -> OptimizerValueMap:
-        return OptimizerValueMap(self._defaults[name], {weight: own[name] for weight, own in self._specific.items()})
+        return OptimizerValueMap(self._defaults[name])
 
     def _rule(self) -> dict[str, Any]:
         """The fields of `_core.Optimizer` that tell this family's modes apart."""

@@ -10,7 +10,7 @@ from ._enums import CommGroupType, VariableRetrievalMode
 from ._errors import popart_exception
 from ._record import Record
 
-__all__ = ["CommGroup", "ReplicaGrouping", "VariableSettings"]
+__all__ = ["CommGroup", "VariableSettings"]
 
 
 class ReplicaGrouping:
