@@ -25,7 +25,7 @@ from ._model import (
     is_static,
     keep_only,
     load_model,
-    write_file,
+    save_model,
 )
 from ._opset import Node, Opset
 from ._replicas import VariableSettings
@@ -254,14 +254,17 @@ class Builder(Annotations):
         """Gives the number of replicas, for the shapes that depend on it."""
         self._replicas = integer(replicationFactor)
 
-    def _opset_ids(self) -> list[onnx.OperatorSetIdProto]:
+    def _current_model(self) -> onnx.ModelProto:
+        """The model, with the opsets that this builder and its subgraphs' builders have chosen so far."""
         versions = {"": defaultAiOnnxOpset, GRAPHCORE_DOMAIN: _ai_graphcore.VERSION} | self._opsets
-        return [onnx.helper.make_opsetid(domain, version) for domain, version in versions.items()]
+        del self._model.opset_import[:]
+        self._model.opset_import.extend(onnx.helper.make_opsetid(*opset) for opset in versions.items())
+        return self._model
 
     def _info(self, name: str) -> TensorInfo:
         if not self._scope.sees(checked(name, str, "id")):
             raise popart_exception(f"{name} is not an known tensor. Must be an input, an output or a node's result")
-        return self._scope.info(name, self._opset_ids(), self._replicas)
+        return self._scope.info(name, self._current_model(), self._replicas)
 
     def _known_info(self, name: str) -> TensorInfo | None:
         """None where the type cannot be worked out. If that is a fault in the model, its session will say so."""
@@ -292,12 +295,10 @@ class Builder(Annotations):
         return id in self._scope.initializers
 
     def getModelProto(self) -> bytes:
-        del self._model.opset_import[:]
-        self._model.opset_import.extend(self._opset_ids())
-        return bytes(self._model.SerializeToString())
+        return bytes(self._current_model().SerializeToString())
 
     def saveModelProto(self, filename: str | os.PathLike[str]) -> None:
-        write_file(filename, self.getModelProto())
+        save_model(self._current_model(), filename)
 
     def saveInitializersExternally(self, ids: Iterable[str], filename: str | os.PathLike[str]) -> None:
         save_externally(self._model.graph, tensor_ids(ids, "ids"), filename)

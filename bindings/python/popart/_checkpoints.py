@@ -7,7 +7,7 @@ import onnx
 
 from ._errors import popart_exception
 from ._initializers import external_place, is_external, set_array, set_external_place
-from ._model import initializers_of, write_file
+from ._model import initializers_of, save_model, write_file
 from ._options import SessionOptions
 from ._prefixes import split_state_id
 from ._tensor_info import Array
@@ -38,7 +38,7 @@ def save_checkpoint(
             set_array(tensors[name], declared)
     for file, content in files.items():
         write_file(file, bytes(content))
-    write_file(path, saved.SerializeToString())
+    save_model(saved, path)
 
 
 def move_external_data(

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from ._errors import popart_exception
-from ._model import declared_info, is_static, keep_only, write_file
+from ._model import declared_info, external_entries, is_static, keep_only, write_file
 from ._tensor_info import Array, TensorInfo, from_onnx_type
 
 
@@ -28,10 +28,10 @@ def is_external(tensor: onnx.TensorProto) -> bool:
 
 def external_place(tensor: onnx.TensorProto) -> tuple[Path, int]:
     """The file that holds the tensor's bytes, and their offset in it."""
-    entries = {entry.key: entry.value for entry in tensor.external_data}
+    entries = external_entries(tensor)
     if not entries.get("location") or not entries.get("offset", "0").isdecimal():
         raise popart_exception(f"The external data of tensor '{tensor.name}' has no valid location and offset")
-    return Path(entries["location"]), int(entries.get("offset", 0))
+    return Path(entries.get("basepath", ""), entries["location"]), int(entries.get("offset", 0))
 
 
 def set_external_place(tensor: onnx.TensorProto, path: str | os.PathLike[str], offset: int) -> None:

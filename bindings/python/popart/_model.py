@@ -47,9 +47,33 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
 def _find_data_beside(model: onnx.ModelProto, folder: Path) -> None:
     """ONNX keeps external data beside the model, and PopART wherever the path leads from the working directory."""
     for tensor in initializers_of(model.graph):
-        for entry in tensor.external_data:
-            if entry.key == "location" and (folder / entry.value).is_file():
-                entry.value = str(folder / entry.value)
+        location = Path(external_entries(tensor).get("location", ""))
+        if not location.is_absolute() and (folder / location).is_file():
+            _set_external_entries(tensor, basepath=str(folder.resolve()))
+
+
+def save_model(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
+    """External data that was found beside a model keeps its relative location only if it is beside this file too."""
+    saved = onnx.ModelProto()
+    saved.CopyFrom(model)
+    for tensor in initializers_of(saved.graph):
+        entries = external_entries(tensor)
+        if folder := entries.get("basepath"):
+            is_beside = Path(folder) == Path(path).parent.resolve()
+            location = entries["location"] if is_beside else str(Path(folder, entries["location"]))
+            _set_external_entries(tensor, basepath="", location=location)
+    write_file(path, saved.SerializeToString())
+
+
+def external_entries(tensor: onnx.TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
+def _set_external_entries(tensor: onnx.TensorProto, **changes: str) -> None:
+    """An empty value removes its entry."""
+    entries = external_entries(tensor) | changes
+    del tensor.external_data[:]
+    tensor.external_data.extend(onnx.StringStringEntryProto(key=k, value=v) for k, v in entries.items() if v)
 
 
 def import_model(model: onnx.ModelProto, **options: Any) -> _core.ImportedModel:

@@ -1,13 +1,13 @@
 """One graph under construction: its tensor ids, its nodes, and the types of its values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import onnx
 
 from tilestep._names import did_you_mean
 
 from ._errors import popart_exception
-from ._initializers import fills_of, info_of, is_external
+from ._initializers import array_of, fills_of, info_of
 from ._model import (
     declaration,
     declared_info,
@@ -84,7 +84,7 @@ class Scope:
 
     def note_input(self, name: str, info: TensorInfo | None) -> None:
         tensor = self.initializers.get(name)
-        is_whole = tensor is not None and not is_external(tensor) and info_of(tensor) == info
+        is_whole = tensor is not None and info_of(tensor) == info
         self._note(name, not (info and is_whole) or info.nelms() > _MAX_SHAPE_ELEMENTS)
         if info:
             self._infos[name] = info
@@ -97,12 +97,12 @@ class Scope:
             self.producers[name] = node
             self._note(name, varies)
 
-    def info(self, name: str, opsets: Sequence[onnx.OperatorSetIdProto], replicas: int) -> TensorInfo:
-        """A tensor's type. The importer works it out, so that operators have one shape rule each."""
+    def info(self, name: str, whole: onnx.ModelProto, replicas: int) -> TensorInfo:
+        """A tensor's type. The importer works it out, with the opsets and functions of the `whole` model."""
         owner = self._owner(name)
         if name not in owner._infos:
             graph = owner._slice_for(name)
-            model = onnx.helper.make_model(graph, opset_imports=opsets)
+            model = onnx.helper.make_model(graph, opset_imports=whole.opset_import, functions=whole.functions)
             try:
                 imported = import_model(model, replicas=replicas)
             except popart_exception:  # A model may mix 32 and 64-bit integers, since its session narrows the latter.
@@ -121,8 +121,13 @@ class Scope:
             owner = self._owner(name)
             node = owner.producers.get(name)
             if name in owner.initializers and name not in owner._varying:
-                graph.initializer.append(owner.initializers[name])
+                graph.initializer.append(onnx.numpy_helper.from_array(array_of(owner.initializers[name]), name))
             elif name in owner._infos and name in owner._varying:
+                if not is_static(owner._infos[name]):
+                    raise popart_exception(
+                        f"The shape of {target} is not known, because the input {name} has symbolic dimensions. "
+                        "Give them to a session in its InputShapeInfo, and ask its getInfo."
+                    )
                 graph.input.append(declaration(name, owner._infos[name]))
             elif node is None:
                 raise popart_exception(f"The shape of {target} is not known, because the input {name} has no type")

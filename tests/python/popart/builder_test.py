@@ -111,6 +111,27 @@ def test_shapes_are_known_at_once(builder, x):
     assert builder.getTensorDtypeString(builder.aiOnnx.cast([outputs[0]], "FLOAT16")) == "float16"
 
 
+def test_shapes_follow_from_external_data(builder, x, tmp_path):
+    shape = builder.addInitializedInputTensor(np.int64([4, 2]))
+    builder.saveInitializersExternally([shape], tmp_path / "data")
+    for each in (builder, popart.Builder(builder.getModelProto())):
+        assert each.getTensorShape(each.aiOnnx.reshape([x, shape])) == [4, 2]
+
+
+def test_shapes_follow_through_a_loaded_models_functions():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17, "local": 1]>
+        main (float[2, 3] x) => (float[A, B] y) { y = local.Flip(x) }
+        <domain: "local", opset_import: ["": 17]> Flip (a) => (b) { b = Transpose(a) }""")
+    assert popart.Builder(model.SerializeToString()).getTensorShape("y") == [3, 2]
+
+
+def test_a_symbolic_shape_is_left_to_the_session(builder):
+    y = builder.aiOnnx.neg([builder.addInputTensor("FLOAT", [-1, 2], "x")])
+    with refused(f"The shape of {y} is not known, because the input x has symbolic dimensions"):
+        builder.getTensorShape(y)
+
+
 def test_integers_of_both_widths_can_be_mixed(builder):
     total = builder.aiOnnx.add([builder.addInputTensor("INT32", [3]), builder.aiOnnx.constant(np.int64(1))])
     assert builder.getTensorShape(total) == [3]

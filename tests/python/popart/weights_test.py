@@ -74,6 +74,21 @@ def test_external_weights_are_saved_to_their_own_file(tmp_path):
     assert run(ready(tmp_path / "saved.onnx", [loss]), {"x": np.float32([1, 1])})[loss] == 12
 
 
+def test_data_beside_a_model_is_found_again_wherever_the_model_is_saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("here", "there"):
+        (tmp_path / folder).mkdir()
+    builder, loss = linear_model(np.float32([8, 6]))
+    model = onnx.load_from_string(builder.getModelProto())
+    onnx.save(model, "here/initial.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    prepared = ready(popart.Builder("here/initial.onnx"), [loss], loss=loss)
+    run(prepared, {"x": np.float32([2, 2])})
+    prepared.modelToHost("here/trained.onnx")
+    prepared.modelToHost("there/trained.onnx")
+    assert onnx.numpy_helper.to_array(onnx.load("here/trained.onnx").graph.initializer[0]).tolist() == [7, 5]
+    assert run(ready("there/trained.onnx", [loss]), {"x": np.float32([1, 1])})[loss] == 12
+
+
 @pytest.mark.parametrize(
     ("mode", "expected"),
     [(popart.VariableRetrievalMode.OnePerGroup, [8, 17]), (popart.VariableRetrievalMode.AllReplicas, [8, 17, 8, 17])],
