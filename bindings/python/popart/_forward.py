@@ -7,7 +7,7 @@ from tilestep import _core
 from ._annotations import IPU, PARTIALS, PHASE
 from ._enums import VirtualGraphMode
 from ._executable import partials_are_half
-from ._initializers import array_of, is_external, make_constants, set_array
+from ._initializers import array_of, holds_floats, is_external, make_constants, set_array
 from ._model import (
     declaration,
     find_attribute,
@@ -92,13 +92,19 @@ def _as_on_replica(graph: onnx.GraphProto, request: Request, replica: int) -> No
 
 
 def _initializers_deciding_shapes(graph: onnx.GraphProto) -> list[str]:
-    deciding: set[str] = set()
+    """A float counts only as such an operand itself: further back it may be a weight that only lends its type."""
+    operands: set[str] = set()
+    sources: set[str] = set()
     for node in reversed(list(nodes_in(graph))):
         positions = (1,) if node.op_type.startswith("Reduce") else _SHAPE_OPERANDS.get(node.op_type, ())
-        deciding.update(name for position, name in enumerate(node.input) if name and position in positions)
-        if not reads_only_shape(node) and not deciding.isdisjoint(node.output):
-            deciding.update(names_read_by(node))
-    return [tensor.name for tensor in graph.initializer if tensor.name in deciding]
+        operands.update(name for position, name in enumerate(node.input) if name and position in positions)
+        if not reads_only_shape(node) and any(name in operands or name in sources for name in node.output):
+            sources.update(names_read_by(node))
+    return [
+        tensor.name
+        for tensor in graph.initializer
+        if tensor.name in operands or (tensor.name in sources and not holds_floats(tensor))
+    ]
 
 
 def import_forward(request: Request, replica: int) -> _core.ImportedModel:

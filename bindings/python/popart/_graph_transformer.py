@@ -9,14 +9,13 @@ import onnx
 from ._arguments import tensor_ids
 from ._enums import DataType
 from ._errors import popart_exception
-from ._initializers import array_of, make_constants, save_externally, set_array
+from ._initializers import array_of, holds_floats, make_constants, save_externally, set_array
 from ._model import ModelSource, graphs_in, keep_only, load_model, names_read_by, nodes_in
-from ._tensor_info import Array, dtype_of, from_onnx_type, to_onnx_type
+from ._tensor_info import Array, dtype_of, to_onnx_type
 
 __all__ = ["GraphTransformer"]
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "data_type")
-_FLOATS = (DataType.FLOAT, DataType.FLOAT16, DataType.BFLOAT16, DataType.DOUBLE)
 
 
 def _in_range(tensor: onnx.TensorProto, target: DataType, clip: bool) -> Array:
@@ -88,9 +87,7 @@ class GraphTransformer:
 
     def convertAllFixedPointInitializersToConstants(self) -> None:
         initializers = self._model.graph.initializer
-        self.convertInitializersToConstants(
-            [tensor.name for tensor in initializers if from_onnx_type(tensor.data_type) not in _FLOATS]
-        )
+        self.convertInitializersToConstants([tensor.name for tensor in initializers if not holds_floats(tensor)])
 
     def prepareNodesForTraining(self) -> None:
         """Gives batch normalisations the five outputs that make them use and track the batch's statistics."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from ._enums import DataType
 from ._errors import popart_exception
 from ._model import declared_info, external_entries, is_static, keep_only, write_file
 from ._tensor_info import Array, TensorInfo, from_onnx_type
@@ -13,6 +14,10 @@ from ._tensor_info import Array, TensorInfo, from_onnx_type
 
 def info_of(tensor: onnx.TensorProto) -> TensorInfo:
     return TensorInfo(from_onnx_type(tensor.data_type), tensor.dims)
+
+
+def holds_floats(tensor: onnx.TensorProto) -> bool:
+    return from_onnx_type(tensor.data_type) in (DataType.FLOAT, DataType.FLOAT16, DataType.BFLOAT16, DataType.DOUBLE)
 
 
 def fills_of(graph: onnx.GraphProto) -> dict[str, TensorInfo]:

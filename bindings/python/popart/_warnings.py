@@ -2,10 +2,9 @@
 
 from collections.abc import Collection
 
-import onnx
-
 from tilestep._names import did_you_mean
 
+from ._initializers import holds_floats
 from ._logging import getLogger
 from ._model import graphs_in, tensor_ids_of
 from ._nested_options import TensorLocation
@@ -26,7 +25,7 @@ def warn_of_unused_settings(request: Request, made: Collection[str]) -> None:
             getLogger().warn(f"{setting} has no effect on '{name}', which is no tensor{did_you_mean(name, known)}")
     if request.is_training:
         for tensor in (tensor for nested in list(graphs_in(graph))[1:] for tensor in nested.initializer):
-            if tensor.data_type in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16):
+            if holds_floats(tensor):
                 getLogger().warn(
                     f"'{tensor.name}' is not trained, because it is an initializer of a subgraph. To train it, add it "
                     "to the main graph and pass it in."

@@ -157,6 +157,18 @@ def test_initializers_that_decide_a_shape_stay_constant_in_training():
         prepared.writeWeights(popart.PyWeightsIO({start: np.int32([0])}))
 
 
+def test_a_weight_that_only_lends_its_type_to_a_shape_is_not_frozen():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        main () => (float loss) <float[1] w = {8}, int64[1] factor = {2}> {
+            scales = CastLike(factor, w)
+            twice = Resize(w, , scales)
+            loss = ReduceSum<keepdims = 0>(twice)
+        }""")
+    with refused("input 2 decides a shape"):
+        session(model.SerializeToString(), ["loss"], loss="loss")
+
+
 def test_an_offline_session_saves_its_initial_weights(tmp_path):
     builder, loss = linear_model(np.float32([8]))
     device = popart.DeviceManager().createOfflineIPUDevice({"tilesPerIPU": 4})
