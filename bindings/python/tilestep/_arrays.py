@@ -23,7 +23,11 @@ _NPY_MAGIC, _ZIP_MAGIC = b"\x93NUMPY", b"PK"
 
 
 def _load(path: FilePath) -> NDArray[Any] | Arrays:
-    with open(path, "rb") as file:
+    try:
+        file = open(path, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise _core.Error(f"cannot read {path}: {error.strerror}") from None
+    with file:
         is_numpy = file.peek(len(_NPY_MAGIC)).startswith((_NPY_MAGIC, _ZIP_MAGIC))
         if not is_numpy and Path(path).suffix != ".pb":
             raise _core.Error(f"{path} is not an .npy or .npz file; write it with numpy.save or numpy.savez")

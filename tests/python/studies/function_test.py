@@ -1,4 +1,6 @@
+import collections
 import csv
+import decimal
 import functools
 import threading
 
@@ -127,3 +129,41 @@ def test_mistakes_are_refused_before_anything_runs(measured):
 def test_the_manual_s_function_runs(capsys):
     run_python("docs/studies.md")
     assert capsys.readouterr().out.startswith("16 16 ")
+
+
+class Config:
+    def __init__(self, rate):
+        self.rate, self.itself = rate, self
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        Config,
+        lambda rate: type("Config", (), {"rate": rate}),
+        lambda rate: type("Derived", (type("Base", (), {"rate": property(lambda _: rate)}),), {})(),
+        lambda rate: type("Config", (), {"rate": staticmethod(lambda: rate)}),
+        lambda rate: collections.deque([rate]),
+        lambda rate: np.random.default_rng(rate),
+        decimal.Decimal,
+        complex,
+        slice,
+    ],
+)
+def test_a_rerun_notices_a_change_in_any_object_that_the_function_uses(holding):
+    def reused(config):
+        return tilestep.sweep(lambda x: bool(config), {"x": [1]}, out="out").reused
+
+    assert [reused(holding(rate)) for rate in (1, 1, 2)] == [0, 1, 0]
+
+
+def test_an_object_on_an_axis_is_shown_by_its_fields():
+    for reused in (0, 2):
+        results = tilestep.sweep(lambda config: config.rate, {"config": [Config(1), Config(2)]}, out="out")
+        assert (results.axes["config"], results.reused) == (["Config(rate=1)", "Config(rate=2)"], reused)
+
+
+def test_a_global_that_only_shares_an_attribute_s_name_is_no_change(monkeypatch):
+    for reused in (0, 1):
+        monkeypatch.setitem(globals(), "real", reused)
+        assert tilestep.sweep(lambda x: x.real, {"x": [1]}, out="out").reused == reused

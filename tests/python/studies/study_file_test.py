@@ -86,6 +86,8 @@ def test_other_spellings_mean_the_same(study, saved):
         (STUDY.replace("batches = 4", "batches = [4]"), "batches must be a whole number"),
         (STUDY.replace("batches = 4", 'profile = "p"'), "every point would overwrite the same 'profile'"),
         (STUDY.replace("batches = 4", "batches = "), "not valid TOML"),
+        (with_axes("strategy = [“overlap-loops”]"), r"strategy = [\u201coverlap-loops\u201d]"),
+        (f"tiles = 4\n{STUDY}", "tiles belongs below [run]"),
         (with_axes(""), "there is nothing to sweep"),
         (with_axes("io_tiles = 2"), "must be a list of values, such as [2]"),
         (with_axes("io_tiles = []"), "must have from 1 to"),
@@ -103,6 +105,12 @@ def test_a_bad_study_is_refused_before_anything_runs(study, command, text, messa
     assert (outcome.status, outcome.err.startswith("tilestep: study.toml: ")) == (2, True)
     assert message in outcome.err
     assert not Path("out").exists()
+
+
+def test_target_keys_may_vary_together(study):
+    axis = "set = [{ tile.count = 2, clock_hz = 1e9 }, { tile.count = 4, clock_hz = 2e9 }]"
+    results = tilestep.sweep(study(with_axes(axis, run="dim.rows = 8")))
+    assert [row["cycles"] / row["seconds"] for row in results] == pytest.approx([1e9, 2e9])
 
 
 def test_a_sweep_in_which_every_point_fails_exits_with_2(study, command):

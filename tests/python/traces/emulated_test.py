@@ -1,9 +1,12 @@
 """What the emulator records must agree with itself, whichever way it is read."""
 
+import runpy
+
 import pytest
 
 import pva
-from tilestep import Profile
+from manual import ROOT
+from tilestep import Profile, Session
 from tilestep.profile._findings import findings
 
 RUNNING = ["plain", "just_in_time", "overlapped", "pipelined"]
@@ -54,3 +57,13 @@ def test_finds_the_ipu_that_has_two_of_three_equal_layers(emulated):
     work = profile.figures()["work_by_ipu"]
     [finding] = [finding for finding in findings(profile._recording.summary()) if "ipu" in finding.place]
     assert work[finding.place["ipu"]] > 1.5 * min(work)
+
+
+def test_copies_that_hide_behind_link_exchanges_are_not_said_to_run_beside_compute():
+    convnet = runpy.run_path(ROOT / "examples/exchange_study/make_model.py")["convnet"]()
+    overlapped = {"io_tiles": 32, "strategy": "overlap-inner-loop", "batches": 8}
+    session = Session(convnet, **overlapped, ipus=2, cuts=[2], pipeline=True, replicas=2, timing_only=True)
+    session.run()
+    figures = session.figures()
+    assert figures["overlap"] < 0.5 < figures["host_time"]["hidden_share"]
+    assert not any("Most compute" in finding.detail for finding in findings(session._summary()))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import dis
 import enum
 import functools
 import hashlib
 import inspect
 import os
+import sys
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -39,26 +40,27 @@ def of_emulator() -> str:
 
 def of_value(value: object) -> str:
     """The same in every process, which a pickle is not. Code counts with the globals that it uses in its own module."""
-    return hashlib.sha256(repr(_Describer()(value)).encode()).hexdigest()
+    try:
+        return _Digester()(value)
+    except RecursionError:  # What cannot be seen whole is taken to have changed.
+        return os.urandom(32).hex()
 
 
-class _Describer:
+class _Digester:
     def __init__(self) -> None:
-        self._enclosing: set[int] = set()
-        self._described_code: set[object] = set()
+        # Each value is kept, so that no other can take its id.
+        self._seen: dict[int, tuple[object, str]] = {}
 
-    def __call__(self, value: object) -> object:
-        if id(value) in self._enclosing:
-            return "..."
-        self._enclosing.add(id(value))
-        description = self._describe(value)
-        self._enclosing.remove(id(value))
-        return description
+    def __call__(self, value: object) -> str:
+        if value is None or isinstance(value, int | float | str | enum.Enum | np.generic | np.dtype):
+            return repr(value)
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "a value that holds itself"
+            self._seen[id(value)] = value, hashlib.sha256(repr(self._describe(value)).encode()).hexdigest()
+        return self._seen[id(value)][1]
 
     def _describe(self, value: Any) -> object:
         match value:
-            case None | int() | float() | str() | range() | enum.Enum() | np.generic() | np.dtype():
-                return repr(value)
             case bytes():
                 return hashlib.sha256(value).hexdigest()
             case os.PathLike():
@@ -66,39 +68,30 @@ class _Describer:
             case np.ndarray():
                 return value.shape, value.dtype.name, self(value.tolist() if value.dtype.hasobject else value.tobytes())
             case Mapping():
-                return sorted(repr((self(key), self(item))) for key, item in value.items())
+                return sorted((self(key), self(item)) for key, item in value.items())
             case set() | frozenset():
-                return sorted(repr(self(item)) for item in value)
+                return sorted(map(self, value))
             case list() | tuple():
-                return [self(item) for item in value]
-            case functools.partial():
-                return self((value.func, value.args, value.keywords))
+                return list(map(self, value))
             case types.MethodType():
-                return self(value.__func__), self._with_attributes(value.__self__)
+                return self((value.__func__, value.__self__))
             case types.CodeType():
                 return self((value.co_code, value.co_consts, value.co_names))
-            case types.FunctionType() | type() if value in self._described_code:
-                return value.__qualname__
             case types.FunctionType():
                 return self._function(value)
             case type():
-                self._described_code.add(value)
-                methods = {name: item for name, item in vars(value).items() if inspect.isfunction(item)}
-                return value.__qualname__, self(methods)
+                return value.__qualname__, None if _is_from_a_library(value) else self(_definitions(value))
+            case property():
+                return self(value.fget)
+            case functools.cached_property():
+                return self(value.func)
         if hasattr(value, "SerializeToString"):
             return self(value.SerializeToString(deterministic=True))
-        if dataclasses.is_dataclass(value):
-            return self({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
-        if isinstance(value, types.SimpleNamespace) or type(value).__name__ == "Namespace":
-            return self(vars(value))
-        return self._with_attributes(value) if callable(value) else type(value).__qualname__
-
-    def _with_attributes(self, value: object) -> object:
-        return self((type(value), getattr(value, "__dict__", None)))
+        return self((type(value), _state(value), getattr(value, "__wrapped__", None)))
 
     def _function(self, function: types.FunctionType) -> object:
-        self._described_code.add(function)
-        used = {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}
+        names = _global_names(function.__code__)
+        used = {name: function.__globals__[name] for name in names if name in function.__globals__}
         for name, variable in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The variable has no value yet.
                 used[name] = variable.cell_contents
@@ -113,8 +106,31 @@ class _Describer:
         return self((function.__code__, function.__defaults__, function.__kwdefaults__, own, wrapped))
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _global_names(code: types.CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from _global_names(constant)
+
+
+def _is_from_a_library(kind: type) -> bool:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    return kind.__module__.partition(".")[0] in sys.stdlib_module_names or "-packages/" in file
+
+
+def _definitions(kind: type) -> object:
+    """A class's bases, methods and constants, without what Python keeps in it."""
+    own = {name: item for name, item in vars(kind).items() if not name.startswith("__") or inspect.isfunction(item)}
+    return kind.__bases__, own
+
+
+def _state(value: object) -> object:
+    """What a pickle would hold. A module, a lock or an open file has none."""
+    try:
+        recipe = value.__reduce_ex__(4)
+    except Exception:  # Each class refuses in its own way.
+        return None
+    if isinstance(recipe, str):
+        return recipe
+    _constructor, arguments, *rest = recipe
+    return arguments, [list(part) if isinstance(part, Iterator) else part for part in rest]

@@ -50,9 +50,13 @@ class Journal:
         self.outcomes[record["key"]] = Outcome(str(record["status"]), dict(record["figures"]), record["final"])
 
     def _append(self, line: bytes) -> None:
-        self._file.write(line)
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            error.filename = self._file.name
+            raise
 
 
 def _check_header(line: bytes, path: str) -> None:
@@ -69,7 +73,7 @@ def open_journal(folder: Path) -> Iterator[Journal]:
     if folder.exists() and not folder.is_dir():
         raise Error(f"{folder} is a file, but a sweep needs a folder for its results")
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "points.jsonl").open("a+b") as file:
+    with (folder / "points.jsonl").open("a+b", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

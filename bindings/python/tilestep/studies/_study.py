@@ -86,9 +86,10 @@ def _values_of(axis: object, values: object) -> list[Any]:
     if not 0 < len(listed) <= MOST_POINTS:
         raise _core.Error(f"the axis '{axis}' must have from 1 to {MOST_POINTS:,} values")
     seen: set[Cell] = set()
-    for label in map(cell, listed):
-        if label in seen:
-            raise _core.Error(f"the axis '{axis}' has the value {label!r} twice")
+    for value in listed:
+        if (label := cell(value)) in seen:
+            advice = "" if isinstance(value, Cell) else "; sweep over names, and look the values up in the function"
+            raise _core.Error(f"the axis '{axis}' has the value {label!r} twice{advice}")
         seen.add(label)
     return listed
 
@@ -107,7 +108,14 @@ def cell(value: object) -> Cell:
         return ",".join(f"{key}={text(cell(item))}" for key, item in value.items())
     if isinstance(value, list | tuple):
         return f"[{', '.join(text(cell(item)) for item in value)}]"
-    return os.fsdecode(value) if isinstance(value, os.PathLike) else str(getattr(value, "__name__", value))
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    shown = str(getattr(value, "__name__", value))
+    if shown != object.__repr__(value):
+        return shown
+    # Its address would tell the reader nothing, and change with every sweep.
+    fields = {name: item for name, item in getattr(value, "__dict__", {}).items() if isinstance(item, Cell)}
+    return f"{type(value).__name__}({cell(fields)})"
 
 
 def text(value: Cell) -> str:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import codecs
+import dataclasses
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
-from tilestep._core import Error
+from tilestep._core import Error, target_keys
 from tilestep._names import check_name
+from tilestep._options import RunOptions
 from tilestep.studies._model_study import ModelStudy
 
 if sys.version_info >= (3, 11):
@@ -26,7 +29,10 @@ def read_study(path: Path) -> ModelStudy:
         version = document.get("format", FORMAT)
         if type(version) is not int or version != FORMAT:
             raise Error(f"its format is {version!r}, but this version of Tilestep reads format {FORMAT}")
+        options = [field.name for field in dataclasses.fields(RunOptions)] + target_keys()
         for key in document:
+            if key in options:
+                raise Error(f"{key} belongs below [run], or below [axes] with a list of values")
             check_name("key", key, ("format", "model", "run", "axes"))
         fixed, axes = (_flattened(_table(document, name)) for name in ("run", "axes"))
         if "model" in fixed:
@@ -39,6 +45,8 @@ def read_study(path: Path) -> ModelStudy:
         return ModelStudy(folder.name if path.stem == "study" else path.stem, folder, fixed, axes)
     except Error as error:
         raise Error(f"{path}: {error}") from None
+    except OSError as error:
+        raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -48,14 +56,22 @@ def _parse(path: Path) -> dict[str, Any]:
         raise Error(f"a study file is TOML of at most {MOST_BYTES // 2**20} MiB, and this is larger")
     try:
         is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(contents.decode("utf-16" if is_wide else "utf-8-sig"))
+        text = contents.decode("utf-16" if is_wide else "utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError as error:
         line = contents.count(b"\n", 0, error.start) + 1
         raise Error(f"line {line} is not UTF-8 text; a study file is TOML, saved as UTF-8") from None
     except RecursionError:
         raise Error("its lists or tables are nested too deeply") from None
     except ValueError as error:
-        raise Error(f"not valid TOML: {error}") from None
+        raise Error(f"not valid TOML: {error}{_line_at_fault(text, str(error))}") from None
+
+
+def _line_at_fault(text: str, message: str) -> str:
+    """With escapes, which show up a curly quote or a no-break space."""
+    place = re.search(r"\(at line (\d+)", message)
+    line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
+    return line and f"\n  {line[:200].encode('ascii', 'backslashreplace').decode()}"
 
 
 def _table(document: dict[str, Any], name: str) -> dict[str, Any]:
@@ -75,6 +91,8 @@ def _flattened(table: dict[str, Any]) -> dict[str, Any]:
             pending += [(f"{key}.{inner}", item) for inner, item in value.items()][::-1]
         elif (key := key.removeprefix("set.")) in flat:
             raise Error(f"'{key}' is given twice")
+        elif isinstance(value, list):
+            flat[key] = [_flattened(item) if isinstance(item, dict) else item for item in value]
         else:
             flat[key] = value
     return flat

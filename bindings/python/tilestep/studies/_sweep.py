@@ -99,7 +99,7 @@ class _Table:
         self._labels = [{axis: cell(value) for axis, value in point.items()} for point in self.points]
 
         settings = _settings.ambient()
-        machine = _fingerprints.of_emulator(), settings, settings.load_target().to_toml()
+        machine = _fingerprints.of_value((_fingerprints.of_emulator(), settings, settings.load_target().to_toml()))
         self._keys = [_fingerprints.of_value((machine, study.depends_on(point))) for point in self.points]
         saved = {} if restart else journal.outcomes
         self.outcomes = {n: saved[key] for n, key in enumerate(self._keys) if key in saved and saved[key].is_final}
