@@ -88,10 +88,4 @@ std::vector<Declaration> Model::outputs() const {
   return found;
 }
 
-std::map<std::string, std::string> Model::metadata() const {
-  std::map<std::string, std::string> entries;
-  for (const auto& entry : proto_->metadata_props()) entries[entry.key()] = entry.value();
-  return entries;
-}
-
 }  // namespace tilestep::onnx

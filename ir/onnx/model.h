@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,7 +37,6 @@ class Model {
   /// The inputs whose initializer is only a default.
   std::vector<Declaration> optionalInputs() const;
   std::vector<Declaration> outputs() const;
-  std::map<std::string, std::string> metadata() const;
 
   const std::string& name() const { return name_; }
   const std::optional<std::string>& folder() const { return folder_; }

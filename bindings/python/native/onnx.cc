@@ -42,22 +42,13 @@ void bindModel(nb::module_& module) {
       .def_prop_ro("name", &Model::name)
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("optional_inputs", &Model::optionalInputs)
-      .def_prop_ro("outputs", &Model::outputs)
-      .def_prop_ro("metadata", &Model::metadata);
+      .def_prop_ro("outputs", &Model::outputs);
 }
 
 std::vector<DTypeAndShape> outputTypesOf(const ImportedModel& imported) {
   const Graph& forward = imported.program[imported.forward];
   std::vector<DTypeAndShape> types;
   for (const TensorType& type : forward.typesOf(forward.results)) types.emplace_back(type.dtype, type.shape);
-  return types;
-}
-
-std::map<std::string, DTypeAndShape> valueTypesOf(const ImportedModel& imported) {
-  std::map<std::string, DTypeAndShape> types;
-  for (const auto& [type, name] : imported.program[imported.forward].values) {
-    if (!name.empty()) types[name] = {type.dtype, type.shape};
-  }
   return types;
 }
 
@@ -69,8 +60,7 @@ void bindImport(nb::module_& module) {
       .def_ro("outputs", &ImportedModel::outputs)
       .def_ro("takes_seed", &ImportedModel::takesSeed)
       .def_ro("specialized_inputs", &ImportedModel::specializedInputs)
-      .def_prop_ro("output_types", outputTypesOf)
-      .def_prop_ro("value_types", valueTypesOf, "The dtype and shape of each named value of the forward graph.");
+      .def_prop_ro("output_types", outputTypesOf);
 
   module.def(
       "import_onnx",

@@ -65,7 +65,6 @@ Value accumulatorScale(const CompositeCall& call) {
   return operands.rounded(select(equal(factor, 0.0), 0.0, operands.tensor(0) * factor));
 }
 
-/// The weight is only a hint about layout.
 Value sparseAccumulate(const CompositeCall& call) {
   const Operands operands(call);
   const Value t = call.input(0);
@@ -121,7 +120,7 @@ Value adamVarUpdate(const CompositeCall& call) {
 void addVarUpdates(OpTable& table) {
   define(table, {"popxl::Accumulate", 1, "t x factor", "rule square"}, accumulate);
   define(table, {"popxl::AccumulatorScale", 1, "t factor"}, accumulatorScale);
-  define(table, {"popxl::SparseAccumulate", 1, "t x indices factor weight", "axis"}, sparseAccumulate);
+  define(table, {"popxl::SparseAccumulate", 1, "t x indices factor", "axis"}, sparseAccumulate);
   define(table, {"popxl::AdamUpdater", 1, "m v weight step weight_decay beta1 beta2 epsilon", "adamax"}, adamUpdater);
   define(table,
          {"popxl::AdamVarUpdate", 1, "weight update weight_squares update_squares learning_rate max_weight_norm"},

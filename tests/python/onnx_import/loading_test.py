@@ -210,12 +210,12 @@ def test_annotations_place_an_op():
 
 
 def test_initializers_can_be_variables_and_integers_narrow():
-    model = parse("""g (int64[3] i) => (int64 y)
+    model = parse("""g (int64[3] i) => (int64[3] j, float[2] s, int64 y)
         <float[3] w = {1, 2, 3}, int64[1] from = {1}, int64[1] to = {9223372036854775807}> {
-        g = Gather(w, i) s = Slice(g, from, to) y = ArgMax<keepdims=0>(s) }""")
+        j = Identity(i) g = Gather(w, i) s = Slice(g, from, to) y = ArgMax<keepdims=0>(s) }""")
     result = imported(model, initializers_as_variables=True, narrow_integers=True)
     assert [variable.name for variable in result.program.variables] == ["w"]
-    assert [result.value_types[name] for name in "isy"] == [(np.int32, [3]), (np.float32, [2]), (np.int32, [])]
+    assert result.output_types == [(np.int32, [3]), (np.float32, [2]), (np.int32, [])]
 
 
 @pytest.mark.parametrize(("opset", "training", "draws"), [(10, False, False), (10, True, True), (13, True, False)])
