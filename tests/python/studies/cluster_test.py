@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -138,6 +139,13 @@ def test_a_worker_is_deaf_to_ctrl_c_from_its_start():
     assert not blocked(signal.SIGINT)
 
 
-def test_a_malformed_address_is_refused():
-    with pytest.raises(tilestep.Error, match="cannot reach a Dask scheduler"):
-        tilestep.sweep(lambda x: x, {"x": [1]}, scheduler="tcp://127.0.0.1:port")
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:port", "127.0.0.1", "tpc://127.0.0.1:0"])
+def test_a_malformed_address_is_refused(address):
+    with pytest.raises(tilestep.Error, match="expected tcp://HOST:PORT"):
+        tilestep.sweep(lambda x: x, {"x": [1]}, scheduler=address)
+
+
+def test_a_server_that_is_no_scheduler_is_given_up(monkeypatch):
+    monkeypatch.setattr("tilestep.studies._cluster._CONNECT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(tilestep.Error, match="is this its port"):
+        tilestep.sweep(lambda x: x, {"x": [1]}, scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}")

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import collections
 import concurrent.futures
 import contextlib
@@ -13,6 +14,7 @@ import logging
 import multiprocessing.resource_tracker
 import os
 import pickle
+import queue
 import signal
 import sys
 import threading
@@ -25,6 +27,8 @@ import cloudpickle  # type: ignore[import-untyped]
 import dask.config
 import dask.system
 import distributed
+from distributed.comm.addressing import get_address_host_port
+from distributed.comm.core import connect
 
 from tilestep import _settings
 from tilestep._core import Error
@@ -134,11 +138,32 @@ def _pack(study: Study) -> _Packed:
 @contextlib.contextmanager
 def _remote_client(address: str) -> Iterator[Any]:
     try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot reach a Dask scheduler at '{address}': {error}") from None
-    with client:
+        get_address_host_port(address)
+    except ValueError:
+        raise Error(f"'{address}' is not the address of a Dask scheduler; expected tcp://HOST:PORT") from None
+    if fault := _fault_in_reaching(address):
+        raise Error(f"cannot reach a Dask scheduler at '{address}': {fault}")
+    with distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
         yield client
+
+
+def _fault_in_reaching(address: str) -> str | None:
+    """A client would wait for ever on a server that is no scheduler, and hang when dropped after other faults."""
+    faults: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+
+    async def greet() -> None:
+        try:
+            security = distributed.Security().get_connection_args("client")
+            comm = await asyncio.wait_for(connect(address, **security), _CONNECT_SECONDS)
+            comm.abort()
+            faults.put(None)
+        except asyncio.TimeoutError:
+            faults.put(f"none answered in {_CONNECT_SECONDS} s; is it running, and is this its port?")
+        except Exception as error:  # Each transport has errors of its own.
+            faults.put(str(error) or type(error).__name__)
+
+    threading.Thread(target=asyncio.run, args=[greet()], daemon=True).start()  # A notebook's thread has a loop already.
+    return faults.get()
 
 
 @contextlib.contextmanager
