@@ -111,6 +111,59 @@ TEST(Memory, AVariableGoesRoundALoopAndThroughACallInPlace) {
   EXPECT_EQ(peakBytes(emulator), matrix.bytes());
 }
 
+/// A graph that fills a buffer of its own from the host, and has no arguments or results.
+GraphId discardingLoad(Builder& builder) {
+  const StreamId stream = builder.program().add(Stream{"discarded", matrix});
+  return builder.subgraph("discard", {}, [&](Builder& inner, const Values&) {
+    inner.load(stream);
+    return Values{};
+  });
+}
+
+TEST(Memory, ACallThatEndsALoopSparesWhatTheNextTripReads) {
+  const Program program = streamed({}, [](Builder& main, const Values&) {
+    const GraphId discard = discardingLoad(main);
+    const StreamId out = main.program().add(Stream{"out", matrix, Direction::ToHost});
+    const GraphId body = main.subgraph("body", {matrix}, [&](Builder& inner, const Values& fixed) {
+      inner.store(out, fixed[0]);
+      return inner.call(discard, {});
+    });
+    main.call(discard, {});
+    return main.loop(body, 3, {main.load(main.program().add(Stream{"fixed", matrix}))});
+  });
+  EXPECT_TRUE(matchesInterpreter(program, mk2With(1)));
+}
+
+TEST(Memory, ACallThatEndsARoutineSparesItsResult) {
+  const Program program = streamed({}, [](Builder& main, const Values&) {
+    const GraphId discard = discardingLoad(main);
+    const GraphId callee = main.subgraph("callee", {}, [&](Builder& inner, const Values&) {
+      inner.call(discard, {});
+      const Value loaded = inner.load(main.program().add(Stream{"kept", matrix}));
+      inner.call(discard, {});
+      return Values{loaded};
+    });
+    return Values{main.call(callee, {})[0], main.call(callee, {})[0]};
+  });
+  EXPECT_TRUE(matchesInterpreter(program, mk2With(1)));
+}
+
+TEST(Memory, AnArgumentThatOnlyALoopReadsSurvivesEveryTrip) {
+  const Program program = streamed({matrix}, [](Builder& main, const Values& in) {
+    const StreamId out = main.program().add(Stream{"out", matrix, Direction::ToHost});
+    const GraphId body = main.subgraph("body", {matrix}, [&](Builder& inner, const Values& fixed) {
+      inner.store(out, fixed[0]);
+      inner.store(out, inner.load(main.program().add(Stream{"other", matrix})));
+      return Values{};
+    });
+    const GraphId callee = main.subgraph(
+        "callee", {matrix}, [&](Builder& inner, const Values& given) { return inner.loop(body, 3, given); });
+    main.call(callee, in);
+    return main.call(callee, {in[0] + 1});
+  });
+  EXPECT_TRUE(matchesInterpreter(program, mk2With(1)));
+}
+
 TEST(Observing, SeesInsideFusedVerticesAndChangesNoCycle) {
   const Program program = streamed(
       {matrix}, [](Builder&, const Values& in) { return Values{((in[0] + 1).named("inner") * 2).named("outer")}; });

@@ -36,6 +36,13 @@ TEST_P(OnTiles, ProgramsWithStateAndControlFlowOnSeveralIpusDoToo) {
   }
 }
 
+TEST_P(OnTiles, DeeplyNestedCallsLoopsAndBranchesDoToo) {
+  for (unsigned seed = firstSeed(); seed < firstSeed() + 60; ++seed) {
+    ASSERT_TRUE(matchesInterpreter(randomProgram(seed, {.ops = 4, .mostlyNested = true}), mk2With(GetParam())))
+        << "seed " << seed;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Emulator, OnTiles, testing::Values(1, 4, 7, 64));
 
 TEST(LowerBounds, NoStepBeatsItsOwn) {

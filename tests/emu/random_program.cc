@@ -18,7 +18,9 @@ class Generator {
       // Recent values are likelier, so that chains form.
       const Value x = pool[pool.size() - 1 - below(2) * below(std::ssize(pool))];
       const bool isStateful = options_.withState && below(3) == 0;
-      const Value result = isStateful      ? stateful(builder, x, pool, depth)
+      const bool nests = options_.mostlyNested && depth < 3 && below(2) == 0;
+      const Value result = nests           ? nested(builder, x, pool, depth)
+                           : isStateful    ? stateful(builder, x, pool, depth)
                            : below(2) == 0 ? move(x, pool)
                                            : compute(x, pool);
       if (result.elements() <= mostElements && result.rank() <= 5) pool.push_back(result);
@@ -133,13 +135,28 @@ class Generator {
     }
   }
 
-  /// A graph from (a, b) to two values of the same types, which sometimes only trades them.
-  GraphId subgraph(Builder& builder, const TensorType& type, int depth) {
+  /// A graph from (a, b) to one or two values of the same type, which sometimes only trades them.
+  GraphId subgraph(Builder& builder, const TensorType& type, int depth, std::int64_t resultCount = 2) {
     return builder.subgraph("inner", {type, type}, [&](Builder& inner, const Values& parameters) {
       const Values pool = body(inner, parameters, below(4), depth + 1);
-      return Values{below(2) == 0 ? parameters[1] : like(type.shape, pool),
-                    below(2) == 0 ? parameters[0] + 1 : parameters[below(2)]};
+      Values results{below(2) == 0 ? parameters[1] : like(type.shape, pool),
+                     below(2) == 0 ? parameters[0] + 1 : parameters[below(2)]};
+      results.resize(resultCount);
+      if (below(3) == 0) scribble(inner);
+      return results;
     });
+  }
+
+  /// Calls a shared graph that only fills its own frame, which must overlap nothing that is live.
+  void scribble(Builder& builder) {
+    GraphId& callee = scribblers_[builder.context.place()];
+    if (!callee) {
+      callee = builder.subgraph("scribble", {}, [&](Builder& inner, const Values&) {
+        inner.load(inner.program().add(Stream{"noise", {options_.dtype, {2000}}}));
+        return Values{};
+      });
+    }
+    builder.call(callee, {});
   }
 
   /// Returns the variable's value from before or after an update.
@@ -199,11 +216,20 @@ class Generator {
         return allGather(reduceScatter(OpKind::Max, like({groups.size, 1 + below(90)}, pool), groups), groups);
       case 5:
         return throughHost(builder, x);
-      case 6: {
-        const Values results = builder.loop(subgraph(builder, x.type(), depth), below(4), {x, like(x.shape(), pool)});
-        return results[0] - results[1];
+      default:
+        return nested(builder, x, pool, depth);
+    }
+  }
+
+  Value nested(Builder& builder, Value x, const Values& pool, int depth) {
+    switch (below(3)) {
+      case 0: {
+        // With one result, the second operand is the same on every trip.
+        const GraphId trip = subgraph(builder, x.type(), depth, 1 + below(2));
+        const Values results = builder.loop(trip, below(4), {x, like(x.shape(), pool)});
+        return results.size() == 1 ? results[0] : results[0] - results[1];
       }
-      case 7: {
+      case 1: {
         const GraphId callee = subgraph(builder, x.type(), depth);
         const Values first = builder.call(callee, {x, like(x.shape(), pool)});
         return builder.call(callee, {first[1], x})[0] + first[0];
@@ -218,6 +244,7 @@ class Generator {
   std::mt19937 random_;
   RandomProgramOptions options_;
   std::map<Place, std::vector<VariableId>> variables_;
+  std::map<Place, GraphId> scribblers_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@ struct RandomProgramOptions {
   std::int64_t ipus = 1;
   std::int64_t replicas = 1;
   bool withIoTiles = false;
+  bool mostlyNested = false;  ///< Makes half of the ops calls, loops and branches.
 };
 
 /// A program of primitives on awkward shapes. Its branches depend on counters alone.

@@ -32,15 +32,30 @@ class TileFigures {
   std::map<std::int64_t, Ints> byIpu_;
 };
 
+/// Orders everything that lifetimes are compared with: steps, calls, and the ends of loops and routines. Positions in
+/// DeviceProgram::order cannot, since only steps have one.
+using Moment = std::int64_t;
+
+/// Both ends are included.
+struct Lifetime {
+  Moment first;
+  Moment last;
+};
+
+struct LiveBuffer {
+  const Buffer* buffer;
+  Moment until;
+};
+
 /// An entry point or a called graph.
 struct Routine {
-  Routine(const DeviceProgram& device, std::int64_t start) : begin(start), top(device, 0), peak(device, 0) {}
+  explicit Routine(const DeviceProgram& device) : top(device, 0), peak(device, 0) {}
 
-  std::int64_t begin;
-  std::int64_t end = 0;
+  Lifetime whole{};
+  std::vector<Lifetime> loops;
   std::vector<BufferId> buffers;
-  /// The positions at which another routine's buffers are in use.
-  std::set<std::pair<std::int64_t, StepId>> calls;
+  /// When another routine's buffers are in use.
+  std::set<std::pair<Moment, StepId>> calls;
   /// With its callees': the end of the highest buffer, and the most bytes that are live at once.
   TileFigures top;
   TileFigures peak;
@@ -53,6 +68,7 @@ class Allocator {
 
   void run() {
     for (const auto& [name, root] : device_.entries) traceRoutine(root);
+    completeLifetimes();
     placeAlwaysLive();
     for (const StepId id : calleesFirst_) place(routines_.at(id));
 
@@ -77,52 +93,70 @@ class Allocator {
     for (std::size_t i = 0; i < figures.size(); ++i) figures[i] = std::max(figures[i], to[i]);
   }
 
-  std::int64_t now() const { return std::ssize(device_.order); }
+  /// Just before the next step, and just after the last one.
+  Moment opening() { return addMoment(std::ssize(device_.order)); }
+  Moment closing() { return addMoment(std::ssize(device_.order) - 1); }
+  Moment addMoment(std::int64_t position) {
+    positions_.push_back(position);
+    return std::ssize(positions_) - 1;
+  }
 
   void traceRoutine(StepId id) {
-    if (routines_.contains(id)) return;
-    routines_.try_emplace(id, device_, now());
+    const auto [entry, isNew] = routines_.try_emplace(id, device_);
+    if (!isNew) return;
+    entry->second.whole.first = opening();
     trace(id, id);
-    routines_.at(id).end = now();
+    entry->second.whole.last = closing();
     calleesFirst_.push_back(id);
   }
 
   void trace(StepId id, StepId routine) {
     const Step& step = device_[id];
+    const Moment now = opening();
     if (step.is<Call>()) {
-      routines_.at(routine).calls.emplace(now(), step.children[0]);
+      routines_.at(routine).calls.emplace(now, step.children[0]);
       traceRoutine(step.children[0]);
       return;
     }
     const BufferUses uses = buffersOf(step);
-    for (const BufferId buffer : uses.reads) touch(buffer, routine, leaving_);
-    for (const BufferId buffer : uses.writes) touch(buffer, routine, arriving_);
+    for (const BufferId buffer : uses.reads) touch(buffer, routine, now, leaving_);
+    for (const BufferId buffer : uses.writes) touch(buffer, routine, now, arriving_);
     if (!step.places.empty() && !step.is<Probe, Branch>()) device_.order.push_back(id);
 
-    const std::int64_t begin = now();
     for (const StepId child : step.children) trace(child, routine);
-    if (!step.is<Repeat>()) return;
-    // What was there before a loop and is used in it must survive every trip.
-    for (const BufferId buffer : routines_.at(routine).buffers) {
-      Buffer& used = device_[buffer];
-      if (used.firstLive < begin && used.lastLive >= begin) used.lastLive = std::max(used.lastLive, now() - 1);
-    }
+    if (step.is<Repeat>()) routines_.at(routine).loops.push_back({now, closing()});
   }
 
   /// A callee's buffer is touched by its callers too, who write its arguments and read its results.
-  void touch(BufferId id, StepId routine, std::set<BufferId>& ifForeign) {
-    Buffer& buffer = device_[id];
+  void touch(BufferId id, StepId routine, Moment now, std::set<BufferId>& ifForeign) {
+    const Buffer& buffer = device_[id];
     if (buffer.isAlwaysLive()) return;
-    if (buffer.routine != routine) {
+    if (buffer.routine == routine) {
+      keepLive(id, now);
+    } else {
       ifForeign.insert(id);
-      routines_.at(routine).calls.emplace(now(), buffer.routine);
-      return;
+      routines_.at(routine).calls.emplace(now, buffer.routine);
     }
-    if (buffer.firstLive < 0) {
-      buffer.firstLive = now();
-      routines_.at(routine).buffers.push_back(id);
+  }
+
+  void keepLive(BufferId id, Moment moment) {
+    const auto [entry, isNew] = lifetimes_.try_emplace(id, Lifetime{moment, moment});
+    if (isNew) routines_.at(device_[id].routine).buffers.push_back(id);
+    entry->second = {std::min(entry->second.first, moment), std::max(entry->second.last, moment)};
+  }
+
+  void completeLifetimes() {
+    for (const BufferId argument : arriving_) keepLive(argument, routines_.at(device_[argument].routine).whole.first);
+    for (const BufferId result : leaving_) keepLive(result, routines_.at(device_[result].routine).whole.last);
+    for (auto& [id, life] : lifetimes_) {
+      Buffer& buffer = device_[id];
+      // What was there before a loop and is used in it must survive every trip.
+      for (const Lifetime& loop : routines_.at(buffer.routine).loops) {
+        if (life.first < loop.first && life.last > loop.first) life.last = std::max(life.last, loop.last);
+      }
+      buffer.firstLive = std::max<std::int64_t>(positions_[life.first], 0);
+      buffer.lastLive = std::max(positions_[life.last], buffer.firstLive);
     }
-    buffer.lastLive = now();
   }
 
   void placeAlwaysLive() {
@@ -138,37 +172,20 @@ class Allocator {
     }
   }
 
-  /// Arguments are live from their routine's start, and results to its end.
-  void addForeignUses(Routine& routine) {
-    for (const std::set<BufferId>* foreign : {&arriving_, &leaving_}) {
-      for (const BufferId id : *foreign) {
-        Buffer& buffer = device_[id];
-        if (&routines_.at(buffer.routine) != &routine) continue;
-        if (buffer.firstLive < 0) {
-          buffer.firstLive = buffer.lastLive = routine.begin;
-          routine.buffers.push_back(id);
-        }
-        if (foreign == &arriving_) buffer.firstLive = routine.begin;
-        if (foreign == &leaving_) buffer.lastLive = std::max(buffer.lastLive, routine.end - 1);
-      }
-    }
-  }
-
   void place(Routine& routine) {
-    addForeignUses(routine);
-    std::ranges::stable_sort(routine.buffers, {}, [&](BufferId id) { return device_[id].firstLive; });
+    std::ranges::stable_sort(routine.buffers, {}, [&](BufferId id) { return lifetimes_.at(id).first; });
     TileFigures liveBytes(device_, 0);
-    std::vector<Buffer*> live;  // By address.
-    const auto retireBefore = [&](std::int64_t position) {
-      std::erase_if(live, [&](const Buffer* buffer) {
-        if (buffer->lastLive >= position) return false;
-        for (std::int64_t& bytes : liveBytes.under(*buffer)) bytes -= buffer->bytes;
+    std::vector<LiveBuffer> live;  // By address.
+    const auto retireBefore = [&](Moment moment) {
+      std::erase_if(live, [&](const LiveBuffer& each) {
+        if (each.until >= moment) return false;
+        for (std::int64_t& bytes : liveBytes.under(*each.buffer)) bytes -= each.buffer->bytes;
         return true;
       });
     };
     auto call = routine.calls.begin();
-    const auto countCallsBefore = [&](std::int64_t position) {
-      for (; call != routine.calls.end() && call->first < position; ++call) {
+    const auto countCallsBefore = [&](Moment moment) {
+      for (; call != routine.calls.end() && call->first < moment; ++call) {
         retireBefore(call->first);
         addCallee(routine, routines_.at(call->second), liveBytes);
       }
@@ -176,15 +193,17 @@ class Allocator {
 
     for (const BufferId id : routine.buffers) {
       Buffer& buffer = device_[id];
-      countCallsBefore(buffer.firstLive);
-      retireBefore(buffer.firstLive);
-      buffer.address = firstFit(buffer, lowestAddress(buffer, routine), live);
-      live.insert(std::ranges::upper_bound(live, buffer.address, {}, &Buffer::address), &buffer);
+      const Lifetime life = lifetimes_.at(id);
+      countCallsBefore(life.first);
+      retireBefore(life.first);
+      buffer.address = firstFit(buffer, lowestAddress(buffer, life, routine), live);
+      const auto addressOf = [](const LiveBuffer& each) { return each.buffer->address; };
+      live.insert(std::ranges::upper_bound(live, buffer.address, {}, addressOf), {&buffer, life.last});
       for (std::int64_t& top : routine.top.under(buffer)) top = std::max(top, buffer.address + footprintOf(buffer));
       for (std::int64_t& bytes : liveBytes.under(buffer)) bytes += buffer.bytes;
       raise(routine.peak.under(buffer), liveBytes.under(buffer));
     }
-    countCallsBefore(routine.end + 1);
+    countCallsBefore(routine.whole.last);
   }
 
   static void addCallee(Routine& caller, const Routine& callee, TileFigures& liveBytes) {
@@ -196,11 +215,11 @@ class Allocator {
     }
   }
 
-  std::int64_t lowestAddress(const Buffer& buffer, const Routine& routine) {
+  std::int64_t lowestAddress(const Buffer& buffer, Lifetime life, const Routine& routine) {
     std::int64_t lowest = std::ranges::max(floor_.under(buffer));
     std::set<StepId> callees;
-    for (auto call = routine.calls.lower_bound({buffer.firstLive, {}});
-         call != routine.calls.end() && call->first <= buffer.lastLive; ++call) {
+    for (auto call = routine.calls.lower_bound({life.first, {}});
+         call != routine.calls.end() && call->first <= life.last; ++call) {
       TileFigures& top = routines_.at(call->second).top;
       if (top.made().contains(buffer.place.ipu) && callees.insert(call->second).second) {
         lowest = std::max(lowest, std::ranges::max(top.under(buffer)));
@@ -209,8 +228,8 @@ class Allocator {
     return lowest;
   }
 
-  static std::int64_t firstFit(const Buffer& buffer, std::int64_t address, const std::vector<Buffer*>& live) {
-    for (const Buffer* const other : live) {
+  static std::int64_t firstFit(const Buffer& buffer, std::int64_t address, const std::vector<LiveBuffer>& live) {
+    for (const auto& [other, until] : live) {
       if (other->place.ipu != buffer.place.ipu || !other->tiles.overlaps(buffer.tiles)) continue;
       if (other->address >= address + footprintOf(buffer)) break;
       address = std::max(address, other->address + footprintOf(*other));
@@ -222,6 +241,8 @@ class Allocator {
   TileFigures floor_;
   std::map<StepId, Routine> routines_;
   std::vector<StepId> calleesFirst_;
+  std::map<BufferId, Lifetime> lifetimes_;
+  Ints positions_;  ///< Of each moment, in DeviceProgram::order.
   std::set<BufferId> arriving_;
   std::set<BufferId> leaving_;
 };
