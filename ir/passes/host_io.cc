@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/core/emit.h"
+#include "ir/core/error.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/placement.h"
 #include "ir/passes/reserved_names.h"
@@ -202,6 +203,7 @@ class AnchorWriter {
   }
 
   VariableId sumOf(const std::string& name, Value value) {
+    if (value.dtype() == DType::Bool) throw Error("cannot sum the anchor '{}', which is bool: cast it first", name);
     const VariableId sum = addZeroedVariable(step_.program, prefix::anchorSum + name, value.type());
     prologue_.write(sum, prologue_.fill(value.type(), 0));
     body_.write(sum, body_.read(sum) + value);

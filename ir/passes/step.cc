@@ -94,6 +94,7 @@ class StepBuilder {
     for (std::int64_t stage = std::ssize(ipuOfStage_); lossStage && stage <= 2 * *lossStage; ++stage) {
       ipuOfStage_.push_back(ipuOfStage_[2 * *lossStage - stage]);
     }
+    noteTypes();
     report("autodiff");
     recompute(program_, parts_.microBatch, options_.training->recomputation, lossStage);
     report("recompute");

@@ -98,6 +98,7 @@ Value comparable(Value x) { return isNarrow(x.dtype()) ? convert(x, DType::Float
 Value isInfinite(const CompositeCall& call) {
   const Value x = comparable(call.input(0));
   Value found = call.builder.fill({DType::Bool, x.shape()}, 0);
+  if (!isFloat(x.dtype())) return found;
   if (call.attributes.flag("detect_positive", true)) found = found | equal(x, infinity);
   if (call.attributes.flag("detect_negative", true)) found = found | equal(x, -infinity);
   return found;
