@@ -1,5 +1,7 @@
 #include "emu/emulator.h"
 
+#include <algorithm>
+
 #include "emu/device/listing.h"
 #include "emu/lower/lower.h"
 #include "emu/machine/simulation.h"
@@ -37,6 +39,11 @@ void Emulator::run(const std::string& entry, const RunHooks& hooks) {
   for (traces::Recorder* const recorder : recorders) recorder->beginRun(entry);
   cycles_ = simulate(*device_, machine, options_, root->second, hooks, recorders);
   for (traces::Recorder* const recorder : recorders) recorder->endRun(cycles_);
+}
+
+void Emulator::seedRounding(std::uint64_t seed) {
+  options_.roundingSeed = seed;
+  std::ranges::fill(hardware().computeSetsRun, 0);
 }
 
 Tensor Emulator::read(VariableId variable, std::int64_t replica) { return hardware().read(variable, replica); }

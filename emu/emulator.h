@@ -51,6 +51,8 @@ class Emulator final : public Engine {
   std::vector<traces::Recorder*> recorders;
 
   void run(const std::string& entry, const RunHooks& hooks) override;
+  /// Starts stochastic rounding afresh, as if EmulatorOptions::roundingSeed had been `seed`.
+  void seedRounding(std::uint64_t seed);
   /// The length of the last run.
   Cycles cycles() const { return cycles_; }
 

@@ -76,6 +76,11 @@ void Executable::runNamed(const std::string& entry, const RunHooks& hooks, const
   withProfile([&] { engine_->run(entry, hooks); });
 }
 
+void Executable::seedRounding(std::uint64_t seed) {
+  const auto turn = turns_.take();
+  if (emulator_ != nullptr) emulator_->seedRounding(seed);
+}
+
 Tensor Executable::read(VariableId variable, std::int64_t replica) {
   checkReplica(replica);
   const auto turn = turns_.take();

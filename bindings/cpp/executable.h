@@ -47,6 +47,8 @@ class Executable final : public Engine {
   void run(const std::string& entry, const RunHooks& hooks) override { runNamed(entry, hooks, ""); }
   /// `name` labels the run in the profile.
   void runNamed(const std::string& entry, const RunHooks& hooks, const std::string& name);
+  /// The interpreter always rounds to nearest, and ignores this.
+  void seedRounding(std::uint64_t seed);
 
   Tensor read(VariableId variable, std::int64_t replica) override;
   void write(VariableId variable, std::int64_t replica, const Tensor& value) override;

@@ -42,15 +42,14 @@ void bindTarget(nb::module_& module) {
 }
 
 void construct(Executable* self, Program program, std::string_view backend, const emu::Target& target, bool timingOnly,
-               std::int64_t ioTiles, bool halfPartials, bool stochasticRounding, std::uint64_t roundingSeed,
-               const std::string& profileFolder, std::int64_t profileRuns, std::optional<Program> reference) {
+               std::int64_t ioTiles, bool halfPartials, bool stochasticRounding, const std::string& profileFolder,
+               std::int64_t profileRuns, std::optional<Program> reference) {
   const ExecutionOptions options{.backend = parseBackend(backend),
                                  .target = target,
                                  .emulator = {.ioTiles = ioTiles,
                                               .timingOnly = timingOnly,
                                               .halfPartials = halfPartials,
-                                              .stochasticRounding = stochasticRounding,
-                                              .roundingSeed = roundingSeed},
+                                              .stochasticRounding = stochasticRounding},
                                  .profile = traces::WriterOptions{profileFolder, profileRuns},
                                  .profilesCompilation = true};
   const OpenToSignals interruptible;
@@ -85,8 +84,7 @@ void bindExecutable(nb::module_& module) {
   bindTarget(module);
   nb::class_<Executable>(module, "Executable")
       .def("__init__", &construct, "program"_a, nb::kw_only(), "backend"_a, "target"_a, "timing_only"_a, "io_tiles"_a,
-           "half_partials"_a, "stochastic_rounding"_a, "rounding_seed"_a, "profile_folder"_a, "profile_runs"_a,
-           "reference"_a.none())
+           "half_partials"_a, "stochastic_rounding"_a, "profile_folder"_a, "profile_runs"_a, "reference"_a.none())
       .def_prop_ro("replicas", [](const Executable& self) { return self.program().replicas; })
       .def(
           "describe_stream",
@@ -96,6 +94,7 @@ void bindExecutable(nb::module_& module) {
           "stream"_a)
       .def("check_fits", &Executable::checkFits)
       .def("run", &run, "entry"_a, "name"_a, "sources"_a, "destinations"_a, "loads"_a, "stores"_a)
+      .def("seed_rounding", &Executable::seedRounding, "seed"_a, WithoutGil())
       .def("read_variable", nb::overload_cast<VariableId, std::int64_t>(&Executable::read), "variable"_a, "replica"_a,
            WithoutGil())
       .def("write_variable", nb::overload_cast<VariableId, std::int64_t, const Tensor&>(&Executable::write),

@@ -205,10 +205,18 @@ class Session:
                 self._host_io.check_counts(stepio)
             sources, sinks = self._host_io.sources(stepio), self._host_io.sinks(stepio)
             self._host_weights_in_sync = False
+            if self._options.enableStochasticRounding:
+                self._seed_rounding(executable)
             executable.run(entry, sources, sinks, name)
         self._has_run = True
         if self._replay:
             self._replay.note_run(entry, name)
+
+    def _seed_rounding(self, executable: Executable) -> None:
+        """Each run rounds by the seed that it starts with. Random ops move the seed on; without them, this does."""
+        seed = self.getRandomSeed()
+        executable.seed_rounding(seed)
+        self._seed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
 
     def weightsFromHost(self) -> None:
         """Uploads the initial weights and optimizer state, or those last written. Downloads do not change them."""
@@ -275,7 +283,7 @@ class Session:
             )
 
     def getRNGState(self) -> list[int]:
-        """Random ops are functions of the seed alone, so the state is its two words."""
+        """Random ops and stochastic rounding are functions of the seed alone, so the state is its two words."""
         self._check_rng_option("get")
         return list(divmod(self.getRandomSeed(), 2**32))
 

@@ -36,7 +36,6 @@ class Executable:
         io_tiles: int = 0,
         half_partials: bool = False,
         stochastic_rounding: bool = False,
-        rounding_seed: int = 0,
         profile_folder: str = "",
         profile_runs: int = 2**63 - 1,
         reference: _core.Program | None = None,
@@ -53,7 +52,6 @@ class Executable:
             io_tiles=io_tiles,
             half_partials=half_partials,
             stochastic_rounding=stochastic_rounding,
-            rounding_seed=rounding_seed % 2**64,
             profile_folder=profile_folder,
             profile_runs=profile_runs,
             reference=reference,
@@ -82,6 +80,9 @@ class Executable:
         self._native.run(entry, name, sources, destinations, loads, stores)
         if entry == "main":
             note_run(self._native.summary)
+
+    def seed_rounding(self, seed: int) -> None:
+        self._native.seed_rounding(seed)
 
     def read_variable(self, variable: int, replica: int = 0) -> NDArray[Any]:
         return self._native.read_variable(variable, replica)

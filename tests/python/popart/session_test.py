@@ -141,6 +141,32 @@ def test_dropout_follows_the_seed():
     np.testing.assert_array_equal(run(prepared, ones)[y], first)
 
 
+def test_stochastic_rounding_follows_the_seed():
+    builder = popart.Builder()
+    y = builder.aiOnnx.add([builder.addInputTensor("FLOAT16", [256], name) for name in "ab"])
+    prepared = ready(builder, [y], device=ipu_model(), opts=options(enableStochasticRounding=True))
+    halfway = {"a": np.full(256, 1024, np.float16), "b": np.full(256, 0.5, np.float16)}
+    prepared.setRandomSeed(1)
+    first, seed, second = run(prepared, halfway)[y], prepared.getRandomSeed(), run(prepared, halfway)[y]
+    assert set(first) == {1024, 1025}
+    assert (first != second).any()
+    for start, expected in ((seed, second), (1, first)):
+        prepared.setRandomSeed(start)
+        np.testing.assert_array_equal(run(prepared, halfway)[y], expected)
+
+
+def test_a_gradient_has_info_without_being_anchored():
+    builder, loss = linear_model(randn(3))
+    assert session(builder, [], loss=loss).getInfo("Gradient___w") == popart.TensorInfo("FLOAT", [3])
+
+
+def test_a_bool_anchor_cannot_be_summed():
+    builder = popart.Builder()
+    y = builder.aiOnnx.logical_not([builder.addInputTensor("BOOL", [2])], "y")
+    with pytest.raises(popart.popart_exception, match=f"cannot sum the anchor '{y}'"):
+        session(builder, {y: popart.AnchorReturnType("Sum")}, batches=2)
+
+
 def test_symbolic_dimensions_come_from_input_shape_info():
     builder = popart.Builder()
     y = builder.aiOnnx.neg([builder.addInputTensor("FLOAT", [-1, 2], "x")])
