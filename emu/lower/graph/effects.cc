@@ -64,7 +64,10 @@ void GraphLowering::addCopy(const Op& op) {
   const View copy = emitter_.storage.addUnlaid(emitter_.label, traces::BufferKind::Activation, emitter_.place(),
                                                source->shape, source->elementBytes);
   if (batch_.first == nullptr) batch_.first = &op;
-  batch_.copies.push_back({copy, source});
+  const bool crossesLinks = std::ranges::any_of(buffersOf(source), [&](BufferId buffer) {
+    return emitter_.storage.placeOf(buffer).value_or(emitter_.place()).ipu != emitter_.place().ipu;
+  });
+  (crossesLinks ? batch_.linkCopies : batch_.handOvers).add(op, graph_[op.outputs[0]].type.bytes(), {copy, source});
   batch_.written.insert(copy->buffer);
   bind(op.outputs[0], copy);
 }
@@ -91,28 +94,19 @@ void GraphLowering::addTransfer(const Op& op) {
     open.data = emitter_.readable(views_[value.index]);
   }
   if (batch_.first == nullptr) batch_.first = &op;
-  batch_.transfers.emplace_back(&op, std::move(open));
+  batch_.transfers[op.context.place()].add(op, graph_[value].type.bytes(), std::move(open));
 }
 
 void GraphLowering::flushBatch() {
   Batch batch = std::exchange(batch_, {});
-  if (!batch.copies.empty()) {
-    emitter_.beginOp(*batch.first);
-    emitter_.assign(std::move(batch.copies), "");
+  for (Merged<Assignment>* const copies : {&batch.handOvers, &batch.linkCopies}) {
+    if (copies->items.empty()) continue;
+    emitter_.beginOp(*copies->owner);
+    emitter_.assign(std::move(copies->items), "");
   }
-  // Each tile group has a stream copy of its own, which is charged to its largest transfer.
-  std::map<Place, std::pair<const Op*, std::vector<OpenTransfer>>> byPlace;
-  for (auto& [op, transfer] : batch.transfers) {
-    auto& [owner, members] = byPlace[op->context.place()];
-    const auto isSmaller = [&](const OpenTransfer& other) {
-      return other.transfer.data.type.bytes() < transfer.transfer.data.type.bytes();
-    };
-    if (std::ranges::all_of(members, isSmaller)) owner = op;
-    members.push_back(std::move(transfer));
-  }
-  for (auto& [place, members] : byPlace) {
-    emitter_.beginOp(*members.first);
-    emitter_.streamCopy(std::move(members.second));
+  for (auto& [place, transfers] : batch.transfers) {
+    emitter_.beginOp(*transfers.owner);
+    emitter_.streamCopy(std::move(transfers.items));
   }
 }
 

@@ -88,11 +88,28 @@ class GraphLowering {
   std::size_t position_ = 0;
   std::map<std::size_t, std::vector<const Op*>> awaitingRoot_;
 
+  /// What several ops move in one step, which is charged to the op that moves the most.
+  template <class Item>
+  struct Merged {
+    const Op* owner = nullptr;
+    std::int64_t ownersBytes = -1;
+    std::vector<Item> items;
+
+    void add(const Op& op, std::int64_t bytes, Item item) {
+      if (bytes > ownersBytes) {
+        owner = &op;
+        ownersBytes = bytes;
+      }
+      items.push_back(std::move(item));
+    }
+  };
+
   struct Batch {
     const Op* first = nullptr;
     std::set<BufferId> written;
-    std::vector<Assignment> copies;
-    std::vector<std::pair<const Op*, OpenTransfer>> transfers;
+    Merged<Assignment> handOvers;
+    Merged<Assignment> linkCopies;
+    std::map<Place, Merged<OpenTransfer>> transfers;  ///< Each tile group has a stream copy of its own.
   } batch_;
 };
 

@@ -59,11 +59,20 @@ def test_finds_the_ipu_that_has_two_of_three_equal_layers(emulated):
     assert work[finding.place["ipu"]] > 1.5 * min(work)
 
 
-def test_copies_that_hide_behind_link_exchanges_are_not_said_to_run_beside_compute():
+@pytest.fixture(scope="module")
+def link_bound():
     convnet = runpy.run_path(ROOT / "examples/exchange_study/make_model.py")["convnet"]()
     overlapped = {"io_tiles": 32, "strategy": "overlap-inner-loop", "batches": 8}
     session = Session(convnet, **overlapped, ipus=2, cuts=[2], pipeline=True, replicas=2, timing_only=True)
     session.run()
-    figures = session.figures()
+    return session
+
+
+def test_a_link_exchange_is_not_charged_to_the_hand_over_beside_it(link_bound):
+    assert link_bound.figures()["top_operations"][0]["type"] == "IpuCopy"
+
+
+def test_copies_that_hide_behind_link_exchanges_are_not_said_to_run_beside_compute(link_bound):
+    figures = link_bound.figures()
     assert figures["overlap"] < 0.5 < figures["host_time"]["hidden_share"]
-    assert not any("Most compute" in finding.detail for finding in findings(session._summary()))
+    assert not any("Most compute" in finding.detail for finding in findings(link_bound._summary()))
