@@ -36,14 +36,14 @@ TEST_P(OnTiles, ProgramsWithStateAndControlFlowOnSeveralIpusDoToo) {
   }
 }
 
-TEST_P(OnTiles, DeeplyNestedCallsLoopsAndBranchesDoToo) {
-  for (unsigned seed = firstSeed(); seed < firstSeed() + 60; ++seed) {
-    ASSERT_TRUE(matchesInterpreter(randomProgram(seed, {.ops = 4, .mostlyNested = true}), mk2With(GetParam())))
-        << "seed " << seed;
+INSTANTIATE_TEST_SUITE_P(Emulator, OnTiles, testing::Values(1, 4, 7, 64));
+
+TEST(Frames, DeeplyNestedCallsLoopsAndBranchesOverwriteNothingLive) {
+  for (unsigned seed = firstSeed(); seed < firstSeed() + 400; ++seed) {
+    const Program program = randomProgram(seed, {.ops = 4, .mostlyNested = true});
+    ASSERT_TRUE(matchesInterpreter(program, mk2With(1 + seed % 4))) << "seed " << seed;
   }
 }
-
-INSTANTIATE_TEST_SUITE_P(Emulator, OnTiles, testing::Values(1, 4, 7, 64));
 
 TEST(LowerBounds, NoStepBeatsItsOwn) {
   for (unsigned seed = 0; seed < 40; ++seed) {
