@@ -10,7 +10,9 @@
 namespace tilestep::emu {
 
 Waveforms::Waveforms(const Run& run) : run_(run), partialPath_(run.options.vcdPath + ".partial") {
-  if (!std::ofstream(partialPath_ + ".vcd")) throw Error("{}: cannot be written", run.options.vcdPath);
+  std::error_code ignored;  // Opening the file says what is wrong.
+  std::filesystem::create_directories(std::filesystem::path(partialPath_).parent_path(), ignored);
+  if (!std::ofstream(partialPath_ + ".vcd")) fail(errno);
   sc_core::sc_report_handler::set_actions(sc_core::SC_INFO, sc_core::SC_DO_NOTHING);
   file_ = sc_core::sc_create_vcd_trace_file(partialPath_.c_str());
   file_->set_time_unit(1, sc_core::SC_PS);
@@ -62,11 +64,15 @@ void Waveforms::finish() {
   close();
   // SystemC does not say when a write fails, but a disk that was full then will refuse this last line too.
   if (!(std::ofstream(partialPath_, std::ios::app) << "$comment end of the run $end\n").flush()) {
-    throw Error("{}: cannot be written: {}", run_.options.vcdPath, std::generic_category().message(errno));
+    fail(errno);
   }
   std::error_code fault;
   std::filesystem::rename(partialPath_, run_.options.vcdPath, fault);
-  if (fault) throw Error("{}: cannot be written: {}", run_.options.vcdPath, fault.message());
+  if (fault) fail(fault.value());
+}
+
+void Waveforms::fail(int errorNumber) const {
+  throw Error("{}: cannot be written: {}", run_.options.vcdPath, std::generic_category().message(errorNumber));
 }
 
 }  // namespace tilestep::emu

@@ -29,6 +29,7 @@ class Waveforms {
   };
 
   void close();
+  [[noreturn]] void fail(int errorNumber) const;
 
   const Run& run_;
   std::string partialPath_;

@@ -7,13 +7,6 @@ namespace {
 
 constexpr std::size_t lossesListed = 10;
 
-std::string describe(const Site& site) {
-  std::string text = fmt::format("'{}' from {}", site.value, site.op.empty() ? "the inputs" : site.op);
-  if (site.replica > 0) text += fmt::format(", replica {}", site.replica);
-  if (site.occurrence > 0) text += fmt::format(", occurrence {}", site.occurrence);
-  return text;
-}
-
 std::string describeDifference(const CheckResult& result) {
   const ValueCheck& first = *result.firstDifference;
   std::string text = fmt::format(
@@ -21,7 +14,7 @@ std::string describeDifference(const CheckResult& result) {
       "  own error:        {}\n"
       "  allowed:          {:.3g} + {:.3g} * |expected|\n"
       "  normwise:         {:.3g} of its own, {:.3g} with what it inherited\n",
-      describe(first.site), toString(first.own), first.tolerance.absolute, first.tolerance.relative, first.own.normwise,
+      toString(first.site), toString(first.own), first.tolerance.absolute, first.tolerance.relative, first.own.normwise,
       first.total.normwise);
   const auto& values = result.values;
   const auto wrong = std::ranges::count_if(values, [](const ValueCheck& value) { return value.own.mismatches > 0; });
@@ -38,7 +31,7 @@ std::string describeAgreement(const std::vector<ValueCheck>& values) {
     const auto worst = std::ranges::max_element(values, {}, normwise);
     if (worst == values.end() || normwise(*worst) == 0) continue;
     text += fmt::format("  Largest {} error: {:.2g} of the largest magnitude, in {}\n", label, normwise(*worst),
-                        describe(worst->site));
+                        toString(worst->site));
   }
   return text;
 }
@@ -50,20 +43,27 @@ std::string describeLosses(const std::vector<ValueCheck>& losses) {
       "own", "accumulated");
   for (std::size_t i = 0; i < std::min(losses.size(), lossesListed); ++i) {
     text += fmt::format("  {:9.2e}  {:11.2e}  {}\n", losses[i].own.normwise, losses[i].total.normwise,
-                        describe(losses[i].site));
+                        toString(losses[i].site));
   }
   return text;
 }
 
 }  // namespace
 
+std::string toString(const Site& site) {
+  std::string text = fmt::format("'{}' from {}", site.value, site.op.empty() ? "the inputs" : site.op);
+  if (site.replica > 0) text += fmt::format(", replica {}", site.replica);
+  if (site.occurrence > 0) text += fmt::format(", occurrence {}", site.occurrence);
+  return text;
+}
+
 std::string toString(const CheckResult& result) {
   std::string text = result.firstDifference ? describeDifference(result) : describeAgreement(result.values);
   if (!result.unobserved.empty()) {
     text += fmt::format("Values not observed, and so checked through their users: {}.\n", result.unobserved.size());
   }
-  if (result.firstInfinity) text += fmt::format("First infinity: {}\n", describe(*result.firstInfinity));
-  if (result.firstNan) text += fmt::format("First NaN: {}\n", describe(*result.firstNan));
+  if (result.firstInfinity) text += fmt::format("First infinity: {}\n", toString(*result.firstInfinity));
+  if (result.firstNan) text += fmt::format("First NaN: {}\n", toString(*result.firstNan));
   if (!result.precisionLosses.empty()) text += describeLosses(result.precisionLosses);
   text.pop_back();
   return text;

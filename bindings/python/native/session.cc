@@ -86,17 +86,19 @@ void bindCheckResult(nb::module_& module) {
       .def_ro("relative", &Difference::relative)
       .def_ro("ulps", &Difference::ulps)
       .def_ro("normwise", &Difference::normwise)
-      .def("__str__", [](const Difference& self) { return toString(self); });
+      .def("__repr__", [](const Difference& self) { return toString(self); });
   nb::class_<Site>(module, "Site")
       .def_ro("value", &Site::value)
       .def_ro("op", &Site::op)
       .def_ro("replica", &Site::replica)
-      .def_ro("occurrence", &Site::occurrence);
+      .def_ro("occurrence", &Site::occurrence)
+      .def("__repr__", [](const Site& self) { return toString(self); });
   nb::class_<ValueCheck>(module, "ValueCheck")
       .def_ro("site", &ValueCheck::site)
       .def_ro("own", &ValueCheck::own)
       .def_ro("total", &ValueCheck::total)
-      .def_ro("tolerance", &ValueCheck::tolerance);
+      .def_ro("tolerance", &ValueCheck::tolerance)
+      .def("__repr__", [](const ValueCheck& self) { return toString(self.site) + ": " + toString(self.own); });
   nb::class_<CheckResult>(module, "CheckResult")
       .def_ro("values", &CheckResult::values)
       .def_ro("first_difference", &CheckResult::firstDifference)
@@ -106,7 +108,7 @@ void bindCheckResult(nb::module_& module) {
       .def_ro("precision_losses", &CheckResult::precisionLosses)
       .def_prop_ro("agrees", [](const CheckResult& self) { return !self.firstDifference; })
       .def("__bool__", [](const CheckResult& self) { return !self.firstDifference; })
-      .def("__str__", [](const CheckResult& self) { return toString(self); });
+      .def("__repr__", [](const CheckResult& self) { return toString(self); });
 }
 
 CheckResult checkModel(const onnx::Model& model, const Tensors& inputs, const SessionOptions& options,

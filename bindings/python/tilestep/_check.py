@@ -13,7 +13,7 @@ from tilestep._arguments import check_type
 from tilestep._arrays import Arrays, inputs_in_files, load_arrays, plain_arrays
 from tilestep._files import FilePath
 from tilestep._models import ModelSource, load_model
-from tilestep._options import RunOptions, native_options, options_of, prepare_destinations
+from tilestep._options import RunOptions, check_run_destinations, native_options, options_of
 from tilestep._session import Progress
 
 ArraySource = Mapping[str, ArrayLike] | FilePath | None
@@ -56,7 +56,7 @@ class Check:
         if options.backend is None:  # What an unedited program should run on says nothing about what to check.
             self._options.backend, self._options.timing_only = "emu", bool(options.timing_only)
         self._model = load_model(model)
-        prepare_destinations(options, model, inputs, against)
+        check_run_destinations(options, model, inputs, against)
 
         self._dump = None if against is None else self._read(against)
         names = [declaration.name for declaration in self._model.inputs]

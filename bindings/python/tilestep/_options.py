@@ -103,12 +103,10 @@ def files_written(options: RunOptions) -> list[str]:
     return [os.fspath(file) for file in (options.outputs, options.vcd, profile) if file]
 
 
-def prepare_destinations(options: RunOptions, *sources: object) -> None:
+def check_run_destinations(options: RunOptions, *sources: object) -> None:
     """Refuses those that cannot be used. `sources` are the model and the arrays of a call, which may be files."""
     files = [source for source in sources if isinstance(source, str | os.PathLike)]
     check_destinations(files_written(options), read=[*files, *files_read(options)])
-    if options.vcd:  # The other writers make their own folders.
-        os.makedirs(os.path.dirname(os.path.abspath(options.vcd)), exist_ok=True)
 
 
 def settings_of(options: RunOptions) -> _settings.Settings:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tilestep import _core
 from tilestep._arrays import Arrays, inputs_in_files, plain_arrays, save_arrays
 from tilestep._models import ModelSource, load_model
-from tilestep._options import RunOptions, native_options, options_of, prepare_destinations
+from tilestep._options import RunOptions, check_run_destinations, native_options, options_of
 from tilestep._watching import note_run
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Session:
         self._resolved = native_options(self.options)
         self._model = load_model(model)
         self._native = _core.Session(self._model, self._resolved)
-        prepare_destinations(self.options, model)
+        check_run_destinations(self.options, model)
         self._in_files = inputs_in_files(self.options, self._model)
         #: The inputs that must be given, and the outputs, in the model's order.
         self.input_names = [declaration.name for declaration in self._model.inputs]

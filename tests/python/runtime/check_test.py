@@ -73,6 +73,7 @@ def test_the_batch_and_the_replica_are_named(model):
     a[2, 1, 0] = 5
     site = tilestep.check(model(CHAIN), {"x": x}, against={"a": a}, batches=3, replicas=2).first_difference.site
     assert (site.occurrence, site.replica) == (2, 1)
+    assert repr(site) == "'a' from Add 'double', replica 1, occurrence 2"
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ struct CheckResult {
 CheckResult check(const onnx::Model& model, const Tensors& inputs = {}, const SessionOptions& options = {},
                   const CheckOptions& checkOptions = {}, const Progress& progress = {});
 
+std::string toString(const Site& site);
 /// The verdict and what led to it, in a few lines for people.
 std::string toString(const CheckResult& result);
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from tilestep import _check, _core
 from tilestep._models import load_model
 from tilestep._names import check_name
-from tilestep._options import CHOICES, RunOptions, prepare_destinations, settings_of
+from tilestep._options import CHOICES, RunOptions, check_run_destinations, settings_of
 from tilestep._session import Session
 from tilestep._words import count, size
 from tilestep.cli._options import ModelArgument, parse_integers, takes_run_options
@@ -45,7 +45,7 @@ def tune(
         raise _core.Error(f"--io-tiles has {min(counts)}, but cannot be negative")
 
     loaded = load_model(model)
-    prepare_destinations(options, model)
+    check_run_destinations(options, model)
     with progress_bar(f"tuning {model.name}"):
         tuning = _tuning.tune(loaded, options, counts, strategies)
     winner = _tuning.applied(options, tuning.best)
