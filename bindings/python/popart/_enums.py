@@ -11,6 +11,7 @@ __all__ = [
     "BatchSerializationBatchSchedule",
     "BatchSerializationMethod",
     "BatchSerializationTransformContext",
+    "CollectiveOperator",
     "CommGroupType",
     "DataType",
     "DeviceConnectionType",

@@ -9,7 +9,6 @@ import pytest
 
 import popart
 from popart import ReductionType, ScatterReduction
-from popart._internal.ir import CollectiveOperator
 from popart_support import ipu_model, options, parallel, randn, ready, refused, run
 
 
@@ -321,7 +320,7 @@ def test_shaped_dropout_shares_its_mask_and_is_off_in_inference():
     ("method", "kwargs", "expected"),
     [
         ("replicatedallreduce", {}, [[15, 15]] * 4),
-        ("replicatedallreduce", {"collectiveOperator": CollectiveOperator.Mean}, [[3.75, 3.75]] * 4),
+        ("replicatedallreduce", {"collectiveOperator": popart.CollectiveOperator.Mean}, [[3.75, 3.75]] * 4),
         (
             "replicatedallreduce",
             {"commGroup": popart.CommGroup(popart.CommGroupType.Orthogonal, 2)},
