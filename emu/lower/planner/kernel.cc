@@ -92,11 +92,11 @@ Layout KernelLowering::chooseGrid(const Kernel& kernel, const Layout& planned) c
   const Estimator estimator(emitter.device.target, kernel, emitter.tiles().count);
   const auto costOf = [&](const Layout& grid) {
     std::vector<bool> resident;
-    for (std::size_t i = 0; i < kernel.inputs.size(); ++i) {
-      const View& view = kernel.inputs[i].view;
+    for (const Emitter::Read& input : kernel.inputs) {
+      const View& view = input.view;
       const bool canBeThere = underRearrangements(view)->kind == Kind::Unlaid ||
-                              (view->kind == Kind::Blocks && view->layout == layoutOfBoxes(kernel.inputs[i], grid));
-      resident.push_back(canBeThere && isOneToOne(kernel.inputs[i], grid));
+                              (view->kind == Kind::Blocks && view->layout == layoutOfBoxes(input, grid));
+      resident.push_back(canBeThere && isOneToOne(input, grid));
     }
     // A variable that is not updated where it is has to be sent back there.
     double writeBack = 0;
