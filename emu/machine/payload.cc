@@ -4,6 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "ir/core/interruption.h"
+
 namespace tilestep::emu {
 namespace {
 
@@ -89,8 +91,11 @@ void copyFromHost(const DeviceProgram& device, const HostView& view, const Tenso
   const SourceAddresses sources(device, view.transfer, windows);
   std::vector<StridedCopy> inward;
   for (const StridedCopy& pattern : plan.patterns) inward.push_back(pattern.reversed());
-  for (const Message& message : plan.messages) {
+  // The first copy to each tile also makes the host clear its memory, which takes a second for a full chip.
+  constexpr std::int64_t messagesBetweenPolls = 64;
+  for (std::int64_t done = 0; const Message& message : plan.messages) {
     inward[message.pattern].run(value.data() + message.targetOffset, sources.of(message, 0));
+    if (++done % messagesBetweenPolls == 0) interruptionPoint();
   }
 }
 
