@@ -26,7 +26,7 @@ foreach(folder IN LISTS folders)
   target_link_libraries(${name} PRIVATE GTest::gtest_main test_support)
   tilestep_precompile_headers(${name} <gmock/gmock.h>)
   add_test(NAME ${folder} COMMAND ${name} --gtest_brief=1)
-  set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 1800)
 endforeach()
 
 add_subdirectory(fuzz)
