@@ -101,6 +101,21 @@ def test_a_cluster_gives_the_local_rows_and_survives_a_worker_but_not_its_schedu
     assert kept == expected.splitlines()[: len(kept)]
 
 
+def test_a_fatal_point_kills_two_workers_whatever_the_scheduler_allows():
+    def point(x):
+        with open(calls, "a") as file:
+            print(x, file=file)
+        return x or os._exit(1)
+
+    calls = Path("calls").absolute()
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+        assert cluster.scheduler.allowed_failures == 3
+        rows = tilestep.sweep(point, {"x": [0, 1, 2]}, scheduler=cluster.scheduler_address)
+    assert [row["result"] for row in rows] == [None, 1, 2]
+    assert sorted(calls.read_text().split()) == ["0", "0", "1", "2"]
+
+
 def test_killing_the_sweep_loses_no_finished_point_and_a_crash_costs_only_its_own():
     Path("script.py").write_text(SCRIPT)
     calls = Path("calls")

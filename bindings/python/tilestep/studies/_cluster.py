@@ -10,6 +10,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
 import multiprocessing.resource_tracker
 import os
@@ -63,35 +64,53 @@ def measure_all(
 
 
 def _outcomes(client: Any, packed: _Packed, numbers: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
-    """Only as many points are out as there are threads, so no result waits on a worker that might die."""
+    """Only as many points are out as there are threads, so no result waits on a worker that might die.
+
+    Each is tied to one worker. Otherwise a scheduler passes a fatal point on, as often as its own settings say.
+    """
     waiting = collections.deque(numbers)
-    running: dict[Any, int] = {}
+    running: dict[Any, tuple[int, str]] = {}
     news, threads = threading.Event(), None
     while waiting or running:
-        try:
-            had_workers, threads = threads != 0, sum(client.nthreads().values())
-            if had_workers and threads == 0 and client.cluster is None:
+        with _needing_scheduler():
+            had_workers, threads = threads != {}, client.nthreads()
+            if had_workers and not threads and client.cluster is None:
                 logging.getLogger("tilestep").warning("waiting for a worker to join %s", client.scheduler.address)
-            while waiting and len(running) < threads:
+            idle = collections.Counter(threads) - collections.Counter(worker for _, worker in running.values())
+            for worker in itertools.islice(idle.elements(), len(waiting)):
                 number = waiting.popleft()
                 task = functools.partial(packed.measure, number)
-                future = client.submit(task, key=f"tilestep-{uuid.uuid4().hex}")
+                future = client.submit(task, key=f"tilestep-{uuid.uuid4().hex}", workers=[worker])
                 future.add_done_callback(lambda _: news.set())
-                running[future] = number
+                running[future] = number, worker
             news.wait(_POLL_SECONDS)
             news.clear()
-            done = {running.pop(future): _result(future) for future in list(running) if future.done()}
-        except (OSError, concurrent.futures.CancelledError) as error:
-            raise Error("lost the Dask scheduler; the finished points are saved, and a rerun resumes") from error
+            done = {}
+            for future, (number, worker) in list(running.items()):
+                if outcome := _result(future) if worker in threads else _WORKER_DIED:
+                    done[number] = outcome
+                    del running[future]
+                    future.release()
         yield from done.items()
 
 
-def _result(future: Any) -> Outcome:
+def _result(future: Any) -> Outcome | None:
+    """None if it is still to come, or if its worker died before handing it over."""
     try:
-        outcome: Outcome = future.result()
+        outcome: Outcome | None = future.result(timeout=_CONNECT_SECONDS) if future.done() else None
     except distributed.KilledWorker:
         return _WORKER_DIED
+    except TimeoutError:
+        return None
     return outcome
+
+
+@contextlib.contextmanager
+def _needing_scheduler() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, concurrent.futures.CancelledError) as error:
+        raise Error("lost the Dask scheduler; the finished points are saved, and a rerun resumes") from error
 
 
 @dataclasses.dataclass(frozen=True)
