@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <memory>
 #include <mutex>
 #include <systemc>
@@ -64,6 +66,10 @@ class SystemcKernel {
   }
 
   static inline std::mutex turn_;
+  /// A fork takes a turn too. Otherwise its child could inherit the lock, and SystemC's state, in mid-use by a thread
+  /// that the child does not have.
+  static inline const int forksTakeTurns_ =
+      pthread_atfork([] { turn_.lock(); }, [] { turn_.unlock(); }, [] { turn_.unlock(); });
   /// This kernel's globals while it waits; during its turn, those that it displaced.
   sc_core::sc_simcontext* current_ = nullptr;
   sc_core::sc_simcontext* default_ = nullptr;
