@@ -2,38 +2,60 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
+#include <fstream>
 #include <random>
 #include <system_error>
-#include <utility>
-
-#include "traces/reader.h"
 
 namespace tilestep::traces {
 
-PendingFile::PendingFile(std::string path) {
-  namespace fs = std::filesystem;
-  const bool nameless = path.empty();
-  std::error_code error;
-  // The working folder may change before the file is published.
-  const fs::path target = nameless ? fs::temp_directory_path(error) / "tilestep" : fs::absolute(std::move(path), error);
-  path_ = target.string();
-  if (!error) fs::create_directories(target.parent_path(), error);
-  if (error) throw ProfileError(fmt::format("cannot write {}: {}", path_, error.message()));
+namespace fs = std::filesystem;
 
-  temporaryPath_ = fmt::format("{}.{:08x}.partial", path_, std::random_device()());
-  descriptor_ = ::open(temporaryPath_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, nameless ? 0600 : 0666);
+WriteError::WriteError(const fs::path& path, int number)
+    : ProfileError(fmt::format("cannot write {}: {}", path.string(), std::generic_category().message(number))),
+      errorNumber(number) {}
+
+fs::path followLinks(const fs::path& path) {
+  constexpr int mostLinks = 40;  // As in Linux.
+  std::error_code error;
+  fs::path file = fs::absolute(path, error);
+  // weakly_canonical stops at a missing part, so it leaves a link that dangles, or that comes after "missing/..".
+  for (int i = 0; i < mostLinks; ++i) {
+    fs::path next = fs::weakly_canonical(file, error);
+    if (error) break;
+    if (fs::is_symlink(next, error)) next = next.parent_path() / fs::read_symlink(next, error);
+    if (next == file) break;
+    file = next;
+  }
+  return file;
+}
+
+PendingFile::PendingFile(const fs::path& path, Link link, std::string_view suffix) {
+  std::error_code error;
+  isDevice_ = fs::is_other(path, error);
+  // The working folder may change before the file is published.
+  path_ = link == Link::Followed && !isDevice_ ? followLinks(path) : fs::absolute(path, error);
+  const bool isPrivate = path.empty() || isDevice_;
+  const fs::path folder = isPrivate ? fs::temp_directory_path(error) : path_.parent_path();
+  if (path.empty()) path_ = folder / "tilestep";
+  fs::create_directories(folder, error);
+  if (error) throw WriteError(path_, error.value());
+
+  constexpr std::size_t longestName = 200;  // File systems allow 255 bytes.
+  const std::string name = path_.filename().string().substr(0, longestName);
+  temporaryPath_ = folder / fmt::format("{}.{:08x}.partial{}", name, std::random_device()(), suffix);
+  descriptor_ = ::open(temporaryPath_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, isPrivate ? 0600 : 0666);
   if (descriptor_ < 0) fail();
-  if (nameless) ::unlink(std::exchange(temporaryPath_, {}).c_str());
+  if (path.empty()) discard();
 }
 
 PendingFile::~PendingFile() {
   ::close(descriptor_);
-  if (!temporaryPath_.empty()) ::unlink(temporaryPath_.c_str());
+  discard();
 }
 
 void PendingFile::append(std::string_view bytes) {
@@ -51,7 +73,24 @@ void PendingFile::truncate(std::int64_t size) {
 }
 
 void PendingFile::publish() {
-  if (!temporaryPath_.empty() && std::rename(temporaryPath_.c_str(), path_.c_str()) != 0) fail();
+  if (temporaryPath_.empty()) return;
+  if (isDevice_) {
+    std::ifstream contents(temporaryPath_, std::ios::binary);
+    std::ofstream device(path_, std::ios::binary);
+    if (contents.peek() != EOF) device << contents.rdbuf();
+    if (!device.flush() || contents.peek() != EOF) fail();
+    discard();
+    return;
+  }
+  if (struct stat older{}; ::stat(path_.c_str(), &older) == 0) {
+    ::fchmod(descriptor_, older.st_mode);  // Some file systems keep no modes.
+  }
+  if (::fsync(descriptor_) != 0 || std::rename(temporaryPath_.c_str(), path_.c_str()) != 0) fail();
+  temporaryPath_.clear();
+}
+
+void PendingFile::discard() {
+  if (!temporaryPath_.empty()) ::unlink(temporaryPath_.c_str());
   temporaryPath_.clear();
 }
 
@@ -66,8 +105,6 @@ std::string PendingFile::contents() const {
   return bytes;
 }
 
-void PendingFile::fail() const {
-  throw ProfileError(fmt::format("cannot write {}: {}", path_, std::generic_category().message(errno)));
-}
+void PendingFile::fail() const { throw WriteError(path_, errno); }
 
 }  // namespace tilestep::traces

@@ -1,6 +1,11 @@
 #include "bindings/cpp/session_options.h"
 
+#include <algorithm>
+
+#include "bindings/cpp/destinations.h"
 #include "emu/device/device_program.h"
+#include "ir/onnx/external_data.h"
+#include "traces/format.h"
 
 namespace tilestep {
 namespace {
@@ -48,10 +53,19 @@ void validate(const SessionOptions& options) {
   }
 }
 
+void checkResultFiles(const SessionOptions& options, const onnx::Model& model) {
+  std::vector<std::filesystem::path> written, read = onnx::filesOf(model);
+  if (!options.vcd.empty()) written.emplace_back(options.vcd);
+  if (!options.profile.empty()) written.push_back(std::filesystem::path(options.profile) / traces::profileFileName);
+  if (std::ranges::count(emu::presetNames(), options.target) == 0) read.emplace_back(options.target);
+  checkDestinations(written, read);
+}
+
 }  // namespace
 
 ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model) {
   validate(options);
+  checkResultFiles(options, model);
   ExecutionOptions execution{.backend = options.backend,
                              .target = emu::loadTarget(options.target),
                              .emulator = {.ioTiles = options.ioTiles,

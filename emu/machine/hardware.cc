@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "emu/machine/payload.h"
-#include "ir/core/error.h"
+#include "ir/core/host_memory.h"
 
 namespace tilestep::emu {
 namespace {
@@ -25,9 +25,7 @@ Sram::Sram(std::int64_t tiles, std::int64_t firstAddress, std::int64_t endAddres
       bytes_(tiles * window_.tileStride) {
   void* const mapping =
       mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) {
-    throw Error("the host has no room for {} bytes of tile memory; try a timing-only run", bytes_);
-  }
+  if (mapping == MAP_FAILED) throw HostOutOfMemory(static_cast<std::int64_t>(bytes_), "an emulated IPU");
   window_.base = static_cast<std::byte*>(mapping);
 }
 

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "ir/core/error.h"
@@ -52,7 +53,11 @@ void ThreadTeam::share(std::int64_t count, std::int64_t bytes, const Work& work)
     work(0, count);
     return;
   }
-  while (std::ssize(helpers_) + 1 < size_) helpers_.emplace_back([this] { serve(); });
+  try {
+    while (std::ssize(helpers_) + 1 < size_) helpers_.emplace_back([this] { serve(); });
+  } catch (const std::system_error&) {  // The host has no room for more threads, and fewer give the same results.
+    size_ = std::ssize(helpers_) + 1;
+  }
   std::unique_lock lock(mutex_);
   work_ = &work;
   next_ = 0;

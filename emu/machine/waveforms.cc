@@ -5,25 +5,18 @@
 #include <filesystem>
 #include <fstream>
 
-#include "ir/core/error.h"
-
 namespace tilestep::emu {
 
-Waveforms::Waveforms(const Run& run) : run_(run), partialPath_(run.options.vcdPath + ".partial") {
-  std::error_code ignored;  // Opening the file says what is wrong.
-  std::filesystem::create_directories(std::filesystem::path(partialPath_).parent_path(), ignored);
-  if (!std::ofstream(partialPath_ + ".vcd")) fail(errno);
+Waveforms::Waveforms(const Run& run)
+    : run_(run), pending_(run.options.vcdPath, traces::PendingFile::Link::Followed, ".vcd") {
   sc_core::sc_report_handler::set_actions(sc_core::SC_INFO, sc_core::SC_DO_NOTHING);
-  file_ = sc_core::sc_create_vcd_trace_file(partialPath_.c_str());
+  // SystemC adds the suffix itself.
+  file_ =
+      sc_core::sc_create_vcd_trace_file(std::filesystem::path(pending_.temporaryPath()).replace_extension().c_str());
   file_->set_time_unit(1, sc_core::SC_PS);
-  partialPath_ += ".vcd";
 }
 
-Waveforms::~Waveforms() {
-  close();
-  std::error_code ignored;
-  std::filesystem::remove(partialPath_, ignored);
-}
+Waveforms::~Waveforms() { close(); }
 
 void Waveforms::add(const std::string& name, int bits, std::function<int()> read) {
   sc_core::sc_trace(file_, signals_.emplace_back(Signal{std::move(read)}).value, name, bits);
@@ -63,16 +56,10 @@ void Waveforms::close() {
 void Waveforms::finish() {
   close();
   // SystemC does not say when a write fails, but a disk that was full then will refuse this last line too.
-  if (!(std::ofstream(partialPath_, std::ios::app) << "$comment end of the run $end\n").flush()) {
-    fail(errno);
+  if (!(std::ofstream(pending_.temporaryPath(), std::ios::app) << "$comment end of the run $end\n").flush()) {
+    throw traces::WriteError(run_.options.vcdPath, errno);
   }
-  std::error_code fault;
-  std::filesystem::rename(partialPath_, run_.options.vcdPath, fault);
-  if (fault) fail(fault.value());
-}
-
-void Waveforms::fail(int errorNumber) const {
-  throw Error("{}: cannot be written: {}", run_.options.vcdPath, std::generic_category().message(errorNumber));
+  pending_.publish();
 }
 
 }  // namespace tilestep::emu

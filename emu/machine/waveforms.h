@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "emu/machine/clocked_chip.h"
+#include "traces/pending_file.h"
 
 namespace tilestep::emu {
 
@@ -29,10 +30,9 @@ class Waveforms {
   };
 
   void close();
-  [[noreturn]] void fail(int errorNumber) const;
 
   const Run& run_;
-  std::string partialPath_;
+  traces::PendingFile pending_;
   sc_core::sc_trace_file* file_ = nullptr;
   std::deque<Signal> signals_;
 };

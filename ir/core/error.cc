@@ -30,7 +30,8 @@ void ensure(bool holds, const char* invariant) {
 std::string didYouMean(std::string_view found, const std::vector<std::string>& candidates) {
   const auto distance = [&](const std::string& candidate) { return editDistance(found, candidate); };
   const auto nearest = std::ranges::min_element(candidates, {}, distance);
-  if (nearest == candidates.end() || distance(*nearest) > std::max<std::size_t>(2, found.size() / 3)) return "";
+  if (nearest == candidates.end()) return "";
+  if (distance(*nearest) > std::max<std::size_t>({2, found.size() / 3, nearest->size() / 3})) return "";
   return fmt::format("; did you mean '{}'?", *nearest);
 }
 

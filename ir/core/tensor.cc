@@ -4,6 +4,7 @@
 #include <new>
 
 #include "ir/core/error.h"
+#include "ir/core/host_memory.h"
 #include "ir/numerics/convert.h"
 #include "ir/numerics/strided_copy.h"
 
@@ -30,7 +31,7 @@ std::vector<T> toValues(const Tensor& tensor, DType target) {
 Tensor Tensor::uninitialized(TensorType type) {
   checkShape(type.shape);
   void* const bytes = ::operator new(type.bytes(), std::nothrow);
-  if (bytes == nullptr) throw Error("the host has no room for the {} bytes of a tensor {}", type.bytes(), type);
+  if (bytes == nullptr) throw HostOutOfMemory(type.bytes(), fmt::format("a tensor {}", type));
   Tensor tensor;
   tensor.data_.reset(static_cast<std::byte*>(bytes), [](std::byte* owned) { ::operator delete(owned); });
   tensor.type_ = std::move(type);

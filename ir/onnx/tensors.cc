@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "ir/core/error.h"
+#include "ir/onnx/external_data.h"
 #include "ir/onnx/protos.h"
 #include "ir/ops/idioms.h"
 #include "ir/ops/onnx/standard.h"
@@ -58,30 +59,6 @@ Tensor readEmbedded(const TensorProto& tensor, const TensorType& type) {
     default:
       return readField(tensor.int32_data(), type);
   }
-}
-
-bool isWithin(const fs::path& file, const fs::path& folder) {
-  const fs::path relative = file.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
-/// Symbolic links are followed, and may lead only to the model's folder or, if the model is a link itself, as it is
-/// in a download cache, to the folder of its target.
-fs::path externalFile(const std::string& location, const Model& model) {
-  if (!model.folder()) throw Error("its data is in the file '{}', so load the model from its path", location);
-  std::error_code failure;
-  const fs::path folder = fs::canonical(fs::path(*model.folder()) / ".", failure);
-  if (failure) throw Error("cannot read {}: {}", *model.folder(), failure.message());
-  const fs::path named = (folder / location).lexically_normal();
-  const auto outside = [&] { return Error("its data is in '{}', which is outside the model's folder", location); };
-  if (!isWithin(named, folder)) throw outside();
-  fs::path file = fs::canonical(named, failure);
-  if (failure) throw Error("cannot read its data from {}: {}", named.string(), failure.message());
-  const fs::path link = folder / fs::path(model.name()).filename();
-  const bool besideTarget =
-      fs::is_symlink(link, failure) && file.parent_path() == fs::canonical(link, failure).parent_path();
-  if (!isWithin(file, folder) && !besideTarget) throw outside();
-  return file;
 }
 
 Tensor readExternal(const TensorProto& tensor, const TensorType& type, const Model& model) {

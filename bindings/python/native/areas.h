@@ -11,6 +11,7 @@ void bindBuilder(nanobind::module_& module);
 void bindOnnx(nanobind::module_& module);
 void bindPasses(nanobind::module_& module);
 void bindTraces(nanobind::module_& module);
+void bindFiles(nanobind::module_& module);
 void bindExecutable(nanobind::module_& module);
 void bindSession(nanobind::module_& module);
 

@@ -1,3 +1,4 @@
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -9,6 +10,7 @@
 #include "bindings/python/native/casters.h"
 #include "bindings/python/native/signals.h"
 #include "interp/interpreter.h"
+#include "ir/onnx/external_data.h"
 #include "ir/onnx/import.h"
 #include "ir/ops/onnx/standard.h"
 
@@ -40,9 +42,12 @@ void bindModel(nb::module_& module) {
           "bytes"_a, "name"_a = "the model", "folder"_a = nb::none())
       .def("check_supported", onnx::checkSupported)
       .def_prop_ro("name", &Model::name)
+      .def_prop_ro("files", onnx::filesOf)
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("optional_inputs", &Model::optionalInputs)
       .def_prop_ro("outputs", &Model::outputs);
+  module.def("external_file", nb::overload_cast<const std::string&, const std::filesystem::path&>(onnx::externalFile),
+             "location"_a, "model_file"_a);
 }
 
 std::vector<DTypeAndShape> outputTypesOf(const ImportedModel& imported) {
@@ -83,6 +88,8 @@ void bindImport(nb::module_& module) {
       "input_values"_a = nb::dict(), "initializers_as_variables"_a = false, "narrow_integers"_a = false,
       "training"_a = false, "seed_as_parameter"_a = false, "replicas"_a = 1, LongCall());
 
+  // This builds the tables of operators. A child forked while another thread built them would wait for ever.
+  onnx::supportedOperators();
   module.def("supported_operators", onnx::supportedOperators);
   module.attr("newest_opset") = ops::newestOpset;
 }

@@ -36,6 +36,12 @@ Arrays handOver(Tensors tensors) {
   return arrays;
 }
 
+Tensors borrowed(const std::map<std::string, nb::object>& arrays) {
+  Tensors tensors;
+  for (const auto& [name, array] : arrays) tensors[name] = borrowFromPython(array);
+  return tensors;
+}
+
 /// A field that Python sets by the name of its value.
 template <class Enum>
 void bindChoice(nb::class_<SessionOptions>& options, const char* name, Enum SessionOptions::* field,
@@ -128,13 +134,16 @@ void bindSession(nb::module_& module) {
       .def(nb::init<onnx::Model, const SessionOptions&>(), "model"_a, "options"_a)
       .def(
           "with_random_inputs",
-          [](Session& self, const Tensors& given) { return self.withRandomInputs(given, checkingSignals()); },
-          "given"_a, WithoutGil())
+          [](Session& self, const std::map<std::string, nb::object>& arrays) {
+            const Tensors given = borrowed(arrays);
+            const GilRelease unlocked;
+            return self.withRandomInputs(given, checkingSignals());
+          },
+          "given"_a)
       .def(
           "run",
           [](Session& self, const std::map<std::string, nb::object>& arrays, nb::handle progress) {
-            Tensors inputs;
-            for (const auto& [name, array] : arrays) inputs[name] = borrowFromPython(array);
+            const Tensors inputs = borrowed(arrays);
             const auto run = [&] {
               const GilRelease unlocked;
               return self.run(inputs, checkingSignals(progress));

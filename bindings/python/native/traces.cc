@@ -233,7 +233,7 @@ void bindSummary(nb::module_& module) {
       .field("operations", &Summary::operations);
 }
 
-void bindFiles(nb::module_& module) {
+void bindProfiles(nb::module_& module) {
   Struct<Run>(module, "ProfiledRun")
       .text("entry", &Run::entry)
       .text("name", &Run::name)
@@ -273,7 +273,7 @@ void bindTraces(nb::module_& module) {
   bindSteps(module);
   bindStaticProgram(module);
   bindSummary(module);
-  bindFiles(module);
+  bindProfiles(module);
 }
 
 }  // namespace tilestep::python

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from tilestep import _core
 from tilestep._arguments import check_type
 from tilestep._files import FilePath, replacing
+from tilestep._host_memory import out_of_host_memory
 from tilestep._names import did_you_mean
 from tilestep._options import RunOptions
 
@@ -41,6 +42,8 @@ def _load(path: FilePath) -> NDArray[Any] | Arrays:
                 return loaded
             # macOS adds that folder to the archives that it makes.
             members = {name: loaded[name] for name in loaded.files if not name.startswith("__MACOSX/")}
+        except MemoryError as error:  # Or the header is damaged.
+            raise _core.Error(f"cannot read {path}: {out_of_host_memory(error)}") from None
         except Exception as error:  # These readers raise a dozen unrelated types for a damaged file.
             raise _core.Error(f"cannot read {path}: {error}") from None
     for name, member in members.items():
@@ -71,14 +74,15 @@ def save_arrays(path: FilePath, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Like numpy.savez, but for any names and any suffix."""
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, array in arrays.items():
-            # The format has no names for ml_dtypes' types, so their elements are stored as raw bytes.
-            portable = array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}")
+            portable = array if _has_name_in_files(array.dtype) else array.view(f"V{array.itemsize}")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, portable, allow_pickle=False)
 
 
 def plain_arrays(arrays: Mapping[str, ArrayLike] | None, model: _core.OnnxModel) -> Arrays:
-    """Numeric arrays in this computer's byte order. Raw bytes take the dtype that the model declares for them."""
+    """Numeric arrays in this computer's byte order. Raw bytes take the dtype that the model declares for them,
+    if NumPy's files have no name for it.
+    """
     if arrays is not None and not isinstance(arrays, Mapping):
         raise _core.Error(f"arrays are given by name, as in {{'x': array}}, not as one {type(arrays).__name__}")
     result = {}
@@ -89,13 +93,28 @@ def plain_arrays(arrays: Mapping[str, ArrayLike] | None, model: _core.OnnxModel)
         except (ValueError, TypeError, RuntimeError) as error:  # A ragged list, or a tensor that NumPy cannot see.
             raise _core.Error(f"'{name}' is not an array: {error}") from None
         if array.dtype.type is np.void and array.dtype.names is None:
-            declared = [d.dtype for d in (*model.inputs, *model.optional_inputs, *model.outputs) if d.name == name]
-            if declared and declared[0] is not None and declared[0].itemsize == array.itemsize:
-                array = array.view(declared[0])
+            array = _from_raw_bytes(name, array, model)
         if array.dtype.type is np.void or array.dtype.kind in "cmMOSTU" or array.itemsize > 8:
             raise _core.Error(f"'{name}' holds {array.dtype}, not booleans, integers or floats of up to 64 bits")
         result[name] = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
     return result
+
+
+def _from_raw_bytes(name: str, array: NDArray[Any], model: _core.OnnxModel) -> NDArray[Any]:
+    declarations = (*model.inputs, *model.optional_inputs, *model.outputs)
+    dtype = next((declaration.dtype for declaration in declarations if declaration.name == name), None)
+    if dtype is not None and not _has_name_in_files(dtype) and dtype.itemsize == array.itemsize:
+        return array.view(dtype)
+    declared = "declares no type for it" if dtype is None else f"declares {dtype}"
+    raise _core.Error(
+        f"'{name}' holds raw bytes ({array.dtype}), as NumPy saves bfloat16 and float8, but the model {declared}; "
+        "convert it with astype(numpy.float32) before saving it"
+    )
+
+
+def _has_name_in_files(dtype: np.dtype[Any]) -> bool:
+    """NumPy's format has none for ml_dtypes' types, so their elements are stored as raw bytes."""
+    return dtype.isbuiltin != 2
 
 
 def inputs_in_files(options: RunOptions, model: _core.OnnxModel) -> Arrays:

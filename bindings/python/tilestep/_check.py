@@ -56,7 +56,7 @@ class Check:
         if options.backend is None:  # What an unedited program should run on says nothing about what to check.
             self._options.backend, self._options.timing_only = "emu", bool(options.timing_only)
         self._model = load_model(model)
-        check_run_destinations(options, model, inputs, against)
+        check_run_destinations(options, self._model, inputs, against)
 
         self._dump = None if against is None else self._read(against)
         names = [declaration.name for declaration in self._model.inputs]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilestep import _core, _settings
+from tilestep._timing_only import TimingNotice
 from tilestep._watching import note_run
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Executable:
         settings = _settings.for_device(backend, target, tiles)
         self.backend = settings.backend or backend
         self.timing_only = bool(settings.timing_only)
+        self.timing_notice = TimingNotice(self.timing_only)
         self.target = settings.load_target()
         self._native = _core.Executable(
             program,

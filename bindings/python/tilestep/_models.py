@@ -7,9 +7,8 @@ import contextlib
 import os
 import re
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Union
 
 from tilestep import _core
 from tilestep._arguments import check_type
@@ -78,22 +77,3 @@ def _parse_text(text: str, path: Path) -> bytes:
     except Exception as error:  # Each parser has errors of its own.
         reason = " ".join(str(error).split())[:300]
         raise _core.Error(f"{path} is text, but not an ONNX model in the {form} form: {reason}") from None
-
-
-def external_data(model: str) -> list[str]:
-    """The files in which a model keeps its weights."""
-    import onnx
-
-    def locations(message: Any) -> Iterator[str]:
-        if isinstance(message, onnx.TensorProto):
-            yield from (entry.value for entry in message.external_data if entry.key == "location")
-            return
-        for field, value in message.ListFields():
-            if field.message_type is not None:
-                for part in [value] if hasattr(value, "ListFields") else value:
-                    yield from locations(part)
-
-    path = Path(model)
-    source = _text_of(path)
-    proto = onnx.load_model_from_string(_parse_text(source, path) if source else path.read_bytes())
-    return sorted({str(path.parent / location) for location in locations(proto)})

@@ -94,8 +94,9 @@ def options_of(options: RunOptions | None, changes: Mapping[str, Any]) -> RunOpt
 
 
 def files_read(options: RunOptions) -> list[str]:
-    target = None if options.target in _core.preset_names() else options.target
-    return [os.fspath(file) for file in (target, options.inputs, *options.input.values()) if file]
+    target = settings_of(options).target
+    files = (None if target in _core.preset_names() else target, options.inputs, *options.input.values())
+    return [os.fspath(file) for file in files if file]
 
 
 def files_written(options: RunOptions) -> list[str]:
@@ -103,10 +104,16 @@ def files_written(options: RunOptions) -> list[str]:
     return [os.fspath(file) for file in (options.outputs, options.vcd, profile) if file]
 
 
+def files_of(*sources: object) -> list[FilePath]:
+    """The files behind the model and the arrays of a call: a loaded model has its own and those of its weights."""
+    models = (source for source in sources if isinstance(source, _core.OnnxModel))
+    paths = (source for source in sources if isinstance(source, str | os.PathLike))
+    return [*paths, *(file for model in models for file in model.files)]
+
+
 def check_run_destinations(options: RunOptions, *sources: object) -> None:
-    """Refuses those that cannot be used. `sources` are the model and the arrays of a call, which may be files."""
-    files = [source for source in sources if isinstance(source, str | os.PathLike)]
-    check_destinations(files_written(options), read=[*files, *files_read(options)])
+    """Refuses those that cannot be used. `sources` are as for `files_of`."""
+    check_destinations(files_written(options), read=[*files_of(*sources), *files_read(options)])
 
 
 def settings_of(options: RunOptions) -> _settings.Settings:

@@ -11,6 +11,7 @@ from tilestep import _core
 from tilestep._arrays import Arrays, inputs_in_files, plain_arrays, save_arrays
 from tilestep._models import ModelSource, load_model
 from tilestep._options import RunOptions, check_run_destinations, native_options, options_of
+from tilestep._timing_only import TimingNotice
 from tilestep._watching import note_run
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ class Session:
         self._resolved = native_options(self.options)
         self._model = load_model(model)
         self._native = _core.Session(self._model, self._resolved)
-        check_run_destinations(self.options, model)
+        check_run_destinations(self.options, self._model)
+        self._timing_notice = TimingNotice(self._resolved.timing_only)
         self._in_files = inputs_in_files(self.options, self._model)
         #: The inputs that must be given, and the outputs, in the model's order.
         self.input_names = [declaration.name for declaration in self._model.inputs]
@@ -47,6 +49,12 @@ class Session:
             inputs: Arrays by name, beside those in the options' files. Without them, the rest are seeded random.
             progress: Called a few times a second with the share of the run that is done.
         """
+        outputs = self._run_quietly(inputs, progress)
+        self._timing_notice.give()
+        return outputs
+
+    def _run_quietly(self, inputs: Mapping[str, ArrayLike] | None = None, progress: Progress | None = None) -> Arrays:
+        """For Tilestep's own studies, which want only the timing."""
         given = self._with_files(inputs)
         if inputs is None and not self._resolved.timing_only:
             given = self._native.with_random_inputs(given)

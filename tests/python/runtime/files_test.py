@@ -78,6 +78,21 @@ def test_outputs_of_any_name_and_dtype_can_be_fed_back(model):
     assert_array_equal(again, np.array([-1.5, 2], ml_dtypes.bfloat16), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("declared", "saved"),
+    [("float16", "bfloat16"), ("int16", "bfloat16"), ("uint8", "float8_e4m3fn"), ("bool", "int4")],
+)
+def test_raw_bytes_are_not_taken_for_a_type_that_numpy_can_name(model, declared, saved):
+    identity = model(f"g ({declared}[1] x) => ({declared}[1] y) {{ y = Identity(x) }}")
+    raw = np.ones(1, getattr(ml_dtypes, saved))
+    np.save("x.npy", raw)
+    np.savez("dump.npz", y=raw)
+    with pytest.raises(tilestep.Error, match=f"'x' holds raw bytes .* declares {declared}"):
+        result(identity, input={"x": "x.npy"})
+    with pytest.raises(tilestep.Error, match="'y' holds raw bytes"):
+        tilestep.check(identity, against="dump.npz")
+
+
 def test_damaged_array_files_are_refused_by_name(layer):
     np.savez("whole.npz", x=X)
     np.save("whole.npy", X)

@@ -188,3 +188,9 @@ def test_dropped_sessions_give_their_memory_back(model):
 
     settled = resident_bytes_after(100)
     assert resident_bytes_after(900) - settled < 50 * 2**20
+
+
+def test_a_timing_only_session_says_so_once(layer, caplog):
+    session = tilestep.Session(layer, tiles=4, dim={"rows": 1}, timing_only=True)
+    assert session.run() == session.run() == {}
+    assert ["not results" in message for message in caplog.messages] == [True]

@@ -12,6 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tilestep
+from tilestep._host_memory import out_of_host_memory
 
 # Each is a function in the module of its name. Only the one that is asked for is imported.
 _COMMANDS = ("demo", "run", "check", "report", "view", "sweep", "tune", "dump", "targets")
@@ -67,8 +68,8 @@ def execute(arguments: Sequence[str]) -> None:
         _fail(error, 2)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error, 2)
-    except MemoryError:
-        _fail("this computer ran out of memory; --timing-only needs far less", 2)
+    except MemoryError as error:
+        _fail(f"{out_of_host_memory(error)}; --timing-only needs far less", 2)
     except Exception:  # Python's own status, 1, would say that a check found a difference.
         traceback.print_exc()
         _fail("this is a fault in Tilestep, not in its input", 70)

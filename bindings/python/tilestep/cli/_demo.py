@@ -13,7 +13,7 @@ from rich.table import Table
 from tilestep._check import check
 from tilestep._core import OnnxModel
 from tilestep._files import check_destinations, scratch_folder
-from tilestep._options import CHOICES, RunOptions
+from tilestep._options import CHOICES, RunOptions, files_read
 from tilestep._session import Session
 from tilestep.cli._terminal import progress_bar
 
@@ -28,7 +28,7 @@ def demo(
 ) -> None:
     """Run the built-in overlap study, and write its report."""
     console = Console(highlight=False, markup=False, soft_wrap=True)
-    check_destinations([report])
+    check_destinations([report], read=files_read(_BASE))
     model = OnnxModel.parse(_perceptron().SerializeToString(), "perceptron", None)
     console.print(
         f"Can IO tiles hide the host's transfers? The model is a {_LAYERS}-layer perceptron on {_ROWS} rows of "
@@ -52,7 +52,7 @@ def demo(
         }
         for name, session in sessions.items():
             with progress_bar(name) as progress:
-                session.run(progress=progress)
+                session._run_quietly(progress=progress)
         console.print(_side_by_side({name: session.figures() for name, session in sessions.items()}))
 
         best = min(CHOICES["strategy"], key=lambda strategy: sessions[strategy].cycles)

@@ -116,10 +116,8 @@ def _parameter(name: str) -> inspect.Parameter:
 
 def _partial_files(options: RunOptions) -> set[str]:
     """The emulator writes a profile and waveforms under such names, until they are whole."""
-    suffixes = (".*.partial", ".partial.vcd")
-    return {
-        path for final in files_written(options) for end in suffixes for path in glob.glob(glob.escape(final) + end)
-    }
+    patterns = (glob.escape(os.path.realpath(final)) + ".*.partial*" for final in files_written(options))
+    return {path for pattern in patterns for path in glob.glob(pattern)}
 
 
 def _remove_partial_files(options: RunOptions, of_other_runs: set[str]) -> None:

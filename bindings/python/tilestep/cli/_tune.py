@@ -45,12 +45,12 @@ def tune(
         raise _core.Error(f"--io-tiles has {min(counts)}, but cannot be negative")
 
     loaded = load_model(model)
-    check_run_destinations(options, model)
+    check_run_destinations(options, loaded)
     with progress_bar(f"tuning {model.name}"):
         tuning = _tuning.tune(loaded, options, counts, strategies)
     winner = _tuning.applied(options, tuning.best)
     if options.profile:
-        Session(loaded, winner, timing_only=True).run()
+        Session(loaded, winner, timing_only=True)._run_quietly()
     if not json:
         _print_choices(tuning)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -41,9 +42,11 @@ class FunctionStudy(Study):
         return {p.name: cell(p.default) for p in parameters if p.default is not p.empty and p.name not in self.axes}
 
     def depends_on(self, point: Point) -> object:
-        files = [value for value in point.values() if isinstance(value, str | os.PathLike) and os.path.isfile(value)]
         labels = {axis: cell(value) for axis, value in point.items()}
-        return self._code, point, labels, [_fingerprints.of_file(os.fspath(file)) for file in files]
+        return self._code, point, labels, [_fingerprints.of_file(file) for file in _files_among(point.values())]
+
+    def files(self) -> list[str]:
+        return _files_among(itertools.chain(*self.axes.values()))
 
     def measure(self, point: Point) -> Outcome:
         arguments = dict(point)
@@ -53,6 +56,10 @@ class FunctionStudy(Study):
         columns = (columns_of_run(figures(latest[0])) if latest else {}) | _columns_of(returned)
         taken = (*self.axes, "status")
         return Outcome(OK, {f"result.{name}" if name in taken else name: value for name, value in columns.items()})
+
+
+def _files_among(values: Iterable[object]) -> list[str]:
+    return [os.fspath(value) for value in values if isinstance(value, str | os.PathLike) and os.path.isfile(value)]
 
 
 def _columns_of(returned: object, prefix: str = "") -> dict[str, Cell]:

@@ -14,6 +14,7 @@ from tilestep._core import Error
 from tilestep.studies._study import Cell, Outcome
 
 FORMAT = 1
+JOURNAL_NAME = "points.jsonl"
 _MAGIC = "tilestep_sweep"
 _HEADER = json.dumps({_MAGIC: FORMAT}).encode() + b"\n"
 
@@ -73,7 +74,7 @@ def open_journal(folder: Path) -> Iterator[Journal]:
     if folder.exists() and not folder.is_dir():
         raise Error(f"{folder} is a file, but a sweep needs a folder for its results")
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "points.jsonl").open("a+b", buffering=0) as file:
+    with (folder / JOURNAL_NAME).open("a+b", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -13,7 +13,7 @@ from typing import Any
 
 from tilestep import _core
 from tilestep._arguments import check_type
-from tilestep._models import external_data, load_model
+from tilestep._models import load_model
 from tilestep._options import RunOptions, files_read
 from tilestep._session import Session
 from tilestep.studies import _fingerprints
@@ -48,6 +48,9 @@ class ModelStudy(Study):
     def depends_on(self, point: Point) -> object:
         # Contents count and folders do not, so a study can be moved with its results.
         return self._fixed | point, [self._digests[file] for file in self._files_read(*self._run_of(point))]
+
+    def files(self) -> list[str]:
+        return list(self._digests)
 
     def measure(self, point: Point) -> Outcome:
         model, options = self._run_of(point)
@@ -94,8 +97,7 @@ class ModelStudy(Study):
 
 
 def _files_of(model: str) -> list[str]:
-    load_model(model)
-    return [model, *filter(os.path.isfile, external_data(model))]
+    return [model, *(str(file) for file in load_model(model).files[1:] if file.is_file())]
 
 
 @functools.lru_cache(maxsize=1)
@@ -106,7 +108,7 @@ def _loaded(model: str, *_digests: str) -> _core.OnnxModel:
 def measure_run(session: Session) -> Outcome:
     """Runs a session. Of a program that does not fit, the memory that it would need is still known."""
     try:
-        session.run()
+        session._run_quietly()
     except _core.OutOfMemory as error:
         summary = session._native.summary()
         needed: dict[str, Cell] = {"max_tile_bytes": summary.memory.max_tile_bytes} if summary else {}

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tilestep import _core
+from tilestep._host_memory import out_of_host_memory
 from tilestep.profile._figures import KINDS
 
 MOST_POINTS = 10_000
@@ -36,6 +37,8 @@ class Outcome:
 
     @classmethod
     def of_error(cls, error: BaseException) -> Outcome:
+        if isinstance(error, MemoryError):
+            return cls(f"{FAILED}: {out_of_host_memory(error)}", is_final=False)
         message = " ".join(str(error).split())
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, _core.OutOfMemory):
@@ -68,6 +71,10 @@ class Study(abc.ABC):
     @abc.abstractmethod
     def depends_on(self, point: Point) -> object:
         """All that decides a point's outcome. A saved outcome is used again while this stays the same."""
+
+    @abc.abstractmethod
+    def files(self) -> list[str]:
+        """Those that it is known to read."""
 
     @abc.abstractmethod
     def measure(self, point: Point) -> Outcome: ...

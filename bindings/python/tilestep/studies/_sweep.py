@@ -11,15 +11,18 @@ from typing import Any
 from tilestep import _settings
 from tilestep._arguments import check_type
 from tilestep._core import Error
-from tilestep._files import scratch_folder
+from tilestep._files import check_destinations, scratch_folder
+from tilestep._options import RunOptions, files_of, files_read
 from tilestep._stopping import unwinding_if_stopped
 from tilestep._words import count
 from tilestep.studies import _fingerprints
 from tilestep.studies._function_study import FunctionStudy
-from tilestep.studies._journal import Journal, open_journal
+from tilestep.studies._journal import JOURNAL_NAME, Journal, open_journal
 from tilestep.studies._results import SweepResults
 from tilestep.studies._study import OK, Outcome, Study, cell
 from tilestep.studies._study_file import read_study
+
+_TABLE_NAME, _REPORT_NAME = "results.csv", "report.html"
 
 
 def sweep(
@@ -50,6 +53,9 @@ def sweep(
     if workers is not None and (workers < 1 or scheduler is not None):
         raise Error("workers is the number of local processes, so it must be at least 1 and cannot go with a scheduler")
     opened = _open(study, axes)
+    if out is not None and not os.path.isfile(out):  # The journal explains that.
+        results_files = [Path(out, name) for name in (JOURNAL_NAME, _TABLE_NAME, _REPORT_NAME)]
+        check_destinations(results_files, read=[*files_of(study), *opened.files(), *files_read(RunOptions())])
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(scratch_folder()) if out is None else out)
         table = _Table(opened, stack.enter_context(open_journal(folder)), restart)
@@ -59,7 +65,7 @@ def sweep(
             nonlocal next_write
             table.save(number, outcome)
             if (start := time.monotonic()) >= next_write:  # Rewriting a long table takes at most a tenth of the time.
-                table.results().write_csv(folder / "results.csv")
+                table.results().write_csv(folder / _TABLE_NAME)
                 next_write = start + 10 * (time.monotonic() - start)
             if progress:
                 progress(len(table.outcomes) / len(table.points))
@@ -73,8 +79,8 @@ def sweep(
         finally:
             results = table.results()
             if out is not None and results.rows:
-                results.write_csv(folder / "results.csv")
-                results.write_html(folder / "report.html")
+                results.write_csv(folder / _TABLE_NAME)
+                results.write_html(folder / _REPORT_NAME)
     return results
 
 
