@@ -15,7 +15,6 @@ from ._dataflow import InputSettings
 from ._debug import DebugContext, as_context
 from ._enums import RecomputeType
 from ._errors import popart_exception
-from ._initializers import save_externally
 from ._metadata import write_input_settings, write_variable_settings
 from ._model import (
     GRAPHCORE_DOMAIN,
@@ -25,10 +24,11 @@ from ._model import (
     is_static,
     keep_only,
     load_model,
-    save_model,
+    serialized,
 )
 from ._opset import Node, Opset
 from ._replicas import VariableSettings
+from ._saving import save_externally, save_model
 from ._scope import Scope
 from ._tensor_info import TensorInfo, device_array, dtype_of
 
@@ -192,7 +192,8 @@ class Builder(Annotations):
             self._scope.require(name)
         context = as_context(request.context)
         scoped = context._name or self.getNameScope()
-        source = {SOURCE_FILE: context._location.fileName, SOURCE_LINE: context._location.lineNumber}
+        # Models are passed on, so they get the file's name without its author's folders.
+        source = {SOURCE_FILE: os.path.basename(context._location.fileName), SOURCE_LINE: context._location.lineNumber}
         attributes = {name: value for name, value in request.attributes.items() if not _is_empty_list(value)}
         node = onnx.NodeProto(
             op_type=request.type,
@@ -295,13 +296,13 @@ class Builder(Annotations):
         return id in self._scope.initializers
 
     def getModelProto(self) -> bytes:
-        return bytes(self._current_model().SerializeToString())
+        return serialized(self._current_model())
 
     def saveModelProto(self, filename: str | os.PathLike[str]) -> None:
         save_model(self._current_model(), filename)
 
     def saveInitializersExternally(self, ids: Iterable[str], filename: str | os.PathLike[str]) -> None:
-        save_externally(self._model.graph, tensor_ids(ids, "ids"), filename)
+        save_externally(self._model, tensor_ids(ids, "ids"), filename)
 
 
 def _is_empty_list(value: object) -> bool:

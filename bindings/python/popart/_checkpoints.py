@@ -1,73 +1,76 @@
 """Saving a session's model with its trained values."""
 
 import os
+import shutil
 from pathlib import Path
 
 import onnx
 
+from tilestep._files import FilePath, replacing
+
 from ._errors import popart_exception
-from ._initializers import external_place, is_external, set_array, set_external_place
-from ._model import initializers_of, save_model, write_file
+from ._external_data import (
+    external_tensors,
+    is_external,
+    move_to,
+    named_file,
+    note_named_by_program,
+    real_path,
+)
+from ._logging import getLogger
 from ._options import SessionOptions
 from ._prefixes import split_state_id
+from ._saving import Place, save_model, writing
 from ._tensor_info import Array
 
 
-def save_checkpoint(
-    model: onnx.ModelProto, values: dict[str, Array], options: SessionOptions, path: str | os.PathLike[str]
-) -> None:
-    """Optimizer state becomes further initializers. The values of external tensors go to their own files."""
-    saved = onnx.ModelProto()
-    saved.CopyFrom(model)
-    saved.ir_version = max(saved.ir_version, 4)  # Before that, every initializer had to be an input too.
-    tensors = {tensor.name: tensor for tensor in saved.graph.initializer}
-    files: dict[Path, bytearray] = {}
-    for name, value in values.items():
-        if not _is_saved(name, options):
-            continue
-        if name not in tensors:
-            saved.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
-            continue
-        declared = value.astype(onnx.helper.tensor_dtype_to_np_dtype(tensors[name].data_type), copy=False)
-        if is_external(tensors[name]):
-            file, offset = external_place(tensors[name])
-            if file not in files:
-                files[file] = bytearray(_content_of(file))
-            files[file][offset : offset + declared.nbytes] = declared.tobytes()
-        else:
-            set_array(tensors[name], declared)
-    for file, content in files.items():
-        write_file(file, bytes(content))
-    save_model(saved, path)
+class Checkpoints:
+    def __init__(self, model: onnx.ModelProto, options: SessionOptions) -> None:
+        self._model, self._options = model, options
+        self._places: dict[str, Place] = {}
+        """Where optimizer state was appended to its weight's file. Later saves to that file use the same bytes."""
 
+    def save(self, values: dict[str, Array], path: FilePath, timing_only: bool) -> None:
+        """Optimizer state becomes further initializers, sorted by id, which are external if their weights are."""
+        if timing_only and os.path.lexists(path):
+            getLogger().warn(f"modelToHost leaves {path} as it is, because a timing-only session trains nothing")
+            return
+        values = {name: value for name, value in values.items() if self._is_saved(name)}
+        files = {tensor.name: named_file(tensor) for tensor in self._model.graph.initializer if is_external(tensor)}
+        added = {}
+        for name in sorted(values.keys() - {tensor.name for tensor in self._model.graph.initializer}):
+            state = split_state_id(name)
+            file = files.get(state[1]) if state else None
+            added[name] = self._places.get(name) or (Place(file) if file else None)
+        places = save_model(self._model, path, values, added, keep_files=timing_only)
+        self._places |= {name: places[name] for name, was in added.items() if was and was.file == places[name].file}
 
-def move_external_data(
-    model: onnx.ModelProto, source: str | os.PathLike[str], destination: str | os.PathLike[str]
-) -> None:
-    """Copies a file of external tensors, and points the model at the copy."""
-    content = _content_of(Path(source))
-    if Path(destination).exists():
-        raise popart_exception(f"Tensor location '{destination}' already exists")
-    external = filter(is_external, initializers_of(model.graph))
-    moved = [tensor for tensor in external if external_place(tensor)[0].resolve() == Path(source).resolve()]
-    if not moved:
-        raise popart_exception(f"No ONNX model initializers have external location set to 'fromLocation' '{source}'")
-    write_file(destination, content)
-    for tensor in moved:
-        set_external_place(tensor, destination, external_place(tensor)[1])
+    def move_external_data(self, source: FilePath, destination: FilePath) -> None:
+        """Copies a file of external tensors, and points the model at the copy."""
+        if not Path(source).is_file():
+            raise popart_exception(f"Tensor location '{source}' does not exist")
+        if os.path.lexists(destination):
+            raise popart_exception(f"Tensor location '{destination}' already exists")
+        old = real_path(source)
+        moved = [tensor for tensor in external_tensors(self._model) if named_file(tensor) == old]
+        if not moved:
+            raise popart_exception(
+                f"No ONNX model initializers have external location set to 'fromLocation' '{source}'"
+            )
+        with writing(destination), replacing(destination) as temporary:
+            shutil.copyfile(source, temporary)
+        note_named_by_program(destination)
+        for tensor in moved:
+            move_to(tensor, destination)
+        for name, place in self._places.items():
+            if place.file == old:
+                self._places[name] = Place(real_path(destination), place.offset)
 
-
-def _content_of(file: Path) -> bytes:
-    if not file.is_file():
-        raise popart_exception(f"Tensor location '{file}' does not exist")
-    return file.read_bytes()
-
-
-def _is_saved(name: str, options: SessionOptions) -> bool:
-    match split_state_id(name):
-        case None:
-            return True
-        case ("Accum", _):
-            return not options.disableGradAccumulationTensorStreams
-        case _:
-            return not options.disableOptimizerStateTensorStreams
+    def _is_saved(self, name: str) -> bool:
+        match split_state_id(name):
+            case None:
+                return True
+            case ("Accum", _):
+                return not self._options.disableGradAccumulationTensorStreams
+            case _:
+                return not self._options.disableOptimizerStateTensorStreams

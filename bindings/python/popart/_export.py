@@ -3,14 +3,24 @@
 import os
 from pathlib import Path
 
+import onnx
+
 from tilestep import _core
+from tilestep._files import replacing
 
 from ._errors import popart_exception, translated
-from ._model import write_file
+from ._readers import is_model
+from ._saving import check_is_no_data, writing
 
 
-def export_program(program: _core.Program, filename: str | os.PathLike[str]) -> None:
-    write_file(_file_of(filename), bytes(program.serialize()))
+def export_program(program: _core.Program, model: onnx.ModelProto, filename: str | os.PathLike[str]) -> None:
+    file = _file_of(filename)
+    with writing(file):
+        check_is_no_data(file, model)
+        if is_model(file):
+            raise _core.Error("it is a model; choose another file for the executable")
+        with replacing(file) as temporary:
+            temporary.write_bytes(program.serialize())
 
 
 def load_program(filename: str | os.PathLike[str], like: _core.Program) -> _core.Program:

@@ -7,7 +7,7 @@ from tilestep import _core
 from ._annotations import IPU, PARTIALS, PHASE
 from ._enums import VirtualGraphMode
 from ._executable import partials_are_half
-from ._initializers import array_of, holds_floats, is_external, make_constants, set_array
+from ._initializers import holds_floats, keep_slice, make_constants
 from ._model import (
     declaration,
     find_attribute,
@@ -80,15 +80,13 @@ def _declare_inputs(graph: onnx.GraphProto, shapes: InputShapeInfo) -> None:
 
 
 def _as_on_replica(graph: onnx.GraphProto, request: Request, replica: int) -> None:
-    """Reads in external data, and keeps one replica's value of a variable that differs between groups."""
+    """Keeps one replica's value of a variable that differs between groups."""
     for tensor in initializers_of(graph):
         if grouping := request.grouped_weights.get(tensor.name):
             settings = request.variable_settings(tensor.name)
             shape = settings.shapeOnReplica(tensor.dims, grouping.getNumReplicas(), tensor.name)
-            set_array(tensor, array_of(tensor)[grouping.getGroupAt(replica)].reshape(shape))
+            keep_slice(tensor, grouping.getGroupAt(replica), shape)
             keep_only(graph.input, [value.name != tensor.name for value in graph.input])
-        elif is_external(tensor):
-            set_array(tensor, array_of(tensor))
 
 
 def _initializers_deciding_shapes(graph: onnx.GraphProto) -> list[str]:

@@ -9,8 +9,9 @@ import onnx
 from ._arguments import tensor_ids
 from ._enums import DataType
 from ._errors import popart_exception
-from ._initializers import array_of, holds_floats, make_constants, save_externally, set_array
-from ._model import ModelSource, graphs_in, keep_only, load_model, names_read_by, nodes_in
+from ._initializers import array_of, holds_floats, make_constants, set_array
+from ._model import ModelSource, graphs_in, keep_only, load_model, names_read_by, nodes_in, serialized
+from ._saving import save_externally
 from ._tensor_info import Array, dtype_of, to_onnx_type
 
 __all__ = ["GraphTransformer"]
@@ -36,7 +37,7 @@ class GraphTransformer:
         self._model = load_model(modelProtoOrFilename)
 
     def getModelProto(self) -> bytes:
-        return bytes(self._model.SerializeToString())
+        return serialized(self._model)
 
     def _convert(self, source: DataType, target: DataType, clip: bool = False) -> None:
         """Changes the type wherever the model names it."""
@@ -103,4 +104,4 @@ class GraphTransformer:
         keep_only(graph.initializer, [tensor.name in used for tensor in graph.initializer])
 
     def saveInitializersExternally(self, ids: Iterable[str], filename: str | os.PathLike[str]) -> None:
-        save_externally(self._model.graph, tensor_ids(ids, "ids"), filename)
+        save_externally(self._model, tensor_ids(ids, "ids"), filename)

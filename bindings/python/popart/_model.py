@@ -1,5 +1,6 @@
-"""Reading, walking and writing ONNX models."""
+"""Reading and walking ONNX models."""
 
+import copy
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -7,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped]
 
 from tilestep import _core
-from tilestep._files import replacing
 
 from ._errors import popart_exception
+from ._external_data import change_entries, external_tensors, note_homes, readable_file
 from ._tensor_info import TensorInfo, from_onnx_type, to_onnx_type
 
 ModelSource = bytes | str | os.PathLike[str]
@@ -39,58 +40,30 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
         raise popart_exception(
             f"Failed to load a ModelProto from {what}: {reason}. Give the path of an ONNX file, or a serialised model."
         )
-    if not isinstance(source, bytes):
-        _find_data_beside(model, Path(source).parent)
+    note_homes(model, None if isinstance(source, bytes) else source)
     return model
 
 
-def _find_data_beside(model: onnx.ModelProto, folder: Path) -> None:
-    """ONNX keeps external data beside the model, and PopART wherever the path leads from the working directory."""
-    for tensor in initializers_of(model.graph):
-        location = Path(external_entries(tensor).get("location", ""))
-        if not location.is_absolute() and (folder / location).is_file():
-            _set_external_entries(tensor, basepath=str(folder.resolve()))
-
-
-def save_model(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
-    """External data that was found beside a model keeps its relative location only if it is beside this file too."""
-    saved = onnx.ModelProto()
-    saved.CopyFrom(model)
-    for tensor in initializers_of(saved.graph):
-        entries = external_entries(tensor)
-        if folder := entries.get("basepath"):
-            is_beside = Path(folder) == Path(path).parent.resolve()
-            location = entries["location"] if is_beside else str(Path(folder, entries["location"]))
-            _set_external_entries(tensor, basepath="", location=location)
-    write_file(path, saved.SerializeToString())
-
-
-def external_entries(tensor: onnx.TensorProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in tensor.external_data}
-
-
-def _set_external_entries(tensor: onnx.TensorProto, **changes: str) -> None:
-    """An empty value removes its entry."""
-    entries = external_entries(tensor) | changes
-    del tensor.external_data[:]
-    tensor.external_data.extend(onnx.StringStringEntryProto(key=k, value=v) for k, v in entries.items() if v)
+def serialized(model: onnx.ModelProto) -> bytes:
+    try:
+        return bytes(model.SerializeToString())
+    except EncodeError:
+        raise popart_exception(
+            "The model is over 2 GiB, which no ONNX model can be. Move its weights out with saveInitializersExternally."
+        ) from None
 
 
 def import_model(model: onnx.ModelProto, **options: Any) -> _core.ImportedModel:
     """Programs match the start of an error's message, so the node that it concerns is named at the end."""
+    if external_tensors(model):  # The importer reads them one at a time, from the paths that are checked here.
+        model = copy.deepcopy(model)
+        for tensor in external_tensors(model):
+            change_entries(tensor, location=readable_file(tensor))
     try:
-        return _core.import_onnx(_core.OnnxModel.parse(model.SerializeToString(), _MODEL_NAME), **options)
+        return _core.import_onnx(_core.OnnxModel.parse(serialized(model), _MODEL_NAME, "/"), **options)
     except _core.Error as error:
         found = _AT_NODE.fullmatch(str(error))
         raise popart_exception(f"{found['fault']}, in {found['node']}" if found else str(error)) from None
-
-
-def write_file(path: str | os.PathLike[str], content: bytes) -> None:
-    try:
-        with replacing(Path(path)) as temporary:
-            temporary.write_bytes(content)
-    except OSError as error:
-        raise popart_exception(f"Failed to open file {path}: {error.strerror or error}") from None
 
 
 def subgraphs_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:

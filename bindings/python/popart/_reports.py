@@ -1,7 +1,6 @@
 """Where a session's cycle counts and reports come from."""
 
 import contextvars
-import functools
 import io
 from collections import deque
 from collections.abc import Callable
@@ -29,18 +28,19 @@ class Replay:
     def __init__(self, compile_program: Callable[[], Executable]) -> None:
         self._compile = compile_program
         self._context = contextvars.copy_context()  # It holds the machine that `tilestep.configure` chose.
+        self._executable: Executable | None = None
         self._pending: deque[tuple[str, str]] = deque()
 
     def note_run(self, entry: str, name: str) -> None:
         self._pending.append((entry, name))
 
-    @functools.cached_property
-    def _executable(self) -> Executable:
+    def _compile_for_timing(self) -> Executable:
         with tilestep.configure(backend="emu", timing_only=True):
             return self._compile()
 
     def caught_up(self) -> Executable:
-        executable = self._context.run(lambda: self._executable)
+        # Not a cached_property, which before Python 3.12 holds a lock that a forked child would inherit.
+        executable = self._executable = self._executable or self._context.run(self._compile_for_timing)
         while self._pending:
             entry, name = self._pending.popleft()
             executable.run(entry, name=name)

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 import pva
-from tilestep import _core
+from tilestep import _core, _settings
 from tilestep._executable import Executable
 from tilestep._names import did_you_mean
 
 from . import _reports
 from ._arguments import call_overload, checked, integers
-from ._checkpoints import move_external_data, save_checkpoint
+from ._checkpoints import Checkpoints
 from ._checks import check_before_compiling, check_loss_scale
 from ._dataflow import DataFlow
 from ._devices import DeviceInfo
@@ -87,6 +87,7 @@ class Session:
         warn_of_unused_settings(self._request, self._types)
         self._host_io = HostIO(self._request, self._step)
         self._weights = HostWeights(self._request, self._step)
+        self._checkpoints = Checkpoints(self._request.model, self._options)
         self._executable: Executable | None = None
         self._replay: _reports.Replay | None = None
         self._has_run = False
@@ -207,6 +208,7 @@ class Session:
             self._host_weights_in_sync = False
             if self._options.enableStochasticRounding:
                 self._seed_rounding(executable)
+            executable.timing_notice.give()
             executable.run(entry, sources, sinks, name)
         self._has_run = True
         if self._replay:
@@ -219,7 +221,7 @@ class Session:
         self._seed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
 
     def weightsFromHost(self) -> None:
-        """Uploads the initial weights and optimizer state, or those last written. Downloads do not change them."""
+        """Uploads the initial weights and optimizer state, or those last written or saved by `modelToHost`."""
         with self._on_device("weightsFromHost") as executable:
             self._weights.to_device(executable)
         self._weights_uploaded = True
@@ -251,15 +253,22 @@ class Session:
         self._weights_uploaded = False
 
     def modelToHost(self, fn: str | os.PathLike[str], /) -> None:
-        """Saves the model with the device's weights and optimizer state. A session made from it resumes training."""
-        if self._executable is not None and self._is_online:
+        """Saves the model with the device's weights and optimizer state. A session made from it resumes training.
+
+        They are also what the next `weightsFromHost` uploads.
+        """
+        executable = self._executable
+        timing_only = executable.timing_only if executable else bool(_settings.ambient().timing_only)
+        if executable and self._is_online:
             self.weightsToHost()
-        save_checkpoint(self._request.model, self._weights.downloaded(), self._options, fn)
+        self._checkpoints.save(self._weights.downloaded(), fn, timing_only)
+        if executable and self._is_online and not timing_only:
+            self._weights.keep_downloaded()
 
     def updateExternallySavedTensorLocations(
         self, fromLocation: str | os.PathLike[str], toLocation: str | os.PathLike[str], /
     ) -> None:
-        move_external_data(self._request.model, fromLocation, toLocation)
+        self._checkpoints.move_external_data(fromLocation, toLocation)
 
     def setRandomSeed(self, seedValue: int) -> None:
         seed = operator.index(seedValue) % 2**64
@@ -331,7 +340,7 @@ class Session:
     def compileAndExport(self, filename: str | os.PathLike[str]) -> None:
         """Compiles the program, and writes it in Tilestep's own format to a file, or into a folder."""
         self.prepareDevice(loadEngine=False)
-        export_program(self._program, filename)
+        export_program(self._program, self._request.model, filename)
 
     def loadExecutable(self, filename: str | os.PathLike[str]) -> None:
         """Takes the program and the initial weights of a session like this one, for `prepareDevice` to compile."""

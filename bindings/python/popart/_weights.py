@@ -12,6 +12,7 @@ from tilestep._names import did_you_mean
 
 from ._enums import VariableRetrievalMode
 from ._errors import popart_runtime_error, unsupported
+from ._external_data import is_external
 from ._initializers import array_of, fills_of
 from ._logging import getLogger
 from ._model import initializers_of
@@ -47,7 +48,8 @@ class _Weight:
         return self.upload[0].size > 1 and not any(self.upload.strides)
 
     def downloaded_groups(self) -> Array:
-        return np.stack([self.download[group[0]] for group in self.groups])
+        firsts = [self.download[group[0]] for group in self.groups]
+        return np.stack(firsts) if len(firsts) > 1 else firsts[0][np.newaxis]
 
     def on_host(self, per_group: Array) -> Array:
         """As a model holds it: without the groups' dimension if there is one group."""
@@ -95,6 +97,7 @@ def _initial_state(request: Request, step: _core.Step) -> dict[str, Array]:
 class HostWeights:
     def __init__(self, request: Request, step: _core.Step) -> None:
         self._keeps_upload = request.options.enableVariablesCaching
+        self._external = {tensor.name for tensor in request.model.graph.initializer if is_external(tensor)}
         self._weights: dict[str, _Weight] = {}
         variables = {each.name: (index, each.type.dtype) for index, each in enumerate(step.program.variables)}
         for name, values in (_initial_state(request, step) | _values_in_model(request)).items():
@@ -122,7 +125,13 @@ class HostWeights:
                     weight.download[replica] = (
                         executable.read_variable(weight.variable, replica) if own else weight.download[first]
                     )
-            if not self._keeps_upload:
+        if not self._keeps_upload:
+            self.keep_downloaded()
+
+    def keep_downloaded(self) -> None:
+        """Makes the last download what is uploaded next."""
+        for weight in self._weights.values():
+            if weight.variable is not None:
                 weight.upload = weight.downloaded_groups()
 
     def read(self, arrays: dict[str, Array]) -> None:
@@ -182,9 +191,9 @@ class HostWeights:
                 weight.upload = np.broadcast_to(variable.initial, weight.upload.shape)
 
     def downloaded(self) -> dict[str, Array]:
-        """The variables as a model holds them."""
+        """The variables as a model holds them, and the constants whose file may have gone or changed since."""
         return {
             name: weight.on_host(weight.downloaded_groups())
             for name, weight in self._weights.items()
-            if weight.variable is not None
+            if weight.variable is not None or (name in self._external and not weight.is_fill())
         }

@@ -221,7 +221,7 @@ class Session:
             self._check_own(tensor, Variable)
         arrays = {variable._pb_tensor: self._variable_data(variable, data) for variable, data in tensors.items()}
         for variable, array in arrays.items():
-            variable.weight.replace(array)
+            self._runner.set_on_host(variable.weight, array)
         if self.is_attached:
             self._runner.upload(arrays)
 

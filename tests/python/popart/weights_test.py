@@ -30,6 +30,17 @@ def test_the_three_copies_of_a_weight():
     assert run(prepared, step)[loss] == 40
 
 
+def test_what_is_saved_is_what_is_uploaded_next(tmp_path):
+    builder, loss = linear_model(np.float32([8]))
+    momentum = popart.SGD({"defaultLearningRate": (1.0, True), "defaultMomentum": (0.5, True)})
+    prepared, step = ready(builder, [loss], loss=loss, optimizer=momentum), {"x": np.float32([2])}
+    run(prepared, step)
+    prepared.modelToHost(tmp_path / "saved.onnx")
+    run(prepared, step)
+    prepared.weightsFromHost()
+    assert (read(prepared, "w"), read(prepared, "Accl___w", [1])) == ([6], [1])
+
+
 def test_inference_weights_can_be_written_only_if_they_are_not_constant():
     builder, loss = linear_model(np.float32([8]))
     weights = popart.PyWeightsIO({"w": np.float32([3])})

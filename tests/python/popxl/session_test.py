@@ -225,3 +225,17 @@ def test_bad_uses_of_variables():
         session.get_tensor_data(counter()[1])
     with pytest.raises(TypeError, match="is not a Variable or a Constant"):
         session.get_tensor_data(ir.main_graph.tensors[-1])
+
+
+def test_a_timing_only_session_says_so_once_and_never_writes_a_memory_map(tmp_path, caplog):
+    np.float32([1, 2]).tofile(tmp_path / "w")
+    ir = popxl.Ir()
+    with ir.main_graph:
+        w = popxl.variable(np.memmap(tmp_path / "w", np.float32, "r+"))
+        popxl.ops.add_(w, popxl.constant(1.0))
+    with tilestep.configure(timing_only=True), popxl.Session(ir, "ipu_model") as session:
+        session.run()
+        session.write_variable_data(w, np.float32([0, 0]))
+        session.run()
+    assert np.fromfile(tmp_path / "w", np.float32).tolist() == [1, 2]
+    assert ["not results" in message for message in caplog.messages] == [True]

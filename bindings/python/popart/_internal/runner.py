@@ -11,6 +11,7 @@ from popart._internal.emit import Array
 from popart._internal.ir import Ir, Tensor
 from popart._internal.lowering import Lowering
 from popart._internal.options import check_supported, set_convolution_partials
+from popart._internal.weights import Weight
 from popart._stepio import HostStream, Sink, Source
 
 
@@ -54,8 +55,13 @@ class Runner:
         sources = {ids[stream, True]: source for stream, source in inputs.items()}
         sinks = {ids[stream, False]: sink for stream, sink in outputs.items()}
         self._set_stale(True)
+        self.executable.timing_notice.give()
         with translated():
             self.executable.run("main", sources, sinks, name)
+
+    def set_on_host(self, weight: Weight, data: Array) -> None:
+        """What a timing-only session writes may come from its outputs, so it never reaches a memory map's file."""
+        weight.replace(data, in_file=not self.executable.timing_only)
 
     def upload_all(self) -> None:
         self._write(self._variables)

@@ -60,7 +60,8 @@ class IrSession:
         for tensor_id, array in weights._arrays.items():
             weight = self._weight(tensor_id)
             _check_size(tensor_id, array, weight.data.shape)
-            weight.replace(array.astype(weight.data.dtype, casting="same_kind").reshape(weight.data.shape))
+            data = array.astype(weight.data.dtype, casting="same_kind").reshape(weight.data.shape)
+            self._runner.set_on_host(weight, data)
 
     def _weight(self, tensor_id: str) -> Weight:
         tensor = self._runner.ir.main_graph.getTensor(tensor_id)

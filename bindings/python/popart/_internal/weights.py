@@ -60,10 +60,10 @@ class Weight:
             return self.data
         return np.stack([self._held_by(replica) for replica in range(replicas)])
 
-    def replace(self, data: Array) -> None:
+    def replace(self, data: Array, in_file: bool = True) -> None:
         """Arrays that were retrieved earlier keep their contents, unless they are the memory map."""
         self._per_replica, self.is_stale = None, False
-        if isinstance(self.data, np.memmap) and not self.is_read_only:
+        if in_file and isinstance(self.data, np.memmap) and not self.is_read_only:
             self.data[...] = data
             self.data.flush()
         else:
