@@ -24,6 +24,11 @@ Tensor widenedFor(OpKind combiner, const Tensor& x) {
   return rounds ? x.converted(DType::Float64) : widened(x);
 }
 
+/// `other` takes the type and shape of `x`.
+Tensor combined(OpKind kind, const Tensor& x, const Tensor& other) {
+  return elementwise(kind, {x, other.converted(x.dtype()).broadcastTo(x.shape())}, x.type());
+}
+
 /// Every window position's view of `x`, as [x's leading axes, window..., positions...] over its trailing axes.
 Tensor unfold(const Tensor& x, const Shape& window, const Ints& strides, const Ints& dilations,
               const Shape& positions) {
@@ -87,7 +92,7 @@ Tensor elementwise(OpKind kind, const std::vector<Tensor>& operands, const Tenso
 Tensor dot(const Tensor& lhs, const Tensor& rhs) {
   const std::int64_t batch = lhs.shape()[0];
   const GemmShape each{lhs.shape()[1], lhs.shape()[2], rhs.shape()[2]};
-  return multiplyEach(widened(lhs), batch, widened(rhs), each, {batch, each.rows, each.columns}).converted(lhs.dtype());
+  return multiplyEach(widened(lhs), batch, widened(rhs), each, {batch, each.rows, each.columns});
 }
 
 Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const Ints& dilations, std::int64_t groups,
@@ -95,7 +100,19 @@ Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const I
   const Shape window(weights.shape().begin() + 2, weights.shape().end()), positions(result.begin() + 2, result.end());
   const GemmShape each{weights.shape()[0] / groups, weights.shape()[1] * product(window), product(positions)};
   const Tensor patches = unfold(widened(x), window, strides, dilations, positions);
-  return multiplyEach(widened(weights), groups, patches, each, result).converted(x.dtype());
+  return multiplyEach(widened(weights), groups, patches, each, result);
+}
+
+Tensor finishProduct(const Op& op, const std::vector<Tensor>& operands, Tensor sums, DType result) {
+  if (const double scale = op.attributes.real("scale", 1); scale != 1)
+    sums = combined(OpKind::Mul, sums, Tensor::scalar(sums.dtype(), scale));
+  if (operands.size() > 2) sums = combined(OpKind::Add, sums, operands[2]);
+  return sums.converted(result);
+}
+
+Tensor meanOfRows(const Tensor& x) {
+  const Tensor count = Tensor::scalar(DType::Float64, static_cast<double>(x.shape()[0]));
+  return combined(OpKind::Div, reduce(OpKind::Add, x.converted(DType::Float64), {0}), count).converted(x.dtype());
 }
 
 Tensor reduce(OpKind combiner, const Tensor& x, const Ints& axes) {

@@ -25,10 +25,12 @@ std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, c
     case OpKind::Constant:
       return {attributes.tensor("value").broadcastTo(result.shape)};
     case OpKind::Dot:
-      return {dot(operands[0], operands[1])};
+      return {finishProduct(op, operands, dot(operands[0], operands[1]), result.dtype)};
     case OpKind::Conv:
-      return {conv(operands[0], operands[1], ints("strides"), ints("dilations"), attributes.integer("groups"),
-                   result.shape)};
+      return {finishProduct(op, operands,
+                            conv(operands[0], operands[1], ints("strides"), ints("dilations"),
+                                 attributes.integer("groups"), result.shape),
+                            result.dtype)};
     case OpKind::Reduce:
       return {reduce(op.combiner(), operands[0], ints("axes"))};
     case OpKind::WindowReduce:

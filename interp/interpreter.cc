@@ -16,7 +16,9 @@ std::vector<Tensor> collect(const Op& op, std::vector<Tensor> brought) {
   const std::int64_t members = std::ssize(brought), width = brought[0].elements();
   for (Tensor& part : brought) part = part.reshaped({1, width});
   Tensor all = concat(brought, 0, {members, width});
-  if (op.kind != OpKind::AllGather) all = reduce(op.combiner(), all, {0}).reshaped(shape);
+  if (op.kind != OpKind::AllGather) {
+    all = (op.attributes.flag("mean") ? meanOfRows(all) : reduce(op.combiner(), all, {0})).reshaped(shape);
+  }
 
   std::vector<Tensor> results(members, all);
   if (op.kind == OpKind::ReduceScatter) {

@@ -19,10 +19,16 @@ Tensor gather(const Tensor& data, const Tensor& indices, bool strict);
 Tensor scatter(const Tensor& data, const Tensor& indices, const Tensor& updates, std::optional<OpKind> combiner,
                bool strict);
 
-/// These two sum float16 and bfloat16 in float32, or very long sums in float64, and round once.
+/// These two sum float16 and bfloat16 in float32, or very long sums in float64, and give the sums unrounded.
 Tensor dot(const Tensor& lhs, const Tensor& rhs);
 Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const Ints& dilations, std::int64_t groups,
             const Shape& result);
+
+/// A Dot's or Conv's result, from those sums.
+Tensor finishProduct(const Op& op, const std::vector<Tensor>& operands, Tensor sums, DType result);
+
+/// The mean over axis 0, which is kept.
+Tensor meanOfRows(const Tensor& x);
 
 /// These three sum and multiply floats in float64, and round once.
 Tensor reduce(OpKind combiner, const Tensor& x, const Ints& axes);

@@ -91,6 +91,9 @@ Tensor gather(const Tensor& data, const Tensor& indices, bool strict) {
 
 Tensor scatter(const Tensor& data, const Tensor& indices, const Tensor& updates, std::optional<OpKind> combiner,
                bool strict) {
+  if (const DType wide = accumulatorOf(data.dtype()); combiner && wide != data.dtype()) {
+    return scatter(data.converted(wide), indices, updates.converted(wide), combiner, strict).converted(data.dtype());
+  }
   Tensor result = Tensor::fromBytes(data.type(), data.bytes());
   const std::int64_t width = data.shape()[2], rowBytes = width * bytesOf(data.dtype());
   forEachIndex(data, indices, strict, [&](std::int64_t to, std::int64_t from) {

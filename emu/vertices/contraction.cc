@@ -61,10 +61,13 @@ class ContractionVertex final : public Vertex {
   VertexCost cost(const Target& target, const Shape& block) const override {
     const Extents size(block);
     VertexCost cost = cheapestProduct(target, size);
-    // Partials that are wider than the result take a pass of their own to narrow, as in PopLibs.
-    if (spec_.partialsType != spec_.resultType) {
-      cost.workerIssues += float16SetUpIssues + 2 * vectorsPerWorker(target, spec_.resultType,
-                                                                     size.batch * size.groups * size.out * size.field);
+    // Partials that are wider than the result take a pass of their own to narrow, as in PopLibs. Scaling and adding
+    // are done in that pass, and each takes one more issue.
+    const std::int64_t steps = (spec_.scale != 1 ? 1 : 0) + (spec_.addend ? 1 : 0);
+    if (spec_.partialsType != spec_.resultType || steps > 0) {
+      cost.workerIssues +=
+          float16SetUpIssues +
+          (2 + steps) * vectorsPerWorker(target, spec_.resultType, size.batch * size.groups * size.out * size.field);
     }
     return cost;
   }
@@ -111,6 +114,7 @@ class ContractionVertex final : public Vertex {
         gemm(wide, each, lhs, rhs, result);
       }
     }
+    scaleAndAdd(call, sums, results, workspace);
     if (spec_.resultType != wide) storeRounded(call, wide, sums, spec_.resultType, call.outputs[0], results);
   }
 
@@ -141,6 +145,20 @@ class ContractionVertex final : public Vertex {
     const std::int64_t alongResults =
         vectorsPerWorker(target, spec_.operandType, results) * (2 * inner + issuesPerResult);
     return {supervisorCycles, setUpIssues + std::min(alongInner, alongResults)};
+  }
+
+  /// The sums are float32, since only products of 16-bit floats have such an epilogue.
+  void scaleAndAdd(const VertexCall& call, std::byte* sums, std::int64_t count, Workspace& workspace) const {
+    if (spec_.scale != 1) {
+      for (float& sum : std::span(reinterpret_cast<float*>(sums), count)) sum *= static_cast<float>(spec_.scale);
+    }
+    const auto reducedLoops = std::ssize(spec_.strides) + 1;
+    const auto isFirst = [](std::int64_t start) { return start == 0; };
+    if (!spec_.addend || !std::ranges::all_of(std::span(call.box.start).first(reducedLoops), isFirst)) return;
+    const auto& [dtype, repeats] = *spec_.addend;
+    const Shape block(call.box.size.begin() + reducedLoops, call.box.size.end());
+    const std::byte* const terms = workspace.expanded(dtype, call.inputs[2], repeats, block);
+    combineInto(OpKind::Add, DType::Float32, sums, workspace.converted(dtype, terms, DType::Float32, count), count);
   }
 
   /// The input's box, widened, as [n, g, c, k..., y...].

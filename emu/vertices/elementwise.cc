@@ -1,11 +1,8 @@
 #include <algorithm>
-#include <cstring>
 
 #include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
-#include "ir/numerics/scalar_types.h"
-#include "ir/numerics/strided_copy.h"
 
 namespace tilestep::emu {
 namespace {
@@ -93,10 +90,11 @@ class ElementwiseVertex final : public Vertex {
     thread_local std::vector<const std::byte*> values;
     values.clear();
     for (std::size_t i = 0; i < program_.inputs.size(); ++i) {
-      values.push_back(expanded(program_.inputs[i], call.inputs[i], call.box.size, workspace));
+      const auto& [dtype, repeats] = program_.inputs[i];
+      values.push_back(workspace.expanded(dtype, call.inputs[i], repeats, call.box.size));
     }
     for (const auto& [dtype, bits] : program_.immediates) {
-      values.push_back(repeated(dtype, bits.data(), count, workspace));
+      values.push_back(workspace.repeated(dtype, bits.data(), count));
     }
     for (const auto& instruction : program_.instructions) {
       const auto& [function, operands] = instruction;
@@ -120,33 +118,6 @@ class ElementwiseVertex final : public Vertex {
   }
 
  private:
-  static const std::byte* repeated(DType dtype, const std::byte* element, std::int64_t count, Workspace& workspace) {
-    std::byte* const array = workspace.take(dtype, count);
-    visitWidth(bytesOf(dtype), [&]<class Bits> {
-      Bits bits;
-      std::memcpy(&bits, element, sizeof bits);
-      std::fill_n(reinterpret_cast<Bits*>(array), count, bits);
-    });
-    return array;
-  }
-
-  /// An input at the size of the whole block.
-  static const std::byte* expanded(const FusedProgram::Input& input, const std::byte* data, const Shape& block,
-                                   Workspace& workspace) {
-    std::array<StridedCopy::Loop, maxRank> loops;
-    std::int64_t stored = 1, count = 1;
-    for (std::size_t axis = block.size(); axis-- > 0;) {
-      loops.at(axis) = {block[axis], input.repeats[axis] ? 0 : stored, count};
-      stored *= input.repeats[axis] ? 1 : block[axis];
-      count *= block[axis];
-    }
-    if (stored == count) return data;
-    if (stored == 1) return repeated(input.dtype, data, count, workspace);
-    std::byte* const array = workspace.take(input.dtype, count);
-    StridedCopy(bytesOf(input.dtype), std::span(loops).first(block.size())).run(data, array);
-    return array;
-  }
-
   static void applyStochastically(const VertexCall& call, const ElementwiseFunction& function,
                                   std::array<const std::byte*, 3> operands, std::byte* result, Workspace& workspace) {
     const std::int64_t count = product(call.box.size);

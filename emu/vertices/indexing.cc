@@ -1,6 +1,7 @@
 // Vertices whose addresses depend on values: gather, scatter and sort. Their costs are assumed, and are those of the
 // worst case, because the schedule is static.
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -8,6 +9,7 @@
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
 #include "ir/core/error.h"
+#include "ir/numerics/convert.h"
 #include "ir/numerics/reduce.h"
 
 namespace tilestep::emu {
@@ -59,37 +61,64 @@ class GatherVertex final : public Vertex {
 
 class ScatterVertex final : public Vertex {
  public:
-  ScatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner)
-      : indexing_(indexing), count_(count), combiner_(combiner) {}
+  ScatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner, DType updateType)
+      : indexing_(indexing), count_(count), combiner_(combiner), updateType_(updateType) {}
 
   std::string name() const override { return combiner_ ? fmt::format("scatter({})", nameOf(*combiner_)) : "scatter"; }
 
   VertexCost cost(const Target& target, const Shape& block) const override {
     const std::int64_t update = combiner_
-                                    ? 3 * ceilDiv(block[2], lanesOf(indexing_.dataType))
+                                    ? 3 * ceilDiv(block[2], lanesOf(updateType_))
                                     : ceilDiv(block[2] * bytesOf(indexing_.dataType), target.tile.copyBytesPerCycle);
     return copyCost(target, block[0] * count_ * (issuesPerIndex + update));
   }
 
   void run(const VertexCall& call) const override {
     const Shape& block = call.box.size;
-    const std::int64_t rowBytes = block[2] * bytesOf(indexing_.dataType);
+    std::vector<Hit> hits;
     forEachHeldIndex(indexing_, call.inputs[1], block[0], count_, call.box.start[1], block[1],
-                     [&](std::int64_t position, std::int64_t row) {
-                       std::byte* const target = call.outputs[0] + row * rowBytes;
-                       const std::byte* const update = call.inputs[2] + position * rowBytes;
-                       if (combiner_) {
-                         combineInto(*combiner_, indexing_.dataType, target, update, block[2]);
-                       } else {
-                         std::memcpy(target, update, rowBytes);
-                       }
-                     });
+                     [&](std::int64_t position, std::int64_t row) { hits.push_back({row, position}); });
+    if (combiner_) {
+      combine(call, *combiner_, std::move(hits));
+      return;
+    }
+    const std::int64_t rowBytes = block[2] * bytesOf(indexing_.dataType);
+    for (const auto [row, position] : hits) {
+      std::memcpy(call.outputs[0] + row * rowBytes, call.inputs[2] + position * rowBytes, rowBytes);
+    }
   }
 
  private:
+  struct Hit {
+    std::int64_t row;
+    std::int64_t position;
+  };
+
+  /// A row stays in the accumulators until its last update, so that it is rounded once.
+  void combine(const VertexCall& call, OpKind combiner, std::vector<Hit> hits) const {
+    std::ranges::stable_sort(hits, {}, &Hit::row);
+    Workspace workspace;
+    const DType dtype = indexing_.dataType, wide = accumulatorOf(dtype);
+    const std::int64_t width = call.box.size[2];
+    std::byte* const total = workspace.take(wide, width);
+    std::byte* const update = workspace.take(wide, width);
+    for (auto hit = hits.begin(); hit != hits.end();) {
+      const std::int64_t row = hit->row;
+      std::byte* const target = call.outputs[0] + row * width * bytesOf(dtype);
+      convertElements(dtype, target, wide, total, width);
+      for (; hit != hits.end() && hit->row == row; ++hit) {
+        convertElements(updateType_, call.inputs[2] + hit->position * width * bytesOf(updateType_), wide, update,
+                        width);
+        combineInto(combiner, wide, total, update, width);
+      }
+      storeRounded(call, wide, total, dtype, target, width);
+    }
+  }
+
   Indexing indexing_;
   std::int64_t count_;
   std::optional<OpKind> combiner_;
+  DType updateType_;
 };
 
 class SortVertex final : public Vertex {
@@ -129,8 +158,9 @@ class SortVertex final : public Vertex {
 
 std::shared_ptr<const Vertex> gatherVertex(Indexing indexing) { return std::make_shared<GatherVertex>(indexing); }
 
-std::shared_ptr<const Vertex> scatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner) {
-  return std::make_shared<ScatterVertex>(indexing, count, combiner);
+std::shared_ptr<const Vertex> scatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner,
+                                            DType updateType) {
+  return std::make_shared<ScatterVertex>(indexing, count, combiner, updateType);
 }
 
 std::shared_ptr<const Vertex> sortVertex(DType dtype, bool descending) {

@@ -41,6 +41,8 @@ struct Contraction {
   DType resultType;
   Ints strides;
   Ints dilations;
+  double scale = 1;                           ///< Of the sums.
+  std::optional<FusedProgram::Input> addend;  ///< A third input, [n,g,o,y...]. Of cut sums, the first part takes it.
 };
 
 /// The block of channels that the matrix unit takes at once.
@@ -75,6 +77,7 @@ struct Indexing {
 std::shared_ptr<const Vertex> gatherVertex(Indexing indexing);
 
 /// Loops (b, n, w), with all `count` indices[b,:] and updates[b,:,w]. The output is the data.
-std::shared_ptr<const Vertex> scatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner);
+std::shared_ptr<const Vertex> scatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner,
+                                            DType updateType);
 
 }  // namespace tilestep::emu

@@ -1,10 +1,14 @@
 #include "emu/vertices/workspace.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <vector>
 
 #include "ir/numerics/convert.h"
 #include "ir/numerics/scalar_functions.h"
+#include "ir/numerics/scalar_types.h"
+#include "ir/numerics/strided_copy.h"
 
 namespace tilestep::emu {
 
@@ -30,6 +34,32 @@ const std::byte* Workspace::converted(DType from, const std::byte* source, DType
   if (from == to) return source;
   std::byte* const array = take(to, count);
   convertElements(from, source, to, array, count);
+  return array;
+}
+
+const std::byte* Workspace::repeated(DType dtype, const std::byte* element, std::int64_t count) {
+  std::byte* const array = take(dtype, count);
+  visitWidth(bytesOf(dtype), [&]<class Bits> {
+    Bits bits;
+    std::memcpy(&bits, element, sizeof bits);
+    std::fill_n(reinterpret_cast<Bits*>(array), count, bits);
+  });
+  return array;
+}
+
+const std::byte* Workspace::expanded(DType dtype, const std::byte* source, const std::vector<bool>& repeats,
+                                     const Shape& block) {
+  std::array<StridedCopy::Loop, maxRank + 1> loops;  // A convolution's groups take one more axis than its result has.
+  std::int64_t stored = 1, count = 1;
+  for (std::size_t axis = block.size(); axis-- > 0;) {
+    loops.at(axis) = {block[axis], repeats[axis] ? 0 : stored, count};
+    stored *= repeats[axis] ? 1 : block[axis];
+    count *= block[axis];
+  }
+  if (stored == count) return source;
+  if (stored == 1) return repeated(dtype, source, count);
+  std::byte* const array = take(dtype, count);
+  StridedCopy(bytesOf(dtype), std::span(loops).first(block.size())).run(source, array);
   return array;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "emu/vertices/vertex.h"
 
@@ -15,6 +16,10 @@ class Workspace {
   std::byte* take(DType dtype, std::int64_t count);
   /// `source` as `to`: itself if the types are the same.
   const std::byte* converted(DType from, const std::byte* source, DType to, std::int64_t count);
+  /// `count` copies of one element.
+  const std::byte* repeated(DType dtype, const std::byte* element, std::int64_t count);
+  /// `source`, which has size 1 on the axes that it `repeats` along, at the size of the whole `block`.
+  const std::byte* expanded(DType dtype, const std::byte* source, const std::vector<bool>& repeats, const Shape& block);
 
  private:
   struct Pool;

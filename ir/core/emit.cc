@@ -1,6 +1,7 @@
 #include "ir/core/emit.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/core/error.h"
 
@@ -47,6 +48,32 @@ Value fromRows(Value rows, Shape shape, std::int64_t axis) {
   return moveAxis(reshape(rows, shape), -1, axis);
 }
 
+/// A Dot or Conv. Where its sums have the operands' own type, ordinary ops after it round no more than it would.
+Value contract(OpKind kind, Values operands, Attributes attributes, const Epilogue& epilogue) {
+  const DType dtype = operands.at(0).dtype();
+  if (accumulatorOf(dtype) == dtype) {
+    const Value sums = scaledBy(emit(kind, operands, std::move(attributes)), epilogue.scale);
+    return epilogue.addend ? sums + broadcastTo(epilogue.addend, sums.shape()) : sums;
+  }
+  if (epilogue.scale != 1) attributes.set("scale", epilogue.scale);
+  if (epilogue.isWide) attributes.set("wide", 1);
+  if (epilogue.addend) {
+    Shape aligned = epilogue.addend.shape();
+    while (std::ssize(aligned) < operands[0].rank()) aligned.insert(aligned.begin(), 1);
+    operands.push_back(reshape(epilogue.addend, aligned));
+  }
+  return emit(kind, operands, std::move(attributes));
+}
+
+Value meanOverGroup(OpKind collective, Value x, ReplicaGroups groups) {
+  Attributes attributes = combining(OpKind::Add, among(groups));
+  if (!isFloat(x.dtype())) {
+    return convert(emit(collective, {widenAny(x)}, attributes) / static_cast<double>(groups.size), x.dtype());
+  }
+  attributes.set("mean", 1);
+  return emit(collective, {x}, attributes);
+}
+
 /// How take and put see their data: [before, axis, after], with the same indices for all of `before`.
 struct IndexedAxis {
   IndexedAxis(Value data, Value given, std::int64_t axis) {
@@ -82,6 +109,10 @@ Value select(Value condition, Operand ifTrue, Operand ifFalse) {
 
 Value convert(Value x, DType dtype) {
   return x.dtype() == dtype ? x : emit(OpKind::Convert, {x}, {{"dtype", std::string(nameOf(dtype))}});
+}
+
+Value widenAny(Value x) {
+  return isInteger(x.dtype()) ? convert(x, isSigned(x.dtype()) ? DType::Int64 : DType::UInt64) : widen(x);
 }
 
 Value bitcast(Value x, DType dtype) {
@@ -209,9 +240,9 @@ Value concat(const Values& parts, std::int64_t axis) {
   return parts.size() == 1 ? parts[0] : emit(OpKind::Concat, parts, {{"axis", axis}});
 }
 
-Value dot(Value lhs, Value rhs) { return emit(OpKind::Dot, {lhs, rhs}); }
+Value dot(Value lhs, Value rhs, const Epilogue& epilogue) { return contract(OpKind::Dot, {lhs, rhs}, {}, epilogue); }
 
-Value matmul(Value lhs, Value rhs) {
+Value matmul(Value lhs, Value rhs, const Epilogue& epilogue) {
   Shape left = lhs.shape(), right = rhs.shape();
   if (left.size() == 1) left.insert(left.begin(), 1);
   if (right.size() == 1) right.push_back(1);
@@ -227,17 +258,25 @@ Value matmul(Value lhs, Value rhs) {
     return reshape(broadcastTo(reshape(x, shape), full), {product(batch), shape[shape.size() - 2], shape.back()});
   };
   // One matrix on the right serves the whole batch, which then only adds rows.
-  const Value result = product(rightBatch) == 1
-                           ? dot(reshape(lhs, {1, product(batch) * rows, inner}), reshape(rhs, {1, inner, columns}))
-                           : dot(batched(lhs, left), batched(rhs, right));
+  const Value result = product(rightBatch) == 1 ? dot(reshape(lhs, {1, product(batch) * rows, inner}),
+                                                      reshape(rhs, {1, inner, columns}), epilogue)
+                                                : dot(batched(lhs, left), batched(rhs, right), epilogue);
   Shape shape = batch;
   if (lhs.rank() > 1) shape.push_back(rows);
   if (rhs.rank() > 1) shape.push_back(columns);
   return reshape(result, shape);
 }
 
-Value conv(Value x, Value weights, const Ints& strides, const Ints& dilations, std::int64_t groups) {
-  return emit(OpKind::Conv, {x, weights}, {{"strides", strides}, {"dilations", dilations}, {"groups", groups}});
+Value conv(Value x, Value weights, const Ints& strides, const Ints& dilations, std::int64_t groups,
+           const Epilogue& epilogue) {
+  Epilogue perChannel = epilogue;
+  if (epilogue.addend && x.rank() > 1) {
+    Shape shape(x.rank(), 1);
+    shape[1] = epilogue.addend.elements();
+    perChannel.addend = reshape(epilogue.addend, shape);
+  }
+  return contract(OpKind::Conv, {x, weights}, {{"strides", strides}, {"dilations", dilations}, {"groups", groups}},
+                  perChannel);
 }
 
 Value reduce(OpKind combiner, Value x, Ints axes, bool keepDims) {
@@ -254,7 +293,13 @@ Value reduce(OpKind combiner, Value x, Ints axes, bool keepDims) {
 
 Value reduceMean(Value x, const Ints& axes, bool keepDims) {
   const std::int64_t count = product(permuted(x.shape(), normalizeAxes(axes, x.rank())));
-  return convert(reduceSum(widen(x), axes, keepDims) / static_cast<double>(count), x.dtype());
+  const double headroom = headroomFor(x.dtype(), count);
+  const Value sum = reduceSum(scaledBy(widenAny(x), headroom), axes, keepDims);
+  return convert(sum / (static_cast<double>(count) * headroom), x.dtype());
+}
+
+double headroomFor(DType dtype, std::int64_t count) {
+  return dtype == DType::BFloat16 ? 1 / static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(count))) : 1;
 }
 
 Value sumTo(Value x, const Shape& shape) {
@@ -320,6 +365,10 @@ Value allReduce(OpKind combiner, Value x, ReplicaGroups groups) {
 Value reduceScatter(OpKind combiner, Value rows, ReplicaGroups groups) {
   return emit(OpKind::ReduceScatter, {rows}, combining(combiner, among(groups)));
 }
+
+Value allReduceMean(Value x, ReplicaGroups groups) { return meanOverGroup(OpKind::AllReduce, x, groups); }
+
+Value reduceScatterMean(Value rows, ReplicaGroups groups) { return meanOverGroup(OpKind::ReduceScatter, rows, groups); }
 
 Value allGather(Value row, ReplicaGroups groups) { return emit(OpKind::AllGather, {row}, among(groups)); }
 

@@ -52,6 +52,8 @@ Value select(Value condition, Operand ifTrue, Operand ifFalse);
 Value convert(Value x, DType dtype);
 /// `x` in its accumulator type. A float16 composite computes on widened operands and converts back once.
 inline Value widen(Value x) { return convert(x, accumulatorOf(x.dtype())); }
+/// The same, but integers become 64 bits wide: for a sum that is then divided, and so must not wrap around.
+Value widenAny(Value x);
 Value bitcast(Value x, DType dtype);
 inline Value fullLike(Value x, double value) { return x.builder().fill(x.type(), value); }
 
@@ -74,12 +76,20 @@ Value pad(Value x, const Ints& low, const Ints& high, const Tensor& value, Ints 
 Value pad(Value x, const Ints& low, const Ints& high, double value = 0, Ints interior = {});
 Value concat(const Values& parts, std::int64_t axis);
 
+/// What becomes of the sums of a float product before they are rounded, so that nothing overflows in between.
+struct Epilogue {
+  double scale = 1;
+  Value addend;         ///< Optional, and added after scaling. It broadcasts to the result; a convolution's is [O].
+  bool isWide = false;  ///< The result keeps the accumulator type.
+};
+
 /// The primitive: [B,M,K] x [B,K,N].
-Value dot(Value lhs, Value rhs);
-/// NumPy's matmul.
-Value matmul(Value lhs, Value rhs);
+Value dot(Value lhs, Value rhs, const Epilogue& epilogue = {});
+/// NumPy's matmul. An addend is a vector along the columns of `rhs`, unless both operands are matrices.
+Value matmul(Value lhs, Value rhs, const Epilogue& epilogue = {});
 /// The primitive, so pad first.
-Value conv(Value x, Value weights, const Ints& strides, const Ints& dilations, std::int64_t groups = 1);
+Value conv(Value x, Value weights, const Ints& strides, const Ints& dilations, std::int64_t groups = 1,
+           const Epilogue& epilogue = {});
 
 /// `combiner` is Add, Mul, Max, Min, And or Or. No axes means that nothing is reduced.
 Value reduce(OpKind combiner, Value x, Ints axes, bool keepDims = true);
@@ -89,7 +99,13 @@ inline Value reduceSum(Value x, Ints axes, bool keepDims = true) {
 inline Value reduceMax(Value x, Ints axes, bool keepDims = true) {
   return reduce(OpKind::Max, x, std::move(axes), keepDims);
 }
+/// The sum that it divides leaves the range of no type narrower than 32 bits, so do not widen `x` first.
 Value reduceMean(Value x, const Ints& axes, bool keepDims = true);
+/// A power of two that keeps a sum of `count` terms in range if it scales them: 1 unless `dtype` is bfloat16, whose
+/// accumulator has no more range than itself.
+double headroomFor(DType dtype, std::int64_t count);
+/// `x` times a number. It emits nothing for 1.
+inline Value scaledBy(Value x, double factor) { return factor == 1 ? x : x * factor; }
 /// Undoes a broadcast from `shape` by summing.
 Value sumTo(Value x, const Shape& shape);
 Value windowReduce(OpKind combiner, Value x, const Ints& window, const Ints& strides, const Ints& dilations);
@@ -118,6 +134,9 @@ Value put(Value data, Value indices, Value updates, std::int64_t axis, std::opti
 Value copyTo(Value x, Place place);
 Value allReduce(OpKind combiner, Value x, ReplicaGroups groups);
 Value reduceScatter(OpKind combiner, Value rows, ReplicaGroups groups);
+/// These two give the group's mean. Floats cross the links in their own type.
+Value allReduceMean(Value x, ReplicaGroups groups);
+Value reduceScatterMean(Value rows, ReplicaGroups groups);
 Value allGather(Value row, ReplicaGroups groups);
 
 }  // namespace tilestep

@@ -65,7 +65,11 @@ enum class OpKind : std::uint8_t {
   Pad,        ///< `low`, `high` and `interior` (between elements) copies of the scalar tensor `value`.
   Concat,     ///< Along `axis`.
 
-  // Structured.
+  // Structured. Sums and products of 16-bit floats are kept in their accumulator type, and rounded once.
+  // So before it rounds, a Dot or Conv of 16-bit floats may multiply its sums by `scale` and then add a third operand.
+  // That operand has either of those types, the result's rank, and size 1 on the axes that it repeats along: for a
+  // Conv all but O. With the flag `wide` the result has the accumulator type, and is not rounded.
+  // Likewise the updates of a Scatter by Add may have the accumulator type of its data.
   Constant,      ///< The tensor `value`, of `shape`. A rank-0 value with a larger shape is a fill.
   Dot,           ///< [B,M,K] x [B,K,N] -> [B,M,N].
   Conv,          ///< [N,C,spatial] x [O,C/`groups`,kernel] -> [N,O,...], with `strides` and `dilations`; no padding.
@@ -77,6 +81,8 @@ enum class OpKind : std::uint8_t {
   Scatter,       ///< (data, indices, updates [B,I,W]) in index order, by `combiner` or replacing; `strict` as above.
 
   // Placement and replicas. A group is `group_size` replicas, `group_stride` apart.
+  // With the flag `mean`, a collective that adds floats gives the sum over `group_size`, even if the sum is out of
+  // range.
   Copy,           ///< The operand, moved to this op's IPU and tile set. Adjacent copies share an exchange.
   ReplicaIndex,   ///< An int32 scalar.
   AllReduce,      ///< By `combiner`, over the group.

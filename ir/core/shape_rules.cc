@@ -178,7 +178,6 @@ Shape windowPositions(const Op& op, const Shape& field, const Shape& window) {
 }
 
 TensorType dotType(const Types& operands) {
-  needOperands(operands, 2);
   const TensorType &lhs = operands[0], &rhs = operands[1];
   needRank(lhs, 3);
   needRank(rhs, 3);
@@ -190,7 +189,6 @@ TensorType dotType(const Types& operands) {
 }
 
 TensorType convType(const Op& op, const Types& operands) {
-  needOperands(operands, 2);
   const TensorType &x = operands[0], &weights = operands[1];
   const std::int64_t groups = op.attributes.integer("groups");
   needAccepted(OpKind::Mul, x.dtype);
@@ -202,6 +200,27 @@ TensorType convType(const Op& op, const Types& operands) {
       windowPositions(op, {x.shape.begin() + 2, x.shape.end()}, {weights.shape.begin() + 2, weights.shape.end()});
   shape.insert(shape.begin(), {x.shape[0], weights.shape[0]});
   return {x.dtype, shape};
+}
+
+TensorType contractionType(const Op& op, const Types& operands) {
+  const bool adds = operands.size() == 3;
+  if (!adds) needOperands(operands, 2);
+  TensorType result = op.kind == OpKind::Dot ? dotType(operands) : convType(op, operands);
+  const DType wide = accumulatorOf(result.dtype);
+  if (wide == result.dtype && (adds || op.attributes.real("scale", 1) != 1)) {
+    throw Error("scales and adds to sums of 16-bit floats only, not of {}", result.dtype);
+  }
+  if (adds) {
+    const TensorType& addend = operands[2];
+    bool fits = (addend.dtype == result.dtype || addend.dtype == wide) && addend.rank() == result.rank();
+    for (std::int64_t axis = 0; fits && axis < result.rank(); ++axis) {
+      const bool mayVary = op.kind == OpKind::Dot || axis == 1;
+      fits = addend.shape[axis] == 1 || (mayVary && addend.shape[axis] == result.shape[axis]);
+    }
+    if (!fits) throw Error("cannot add {} to a product of {}", addend, result);
+  }
+  if (op.attributes.flag("wide")) result.dtype = wide;
+  return result;
 }
 
 TensorType reducedType(const Op& op, TensorType x) {
@@ -230,6 +249,18 @@ TensorType indexedType(const TensorType& data, const TensorType& indices) {
   return {data.dtype, {data.shape[0], indices.shape[1], data.shape[2]}};
 }
 
+TensorType scatteredType(const Op& op, const Types& operands) {
+  needOperands(operands, 3);
+  TensorType updates = indexedType(operands[0], operands[1]);
+  if (op.attributes.has("combiner")) {
+    needCombiner(op, updates.dtype);
+    if (op.combiner() == OpKind::Add && operands[2].dtype == accumulatorOf(updates.dtype))
+      updates.dtype = operands[2].dtype;
+  }
+  needSame(operands[2], updates);
+  return operands[0];
+}
+
 TensorType collectiveType(const Program& program, const Op& op, const TensorType& x) {
   const ReplicaGroups groups = ReplicaGroups::of(op);
   if (groups.size < 1 || groups.stride < 1 || program.replicas % times(groups.size, groups.stride) != 0) {
@@ -240,6 +271,9 @@ TensorType collectiveType(const Program& program, const Op& op, const TensorType
     return {x.dtype, {groups.size, x.shape[0]}};
   }
   needCombiner(op, x.dtype);
+  if (op.attributes.flag("mean") && (op.combiner() != OpKind::Add || !isFloat(x.dtype))) {
+    throw Error("only a sum of floats has a mean");
+  }
   if (op.kind == OpKind::AllReduce) return x;
   needRank(x, 2);
   if (x.shape[0] != groups.size) throw Error("cannot scatter {} over {} replicas", x, groups.size);
@@ -317,9 +351,8 @@ Types inferResultTypes(const Program& program, const Op& op, const Types& operan
       return {type};
     }
     case OpKind::Dot:
-      return {dotType(operands)};
     case OpKind::Conv:
-      return {convType(op, operands)};
+      return {contractionType(op, operands)};
     case OpKind::Reduce:
     case OpKind::WindowReduce:
       return {reducedType(op, onlyOperand(operands))};
@@ -335,10 +368,7 @@ Types inferResultTypes(const Program& program, const Op& op, const Types& operan
       needOperands(operands, 2);
       return {indexedType(operands[0], operands[1])};
     case OpKind::Scatter:
-      needOperands(operands, 3);
-      needSame(operands[2], indexedType(operands[0], operands[1]));
-      if (op.attributes.has("combiner")) needCombiner(op, operands[0].dtype);
-      return {operands[0]};
+      return {scatteredType(op, operands)};
     case OpKind::Copy:
       return {onlyOperand(operands)};
     case OpKind::ReplicaIndex:

@@ -1,6 +1,7 @@
 #include "ir/ops/idioms.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -48,6 +49,19 @@ DType indexTypeFor(std::int64_t size) {
 
 void expectIndices(Value indices) {
   if (!isInteger(indices.dtype())) throw Error("indices must be integers, but are {}", indices.type());
+}
+
+/// In two passes: the mean of squares less the squared mean would cancel.
+Statistics statisticsOf(Value x, const Ints& axes, Operand epsilon, bool centered) {
+  Statistics found;
+  if (centered) {
+    found.mean = reduceMean(x, axes);
+    x = x - found.mean;
+  }
+  found.variance = reduceMean(x * x, axes);
+  found.inverseDeviation = 1 / sqrt(found.variance + epsilon);
+  found.standard = x * found.inverseDeviation;
+  return found;
 }
 
 }  // namespace
@@ -186,6 +200,28 @@ Value argExtreme(OpKind combiner, Value x, std::int64_t axis, bool last) {
   if (isFloat(x.dtype())) hit = hit | isNan(x);
   const Value candidates = select(hit, positions(x.builder(), x.shape(), axis), last ? -1 : x.dim(axis));
   return reduce(last ? OpKind::Max : OpKind::Min, candidates, {axis});
+}
+
+Value unitOf(Value x, const Ints& axes) {
+  const bool isDouble = x.dtype() == DType::Float64;
+  const double least = isDouble ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+  const DType bits = bitsTypeOf(x.dtype());
+  // Infinity has every bit of the exponent, and no other.
+  const Value exponentBits = bitcast(x.builder().scalar(x.dtype(), std::numeric_limits<double>::infinity()), bits);
+  return clamp(bitcast(bitcast(reduceMax(abs(x), axes), bits) & exponentBits, x.dtype()), least, 1 / least);
+}
+
+Statistics standardize(Value x, const Ints& axes, double epsilon, bool centered) {
+  if (x.dtype() != DType::BFloat16) return statisticsOf(widen(x), axes, epsilon, centered);
+
+  // Elements far below the root of epsilon do not matter, and must not scale epsilon out of range.
+  const Value wide = widen(x);
+  const Value unit = maximum(unitOf(wide, axes), std::exp2(std::floor(std::log2(std::abs(epsilon)) / 2)));
+  const Value scale = 1 / unit;
+  const Value scaledEpsilon = maximum(epsilon * scale * scale, std::numeric_limits<float>::min());
+  const Statistics scaled = statisticsOf(wide * scale, axes, scaledEpsilon, centered);
+  return {centered ? scaled.mean * unit : Value{}, scaled.variance * unit * unit,
+          select(equal(scaled.variance, 0), 1 / std::sqrt(epsilon), scaled.inverseDeviation * scale), scaled.standard};
 }
 
 Value softmax(Value x, const Ints& axes) {

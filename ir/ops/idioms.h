@@ -47,6 +47,20 @@ Value takeAlongAxis(Value data, Value indices, std::int64_t axis);
 /// The int32 index of the first, or last, extreme element along an axis, which is kept. NaN is the extreme.
 Value argExtreme(OpKind combiner, Value x, std::int64_t axis, bool last = false);
 
+/// A power of two near the largest magnitude along `axes`, which are kept, of float32 or float64 elements. Dividing by
+/// it is exact, and brings their squares and sums into range. It has no gradient, and its reciprocal is normal too.
+Value unitOf(Value x, const Ints& axes);
+
+/// What a norm finds along its axes, in the accumulator type.
+struct Statistics {
+  Value mean;  ///< Unset if it is not subtracted.
+  Value variance;
+  Value inverseDeviation;
+  Value standard;  ///< The elements, less the mean, times the inverse deviation.
+};
+/// Do not widen `x` first: its type tells whether its squares need more range than the accumulator has.
+Statistics standardize(Value x, const Ints& axes, double epsilon, bool centered = true);
+
 /// These two keep the dtype of `x`, so widen it first.
 Value softmax(Value x, const Ints& axes);
 Value logSoftmax(Value x, const Ints& axes);

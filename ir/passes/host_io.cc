@@ -204,10 +204,12 @@ class AnchorWriter {
 
   VariableId sumOf(const std::string& name, Value value) {
     if (value.dtype() == DType::Bool) throw Error("cannot sum the anchor '{}', which is bool: cast it first", name);
-    const VariableId sum = addZeroedVariable(step_.program, prefix::anchorSum + name, value.type());
-    prologue_.write(sum, prologue_.fill(value.type(), 0));
-    body_.write(sum, body_.read(sum) + value);
-    return sum;
+    const Value term = widen(value);
+    const VariableId sum = addZeroedVariable(step_.program, prefix::anchorSum + name, term.type());
+    prologue_.write(sum, prologue_.fill(term.type(), 0));
+    body_.write(sum, body_.read(sum) + term);
+    if (term.dtype() == value.dtype()) return sum;
+    return lastOf(epilogue_, prefix::anchorSum + name, convert(epilogue_.read(sum), value.dtype()));
   }
 
   VariableId lastOf(Builder& builder, const std::string& name, Value value) {

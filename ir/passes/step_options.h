@@ -57,7 +57,7 @@ struct Optimizer {
   bool combinedVelocity = true;    ///< SGD stores its velocity already decayed for the next update.
   bool tensorFlowVariant = false;  ///< Of RMSProp.
 
-  /// Unset: the weight's dtype for the accumulator and SGD's velocity, and at least float32 for the others.
+  /// Unset: the weight's dtype for the accumulator and for momentum, and at least float32 for the others.
   std::optional<DType> accumulatorType;
   std::array<std::optional<DType>, 3> stateTypes;
 
@@ -65,7 +65,8 @@ struct Optimizer {
   const HyperParameter& get(const std::string& name, const std::string& weight = {}) const;
 };
 
-/// How the gradients of micro-batches and replicas combine. RunningMean divides before it adds, so cannot overflow.
+/// How the gradients of micro-batches and replicas combine. Mean divides their sum in the update. RunningMean
+/// holds the mean of those so far, which neither overflows nor loses small gradients.
 enum class GradientReduction : std::uint8_t { Sum, Mean, RunningMean };
 
 enum class Recomputation : std::uint8_t { Off, Standard, NormOnly, All, Pipeline };

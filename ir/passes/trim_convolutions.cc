@@ -54,16 +54,18 @@ std::optional<Spread> spreadBehind(Value input) {
 
 class Polyphase {
  public:
-  Polyphase(Spread spread, const Op& conv, Shape result)
+  Polyphase(Spread spread, const Op& conv, Value bias, TensorType result)
       : spread_(std::move(spread)),
         dilations_(conv.attributes.ints("dilations")),
         groups_(conv.attributes.integer("groups")),
-        result_(std::move(result)) {}
+        epilogue_{conv.attributes.real("scale", 1), bias, conv.attributes.flag("wide")},
+        dtype_(result.dtype),
+        result_(std::move(result.shape)) {}
 
   /// The result, whole along `axis` and the later axes, for the phases of the earlier ones that `x` and `weights` are
   /// cut down to.
   Value emit(Value x, Value weights, Ints dilations, std::int64_t axis) const {
-    if (axis == x.rank()) return conv(x, weights, Ints(dilations.size(), 1), dilations, groups_);
+    if (axis == x.rank()) return conv(x, weights, Ints(dilations.size(), 1), dilations, groups_, epilogue_);
     const std::int64_t spacing = spread_.spacing[axis], dilation = dilations_[axis - firstSpatialAxis];
     const std::int64_t tapStep = spacing / std::gcd(spacing, dilation), positions = ceilDiv(result_[axis], spacing);
     dilations.push_back(tapStep * dilation / spacing);
@@ -81,7 +83,7 @@ class Polyphase {
       while (first < weights.dim(axis) && offsetAt(first) % spacing != 0) ++first;
       const std::int64_t taps = ceilDiv(weights.dim(axis) - first, tapStep);
       if (taps == 0) {
-        phases.push_back(x.builder().fill({x.dtype(), shape}, 0));
+        phases.push_back(withoutTerms(x.builder(), shape));
         continue;
       }
       Ints low(x.rank(), 0), high = low;
@@ -96,9 +98,18 @@ class Polyphase {
   }
 
  private:
+  Value withoutTerms(Builder& builder, const Shape& shape) const {
+    if (!epilogue_.addend) return builder.fill({dtype_, shape}, 0);
+    Shape channels(shape.size(), 1);
+    channels[1] = epilogue_.addend.elements();
+    return broadcastTo(reshape(convert(epilogue_.addend, dtype_), channels), shape);
+  }
+
   Spread spread_;
   Ints dilations_;
   std::int64_t groups_;
+  Epilogue epilogue_;
+  DType dtype_;
   Shape result_;
 };
 
@@ -106,7 +117,8 @@ std::optional<Values> skipZeros(Builder& /*builder*/, const Graph& old, const Op
   if (op.kind != OpKind::Conv || product(op.attributes.ints("strides")) != 1) return {};
   const std::optional<Spread> spread = spreadBehind(inputs[0]);
   if (!spread) return {};
-  return Values{Polyphase(*spread, op, old[op.outputs[0]].type.shape).emit(spread->x, inputs[1], {}, firstSpatialAxis)};
+  const Polyphase phases(*spread, op, inputs.size() > 2 ? inputs[2] : Value{}, old[op.outputs[0]].type);
+  return Values{phases.emit(spread->x, inputs[1], {}, firstSpatialAxis)};
 }
 
 std::int64_t usesOf(const Graph& graph, ValueId value) {
@@ -142,7 +154,9 @@ std::optional<Values> skipUnread(Builder& builder, const Graph& old, const Op& o
     sizes[axis] = (sizes[axis] - 1) * stride + (weights.dim(axis) - 1) * dilation + 1;
   }
   builder.context = wide.context;
-  return builder.primitive(OpKind::Conv, {slice(x, starts, sizes), weights}, wide.attributes);
+  Values operands{slice(x, starts, sizes), weights};
+  if (wide.inputs.size() > 2) operands.push_back(builder.value(wide.inputs[2]));
+  return builder.primitive(OpKind::Conv, operands, wide.attributes);
 }
 
 }  // namespace

@@ -124,7 +124,8 @@ TEST(Vertex, CopyGatherScatterAndSort) {
   EXPECT_EQ(emu::copyCost(mk2With(1), 0).total(mk2With(1)), 288);
   // 12 indices, each of 6 issues and 8 more for its 64 bytes; or 24 more to add them.
   EXPECT_EQ(cyclesOf(emu::gatherVertex(indexing), {100, 1, 12, 16}), 288 + 12 * (6 + 8));
-  EXPECT_EQ(cyclesOf(emu::scatterVertex(indexing, 12, OpKind::Add), {1, 100, 16}), 288 + 12 * (6 + 24));
+  EXPECT_EQ(cyclesOf(emu::scatterVertex(indexing, 12, OpKind::Add, indexing.dataType), {1, 100, 16}),
+            288 + 12 * (6 + 24));
   EXPECT_EQ(cyclesOf(emu::sortVertex(DType::Float32, false), {6, 7}), dispatch + 11 + 6 * (29 + 7 * 3 * 8));
 }
 

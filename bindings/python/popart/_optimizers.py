@@ -271,8 +271,10 @@ class SGD(Optimizer):
         super()._check(values)
         if values["velocityScaling"].val() <= 0:
             raise popart_exception(f"Non-positive velocity scaling ({values['velocityScaling'].val():g}) in SGD")
-        if values["nesterov"].val() and not values["momentum"].val():
-            raise popart_exception("When enable nesterov momentum, the momentum must be positive")
+        if values["nesterov"].val() and values["dampening"].val():
+            raise popart_exception(
+                f"When enable nesterov momentum, the dampening must be 0, not {values['dampening'].val():g}"
+            )
 
 
 class ConstSGD(SGD):

@@ -111,11 +111,8 @@ std::vector<View> GraphLowering::compute(const Op& op) {
       return {emitter_.storage.addConstant("replica index", emitter_.place(), {}, indices)};
     }
     case OpKind::Dot:
-      if (readsNothing) return {zeros(result)};
-      return {lowerDot(kernels, operands[0], operands[1], result.dtype, contractionOptionsOf(op, whole_.options))};
     case OpKind::Conv:
-      if (readsNothing) return {zeros(result)};
-      return {lowerConv(kernels, op, operands[0], operands[1], result, contractionOptionsOf(op, whole_.options))};
+      return {lowerContraction(kernels, graph_, op, operands, contractionOptionsOf(op, whole_.options))};
     case OpKind::Reduce:
       if (readsNothing) return {constantView(identityOf(op.combiner(), result.dtype), result.shape)};
       return {
@@ -133,7 +130,8 @@ std::vector<View> GraphLowering::compute(const Op& op) {
       if (readsNothing) return {operands[0]};
       releaseDying(op.inputs);
       const auto combiner = attributes.has("combiner") ? std::optional(op.combiner()) : std::nullopt;
-      return {lowerScatter(kernels, operands, indexing(), combiner, isExpendable(operands[0]))};
+      return {lowerScatter(kernels, operands, indexing(), combiner, graph_[op.inputs[2]].type.dtype,
+                           isExpendable(operands[0]))};
     }
     default:
       throw Error("{} must be decomposed before it is lowered", describe(op));

@@ -1,6 +1,8 @@
 // Ring collectives. Every replica runs the same static exchanges, so each first rotates its rows by its own rank:
 // after that, round s is about row s everywhere.
 
+#include <bit>
+
 #include "emu/lower/planner/block_search.h"
 #include "emu/lower/primitives/primitives.h"
 
@@ -13,13 +15,18 @@ class Ring {
       : kernels_(kernels), emitter_(kernels.emitter), groups_(groups), dtype_(dtype) {}
 
   /// [S,W] -> [1,W]. In round s, rank r adds its share of row r - 1 - s to what rank r - 1 has summed of that row.
-  View reduceScatter(const View& rows, OpKind combiner) {
+  View reduceScatter(const View& rows, const Op& op) {
     const View rotated = rotate(rows, -1);
     View total = sliceAxis(rotated, 0, 0, 1);
     for (std::int64_t round = 1; round < groups_.size; ++round) {
       Fusion sum;
       const Fusion::Term received = sum.operand(passOn(total), dtype_, true);
-      sum.apply({combiner, dtype_, dtype_}, {received, sum.operand(sliceAxis(rotated, 0, round, 1), dtype_)});
+      const Fusion::Term own = sum.operand(sliceAxis(rotated, 0, round, 1), dtype_);
+      if (op.attributes.flag("mean")) {
+        addToMean(sum, received, own, round + 1);
+      } else {
+        sum.apply({op.combiner(), dtype_, dtype_}, {received, own});
+      }
       total = sum.emit(kernels_, total->shape);
     }
     return total;
@@ -33,6 +40,28 @@ class Ring {
   }
 
  private:
+  /// Adds the last of `terms` terms. A sum travels divided by the power of two that its number of terms rounds up to,
+  /// which is exact and keeps it in range. The last member puts the divisor right.
+  void addToMean(Fusion& fusion, Fusion::Term received, Fusion::Term own, std::int64_t terms) const {
+    const DType wide = accumulatorOf(dtype_);
+    const auto divisorOf = [](std::uint64_t count) { return static_cast<double>(std::bit_ceil(count)); };
+    const auto converted = [&](Fusion::Term x, DType from, DType to) {
+      return from == to ? x : fusion.apply({OpKind::Convert, from, to}, {x});
+    };
+    const auto scaled = [&](OpKind kind, Fusion::Term x, double number) {
+      if (number == 1) return x;
+      return fusion.apply({kind, wide, wide},
+                          {x, fusion.operand(constantView(Tensor::scalar(wide, number), {}), wide)});
+    };
+    const double divisor = divisorOf(terms);
+    Fusion::Term sum =
+        fusion.apply({OpKind::Add, wide, wide},
+                     {scaled(OpKind::Mul, converted(received, dtype_, wide), divisorOf(terms - 1) / divisor),
+                      scaled(OpKind::Mul, converted(own, dtype_, wide), 1 / divisor)});
+    if (terms == groups_.size) sum = scaled(OpKind::Div, sum, static_cast<double>(terms) / divisor);
+    converted(sum, wide, dtype_);
+  }
+
   Layout rowLayout(std::int64_t width) {
     return emitter_.storage.spread({1, width}, bytesOf(dtype_), emitter_.place());
   }
@@ -79,13 +108,13 @@ View lowerCollective(KernelLowering& kernels, const Op& op, const View& x, DType
     return groups.size == 1 ? reshape(x, {1, elements}) : ring.allGather(reshape(x, {1, elements}));
   }
   if (op.kind == OpKind::ReduceScatter) {
-    return reshape(groups.size == 1 ? x : ring.reduceScatter(x, op.combiner()), {width});
+    return reshape(groups.size == 1 ? x : ring.reduceScatter(x, op), {width});
   }
   if (groups.size == 1) return x;
 
   const View padded =
       pad(reshape(x, {elements}), Tensor::zeros({dtype, {}}), {0}, {groups.size * width - elements}, {0});
-  const View rows = ring.allGather(ring.reduceScatter(reshape(padded, {groups.size, width}), op.combiner()));
+  const View rows = ring.allGather(ring.reduceScatter(reshape(padded, {groups.size, width}), op));
   return reshape(sliceAxis(reshape(rows, padded->shape), 0, 0, elements), x->shape);
 }
 

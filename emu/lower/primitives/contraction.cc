@@ -8,12 +8,14 @@
 namespace tilestep::emu {
 namespace {
 
-/// x is [n, g, c, field...], weights are [g, o, c, k...], and the result is [n, g, o, y...].
+/// x is [n, g, c, field...], weights are [g, o, c, k...], and the result is [n, g, o, y...]. So is the addend, if
+/// there is one, but for the axes that it repeats along.
 struct Problem {
   View x;
   View weights;
   Shape result;
   Contraction spec;
+  View addend;
 
   std::int64_t axes() const { return std::ssize(spec.strides); }
 
@@ -22,6 +24,7 @@ struct Problem {
     Problem smaller = *this;
     smaller.result[axis] = size;
     if (axis == 1 || axis == 2) smaller.weights = sliceAxis(weights, axis - 1, start, size);
+    if (addend && addend->shape[axis] > 1) smaller.addend = sliceAxis(addend, axis, start, size);
     if (axis < 2) smaller.x = sliceAxis(x, axis, start, size);
     if (axis > 2) {
       const std::int64_t stride = spec.strides[axis - 3],
@@ -56,8 +59,10 @@ View stored(const View& operand) {
 Kernel kernelOf(const Target& target, const Problem& problem, double memoryProportion) {
   const Contraction& spec = problem.spec;
   const std::int64_t axes = problem.axes(), c = 0, n = 1 + axes, g = n + 1, o = n + 2;
-  Kernel kernel{.key = fmt::format("contraction {} {} {} {}", spec.operandType, spec.partialsType,
-                                   toString(spec.strides), toString(spec.dilations)),
+  Contraction partial = spec;
+  partial.resultType = spec.partialsType;
+  Kernel kernel{.key = fmt::format("contraction {} {} {} {} {} {}", spec.operandType, spec.partialsType,
+                                   spec.resultType, spec.scale != 1, toString(spec.strides), toString(spec.dilations)),
                 .loops = {problem.weights->shape.begin() + 2, problem.weights->shape.end()},
                 .reducedLoops = n,
                 .inputs = {{stored(problem.x), Access::byLoops({n, g, c})},
@@ -65,13 +70,18 @@ Kernel kernelOf(const Target& target, const Problem& problem, double memoryPropo
                 .outputBytes = {bytesOf(spec.resultType)},
                 .partialBytes = bytesOf(spec.partialsType),
                 .vertex = contractionVertex(spec),
-                .partialVertex = contractionVertex(
-                    {spec.operandType, spec.partialsType, spec.partialsType, spec.strides, spec.dilations}),
+                .partialVertex = contractionVertex(partial),
                 .memoryProportion = memoryProportion};
   kernel.loops.insert(kernel.loops.end(), problem.result.begin(), problem.result.end());
   for (const std::int64_t axis : range(axes)) {
     kernel.inputs[0].access.axes.push_back({o + 1 + axis, spec.strides[axis], 0, 1 + axis, spec.dilations[axis]});
     kernel.inputs[1].access.axes.push_back({.loop = 1 + axis});
+  }
+  if (spec.addend) {
+    Ints loops = range(std::ssize(problem.result));
+    for (std::int64_t& loop : loops) loop = spec.addend->repeats[loop] ? AxisAccess::none : n + loop;
+    kernel.inputs.push_back({stored(problem.addend), Access::byLoops(loops)});
+    kernel.key += fmt::format(" {} {}", spec.addend->dtype, toString(loops));
   }
   const AmpBlock block = ampBlockOf(target, spec);
   kernel.grains.assign(kernel.loops.size(), 1);
@@ -119,34 +129,55 @@ View contract(KernelLowering& kernels, const Problem& problem, double memoryProp
   return concat(parts, axis);
 }
 
-Contraction contractionOf(DType dtype, ContractionOptions options, Ints strides, Ints dilations) {
-  const DType partials = dtype == DType::Float16 && options.halfPartials ? dtype : accumulatorOf(dtype);
-  return {dtype, partials, dtype, std::move(strides), std::move(dilations)};
-}
-
-}  // namespace
-
-View lowerDot(KernelLowering& kernels, const View& lhs, const View& rhs, DType dtype, ContractionOptions options) {
+Problem dotProblem(const std::vector<View>& operands) {
+  const View &lhs = operands[0], &rhs = operands[1];
   const std::int64_t batch = lhs->shape[0], rows = lhs->shape[1], inner = lhs->shape[2], columns = rhs->shape[2];
-  const Problem problem{reshape(rhs, {1, batch, inner, columns}),
-                        reshape(lhs, {batch, rows, inner, 1}),
-                        {1, batch, rows, columns},
-                        contractionOf(dtype, options, {1}, {1})};
-  return reshape(contract(kernels, problem, options.memoryProportion), {batch, rows, columns});
+  Problem problem{
+      reshape(rhs, {1, batch, inner, columns}), reshape(lhs, {batch, rows, inner, 1}), {1, batch, rows, columns}};
+  problem.spec.strides = problem.spec.dilations = {1};
+  if (operands.size() > 2) {
+    const Shape& shape = operands[2]->shape;
+    problem.addend = reshape(operands[2], {1, shape[0], shape[1], shape[2]});
+  }
+  return problem;
 }
 
-View lowerConv(KernelLowering& kernels, const Op& op, const View& x, const View& weights, const TensorType& result,
-               ContractionOptions options) {
-  const std::int64_t groups = op.attributes.integer("groups");
+Problem convProblem(const Op& op, const std::vector<View>& operands, const Shape& result) {
   const auto grouped = [&](Shape shape, std::int64_t axis) {
+    const std::int64_t groups = std::min(op.attributes.integer("groups"), shape[axis]);  // An addend may have size 1.
     shape[axis] /= groups;
     shape.insert(shape.begin() + axis, groups);
     return shape;
   };
-  Problem problem{reshape(x, grouped(x->shape, 1)), reshape(weights, grouped(weights->shape, 0)),
-                  grouped(result.shape, 1),
-                  contractionOf(result.dtype, options, op.attributes.ints("strides"), op.attributes.ints("dilations"))};
+  const auto byGroups = [&](const View& view, std::int64_t axis) { return reshape(view, grouped(view->shape, axis)); };
+  Problem problem{byGroups(operands[0], 1), byGroups(operands[1], 0), grouped(result, 1)};
+  problem.spec.strides = op.attributes.ints("strides");
+  problem.spec.dilations = op.attributes.ints("dilations");
+  if (operands.size() > 2) problem.addend = byGroups(operands[2], 1);
   dropUnreadInput(problem);
+  return problem;
+}
+
+}  // namespace
+
+View lowerContraction(KernelLowering& kernels, const Graph& graph, const Op& op, const std::vector<View>& operands,
+                      ContractionOptions options) {
+  const TensorType& result = graph[op.outputs[0]].type;
+  const DType dtype = graph[op.inputs[0]].type.dtype, addendType = graph[op.inputs.back()].type.dtype;
+  if (operands[0]->elements() == 0 || operands[1]->elements() == 0) {
+    return operands.size() > 2 ? broadcast(converted(kernels, operands[2], addendType, result.dtype), result.shape)
+                               : constantView(Tensor::zeros({result.dtype, {}}), result.shape);
+  }
+  Problem problem = op.kind == OpKind::Dot ? dotProblem(operands) : convProblem(op, operands, result.shape);
+  Contraction& spec = problem.spec;
+  spec.operandType = dtype;
+  spec.partialsType = dtype == DType::Float16 && options.halfPartials ? dtype : accumulatorOf(dtype);
+  spec.resultType = result.dtype;
+  spec.scale = op.attributes.real("scale", 1);
+  if (problem.addend) {
+    spec.addend = {addendType, {}};
+    for (const std::int64_t size : problem.addend->shape) spec.addend->repeats.push_back(size == 1);
+  }
   return reshape(contract(kernels, problem, options.memoryProportion), result.shape);
 }
 

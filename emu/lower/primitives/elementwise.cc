@@ -57,4 +57,11 @@ View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
   return kernels.emit(kernel_, emitter.storage.spread(shape, elementBytes, emitter.place())).outputs[0];
 }
 
+View converted(KernelLowering& kernels, const View& x, DType from, DType to) {
+  if (from == to) return x;
+  Fusion fusion;
+  fusion.apply({OpKind::Convert, from, to}, {fusion.operand(x, from)});
+  return fusion.emit(kernels, x->shape);
+}
+
 }  // namespace tilestep::emu

@@ -26,21 +26,21 @@ View lowerGather(KernelLowering& kernels, const View& data, const View& indices,
 }
 
 View lowerScatter(KernelLowering& kernels, const std::vector<View>& operands, Indexing indexing,
-                  std::optional<OpKind> combiner, bool isDataExpendable) {
+                  std::optional<OpKind> combiner, DType updateType, bool isDataExpendable) {
   View data = operands[0];
   const auto kernelFor = [&](std::int64_t first, std::int64_t count) {
     constexpr std::int64_t b = 0, n = 1, w = 2;
     const View indices = sliceAxis(operands[1], 1, first, count), updates = sliceAxis(operands[2], 1, first, count);
     const AxisAccess all{.halo = count - 1};
-    return Kernel{.key = fmt::format("scatter {} {} {} {}", indexing.dataType, indices->elementBytes, count,
-                                     combiner.has_value()),
+    return Kernel{.key = fmt::format("scatter {} {} {} {} {}", indexing.dataType, updateType, indices->elementBytes,
+                                     count, combiner.has_value()),
                   .loops = data->shape,
                   .grains = {1, 1, 1},
                   .inputs = {{data, Access::byLoops({b, n, w})},
                              {indices, {{{.loop = b}, all}}},
                              {updates, {{{.loop = b}, all, {.loop = w}}}}},
                   .outputBytes = {data->elementBytes},
-                  .vertex = scatterVertex(indexing, count, combiner),
+                  .vertex = scatterVertex(indexing, count, combiner, updateType),
                   .expendable = isDataExpendable || first > 0 ? Ints{0} : Ints{},
                   .updatesFirstInput = true};
   };

@@ -33,14 +33,17 @@ class Fusion {
   std::vector<std::vector<Term>> operands_;
 };
 
+/// `x` itself if the types are the same.
+View converted(KernelLowering& kernels, const View& x, DType from, DType to);
+
 struct ContractionOptions {
   bool halfPartials = false;
   double memoryProportion = 0.6;
 };
 
-View lowerDot(KernelLowering& kernels, const View& lhs, const View& rhs, DType dtype, ContractionOptions options);
-View lowerConv(KernelLowering& kernels, const Op& op, const View& x, const View& weights, const TensorType& result,
-               ContractionOptions options);
+/// A Dot or Conv of `graph`. Its sums may have no terms.
+View lowerContraction(KernelLowering& kernels, const Graph& graph, const Op& op, const std::vector<View>& operands,
+                      ContractionOptions options);
 
 /// The result lacks the reduced axes.
 View lowerReduce(KernelLowering& kernels, OpKind combiner, const View& x, const Ints& axes, DType operandType,
@@ -54,7 +57,7 @@ View lowerScan(KernelLowering& kernels, OpKind combiner, const View& x, DType dt
 std::vector<View> lowerSort(KernelLowering& kernels, const View& x, DType dtype, bool descending);
 View lowerGather(KernelLowering& kernels, const View& data, const View& indices, Indexing indexing);
 View lowerScatter(KernelLowering& kernels, const std::vector<View>& operands, Indexing indexing,
-                  std::optional<OpKind> combiner, bool isDataExpendable);
+                  std::optional<OpKind> combiner, DType updateType, bool isDataExpendable);
 
 /// AllReduce, ReduceScatter or AllGather, on a ring.
 View lowerCollective(KernelLowering& kernels, const Op& op, const View& x, DType dtype);

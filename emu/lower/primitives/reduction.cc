@@ -65,16 +65,18 @@ View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, con
   if (kernels.plan(whole).fits) return kernels.emit(whole).outputs[0];
 
   // A window that reaches over more than a tile can hold is reduced one axis at a time.
-  View reduced = x;
+  const bool rounds = op.combiner() == OpKind::Add || op.combiner() == OpKind::Mul;
+  const DType wide = rounds ? accumulatorOf(result.dtype) : result.dtype;
+  View reduced = converted(kernels, x, result.dtype, wide);
   for (const std::int64_t axis : range(x->rank())) {
     if (reduced->shape[axis] == result.shape[axis]) continue;
     const Ints ones(x->shape.size(), 1);
     Windows line{ones, ones, windows.dilations};
     line.sizes[axis] = windows.sizes[axis];
     line.strides[axis] = windows.strides[axis];
-    reduced = kernels.emit(windowKernel(op.combiner(), reduced, result.dtype, line)).outputs[0];
+    reduced = kernels.emit(windowKernel(op.combiner(), reduced, wide, line)).outputs[0];
   }
-  return reduced;
+  return converted(kernels, reduced, wide, result.dtype);
 }
 
 }  // namespace tilestep::emu

@@ -32,10 +32,6 @@ View combined(KernelLowering& kernels, ElementwiseFunction function, const std::
   return fusion.emit(kernels, operands[0]->shape);
 }
 
-View converted(KernelLowering& kernels, const View& x, DType from, DType to) {
-  return from == to ? x : combined(kernels, {OpKind::Convert, from, to}, {x});
-}
-
 struct SortedRows {
   View values;
   View positions;

@@ -39,7 +39,8 @@ Value scaledAdd(const CompositeCall& call) {
 Value remainder(const CompositeCall& call) { return floorMod(call.input(0), call.input(1)); }
 
 Value incrementMod(const CompositeCall& call) {
-  return (call.input(0) + call.attributes.real("increment")) % call.attributes.real("modulus");
+  const Value x = call.input(0);
+  return convert((widenAny(x) + call.attributes.real("increment")) % call.attributes.real("modulus"), x.dtype());
 }
 
 /// Halves go away from zero, unlike ONNX's Round.

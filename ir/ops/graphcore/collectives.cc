@@ -14,16 +14,19 @@ ReplicaGroups groupsOf(const CompositeCall& call) {
   return {size, stride == 0 ? replicas / size : stride};
 }
 
-/// Applies `collective` as the attribute `op` asks.
-Value combined(const CompositeCall& call, Value x, Value (*collective)(OpKind, Value, ReplicaGroups)) {
+/// Applies `collective`, or `mean`, as the attribute `op` asks.
+Value combined(const CompositeCall& call, Value x, Value (*collective)(OpKind, Value, ReplicaGroups),
+               Value (*mean)(Value, ReplicaGroups)) {
   const std::string op = choice(call, "op", {"add", "mean", "mul", "min", "max", "and", "or", "square_add"});
   const ReplicaGroups groups = groupsOf(call);
-  if (op == "mean") return collective(OpKind::Add, x, groups) / static_cast<double>(groups.size);
-  if (op == "square_add") return collective(OpKind::Add, x * x, groups);
-  return collective(parseOpKind(op), x, groups);
+  if (op == "mean") return mean(x, groups);
+  if (op != "square_add" && op != "mul") return collective(parseOpKind(op), x, groups);
+  const Value wide = widen(x);
+  return convert(op == "mul" ? collective(OpKind::Mul, wide, groups) : collective(OpKind::Add, wide * wide, groups),
+                 x.dtype());
 }
 
-Value replicatedAllReduce(const CompositeCall& call) { return combined(call, call.input(0), allReduce); }
+Value replicatedAllReduce(const CompositeCall& call) { return combined(call, call.input(0), allReduce, allReduceMean); }
 
 /// Member i of a group gets part i of the flattened, zero-padded operand.
 Value replicatedReduceScatter(const CompositeCall& call) {
@@ -31,7 +34,7 @@ Value replicatedReduceScatter(const CompositeCall& call) {
   const std::int64_t members = groupsOf(call).size;
   const std::int64_t share = ceilDiv(elements, members);
   const Value padded = pad(reshape(call.input(0), {elements}), {0}, {share * members - elements});
-  return combined(call, reshape(padded, {members, share}), reduceScatter);
+  return combined(call, reshape(padded, {members, share}), reduceScatter, reduceScatterMean);
 }
 
 }  // namespace

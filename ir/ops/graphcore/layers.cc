@@ -67,10 +67,16 @@ Values multiConv(const CompositeCall& call) {
     }
     const std::int64_t spatial = x.rank() - 2;
     const Value padded = padSpatially(x, pads, inputDilations.next(spatial));
-    const Value convolved =
-        conv(padded, weights, strides.next(spatial), dilations.next(spatial), x.dim(1) / weights.dim(1));
-    const Value y = padSpatially(convolved, outputPads, Ints(spatial, 1));
-    results.push_back(call.has(first + 2) ? y + alongAxis(call.input(first + 2), 1, y.rank()) : y);
+    const Value bias = call.has(first + 2) ? call.input(first + 2) : Value{};
+    const Value convolved = conv(padded, weights, strides.next(spatial), dilations.next(spatial),
+                                 x.dim(1) / weights.dim(1), {.addend = bias});
+    const Ints low = joined({0, 0}, outputPads.next(spatial)), high = joined({0, 0}, outputPads.next(spatial));
+    Value y = pad(convolved, low, high);
+    if (bias && y.id() != convolved.id()) {  // The result's padding gets the bias too.
+      const Value isInside = pad(call.builder.fill({DType::Bool, convolved.shape()}, 1), low, high);
+      y = select(isInside, y, alongAxis(bias, 1, y.rank()));
+    }
+    results.push_back(y);
   }
   return results;
 }

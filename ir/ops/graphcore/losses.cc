@@ -11,7 +11,9 @@ std::string reductionOf(const CompositeCall& call) { return choice(call, "reduct
 Value reduced(const CompositeCall& call, Value terms, Operand count) {
   const std::string reduction = reductionOf(call);
   if (reduction == "None") return terms;
-  return reduction == "Mean" ? total(terms) / count : total(terms);
+  const double headroom = headroomFor(call.input(0).dtype(), terms.elements());
+  const Value sum = total(scaledBy(terms, headroom));
+  return scaledBy(reduction == "Mean" ? sum / count : sum, 1 / headroom);
 }
 
 /// The gradient of each term of `reduced`, not yet broadcast.
@@ -24,7 +26,7 @@ double elementsOf(Value x) { return static_cast<double>(x.elements()); }
 
 Value identityLoss(const CompositeCall& call) {
   const Value x = call.input(0);
-  return convert(reduced(call, widen(x), elementsOf(x)), x.dtype());
+  return convert(reduced(call, widenAny(x), elementsOf(x)), x.dtype());
 }
 
 Values identityLossGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {

@@ -26,6 +26,7 @@ class ChannelGroups {
   }
 
   Value activations(Value x) const { return reshape(widen(x), shape_); }
+  Statistics statistics(Value x, double epsilon) const { return standardize(reshape(x, shape_), within_, epsilon); }
   Value perChannel(Value parameter) const { return reshape(widen(parameter), {1, shape_[1], shape_[2], 1}); }
   Value perGroup(Value statistic) const {
     Shape shape = shape_;
@@ -44,17 +45,13 @@ Value like(Value x, Value model) { return convert(reshape(x, model.shape()), mod
 /// Gives the result, and each group's mean and inverse standard deviation.
 Values groupNormalization(const CompositeCall& call) {
   const ChannelGroups groups(call);
-  const Value x = groups.activations(call.input(0));
-  const Value mean = groups.mean(x);
-  const Value centred = x - mean;
-  const Value inverseDeviation = 1.0 / sqrt(groups.mean(centred * centred) + call.attributes.real("epsilon", 1e-5));
-  const Value whitened = centred * inverseDeviation;
-  const Value scaled = whitened * groups.perChannel(call.input(1));
+  const Statistics found = groups.statistics(call.input(0), call.attributes.real("epsilon", 1e-5));
+  const Value scaled = found.standard * groups.perChannel(call.input(1));
   const Value y = scaled + groups.perChannel(call.input(2));
   const auto statistic = [&](Value value) {
     return convert(reshape(value, {value.elements()}), call.input(0).dtype());
   };
-  return {like(y, call.input(0)), statistic(mean), statistic(inverseDeviation)};
+  return {like(y, call.input(0)), statistic(found.mean), statistic(found.inverseDeviation)};
 }
 
 /// As in PopART, no gradient flows back from the statistics.
@@ -76,13 +73,16 @@ Values groupNormalizationGradient(const CompositeCall& call, const Values& outpu
 
 /// ONNX's operator, except that the running variance follows the unbiased estimate, as PyTorch's does.
 Values batchNormalization(const CompositeCall& call) {
-  Values results = call.builder.composite("BatchNormalization", 9, call.inputs(), call.attributes, call.outputCount());
-  if (results.size() < 3) return results;
-  const double samples = static_cast<double>(call.input(0).elements()) / static_cast<double>(call.input(4).elements());
-  if (samples <= 1) return results;
-  const Value kept = widen(call.input(4)) * call.attributes.real("momentum", 0.9);
-  const Value added = widen(results[2]) - kept;
-  results[2] = convert(kept + added * (samples / (samples - 1)), results[2].dtype());
+  const Value variance = call.input(4);
+  Values operands = call.inputs();
+  operands[4] = widen(variance);
+  Values results = call.builder.composite("BatchNormalization", 9, operands, call.attributes, call.outputCount());
+  const double samples = static_cast<double>(call.input(0).elements()) / static_cast<double>(variance.elements());
+  if (results.size() > 2 && samples > 1) {
+    const Value kept = operands[4] * call.attributes.real("momentum", 0.9);
+    results[2] = kept + (results[2] - kept) * (samples / (samples - 1));
+  }
+  for (std::size_t i = 2; i < results.size(); i += 2) results[i] = convert(results[i], variance.dtype());
   return results;
 }
 

@@ -70,9 +70,9 @@ Value splineWeighting(const CompositeCall& call) {
   const Value basis = inputOfRank(call, 2, 2);
   expectShape("the weight indices", call.input(3), basis.shape());
   const std::int64_t edges = features.dim(0);
-  const Value terms = outer(OpKind::Mul, basis, features);
+  const Value terms = outer(OpKind::Mul, widen(basis), widen(features));
   const Value chosen = reshape(take(weights, call.input(3), 0), {edges, terms.dim(1), weights.dim(2)});
-  return reshape(dot(unsqueeze(terms, 1), chosen), {edges, weights.dim(2)});
+  return convert(reshape(dot(unsqueeze(terms, 1), widen(chosen)), {edges, weights.dim(2)}), features.dtype());
 }
 
 }  // namespace

@@ -108,9 +108,10 @@ Value geluGate(Value x, const Attributes& given) {
 Value gelu(Value x, const Attributes& given) { return x * geluGate(x, given); }
 Value geluSlope(Value x, const Attributes& given) {
   const Value gate = geluGate(x, given);
-  const Value density = approximates(given) ? gate * (1 - gate) * (2 * sqrtTwoOverPi) * (1 + 3 * geluCubic * (x * x))
-                                            : exp(-0.5 * (x * x)) * (sqrtTwoOverPi / 2);
-  return gate + x * density;
+  if (!approximates(given)) return gate + x * (exp(-0.5 * (x * x)) * (sqrtTwoOverPi / 2));
+  // Where the square of x would overflow this is 0, so it is multiplied by x once at a time.
+  const Value linear = gate * (1 - gate) * (2 * sqrtTwoOverPi) * x;
+  return gate + linear + linear * x * x * (3 * geluCubic);
 }
 
 Value shrink(const CompositeCall& call) {
@@ -137,7 +138,8 @@ Values parametricReluGradient(const CompositeCall& call, const Values& /*outputs
   const Value x = call.input(0);
   const Value slopes = slopesOf(call);
   const Value g = gradients[0];
-  return {select(x > 0, g, g * slopes), reshape(sumTo(g * minimum(x, 0), slopes.shape()), call.input(1).shape())};
+  const Value sums = sumTo(widen(g) * widen(minimum(x, 0)), slopes.shape());
+  return {select(x > 0, g, g * slopes), reshape(convert(sums, x.dtype()), call.input(1).shape())};
 }
 
 /// Before opset 13 the softmax family works on all the axes from `axis` on, as if they were one.

@@ -13,6 +13,22 @@ Shape kernelOf(const CompositeCall& call, Value weights) {
   return kernel;
 }
 
+/// Unset if the operand is omitted.
+Value biasOf(const CompositeCall& call, std::int64_t operand, std::int64_t channels) {
+  if (!call.has(operand)) return {};
+  const Value bias = call.input(operand), x = call.input(0);
+  expectShape("the bias", bias, {channels});
+  if (isFloat(x.dtype()) && !isNarrow(x.dtype()) && bias.dtype() != x.dtype())
+    throw Error("the bias is {}, but the input is {}", bias.dtype(), x.dtype());
+  return bias;
+}
+
+Value convolveAndAdd(const CompositeCall& call, Value x, Value weights, Value bias) {
+  const Window window = Window::over(call, kernelOf(call, weights), x.shape());
+  return conv(window.padded(x, Tensor::scalar(x.dtype(), 0)), weights, window.strides, window.dilations,
+              positive(call, "group", 1), {.addend = bias});
+}
+
 /// The window whose padding ConvTranspose crops from its full result.
 Window transposedWindow(const CompositeCall& call, Value x, Value weights) {
   Window window = Window::over(call, kernelOf(call, weights), x.shape());
@@ -58,8 +74,8 @@ Value convTranspose(const CompositeCall& call) {
     high.push_back(window.extent(axis) - 1 - window.high[axis]);
     interior.push_back(window.strides[axis] - 1);
   }
-  const Value y = conv(pad(x, low, high, 0, interior), mirrored, Ints(window.rank(), 1), window.dilations, groups);
-  return addChannelBias(call, y, 2);
+  return conv(pad(x, low, high, 0, interior), mirrored, Ints(window.rank(), 1), window.dilations, groups,
+              {.addend = biasOf(call, 2, mirrored.dim(0))});
 }
 
 Values causalConv(const CompositeCall& call) {
@@ -68,10 +84,10 @@ Values causalConv(const CompositeCall& call) {
   const std::int64_t memory = weights.dim(2) - 1;
   if (call.has(3)) expectShape("past_state", call.input(3), {x.dim(0), x.dim(1), memory});
   const Value history = call.has(3) ? concat({call.input(3), x}, 2) : pad(x, {0, 0, memory}, {0, 0, 0});
-  Value y = addChannelBias(call, conv(history, weights, {1}, {1}, x.dim(1)), 2);
-  if (choice(call, "activation", {"none", "silu", "swish"}) != "none") {
-    y = call.builder.composite("Swish", 24, {y}).front();
-  }
+  const bool activates = choice(call, "activation", {"none", "silu", "swish"}) != "none";
+  Value y =
+      conv(history, weights, {1}, {1}, x.dim(1), {.addend = biasOf(call, 2, weights.dim(0)), .isWide = activates});
+  if (activates) y = convert(call.builder.composite("Swish", 24, {y}).front(), x.dtype());
   return {y, sliceAxis(history, 2, x.dim(2), memory)};
 }
 
@@ -104,21 +120,17 @@ Value columnsToImage(const CompositeCall& call) {
 
 }  // namespace
 
-Value convolve(const CompositeCall& call, Value x, Value weights) {
-  const Window window = Window::over(call, kernelOf(call, weights), x.shape());
-  return conv(window.padded(x, Tensor::scalar(x.dtype(), 0)), weights, window.strides, window.dilations,
-              positive(call, "group", 1));
-}
+Value convolve(const CompositeCall& call, Value x, Value weights) { return convolveAndAdd(call, x, weights, {}); }
 
 Value addChannelBias(const CompositeCall& call, Value y, std::int64_t operand) {
-  if (!call.has(operand)) return y;
-  expectShape("the bias", call.input(operand), {y.dim(1)});
-  return y + alongAxis(call.input(operand), 1, y.rank());
+  const Value bias = biasOf(call, operand, y.dim(1));
+  return bias ? y + alongAxis(widen(bias), 1, y.rank()) : y;
 }
 
 void addConvolutions(OpTable& table) {
   define(table, {"Conv", 1, "X W B", convolutionAttributes}, [](const CompositeCall& call) {
-    return addChannelBias(call, convolve(call, call.input(0), call.input(1)), 2);
+    const Value weights = inputOfLeastRank(call, 1, 2);
+    return convolveAndAdd(call, call.input(0), weights, biasOf(call, 2, weights.dim(0)));
   });
   define(table, {"ConvTranspose", 1, "X W B", std::string(convolutionAttributes) + " output_padding output_shape"},
          convTranspose);

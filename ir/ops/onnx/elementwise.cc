@@ -1,3 +1,5 @@
+#include <bit>
+#include <functional>
 #include <limits>
 
 #include "ir/ops/definition.h"
@@ -45,20 +47,30 @@ void defineInBothStyles(OpTable& table, std::string_view name, std::int64_t sinc
   defineBinary(table, name, 7, function);
 }
 
-Value combineAll(OpKind kind, const CompositeCall& call) {
-  const bool rounds = kind == OpKind::Add && call.inputCount() > 2;
+Value combineAll(OpKind kind, const CompositeCall& call,
+                 const std::function<Value(Value)>& prepared = std::identity{}) {
   const DType dtype = call.input(0).dtype();
   Value result;
-  for (Value x : call.inputs()) {
+  for (const Value x : call.inputs()) {
     if (x.dtype() != dtype) throw Error("operands must have one dtype, but are {} and {}", dtype, x.dtype());
-    if (rounds) x = widen(x);
-    result = result ? binary(kind, result, x) : x;
+    result = result ? binary(kind, result, prepared(x)) : prepared(x);
   }
   return result;
 }
 
-Value mean(const CompositeCall& call) {
-  return convert(widen(combineAll(OpKind::Add, call)) / call.inputCount(), call.input(0).dtype());
+/// The sum of the operands, over `divisor`.
+Value sumOver(const CompositeCall& call, double divisor) {
+  const DType dtype = call.input(0).dtype();
+  if (divisor == 1 && (call.inputCount() <= 2 || accumulatorOf(dtype) == dtype)) return combineAll(OpKind::Add, call);
+  const auto scaledOnTheWay = [&](double scale) {
+    const Value sum = combineAll(OpKind::Add, call, [&](Value x) { return scaledBy(widenAny(x), scale); });
+    return divisor * scale == 1 ? sum : sum / (divisor * scale);
+  };
+  const Value plain = scaledOnTheWay(1);
+  if (!isFloat(dtype) || dtype == DType::Float16) return convert(plain, dtype);
+  // Scaling down would lose the smallest terms, so it serves only where the plain sum overflows.
+  const auto room = static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(call.inputCount())));
+  return convert(select(abs(plain) < infinity, plain, scaledOnTheWay(1 / room)), dtype);
 }
 
 /// The result has the base's dtype, whatever the exponent's.
@@ -178,9 +190,8 @@ void addElementwise(OpTable& table) {
   addBinary(table);
   define(table, {"Max", 6, "..."}, [](const CompositeCall& call) { return combineAll(OpKind::Max, call); });
   define(table, {"Min", 6, "..."}, [](const CompositeCall& call) { return combineAll(OpKind::Min, call); });
-  define(table, {"Sum", 6, "..."},
-         [](const CompositeCall& call) { return convert(combineAll(OpKind::Add, call), call.input(0).dtype()); });
-  define(table, {"Mean", 6, "..."}, mean);
+  define(table, {"Sum", 6, "..."}, [](const CompositeCall& call) { return sumOver(call, 1); });
+  define(table, {"Mean", 6, "..."}, [](const CompositeCall& call) { return sumOver(call, call.inputCount()); });
   define(table, {"Where", 9, "condition X Y"},
          [](const CompositeCall& call) { return select(call.input(0), call.input(1), call.input(2)); });
 }

@@ -18,15 +18,17 @@ Value gemm(const CompositeCall& call) {
     return call.attributes.flag(transposed) ? transpose(x, {1, 0}) : x;
   };
   const Value a = matrix(0, "transA");
-  const Value y = matmul(a, matrix(1, "transB"));
+  const Value b = matrix(1, "transB");
   const double alpha = call.attributes.real("alpha", 1);
   const double beta = call.attributes.real("beta", 1);
   // As in BLAS, C is not read when beta is 0.
-  const bool adds = call.has(2) && beta != 0;
-  if (alpha == 1 && beta == 1) return adds ? y + broadcastTo(call.input(2), y.shape()) : y;
-  Value wide = scaled(widen(y), alpha);
-  if (adds) wide = wide + broadcastTo(scaled(widen(call.input(2)), beta), y.shape());
-  return convert(wide, y.dtype());
+  Value c = call.has(2) && beta != 0 ? call.input(2) : Value{};
+  if (c && (c.dtype() != a.dtype() || c.rank() > 2))
+    throw Error("cannot add {} to a product of {} and {}", c.type(), a.type(), b.type());
+  if (c && beta != 1) c = scaled(widen(c), beta);
+  if (accumulatorOf(a.dtype()) != a.dtype()) return matmul(a, b, {alpha, c});
+  const Value y = scaled(matmul(a, b), alpha);
+  return c ? y + broadcastTo(c, y.shape()) : y;
 }
 
 /// Gaussian elimination with partial pivoting, one column a step.
@@ -35,13 +37,14 @@ Value determinant(const CompositeCall& call) {
   if (x.dim(-1) != x.dim(-2)) throw Error("the matrices of {} are not square", x.type());
   const Shape batch = part(x.shape(), 0, x.rank() - 2);
   Value rest = reshape(widen(x), {product(batch), x.dim(-1), x.dim(-1)});
-  Value result = call.builder.fill({rest.dtype(), {product(batch), 1, 1}}, 1);
+  // The product of the first pivots may be far outside the range that the last ones bring it back to.
+  Value result = call.builder.fill({isFloat(x.dtype()) ? DType::Float64 : x.dtype(), {product(batch), 1, 1}}, 1);
   for (std::int64_t size = x.dim(-1); size > 0; --size) {
     const Value best = argExtreme(OpKind::Max, abs(sliceAxis(rest, 2, 0, 1)), 1);
     const Value isPivot = equal(positions(call.builder, rest.shape(), 1), best);
     const Value pivotRow = reduceSum(select(isPivot, rest, 0), {1});
     const Value pivot = sliceAxis(pivotRow, 2, 0, 1);
-    result = result * select(equal(best, 0), pivot, -pivot);
+    result = result * convert(select(equal(best, 0), pivot, -pivot), result.dtype());
     if (size == 1) break;
     const Value others = sliceAxis(select(isPivot, sliceAxis(rest, 1, 0, 1), rest), 1, 1, size - 1);
     const Value factors = sliceAxis(others, 2, 0, 1) / select(equal(pivot, 0), 1, pivot);
@@ -89,7 +92,7 @@ Term withoutRepeats(Term term) {
   return term;
 }
 
-/// Sums over the labels that are not in `kept`, and puts the others in its order.
+/// Sums over the labels that are not in `kept`, and puts the others in its order. Sums are not rounded.
 Term projected(const Term& term, const std::string& kept) {
   Ints summed;
   Term rest;
@@ -107,13 +110,18 @@ Term projected(const Term& term, const std::string& kept) {
     order.push_back(rest.axisOf(label));
     labels += label;
   }
-  return {transpose(reduceSum(term.value, summed, false), order), labels};
+  const bool adds = product(permuted(term.value.shape(), summed)) > 1;
+  return {transpose(reduceSum(adds ? widen(term.value) : term.value, summed, false), order), labels};
 }
 
-/// One batched matrix product, which sums over the shared labels that are not `needed` later.
-Term contracted(Term lhs, Term rhs, const std::string& needed) {
+/// One batched matrix product, which sums over the shared labels that are not `needed` later. Only the last is rounded.
+Term contracted(Term lhs, Term rhs, const std::string& needed, bool isLast) {
   lhs = projected(lhs, needed + rhs.labels);
   rhs = projected(rhs, needed + lhs.labels);
+  if (lhs.value.dtype() != rhs.value.dtype()) {
+    lhs.value = widen(lhs.value);
+    rhs.value = widen(rhs.value);
+  }
   struct Group {
     std::string labels;
     Shape shape;
@@ -138,7 +146,8 @@ Term contracted(Term lhs, Term rhs, const std::string& needed) {
                    {product(batch.shape), product(first.shape), product(second.shape)});
   };
   const Value left = matrices(lhs, rows, inner);
-  return {reshape(dot(left, matrices(rhs, inner, columns)), joined(joined(batch.shape, rows.shape), columns.shape)),
+  return {reshape(dot(left, matrices(rhs, inner, columns), {.isWide = !isLast}),
+                  joined(joined(batch.shape, rows.shape), columns.shape)),
           batch.labels + rows.labels + columns.labels};
 }
 
@@ -163,7 +172,9 @@ Value einsum(const CompositeCall& call) {
   std::vector<Term> terms;
   std::int64_t widestEllipsis = 0;
   std::size_t start = 0;
+  const DType dtype = call.input(0).dtype();
   for (const Value x : call.inputs()) {
+    if (x.dtype() != dtype) throw Error("operands must have one dtype, but are {} and {}", dtype, x.dtype());
     const std::string text = operands.substr(start, operands.find(',', start) - start);
     start += text.size() + 1;
     const std::int64_t ellipsis = x.rank() - std::ssize(labelsOf(text, 0));
@@ -178,13 +189,13 @@ Value einsum(const CompositeCall& call) {
   for (std::size_t i = 1; i < terms.size(); ++i) {
     std::string needed = wanted;
     for (std::size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
-    result = contracted(result, terms[i], needed);
+    result = contracted(result, terms[i], needed, i + 1 == terms.size());
   }
   result = projected(result, wanted);
   if (result.labels != wanted) {
     throw Error("the result of '{}' repeats a label, or has one that no operand has", equation);
   }
-  return result.value;
+  return convert(result.value, dtype);
 }
 
 }  // namespace

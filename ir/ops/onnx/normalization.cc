@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
 
@@ -13,13 +15,6 @@ struct Norm {
   bool measured = true;  ///< Otherwise mean and variance are operands 3 and 4.
 };
 
-struct Statistics {
-  Value mean;
-  Value variance;
-  Value inverseDeviation;
-  Value centered;
-};
-
 Value viewed(const Norm& norm, Value x) { return reshape(widen(x), norm.view); }
 
 Value parameter(const CompositeCall& call, const Norm& norm, std::int64_t operand) {
@@ -31,21 +26,15 @@ Value parameter(const CompositeCall& call, const Norm& norm, std::int64_t operan
   return given;
 }
 
-Value inverseDeviationOf(const CompositeCall& call, Value variance) {
-  return 1 / sqrt(variance + call.attributes.real("epsilon", 1e-5F));
-}
+double epsilonOf(const CompositeCall& call) { return call.attributes.real("epsilon", 1e-5F); }
 
-/// In two passes: the mean of squares less the squared mean would cancel.
+Value inverseDeviationOf(const CompositeCall& call, Value variance) { return 1 / sqrt(variance + epsilonOf(call)); }
+
 Statistics statisticsOf(const CompositeCall& call, const Norm& norm) {
-  const Value x = viewed(norm, call.input(0));
-  Statistics found{.centered = x};
-  if (norm.centered) {
-    found.mean = norm.measured ? reduceMean(x, norm.axes) : parameter(call, norm, 3);
-    found.centered = x - found.mean;
-  }
-  found.variance = norm.measured ? reduceMean(found.centered * found.centered, norm.axes) : parameter(call, norm, 4);
-  found.inverseDeviation = inverseDeviationOf(call, found.variance);
-  return found;
+  if (norm.measured) return standardize(reshape(call.input(0), norm.view), norm.axes, epsilonOf(call), norm.centered);
+  const Value mean = parameter(call, norm, 3), variance = parameter(call, norm, 4);
+  const Value inverseDeviation = inverseDeviationOf(call, variance);
+  return {mean, variance, inverseDeviation, (viewed(norm, call.input(0)) - mean) * inverseDeviation};
 }
 
 Value likeOperand(const CompositeCall& call, std::int64_t operand, Value x) {
@@ -53,7 +42,7 @@ Value likeOperand(const CompositeCall& call, std::int64_t operand, Value x) {
 }
 
 Value normalized(const CompositeCall& call, const Norm& norm, const Statistics& statistics) {
-  const Value scaled = statistics.centered * statistics.inverseDeviation * parameter(call, norm, 1);
+  const Value scaled = statistics.standard * parameter(call, norm, 1);
   return likeOperand(call, 0, call.has(2) ? scaled + parameter(call, norm, 2) : scaled);
 }
 
@@ -66,7 +55,7 @@ Composite::Gradient gradientOf(NormOf normOf) {
     }
     const Norm norm = normOf(call);
     const Statistics statistics = statisticsOf(call, norm);
-    const Value standard = statistics.centered * statistics.inverseDeviation;
+    const Value standard = statistics.standard;
     const Value g = viewed(norm, gradients[0]);
     const Value scale = parameter(call, norm, 1);
     const Value scaled = g * scale;
@@ -154,21 +143,27 @@ Values layerNormalization(const CompositeCall& call) {
 Value meanVarianceNormalization(const CompositeCall& call) {
   const Value x = widen(call.input(0));
   const Ints axes = normalizeAxes(call.attributes.ints("axes", {0, 2, 3}), x.rank());
-  const Value centered = x - reduceMean(x, axes);
-  return likeOperand(call, 0, centered / (sqrt(reduceMean(centered * centered, axes)) + 1e-9));
+  const Value scale = 1 / unitOf(x, axes), scaled = x * scale;
+  const Value centered = scaled - reduceMean(scaled, axes);
+  const Value epsilon = maximum(1e-9 * scale, std::numeric_limits<float>::min());
+  return likeOperand(call, 0, centered / (sqrt(reduceMean(centered * centered, axes)) + epsilon));
 }
 
 Value lpNormalization(const CompositeCall& call) {
-  const Value x = widen(call.input(0));
+  const Ints axes{call.attributes.integer("axis", -1)};
+  const Value wide = widen(call.input(0));
+  const Value x = wide * (1 / unitOf(wide, axes));
   const std::int64_t p = call.attributes.integer("p", 2);
   if (p != 1 && p != 2) throw Error("p is {}, but must be 1 or 2", p);
-  const Value sum = reduceSum(p == 1 ? abs(x) : x * x, {call.attributes.integer("axis", -1)});
+  const Value sum = reduceSum(p == 1 ? abs(x) : x * x, axes);
   const Value nonzero = select(equal(sum, 0), 1, sum);
   return likeOperand(call, 0, x / (p == 1 ? nonzero : sqrt(nonzero)));
 }
 
 Value localResponseNormalization(const CompositeCall& call) {
-  const Value x = widen(inputOfLeastRank(call, 0, 2));
+  const Value given = inputOfLeastRank(call, 0, 2);
+  // Each window of bfloat16 would need a scale of its own to keep its squares within float32.
+  const Value x = given.dtype() == DType::BFloat16 ? convert(given, DType::Float64) : widen(given);
   const std::int64_t size = positive(call, "size");
   const auto onChannels = [&](std::int64_t value, std::int64_t elsewhere) {
     Ints values(x.rank(), elsewhere);

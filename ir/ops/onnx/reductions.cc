@@ -30,27 +30,40 @@ void defineReduction(OpTable& table, std::string_view name, Reduction reduction,
 
 Value asReal(Value x) { return isFloat(x.dtype()) ? widen(x) : convert(x, DType::Float64); }
 
-Value sum(Value x, const Ints& axes) { return reduceSum(x, axes); }
-Value productOver(Value x, const Ints& axes) { return reduce(OpKind::Mul, widen(x), axes); }
+/// A few large or small factors take a running product out of float32's range, and later ones may bring it back.
+Value asFactors(Value x) { return isFloat(x.dtype()) ? convert(x, DType::Float64) : x; }
+
+Value sum(Value x, const Ints& axes) {
+  const double headroom = headroomFor(x.dtype(), product(permuted(x.shape(), axes)));
+  return headroom == 1 ? reduceSum(x, axes) : reduceSum(widen(x) * headroom, axes) * (1 / headroom);
+}
+Value productOver(Value x, const Ints& axes) { return reduce(OpKind::Mul, asFactors(x), axes); }
 Value largest(Value x, const Ints& axes) {
   return reduce(x.dtype() == DType::Bool ? OpKind::Or : OpKind::Max, x, axes);
 }
 Value smallest(Value x, const Ints& axes) {
   return reduce(x.dtype() == DType::Bool ? OpKind::And : OpKind::Min, x, axes);
 }
-Value mean(Value x, const Ints& axes) { return reduceMean(widen(x), axes); }
+Value mean(Value x, const Ints& axes) { return reduceMean(x, axes); }
 Value sumOfMagnitudes(Value x, const Ints& axes) { return reduceSum(abs(x), axes); }
 Value sumOfSquares(Value x, const Ints& axes) {
   const Value wide = widen(x);
   return reduceSum(wide * wide, axes);
 }
 Value euclideanNorm(Value x, const Ints& axes) {
-  const Value squares = sumOfSquares(asReal(x), axes);
+  x = asReal(x);
+  const Value unit = unitOf(x, axes);
+  const Value squares = sumOfSquares(x * (1 / unit), axes);
   // The root's slope at 0 is infinite, and would make the gradient NaN.
   const Value zero = equal(squares, 0);
-  return select(zero, 0, sqrt(select(zero, 1, squares)));
+  return select(zero, 0, sqrt(select(zero, 1, squares))) * unit;
 }
-Value logOfSum(Value x, const Ints& axes) { return log(reduceSum(asReal(x), axes)); }
+Value logOfSum(Value x, const Ints& axes) {
+  x = asReal(x);
+  // Only huge terms are scaled: near a sum of 1, the two logarithms would cancel.
+  const Value unit = maximum(unitOf(x, axes) * 0x1p-64, 1);
+  return log(reduceSum(x * (1 / unit), axes)) + log(unit);
+}
 
 Value logSumExp(Value x, const Ints& axes) {
   x = asReal(x);
@@ -70,7 +83,7 @@ Value indexOfExtreme(OpKind combiner, const CompositeCall& call) {
 Value cumulate(OpKind combiner, const CompositeCall& call) {
   const std::int64_t axis = normalizeAxis(constantInteger(call, 1), call.input(0).rank());
   const Ints reversed = call.attributes.flag("reverse") ? Ints{axis} : Ints{};
-  Value x = reverse(widen(call.input(0)), reversed);
+  Value x = reverse(combiner == OpKind::Mul ? asFactors(call.input(0)) : widen(call.input(0)), reversed);
   if (call.attributes.flag("exclusive") && x.dim(axis) > 0) {
     Ints low(x.rank(), 0);
     Ints high(x.rank(), 0);

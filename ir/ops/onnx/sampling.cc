@@ -145,7 +145,7 @@ Value deformConv(const CompositeCall& call) {
   const std::int64_t depth = weights.dim(1) * tapCount;
   const Value filters = reshape(widen(weights), {groups, divideEvenly(weights.dim(0), groups, "filters"), depth});
   const Value y = matmul(filters, reshape(moveAxis(columns, -1, 1), {x.dim(0), groups, depth, product(steps)}));
-  return addChannelBias(call, convert(reshape(y, joined({x.dim(0), weights.dim(0)}, steps)), x.dtype()), 3);
+  return convert(addChannelBias(call, reshape(y, joined({x.dim(0), weights.dim(0)}, steps)), 3), x.dtype());
 }
 
 Value roiAlign(const CompositeCall& call) {

@@ -48,7 +48,10 @@ Complex transformRows(const Complex& x, double sign) {
   const std::int64_t length = x.real.dim(1);
   auto outer = static_cast<std::int64_t>(length > longestDirectTransform ? std::sqrt(length) : 1);
   while (length % outer != 0) --outer;
-  if (outer == 1) return times(x, rootsOfUnity(x.real, {length, length}, length, sign), matmul);
+  if (outer == 1) {
+    return times(x, rootsOfUnity(x.real, {length, length}, length, sign),
+                 [](Value a, Value b) { return matmul(a, b); });
+  }
 
   const std::int64_t inner = length / outer;
   const auto transposed = [&](std::int64_t rows, std::int64_t columns, const Shape& shape) {
@@ -74,7 +77,8 @@ Value transform(Value signal, std::int64_t axis, std::int64_t length, bool inver
   const Shape batch = part(lines.shape(), 0, lines.rank() - 2);
   const std::int64_t bins = length / 2 + 1;
   Value rows = reshape(lines, {product(batch), lines.dim(-2), lines.dim(-1)});
-  rows = pad(rows, {0, 0, 0}, {0, length - rows.dim(1), 2 - rows.dim(2)});
+  const double headroom = headroomFor(signal.dtype(), 2 * length);
+  rows = pad(scaledBy(rows, headroom), {0, 0, 0}, {0, length - rows.dim(1), 2 - rows.dim(2)});
   if (inverse && oneSided) {
     // The real part of the result counts each frequency that has a mirror image twice.
     std::vector<double> counts(length, 0);
@@ -83,7 +87,7 @@ Value transform(Value signal, std::int64_t axis, std::int64_t length, bool inver
   }
   const Complex result = transformRows({pick(rows, 2, 0), pick(rows, 2, 1)}, inverse ? 1 : -1);
   Value y = inverse && oneSided ? unsqueeze(result.real, 2) : stack({result.real, result.imaginary}, 2);
-  if (inverse) y = y / length;
+  y = inverse ? y / (length * headroom) : scaledBy(y, 1 / headroom);
   if (oneSided && !inverse) y = sliceAxis(y, 1, 0, bins);
   return convert(moveAxis(reshape(y, joined(batch, {y.dim(1), y.dim(2)})), -2, axis), signal.dtype());
 }

@@ -32,7 +32,7 @@ struct Window {
 
 /// Conv's meaning, for the operators that share its attributes.
 Value convolve(const CompositeCall& call, Value x, Value weights);
-/// Adds an operand, if it is given, with one element for each channel.
+/// Adds an operand, if it is given, with one element for each channel, to sums that are not yet rounded.
 Value addChannelBias(const CompositeCall& call, Value y, std::int64_t operand);
 
 inline constexpr const char* convolutionAttributes = "auto_pad dilations group kernel_shape pads strides";

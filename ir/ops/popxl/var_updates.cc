@@ -45,11 +45,11 @@ class Operands {
 };
 
 Value accumulate(const CompositeCall& call) {
-  const Operands operands(call);
+  const std::string rule = call.attributes.text("rule");
+  const Operands operands(call, /*needsReals=*/rule == "mean");
   const Value t = operands.tensor(0);
   Value x = operands.tensor(1);
   if (call.attributes.flag("square")) x = x * x;
-  const std::string rule = call.attributes.text("rule");
   if (rule == "sum") return operands.rounded(t + operands.scaled(x, 2));
   if (rule == "copy") return operands.rounded(x);
   const Value factor = operands.scalar(2);
@@ -78,7 +78,10 @@ Value sparseAccumulate(const CompositeCall& call) {
                 call.input(1).type());
   }
   // Only the slices are widened: a wide copy of a whole embedding table would double its memory.
-  const Value update = convert(operands.scaled(reshape(operands.any(1), slices), 3), t.dtype());
+  Value update = reshape(call.input(1), slices);
+  if (call.has(3) || update.dtype() != t.dtype()) {
+    update = convert(operands.scaled(reshape(operands.any(1), slices), 3), accumulatorOf(t.dtype()));
+  }
   return put(t, indices, update, axis, OpKind::Add);
 }
 

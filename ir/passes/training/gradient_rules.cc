@@ -1,5 +1,7 @@
 #include "ir/passes/training/gradient_rules.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <functional>
 #include <numbers>
@@ -9,6 +11,13 @@
 
 namespace tilestep::passes {
 namespace {
+
+/// The root of the sum of two squares, neither of which has to be in range.
+Value hypotenuse(Value a, Value b) {
+  const Value longer = maximum(abs(a), abs(b));
+  const Value first = a / longer, second = b / longer;
+  return longer * sqrt(first * first + second * second);
+}
 
 /// `y` is f(`x`), and `g` is its gradient.
 Value unaryGradient(OpKind kind, Value x, Value y, Value g) {
@@ -46,9 +55,9 @@ Value unaryGradient(OpKind kind, Value x, Value y, Value g) {
     case OpKind::Tanh:
       return g * (1 - y * y);
     case OpKind::Asinh:
-      return g / sqrt(x * x + 1);
+      return g / hypotenuse(x, fullLike(x, 1));
     case OpKind::Acosh:
-      return g / sqrt(x * x - 1);
+      return g / (sqrt(x - 1) * sqrt(x + 1));
     case OpKind::Atanh:
       return g / (1 - x * x);
     case OpKind::Erf:
@@ -90,8 +99,8 @@ Values binaryGradients(OpKind kind, Value a, Value b, Value y, Value g) {
     case OpKind::Min:
       return choiceGradients(a < b, g);
     case OpKind::Atan2: {
-      const Value scale = g / (a * a + b * b);
-      return {scale * b, -(scale * a)};
+      const Value radius = hypotenuse(a, b);
+      return {g * (b / radius) / radius, -(g * (a / radius) / radius)};
     }
     default:
       throw Error("{} has no gradient", nameOf(kind));
@@ -141,7 +150,7 @@ Value regroup(Value x, Shape split, Ints order, Shape merged) {
 }
 
 /// Both gradients are convolutions: of the spread-out `g` with the flipped kernel, and of the input with `g`.
-Values convGradients(const Attributes& attributes, Value x, Value kernel, Value g) {
+Values convGradients(const Attributes& attributes, Value x, Value kernel, Value g, const Epilogue& epilogue) {
   const Ints& strides = attributes.ints("strides");
   const Ints& dilations = attributes.ints("dilations");
   const std::int64_t groups = attributes.integer("groups");
@@ -159,13 +168,27 @@ Values convGradients(const Attributes& attributes, Value x, Value kernel, Value 
   }
   const Value flipped =
       reverse(regroup(kernel, {groups, outputs, inputs}, {0, 2, 1}, {x.dim(1), outputs}), spatialAxes);
-  const Value dx = conv(pad(g, low, high, 0, interior), flipped, Ints(strides.size(), 1), dilations, groups);
+  const Value dx = conv(pad(g, low, high, 0, interior), flipped, Ints(strides.size(), 1), dilations, groups, epilogue);
 
   const Value images =
       regroup(slice(x, Ints(x.rank(), 0), used), {batch, groups, inputs}, {2, 1, 0}, {inputs, groups * batch});
   const Ints& kernelStrides = dilations;
   const Ints& kernelDilations = strides;
-  return {dx, moveAxis(conv(images, moveAxis(g, 0, 1), kernelStrides, kernelDilations, groups), 0, 1)};
+  return {dx, moveAxis(conv(images, moveAxis(g, 0, 1), kernelStrides, kernelDilations, groups, epilogue), 0, 1)};
+}
+
+/// The gradient of a wide result may be out of the operands' range, so they are widened to meet it.
+Values contractionGradients(const Op& op, const Values& inputs, Value g) {
+  const Value lhs = convert(inputs[0], g.dtype()), rhs = convert(inputs[1], g.dtype());
+  const Epilogue epilogue{.scale = op.attributes.real("scale", 1)};
+  Values gradients = op.kind == OpKind::Conv ? convGradients(op.attributes, lhs, rhs, g, epilogue)
+                                             : Values{dot(g, transpose(rhs, {0, 2, 1}), epilogue),
+                                                      dot(transpose(lhs, {0, 2, 1}), g, epilogue)};
+  if (inputs.size() > 2) {
+    gradients.push_back(sumTo(inputs[2].dtype() == inputs[0].dtype() ? g : widen(g), inputs[2].shape()));
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) gradients[i] = convert(gradients[i], inputs[i].dtype());
+  return gradients;
 }
 
 /// A reduction or a scatter: each element of some operands is combined into one element of the result.
@@ -222,7 +245,7 @@ Values scatterGradients(const Op& op, const Values& inputs, Value y, Value g) {
                     [&](OpKind by, const Values& parts) { return scatter(parts[0], indices, parts[1], by); },
                     [&](Value result) { return Values{result, gather(result, indices)}; }};
     const Values gradients = foldGradients(op.combiner(), fold, y, g);
-    return {gradients[0], {}, gradients[1]};
+    return {gradients[0], {}, convert(gradients[1], updates.dtype())};
   }
   Value kept = gather(g, indices);
   if (indices.dim(1) > 1) {  // Of the updates to one row, only the last counts.
@@ -305,16 +328,26 @@ Value collectiveGradient(const Op& op, Value g) {
   const ReplicaGroups groups = ReplicaGroups::of(op);
   if (op.kind == OpKind::AllGather) return reduceScatter(OpKind::Add, g, groups);
   if (op.combiner() != OpKind::Add) throw Error("only a collective that adds has a gradient");
+  if (op.attributes.flag("mean")) {
+    return op.kind == OpKind::AllReduce
+               ? allReduceMean(g, groups)
+               : allGather(convert(widen(g) / static_cast<double>(groups.size), g.dtype()), groups);
+  }
   return op.kind == OpKind::AllReduce ? allReduce(OpKind::Add, g, groups) : allGather(g, groups);
 }
 
-}  // namespace
+/// Whether the rule has a step, such as a square or a count, that can leave the range that the gradient is in.
+bool needsRoom(const Op& op) {
+  using enum OpKind;
+  if (op.kind == Reduce || op.kind == Scan || op.kind == Scatter)
+    return op.attributes.has("combiner") && op.combiner() != Add;
+  constexpr std::array kinds{Expm1, Tan, Asin, Acos, Atan, Asinh, Acosh, Atanh, Erf, Div, Rem, Pow, Atan2};
+  return std::ranges::find(kinds, op.kind) != kinds.end();
+}
 
-Values primitiveGradients(const GradientSite& site) {
+Values gradientsByRule(const GradientSite& site, const Values& inputs, Value y, Value g) {
   const Op& op = site.op;
-  const Values& inputs = site.inputs;
-  const Value x = inputs.front(), y = site.outputs.front(), g = site.outputGradients.front();
-  if (!g) return {};
+  const Value x = inputs.front();
   switch (op.kind) {
     case OpKind::Select: {
       const Values gradients = choiceGradients(x, g);
@@ -337,9 +370,8 @@ Values primitiveGradients(const GradientSite& site) {
     case OpKind::Concat:
       return concatGradients(inputs, op.attributes.integer("axis"), g);
     case OpKind::Dot:
-      return {dot(g, transpose(inputs[1], {0, 2, 1})), dot(transpose(x, {0, 2, 1}), g)};
     case OpKind::Conv:
-      return convGradients(op.attributes, x, inputs[1], g);
+      return contractionGradients(op, inputs, g);
     case OpKind::Reduce:
       return {reduceGradient(op.combiner(), op.attributes.ints("axes"), x, y, g)};
     case OpKind::WindowReduce:
@@ -360,6 +392,18 @@ Values primitiveGradients(const GradientSite& site) {
       if (inputs.size() == 2) return binaryGradients(op.kind, x, inputs[1], y, g);
       return {unaryGradient(op.kind, x, y, g)};
   }
+}
+
+}  // namespace
+
+Values primitiveGradients(const GradientSite& site) {
+  const Value y = site.outputs.front(), g = site.outputGradients.front();
+  if (!g) return {};
+  if (!needsRoom(site.op)) return gradientsByRule(site, site.inputs, y, g);
+  const Values wide = mapIndexed(site.inputs, [](Value x, std::size_t) { return widen(x); });
+  return mapIndexed(gradientsByRule(site, wide, widen(y), widen(g)), [&](Value gradient, std::size_t i) {
+    return gradient ? convert(gradient, site.inputs[i].dtype()) : gradient;
+  });
 }
 
 }  // namespace tilestep::passes

@@ -1,6 +1,6 @@
 #include "ir/passes/training/update_rules.h"
 
-#include <algorithm>
+#include <optional>
 
 #include "ir/core/error.h"
 #include "ir/passes/editing.h"
@@ -59,38 +59,27 @@ class WeightUpdate {
         weight_(builder.program()[weight]),
         dtype_(accumulatorOf(weight_.type.dtype)) {}
 
-  PendingUpdate begin(Value scaledGradient) const {
-    const Term scaled = scaledGradient ? Term(convert(scaledGradient, dtype_)) : 0;
+  PendingUpdate begin(const ReducedGradient& gradient) const {
+    const Term given(convert(gradient.value, dtype_));
+    if (gradient.isVelocity) return momentumSgd(0, given);
+    const Term scale = hyper("lossScaling") * gradient.divisor;
     if (optimizer_.rule == UpdateRule::Sgd && !isOn(optimizer_, "momentum", weight_.name)) {
-      return pending(scaled, [](const WeightUpdate& self, Term clipped) { self.plainSgd(clipped); });
+      // PopART folds the loss scale and a mean's divisor into the learning rate, so it clips the sum.
+      return pending(given, [scale](const WeightUpdate& self, Term clipped) { self.plainSgd(clipped / scale); });
     }
-    const Term g = scaled / hyper("lossScaling");
-    switch (optimizer_.rule) {
-      case UpdateRule::Sgd:
-        return momentumSgd(g);
-      case UpdateRule::Adam:
-      case UpdateRule::AdaMax:
-      case UpdateRule::Lamb:
-        return pending(g, [](const WeightUpdate& self, Term clipped) { self.adam(clipped); });
-      default:
-        return pending(g, [](const WeightUpdate& self, Term clipped) { self.adaptive(clipped); });
+    const Term g = given / scale;
+    if (optimizer_.rule == UpdateRule::Sgd) {
+      return momentumSgd(g, optimizer_.combinedVelocity ? std::optional(read(velocity())) : std::nullopt);
     }
+    const UpdateRule rule = optimizer_.rule;
+    const bool isAdam = rule == UpdateRule::Adam || rule == UpdateRule::AdaMax || rule == UpdateRule::Lamb;
+    return pending(g + regularization() * read(id_), isAdam ? &WeightUpdate::adam : &WeightUpdate::adaptive);
   }
 
-  Value accumulateInVelocity(Value scaledGradient) const {
+  Value accumulateInVelocity(Value scaledGradient, double share) const {
     const VariableId stored = velocity();
-    return write(stored, read(stored) + gradientGain() / hyper("lossScaling") * Term(convert(scaledGradient, dtype_)));
-  }
-
- private:
-  PendingUpdate pending(Term clippable, std::function<void(const WeightUpdate&, Term)> rest) const {
-    return {valueOf(clippable), [self = *this, rest = std::move(rest)](Value clipped) { rest(self, Term(clipped)); }};
-  }
-
-  void plainSgd(Term scaled) const {
-    const Term w = read(id_);
-    const Term rate = hyper("learningRate") * (1 - hyper("dampening"));
-    writeWeight(w - rate * (scaled / hyper("lossScaling") + hyper("weightDecay") * w));
+    const Term gain = gradientGain() * share / hyper("lossScaling");
+    return write(stored, read(stored) + gain * Term(convert(scaledGradient, dtype_)));
   }
 
   /// Velocities are stored multiplied by the velocity scaling.
@@ -99,16 +88,35 @@ class WeightUpdate {
     return state(prefix::velocity, dtype,
                  optimizer_.combinedVelocity ? firstDecayTerm(dtype) : Tensor::scalar(dtype, 0));
   }
+
+ private:
+  PendingUpdate pending(Term clippable, std::function<void(const WeightUpdate&, Term)> rest) const {
+    return {valueOf(clippable), [self = *this, rest = std::move(rest)](Value clipped) { rest(self, Term(clipped)); }};
+  }
+
+  void plainSgd(Term g) const {
+    const Term w = read(id_);
+    const Term rate = hyper("learningRate") * (1 - hyper("dampening"));
+    writeWeight(w - rate * (g + hyper("weightDecay") * w));
+  }
+
   Term gradientGain() const { return hyper("velocityScaling") * (1 - hyper("dampening")); }
 
-  PendingUpdate momentumSgd(Term g) const {
+  /// 1 for any value but 0.
+  Term flag(const std::string& name) const {
+    const Term given = hyper(name);
+    if (given.isNumber()) return given.is(0) ? 0 : 1;
+    return Term(convert(~equal(given.operand, 0), dtype_));
+  }
+
+  /// A `combined` velocity holds this step's momentum and weight decay already.
+  PendingUpdate momentumSgd(Term g, std::optional<Term> combined) const {
     const Term mm = hyper("momentum"), wd = hyper("weightDecay"), vs = hyper("velocityScaling");
-    const Term gain = gradientGain(), nesterov = hyper("nesterov");
-    const bool combined = optimizer_.combinedVelocity;
+    const Term gain = gradientGain(), nesterov = flag("nesterov");
     const VariableId stored = velocity();
     const Term w = read(id_);
     const Term decayed = g + wd * w;
-    const Term v = combined ? read(stored) + gain * g : mm * read(stored) + gain * decayed;
+    const Term v = combined ? *combined + gain * g : mm * read(stored) + gain * decayed;
     expose(valueOf(v), prefix::appliedVelocity + weight_.name);
     const Term applied = nesterov.is(0) ? v : nesterov * (vs * decayed + mm * v) + (1 - nesterov) * v;
     return pending(applied, [=](const WeightUpdate& self, Term clipped) {
@@ -130,7 +138,6 @@ class WeightUpdate {
 
   void adam(Term g) const {
     const Term w = read(id_), b1 = hyper("beta1"), b2 = hyper("beta2"), eps = hyper("eps");
-    g = g + regularization() * w;
     const VariableId step = variables_.state({prefix::step + weight_.name, {DType::Float32, {}}, Tensor::zeros({})});
     const Term t = advance(step, [](Term old) { return old + 1; });
     const auto unbiased = [&](Term average, Term beta) {
@@ -160,7 +167,6 @@ class WeightUpdate {
     const UpdateRule rule = optimizer_.rule;
     const Term w = read(id_), a = hyper("alpha"), eps = hyper("eps"), lr = hyper("learningRate");
     const bool tensorFlow = optimizer_.tensorFlowVariant;
-    g = g + regularization() * w;
     const auto average = [&](VariableId variable, Term x) {
       return advance(variable, [&](Term old) { return a * old + (1 - a) * x; });
     };
@@ -183,7 +189,7 @@ class WeightUpdate {
         u = lr * u;
         rate = 1;
       }
-      u = advance(moment(2), [&](Term old) { return hyper("momentum") * old + u; });
+      u = advance(momentum(), [&](Term old) { return hyper("momentum") * old + u; });
     }
     writeWeight((1 - rate * decay()) * w - rate * u);
   }
@@ -198,9 +204,17 @@ class WeightUpdate {
     return variables_.state({namePrefix + weight_.name, {dtype, weight_.type.shape}, std::move(initial)});
   }
   VariableId moment(std::size_t index, double initial = 0) const {
-    const std::array prefixes{prefix::firstState, prefix::secondState, prefix::thirdState};
+    const std::array prefixes{prefix::firstState, prefix::secondState};
     const DType dtype = optimizer_.stateTypes.at(index).value_or(dtype_);
     return state(prefixes.at(index), dtype, Tensor::scalar(dtype, initial));
+  }
+
+  /// Unless its type is chosen it has the weight's, but a checkpoint that holds it wider keeps it so.
+  VariableId momentum() const {
+    const VariableId saved = variables_.find(prefix::thirdState + weight_.name);
+    const bool isSavedWide = saved && builder_.program()[saved].type.dtype == dtype_;
+    const DType dtype = optimizer_.stateTypes[2].value_or(isSavedWide ? dtype_ : weight_.type.dtype);
+    return state(prefix::thirdState, dtype, Tensor::scalar(dtype, 0));
   }
 
   Value valueOf(Term term) const {
@@ -239,6 +253,17 @@ const HyperParameter& Optimizer::get(const std::string& name, const std::string&
   return settings.at(name);
 }
 
+OptimizerVariables::OptimizerVariables(Step& step, const Optimizer& optimizer) : step_(step), optimizer_(optimizer) {
+  for (const std::int64_t index : range(std::ssize(step.program.variables))) {
+    named_.try_emplace(step.program.variables[index].name, VariableId{index});
+  }
+}
+
+VariableId OptimizerVariables::find(const std::string& name) const {
+  const auto found = named_.find(name);
+  return found == named_.end() ? VariableId{} : found->second;
+}
+
 Operand OptimizerVariables::hyperParameter(Builder& builder, const std::string& name, const std::string& weight,
                                            DType dtype) {
   const HyperParameter& setting = optimizer_.get(name, weight);
@@ -256,28 +281,34 @@ Operand OptimizerVariables::hyperParameter(Builder& builder, const std::string& 
 }
 
 VariableId OptimizerVariables::state(Variable variable) {
-  VariableId id = findVariable(step_.program, variable.name);
+  VariableId& id = named_[variable.name];
   if (!id) {
     id = step_.program.add(std::move(variable));
   } else if (step_.program[id].type != variable.type) {
     throw Error("the model holds the optimizer state '{}' as {}, but this optimizer keeps it as {}", variable.name,
                 step_.program[id].type, variable.type);
   }
-  if (std::ranges::count(step_.optimizerState, id) == 0) step_.optimizerState.push_back(id);
+  if (listed_.insert(id).second) step_.optimizerState.push_back(id);
   return id;
 }
 
-bool canAccumulateInVelocity(const Optimizer& optimizer, const std::string& weight) {
+bool accumulatesInVelocity(const Optimizer& optimizer, const std::string& weight) {
   // Nesterov's update needs the gradient by itself.
   return optimizer.rule == UpdateRule::Sgd && optimizer.combinedVelocity && isOn(optimizer, "momentum", weight) &&
          !isOn(optimizer, "nesterov", weight);
 }
 
-Value accumulateInVelocity(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient) {
-  return WeightUpdate(builder, variables, weight).accumulateInVelocity(gradient);
+Value accumulateInVelocity(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient,
+                           double share) {
+  return WeightUpdate(builder, variables, weight).accumulateInVelocity(gradient, share);
 }
 
-PendingUpdate beginUpdate(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient) {
+VariableId velocityOf(Builder& builder, OptimizerVariables& variables, VariableId weight) {
+  return WeightUpdate(builder, variables, weight).velocity();
+}
+
+PendingUpdate beginUpdate(Builder& builder, OptimizerVariables& variables, VariableId weight,
+                          const ReducedGradient& gradient) {
   return WeightUpdate(builder, variables, weight).begin(gradient);
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 
@@ -13,7 +14,7 @@ namespace tilestep::passes {
 /// Makes the variables that an optimizer needs, and lists them in the step.
 class OptimizerVariables {
  public:
-  OptimizerVariables(Step& step, const Optimizer& optimizer) : step_(step), optimizer_(optimizer) {}
+  OptimizerVariables(Step& step, const Optimizer& optimizer);
 
   const Optimizer& optimizer() const { return optimizer_; }
 
@@ -22,11 +23,15 @@ class OptimizerVariables {
 
   /// Adds state, unless there is a variable of its name already, as in a model that was saved during training.
   VariableId state(Variable variable);
+  /// Unset if there is no such state yet.
+  VariableId find(const std::string& name) const;
 
  private:
   Step& step_;
   const Optimizer& optimizer_;
   std::map<std::tuple<std::string, std::string, std::int64_t>, VariableId> hyperParameters_;
+  std::map<std::string, VariableId> named_;
+  std::set<VariableId> listed_;
 };
 
 /// An update that has got as far as the tensor that clipping scales, which differs from rule to rule.
@@ -35,14 +40,22 @@ struct PendingUpdate {
   std::function<void(Value clipped)> finish;  ///< Emits the rest, in the builder's context at that time.
 };
 
-/// Whether the weight's velocity can serve as its accumulator too, if no other replica shares the weight.
-bool canAccumulateInVelocity(const Optimizer& optimizer, const std::string& weight);
-/// Adds a micro-batch's gradient to such a velocity, and returns the sum.
-Value accumulateInVelocity(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient);
+/// Whether the weight's velocity serves as its accumulator too.
+bool accumulatesInVelocity(const Optimizer& optimizer, const std::string& weight);
+/// Adds `share` of a micro-batch's gradient to such a velocity, and returns the sum.
+Value accumulateInVelocity(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient,
+                           double share);
+VariableId velocityOf(Builder& builder, OptimizerVariables& variables, VariableId weight);
 
-/// `gradient` is reduced over micro-batches and replicas, but still multiplied by the loss scale. It is unset if it is
-/// in the velocity already.
-PendingUpdate beginUpdate(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient);
+/// What the micro-batches and replicas have found for one weight.
+struct ReducedGradient {
+  Value value;              ///< Still multiplied by the loss scale.
+  double divisor = 1;       ///< Of a mean that has been summed but not yet divided.
+  bool isVelocity = false;  ///< The value is the velocity that the gradients were accumulated in.
+};
+
+PendingUpdate beginUpdate(Builder& builder, OptimizerVariables& variables, VariableId weight,
+                          const ReducedGradient& gradient);
 
 /// The sum of the squares of all elements, as a scalar.
 Value squaredNorm(Value x);

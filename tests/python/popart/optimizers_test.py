@@ -1,14 +1,20 @@
 """Every optimizer against its equations, in float64, over several steps."""
 
+from pathlib import Path
+
 import numpy as np
+import onnx
 import pytest
 
 import popart
+import tilestep
 from popart import AdamMode, AdaptiveMode, SGDAccumulatorAndMomentum, WeightDecayMode
 from popart_support import ipu_model, linear_model, parallel, randn, read, ready, refused, run
 
 START = randn(6)
 STEPS = 5
+SUM, MEAN = popart.ReductionType.Sum, popart.ReductionType.Mean
+RUNNING = {"meanAccumulationAndReplicationReductionStrategy": popart.MeanReductionStrategy.Running}
 
 
 def values(constant=True, **given):
@@ -20,22 +26,38 @@ def values(constant=True, **given):
     }
 
 
-def sgd(w, gradients, learningRate=0.1, weightDecay=0, momentum=0, dampening=0, nesterov=0, **_):
+def unclipped(x):
+    return x
+
+
+def sgd(w, gradients, learningRate=0.1, weightDecay=0, momentum=0, dampening=0, nesterov=0, clip=unclipped, **_):
     v = 0
     for g in gradients:
         g = g + weightDecay * w
         v = momentum * v + (1 - dampening) * g
-        w = w - learningRate * (g + momentum * v if nesterov else v)
+        w = w - learningRate * clip(g + momentum * v if nesterov else v)
         yield w
 
 
 def adam(
-    w, gradients, mode, decay, learningRate=0.1, weightDecay=0, beta1=0.9, beta2=0.999, eps=1e-6, maxWeightNorm=10, **_
+    w,
+    gradients,
+    mode,
+    decay,
+    learningRate=0.1,
+    weightDecay=0,
+    beta1=0.9,
+    beta2=0.999,
+    eps=1e-6,
+    maxWeightNorm=10,
+    clip=unclipped,
+    **_,
 ):
     m = v = 0
     for t, g in enumerate(gradients, 1):
         if decay is WeightDecayMode.L2Regularization:
             g = g + weightDecay * w
+        g = clip(g)
         m = beta1 * m + (1 - beta1) * g
         v = np.maximum(beta2 * v, abs(g)) if mode is AdamMode.AdaMax else beta2 * v + (1 - beta2) * g * g
         first, second = (1, 1) if mode.name.endswith("NoBias") else (1 - beta1**t, 1 - beta2**t)
@@ -69,33 +91,45 @@ def adaptive(w, gradients, mode, decay, tf, learningRate=0.01, weightDecay=0, al
         yield w
 
 
-def check(optimizer, equations, accumulation=1, replicas=1, reduction=popart.ReductionType.Sum, **fields):
+def pipelined_model(initial):
+    """`linear_model`, with its loss on a second IPU."""
+    builder = popart.Builder()
+    x, w = builder.addInputTensor("FLOAT", initial.shape, "x"), builder.addInitializedInputTensor(initial, "w")
+    with builder.virtualGraph(0):
+        product = builder.aiOnnx.mul([x, w])
+    with builder.virtualGraph(1):
+        return builder, builder.aiGraphcore.identityloss([product], SUM)
+
+
+def check(optimizer, equations, accumulation=1, replicas=1, reduction=SUM, pipelined=False, **fields):
     """`equations` maps the first weights and the gradients of the steps to the weights after each."""
-    builder, loss = linear_model(START)
+    builder, loss = (pipelined_model if pipelined else linear_model)(START)
     opts = parallel(accumulation, replicas, accumulationAndReplicationReductionType=reduction, **fields)
-    device = ipu_model(replicas) if replicas > 1 else None
-    prepared = ready(builder, [loss], loss=loss, optimizer=optimizer, opts=opts, device=device)
+    if pipelined:
+        opts.enablePipelining, opts.virtualGraphMode = True, popart.VirtualGraphMode.Manual
+        opts.accumulateOuterFragmentSettings.schedule = popart.AccumulateOuterFragmentSchedule.Scheduler
+    ipus = replicas * (2 if pipelined else 1)
+    prepared = ready(
+        builder, [loss], loss=loss, optimizer=optimizer, opts=opts, device=ipu_model(ipus) if ipus > 1 else None
+    )
     data = randn(STEPS, accumulation * replicas, 6)
-    gradients = (np.sum if reduction is popart.ReductionType.Sum else np.mean)(data.astype(np.float64), axis=1)
+    gradients = (np.sum if reduction is SUM else np.mean)(data.astype(np.float64), axis=1)
     for batch, expected in zip(data, equations(START.astype(np.float64), gradients), strict=True):
         run(prepared, {"x": batch})
         np.testing.assert_allclose(read(prepared, "w"), expected, rtol=1e-4, atol=1e-5)
 
 
-SPREADS = pytest.mark.parametrize(
-    "spread",
-    [
-        {},
-        {"accumulation": 3},
-        {"accumulation": 2, "replicas": 2, "reduction": popart.ReductionType.Mean},
-        {
-            "accumulation": 3,
-            "reduction": popart.ReductionType.Mean,
-            "meanAccumulationAndReplicationReductionStrategy": popart.MeanReductionStrategy.Running,
-        },
-    ],
-    ids=["plain", "sum", "mean", "running-mean"],
-)
+SPREAD = {
+    "plain": {},
+    "sum": {"accumulation": 3},
+    "replicated-sum": {"accumulation": 2, "replicas": 2},
+    "mean": {"accumulation": 2, "replicas": 2, "reduction": MEAN},
+    "running-mean": {"accumulation": 3, "reduction": MEAN, **RUNNING},
+    "running-mean-of-replicas": {"replicas": 4, "reduction": MEAN, **RUNNING},
+    "pipelined-mean": {"accumulation": 4, "reduction": MEAN, "pipelined": True},
+    "pipelined-running-mean": {"accumulation": 5, "replicas": 2, "reduction": MEAN, "pipelined": True, **RUNNING},
+}
+SPREADS = pytest.mark.parametrize("spread", SPREAD.values(), ids=SPREAD)
 
 
 @SPREADS
@@ -108,6 +142,8 @@ SPREADS = pytest.mark.parametrize(
         {"learningRate": 0.3, "weightDecay": 0.2, "dampening": 0.25, "lossScaling": 8},
         {"weightDecay": 0.2, "momentum": 0.7, "dampening": 0.25, "velocityScaling": 4, "lossScaling": 8},
         {"weightDecay": 0.2, "momentum": 0.7, "nesterov": 1, "velocityScaling": 4, "lossScaling": 8},
+        {"momentum": 0.7, "nesterov": -0.25},
+        {"weightDecay": 0.2, "nesterov": 1},
     ],
 )
 def test_sgd(given, layout, constant, spread):
@@ -152,20 +188,119 @@ def test_a_specific_value_overrides_only_its_own_default():
     check(optimizer, lambda w, gradients: sgd(w, gradients, 0.05, momentum=0.5))
 
 
-def clipped(gradients, limit):
-    return [g * limit / max(np.linalg.norm(g), limit) for g in gradients]
+def clip_to(limit):
+    return lambda x: x * limit / max(np.linalg.norm(x), limit)
 
 
-def test_adam_clips_the_unscaled_gradient():
-    optimizer = popart.Adam(
-        values(eps=0.5, lossScaling=8), clip_norm_settings=[popart.ClipNormSettings.clipAllWeights(2)]
+CLIP = [popart.ClipNormSettings.clipAllWeights(0.5)]
+
+
+@SPREADS
+@pytest.mark.parametrize("decay", WeightDecayMode)
+@pytest.mark.parametrize("mode", AdamMode)
+def test_adam_clips_the_unscaled_gradient_with_its_l2_decay(mode, decay, spread):
+    given = {"eps": 0.5, "lossScaling": 8, "weightDecay": 0.7}
+    optimizer = popart.Adam(values(**given), mode, decay, clip_norm_settings=CLIP)
+    check(optimizer, lambda w, gradients: adam(w, gradients, mode, decay, clip=clip_to(0.5), **given), **spread)
+
+
+@SPREADS
+@pytest.mark.parametrize("constant", [True, False])
+def test_sgd_clips_the_scaled_gradient_before_a_post_mean_divides_it(constant, spread):
+    is_post_mean = spread.get("reduction") is MEAN and not RUNNING.keys() & spread.keys()
+    divisor = 8 * (spread["accumulation"] * spread.get("replicas", 1) if is_post_mean else 1)
+    optimizer = popart.SGD(values(constant, lossScaling=8, weightDecay=0.1), CLIP)
+    check(optimizer, lambda w, gradients: sgd(w, map(clip_to(0.5 / divisor), gradients), weightDecay=0.1), **spread)
+
+
+@SPREADS
+@pytest.mark.parametrize("nesterov", [0, 1])
+@pytest.mark.parametrize("layout", SGDAccumulatorAndMomentum)
+def test_momentum_clips_the_scaled_velocity_that_it_applies(layout, nesterov, spread):
+    given = {"momentum": 0.7, "weightDecay": 0.2, "velocityScaling": 2, "lossScaling": 8, "nesterov": nesterov}
+    optimizer = popart.SGD(values(**given), CLIP, layout)
+    check(optimizer, lambda w, gradients: sgd(w, gradients, clip=clip_to(0.5 / 2), **given), **spread)
+
+
+def half_model():
+    """`linear_model` of one float16 weight, which starts at 0."""
+    builder = popart.Builder()
+    x, w = builder.addInputTensor("FLOAT16", [1], "x"), builder.addInitializedInputTensor(np.zeros(1, np.float16), "w")
+    return builder, builder.aiGraphcore.identityloss([builder.aiOnnx.mul([x, w])], SUM)
+
+
+def half_weight(prepared):
+    weight = np.empty(1, np.float16)
+    prepared.weightsToHost()
+    prepared.readWeights(popart.PyWeightsIO({"w": weight}))
+    return weight.item()
+
+
+@pytest.mark.parametrize("backend", ["interp", "emu"])
+@pytest.mark.parametrize(("accumulation", "replicas"), [(64, 1), (1, 4), (8, 4)])
+@pytest.mark.parametrize(("gradient", "rate"), [(2**-24, 2**14), (60000, 2**-14)])
+def test_a_running_mean_keeps_float16_gradients_at_both_ends_of_the_range(
+    gradient, rate, accumulation, replicas, backend
+):
+    builder, loss = half_model()
+    opts = parallel(accumulation, replicas, accumulationAndReplicationReductionType=MEAN, **RUNNING)
+    with tilestep.configure(backend=backend):
+        prepared = ready(
+            builder, [loss], loss=loss, optimizer=popart.ConstSGD(rate), opts=opts, device=ipu_model(replicas)
+        )
+    run(prepared, {"x": np.full((accumulation * replicas, 1), gradient, np.float16)})
+    assert half_weight(prepared) == -gradient * rate
+
+
+def test_a_post_mean_is_not_rounded_before_the_update():
+    builder, loss = half_model()
+    opts = parallel(4, accumulationAndReplicationReductionType=MEAN)
+    prepared = ready(builder, [loss], loss=loss, optimizer=popart.ConstSGD(2**16), opts=opts)
+    run(prepared, {"x": np.float16([[2**-24], [0], [0], [0]])})
+    assert half_weight(prepared) == -(2**-10)
+
+
+def saved_types(prepared, folder):
+    prepared.modelToHost(folder / "saved.onnx")
+    return {tensor.name: tensor.data_type for tensor in onnx.load(folder / "saved.onnx").graph.initializer}
+
+
+def test_a_replicated_velocity_is_its_own_accumulator(tmp_path):
+    builder, loss = linear_model(START)
+    optimizer = popart.SGD(values(momentum=0.5))
+    prepared = ready(builder, [loss], loss=loss, optimizer=optimizer, opts=parallel(2, 2), device=ipu_model(2))
+    assert saved_types(prepared, tmp_path).keys() == {"w", "Accl___w"}
+
+
+def test_adaptive_momentum_has_the_weights_type(tmp_path):
+    builder, loss = half_model()
+    prepared = ready(builder, [loss], loss=loss, optimizer=popart.Adaptive(values(momentum=0.5)))
+    types = saved_types(prepared, tmp_path)
+    assert (types["Accl1___w"], types["Accl3___w"]) == (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
+
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def test_a_checkpoint_of_0_1_0_with_an_accumulator_beside_its_velocity_resumes():
+    """It was saved after one step from START, with the same options and gradients."""
+    model = onnx.load(SAMPLES / "momentum_0_1_0.onnx")
+    loss, optimizer = model.graph.node[-1].output[0], popart.SGD(values(momentum=0.5))
+    prepared = ready(
+        model.SerializeToString(), [loss], loss=loss, optimizer=optimizer, opts=parallel(2, 2), device=ipu_model(2)
     )
-    check(optimizer, lambda w, g: adam(w, clipped(g, 2), AdamMode.Adam, WeightDecayMode.Decay, eps=0.5), accumulation=2)
+    run(prepared, {"x": np.ones((4, 6), np.float32)})
+    np.testing.assert_allclose(read(prepared, "w"), START - 0.1 * (4 + 6), atol=1e-6)
 
 
-def test_sgd_clips_the_scaled_gradient():
-    optimizer = popart.ConstSGD(0.1, loss_scaling=8, clip_norm_settings=[popart.ClipNormSettings(["w"], 2)])
-    check(optimizer, lambda w, gradients: sgd(w, clipped(gradients, 2 / 8)))
+def test_a_checkpoint_of_0_1_0_with_float32_momentum_for_a_float16_weight_resumes():
+    """It was saved after one step of `half_model`, with the same options and gradient."""
+    model = onnx.load(SAMPLES / "adaptive_0_1_0.onnx")
+    loss, given = model.graph.node[-1].output[0], {"momentum": 0.5}
+    prepared = ready(model.SerializeToString(), [loss], loss=loss, optimizer=popart.Adaptive(values(**given)))
+    run(prepared, {"x": np.float16([2])})
+    *_, expected = adaptive(0, [2, 2], AdaptiveMode.RMSProp, WeightDecayMode.Decay, False, **given)
+    assert half_weight(prepared) == pytest.approx(expected, 2**-10)
 
 
 def test_updating_the_optimizer_keeps_its_state():
@@ -197,7 +332,7 @@ def test_updating_the_optimizer_keeps_its_state():
         (values(momentum=-1), "Negative momentum"),
         (values(dampening=-1), "Negative dampening"),
         (values(velocityScaling=0), "Non-positive velocity scaling"),
-        (values(nesterov=1), "When enable nesterov momentum"),
+        (values(nesterov=1, momentum=0.5, dampening=0.1), "When enable nesterov momentum"),
         (values(learningRate=np.nan), "The learningRate of SGD is not a number"),
         (values(lossScaling=0), "Loss scaling cannot be 0"),
         (values(beta1=0.5), 'Invalid key for SGD, "defaultBeta1"'),

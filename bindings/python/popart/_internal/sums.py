@@ -2,21 +2,13 @@
 
 from collections.abc import Sequence
 
-from popart._internal.emit import Value
+from popart._internal.emit import onnx
 from popart._internal.ir import Graph, Op, Settings, Tensor
 from popart._internal.ir.op import COMPUTE_OPS, Computation, ComputeOp
-from tilestep import _core
-
-
-def _sum(builder: _core.Builder, terms: Sequence[Value]) -> list[Value]:
-    total = terms[0]
-    for term in terms[1:]:
-        (total,) = builder.primitive("add", [total, term])
-    return [total]
 
 
 def sum_op(settings: Settings) -> ComputeOp:
-    return COMPUTE_OPS["Sum"](settings, Computation(emit=_sum, meta_shape=None))
+    return COMPUTE_OPS["Sum"](settings, Computation(emit=onnx("Sum"), meta_shape=None))
 
 
 def decompose_sums(graph: Graph) -> None:
