@@ -1,6 +1,7 @@
 #include "ir/onnx/import.h"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/core/error.h"
 #include "ir/onnx/scope.h"
@@ -22,7 +23,7 @@ void checkIsTensor(const ValueInfoProto& value, std::string_view role) {
   const auto& type = value.type();
   try {
     if (type.value_case() != tilestep_onnx::TypeProto::VALUE_NOT_SET && !type.has_tensor_type()) {
-      throw Error("sequences, optionals, maps and sparse tensors are not supported as inputs or outputs");
+      throw Error("sequences, optionals, maps, sparse tensors and opaque types are not supported as inputs or outputs");
     }
     if (type.tensor_type().elem_type() != 0) ops::dtypeOfOnnx(type.tensor_type().elem_type());
   } catch (const Error& error) {
@@ -44,7 +45,7 @@ std::string toString(const std::vector<Dimension>& shape) {
 class InputTypes {
  public:
   InputTypes(const Model& model, const ImportOptions& options)
-      : given_(options.inputTypes), sizes_(options.dimensions) {
+      : given_(options.inputTypes), stated_(options.dimensions) {
     for (const auto& [name, value] : options.inputValues) given_[name] = value.type();
     inputs = model.inputs();
     for (const Declaration& input : model.optionalInputs()) {
@@ -69,16 +70,27 @@ class InputTypes {
       if (symbol != nullptr && symbol->empty()) {
         throw Error("its shape {} is not declared in full, so give it a value", toString(*input.shape));
       }
-      if (symbol != nullptr && !sizes_.contains(*symbol)) {
-        throw Error("its shape is {}, and '{}' has no size; give the input a value, or bind it with --dim {}=N",
-                    toString(*input.shape), *symbol, *symbol);
-      }
-      type.shape.push_back(symbol != nullptr ? sizes_.at(*symbol) : std::get<std::int64_t>(dimension));
+      type.shape.push_back(symbol != nullptr ? sizeOf(*symbol, input) : std::get<std::int64_t>(dimension));
     }
     return type;
   }
 
  private:
+  std::int64_t sizeOf(const std::string& symbol, const Declaration& input) const {
+    if (const auto stated = stated_.find(symbol); stated != stated_.end()) return stated->second;
+    const auto seen = seen_.find(symbol);
+    if (seen == seen_.end()) {
+      throw Error("its shape is {}, and '{}' has no size; give the input a value, or bind it with --dim {}=N",
+                  toString(*input.shape), symbol, symbol);
+    }
+    const std::set<std::int64_t>& sizes = seen->second;
+    if (sizes.size() > 1) {
+      throw Error("its shape is {}, and '{}' is both {} and {} in the given inputs; give this one a value too",
+                  toString(*input.shape), symbol, *sizes.begin(), *sizes.rbegin());
+    }
+    return *sizes.begin();
+  }
+
   void checkNames(const Model& model) const {
     std::vector<std::string> names;
     std::vector<std::string> symbols;
@@ -89,13 +101,14 @@ class InputTypes {
     for (const auto& [name, type] : given_) {
       if (std::ranges::count(names, name) == 0) throw Error("it has no input '{}'{}", name, didYouMean(name, names));
     }
-    for (const auto& [symbol, size] : sizes_) {
+    for (const auto& [symbol, size] : stated_) {
       if (std::ranges::count(symbols, symbol) == 0) {
         throw Error("no input has a dimension '{}'{}", symbol, didYouMean(symbol, symbols));
       }
     }
   }
 
+  /// Exporters reuse a name for sizes that differ, so the given inputs need not agree with each other.
   void bindSymbols(const Declaration& input, const Shape& shape) {
     const auto mismatch = [&](std::string_view reason) {
       return Error("the input '{}' must have shape {}{}, but is given {}", input.name, toString(*input.shape), reason,
@@ -106,13 +119,16 @@ class InputTypes {
       const auto* const symbol = std::get_if<std::string>(&(*input.shape)[axis]);
       if (symbol == nullptr && std::get<std::int64_t>((*input.shape)[axis]) != shape[axis]) throw mismatch("");
       if (symbol == nullptr || symbol->empty()) continue;
-      const std::int64_t bound = sizes_.try_emplace(*symbol, shape[axis]).first->second;
-      if (bound != shape[axis]) throw mismatch(fmt::format(" with {}={}", *symbol, bound));
+      if (const auto stated = stated_.find(*symbol); stated != stated_.end() && stated->second != shape[axis]) {
+        throw mismatch(fmt::format(" with {}={}", *symbol, stated->second));
+      }
+      seen_[*symbol].insert(shape[axis]);
     }
   }
 
   std::map<std::string, TensorType> given_;
-  std::map<std::string, std::int64_t> sizes_;
+  std::map<std::string, std::int64_t> stated_;          ///< The sizes that the options give to symbols...
+  std::map<std::string, std::set<std::int64_t>> seen_;  ///< ...and those that they have in the given inputs.
 };
 
 DType storedAs(DType dtype, const ImportOptions& options) {

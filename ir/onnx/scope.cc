@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/onnx/node_order.h"
 #include "ir/ops/idioms.h"
 #include "ir/ops/onnx/families.h"
 
@@ -136,7 +137,7 @@ Items Scope::run(const GraphProto& graph) {
   }
   const OpContext outer = builder.context;
   try {
-    for (const NodeProto& node : graph.node()) emit(node);
+    for (const NodeProto* node : inDependencyOrder(graph, std::bind_front(&Scope::isBound, this))) emit(*node);
   } catch (const Error&) {
     builder.context = outer;
     throw;
@@ -147,6 +148,11 @@ Items Scope::run(const GraphProto& graph) {
   return outputs;
 }
 
+bool Scope::isBound(const std::string& name) const {
+  return items_.contains(name) || initializers_.contains(name) ||
+         (parent_ != nullptr && seesParent_ && parent_->isBound(name));
+}
+
 Item Scope::find(const std::string& name) {
   if (name.empty()) return {};
   if (const auto pending = initializers_.extract(name)) items_[name] = {emitInitializer(name, pending.mapped()())};
@@ -154,8 +160,7 @@ Item Scope::find(const std::string& name) {
   if (parent_ == nullptr || !seesParent_) {
     std::vector<std::string> names;
     for (const auto& [known, item] : items_) names.push_back(known);
-    throw Error("'{}' is not an input, an initializer or the output of an earlier node{}", name,
-                didYouMean(name, names));
+    throw Error("'{}' is not an input, an initializer or the output of a node{}", name, didYouMean(name, names));
   }
   Item item = parent_->find(name);
   if (item.value) item.value = fromParent(item.value);

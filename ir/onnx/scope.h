@@ -109,6 +109,7 @@ class Scope {
  private:
   Scope(Scope& parent, Builder& target, Subgraph* subgraph, std::string prefix);
 
+  bool isBound(const std::string& name) const;
   void emit(const NodeProto& node);
   Items translate(const NodeProto& node, const Items& inputs);
   Items callFunction(const FunctionProto& function, const NodeProto& node, Items inputs);

@@ -18,11 +18,7 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "ONNX's raw data is little-endian");
 
-std::int64_t bitsOf(DType dtype) {
-  if (dtype == DType::Int2 || dtype == DType::UInt2) return 2;
-  if (dtype == DType::Int4 || dtype == DType::UInt4 || dtype == DType::Float4E2M1FN) return 4;
-  return 8 * bytesOf(dtype);
-}
+using ops::bitsOf;
 
 /// An array for a tensor's stored form, once the file is known to hold that much.
 Tensor storageFor(const TensorType& type, std::int64_t available) {

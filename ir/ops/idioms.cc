@@ -109,7 +109,9 @@ Value floorMod(Value x, Value divisor) {
   const Value remainder = x % divisor;
   if (isInteger(x.dtype()) && !isSigned(x.dtype())) return remainder;
   const Value signsDiffer = ~equal(remainder, 0) & ((remainder < 0) ^ (divisor < 0));
-  return select(signsDiffer, remainder + divisor, remainder);
+  const Value result = select(signsDiffer, remainder + divisor, remainder);
+  // A float's zero has the divisor's sign too.
+  return isFloat(x.dtype()) ? select(equal(result, 0), sign(divisor) * abs(result), result) : result;
 }
 
 Value unsqueeze(Value x, std::int64_t axis) {
@@ -224,6 +226,11 @@ Statistics standardize(Value x, const Ints& axes, double epsilon, bool centered)
           select(equal(scaled.variance, 0), 1 / std::sqrt(epsilon), scaled.inverseDeviation * scale), scaled.standard};
 }
 
+Value logOfPowers(Value shifted, const Ints& axes) {
+  const Value peaks = convert(equal(shifted, 0), shifted.dtype());
+  return unary(OpKind::Log1p, reduceSum(exp(shifted) - peaks, axes) + (reduceSum(peaks, axes) - 1));
+}
+
 Value softmax(Value x, const Ints& axes) {
   const Value powers = exp(x - reduceMax(x, axes));
   return powers / reduceSum(powers, axes);
@@ -231,7 +238,7 @@ Value softmax(Value x, const Ints& axes) {
 
 Value logSoftmax(Value x, const Ints& axes) {
   const Value shifted = x - reduceMax(x, axes);
-  return shifted - log(reduceSum(exp(shifted), axes));
+  return shifted - logOfPowers(shifted, axes);
 }
 
 }  // namespace tilestep::ops

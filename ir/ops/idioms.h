@@ -61,6 +61,9 @@ struct Statistics {
 /// Do not widen `x` first: its type tells whether its squares need more range than the accumulator has.
 Statistics standardize(Value x, const Ints& axes, double epsilon, bool centered = true);
 
+/// log(sum(exp(shifted))) of values less their largest. It stays exact where the other terms vanish beside that
+/// one's 1.
+Value logOfPowers(Value shifted, const Ints& axes);
 /// These two keep the dtype of `x`, so widen it first.
 Value softmax(Value x, const Ints& axes);
 Value logSoftmax(Value x, const Ints& axes);

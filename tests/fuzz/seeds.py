@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import onnx
+from onnx.backend.test.case.node import collect_testcases
 
 import tilestep
 from tilestep import _core
@@ -17,10 +17,8 @@ MOST_BYTES = 8000
 
 def onnx_seeds():
     """One of ONNX's node tests for each set of operators, since most differ only in their data."""
-    by_operators = {}
-    for path in sorted((Path(onnx.__file__).parent / "backend/test/data/node").glob("*/model.onnx")):
-        by_operators[frozenset(node.op_type for node in onnx.load(path).graph.node)] = path
-    return [path.read_bytes() for path in (LAYER, *by_operators.values())]
+    by_operators = {frozenset(node.op_type for node in case.model.graph.node): case for case in collect_testcases(None)}
+    return [LAYER.read_bytes(), *(case.model.SerializeToString() for case in by_operators.values())]
 
 
 def program_seeds():

@@ -17,35 +17,77 @@ Value splitHeads(Value x, std::int64_t heads) {
 Value joinHeads(Value x) { return reshape(moveAxis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)}); }
 
 /// A matrix product for each head of `x`. Consecutive heads share one of `shared`, which is not copied.
-Value groupedMatmul(Value x, Value shared) {
+Value groupedMatmul(Value x, Value shared, const Epilogue& epilogue = {}) {
   const std::int64_t group = divideEvenly(x.dim(1), shared.dim(1), "query heads");
-  const Value y = matmul(reshape(x, {x.dim(0), shared.dim(1), group * x.dim(2), x.dim(3)}), shared);
+  const Value y = matmul(reshape(x, {x.dim(0), shared.dim(1), group * x.dim(2), x.dim(3)}), shared, epilogue);
   return reshape(y, {x.dim(0), x.dim(1), x.dim(2), shared.dim(3)});
 }
 
-/// Applies attn_mask, is_causal and nonpad_kv_seqlen.
-Value maskScores(const CompositeCall& call, Value scores) {
-  const Value keys = positions(call.builder, scores.shape(), 3);
-  if (call.has(3)) {
-    Value mask = inputOfLeastRank(call, 3, 1);
-    const bool isBool = mask.dtype() == DType::Bool;
-    if (!isBool) mask = convert(mask, scores.dtype());
-    Ints missing(mask.rank(), 0);
-    missing.back() = std::max<std::int64_t>(scores.dim(3) - mask.dim(-1), 0);
-    mask = broadcastTo(pad(mask, Ints(mask.rank(), 0), missing, isBool ? 0 : masked), scores.shape());
-    scores = isBool ? select(mask, scores, masked) : scores + mask;
+/// Which keys each query may see. Both parts broadcast to the scores, and either may be unset.
+struct Mask {
+  Value allowed;
+  Value bias;
+  bool mayHideAllKeys = false;
+
+  void require(Value condition) { allowed = allowed ? allowed & condition : condition; }
+
+  Value appliedTo(Value scores) const {
+    if (bias) scores = scores + bias;
+    return allowed ? select(allowed, scores, masked) : scores;
   }
-  if (call.attributes.flag("is_causal")) {
-    const std::int64_t past = call.has(4) ? call.input(4).dim(2) : 0;
-    scores = select(keys <= positions(call.builder, scores.shape(), 2) + past, scores, masked);
+
+  /// The softmax over the keys. A query that may see none gets zeros, and a gradient of zeros.
+  Value weightsOf(Value scores) const {
+    if (!mayHideAllKeys) return softmax(scores, {3});
+    const Value seesAny = reduce(OpKind::Or, allowed, {-1});
+    return select(seesAny, softmax(select(seesAny, scores, 0), {3}), 0);
   }
-  if (call.has(6)) {
-    scores = select(keys < convert(reshape(call.input(6), {scores.dim(0), 1, 1, 1}), DType::Int32), scores, masked);
-  }
-  return scores;
+};
+
+/// How far a query may look to one side, if that is limited.
+std::optional<std::int64_t> windowOf(const CompositeCall& call, std::string_view side) {
+  const std::int64_t size = call.attributes.integer(side, -1);
+  if (size < -1) throw Error("{} is {}, but must be at least 0, or -1 for no limit", side, size);
+  if (size == -1) return std::nullopt;
+  return std::min<std::int64_t>(size, std::numeric_limits<std::int32_t>::max());
 }
 
-/// The two products keep the operands' dtype, as they do in ONNX's definition; what lies between is widened.
+/// From attn_mask, is_causal, the windows and nonpad_kv_seqlen.
+Mask maskOf(const CompositeCall& call, const TensorType& scores) {
+  const Shape& shape = scores.shape;
+  const auto left = windowOf(call, "left_window_size");
+  auto right = windowOf(call, "right_window_size");
+  if (call.attributes.flag("is_causal")) right = 0;
+  Mask mask{.mayHideAllKeys = call.has(3) || call.has(6) || left};
+  if (call.has(3)) {
+    Value given = inputOfLeastRank(call, 3, 1);
+    const bool isBool = given.dtype() == DType::Bool;
+    if (!isBool) given = convert(given, scores.dtype);
+    Ints missing(given.rank(), 0);
+    missing.back() = std::max<std::int64_t>(shape[3] - given.dim(-1), 0);
+    given = pad(given, Ints(given.rank(), 0), missing, isBool ? 0 : masked);
+    if (broadcastShapes(given.shape(), shape) != shape) {
+      throw Error("attn_mask is {}, which does not broadcast to {}", call.input(3).type(), toString(shape));
+    }
+    if (!isBool) mask.bias = given;
+    mask.require(isBool ? given : ~equal(given, masked));
+  }
+  const Value keys = positions(call.builder, shape, 3);
+  // The queries are the last of the valid keys: those after the past ones, or those before a cache's padding.
+  Operand firstQuery = call.has(4) ? call.input(4).dim(2) : 0;
+  if (call.has(6)) {
+    if (call.has(4)) throw Error("it takes either nonpad_kv_seqlen or past_key, not both");
+    const Value valid = convert(reshape(call.input(6), {shape[0], 1, 1, 1}), DType::Int32);
+    mask.require(keys < valid);
+    firstQuery = valid - shape[2];
+  }
+  const Value queries = positions(call.builder, shape, 2) + firstQuery;
+  if (left) mask.require(queries - keys <= *left);
+  if (right) mask.require(keys - queries <= *right);
+  return mask;
+}
+
+/// Scores and weights stay widened: in float16 the first would overflow, and the second vanish over many keys.
 Values attention(const CompositeCall& call) {
   const bool packed = call.input(0).rank() == 3;
   const auto heads = [&](std::int64_t operand, std::string_view count) {
@@ -58,17 +100,16 @@ Values attention(const CompositeCall& call) {
     key = concat({call.input(4), key}, 2);
     value = concat({call.input(5), value}, 2);
   }
-  // Scaling each factor keeps the product of float16 operands in range.
   const double scale = call.attributes.real("scale", 1 / std::sqrt(query.dim(3)));
-  const double root = std::sqrt(std::abs(scale));
-  const Value scaledQuery = query * std::copysign(root, scale);
-  Values stages{widen(groupedMatmul(scaledQuery, moveAxis(key * root, 3, 2)))};
+  Values stages{groupedMatmul(query, moveAxis(key, 3, 2), {.scale = scale, .isWide = true})};
   const double cap = call.attributes.real("softcap", 0);
   stages.push_back(cap > 0 ? tanh(stages.back() / cap) * cap : stages.back());
-  stages.push_back(maskScores(call, stages.back()));
+  const Mask mask = maskOf(call, stages.back().type());
+  stages.push_back(mask.appliedTo(stages.back()));
   const DType precision = dtypeAttribute(call, "softmax_precision", stages.back().dtype());
-  stages.push_back(softmax(widen(convert(stages.back(), precision)), {3}));
-  const Value y = convert(groupedMatmul(convert(stages.back(), value.dtype()), value), query.dtype());
+  stages.push_back(mask.weightsOf(widen(convert(stages.back(), precision))));
+  const Value y =
+      convert(groupedMatmul(convert(stages.back(), accumulatorOf(value.dtype())), widen(value)), query.dtype());
 
   const std::int64_t shown = call.attributes.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) throw Error("qk_matmul_output_mode is {}, but must be from 0 to 3", shown);
@@ -83,27 +124,35 @@ Values linearAttention(const CompositeCall& call) {
   const auto heads = [&](std::int64_t operand, std::int64_t count) {
     return splitHeads(widen(inputOfRank(call, operand, 3)), count);
   };
-  const std::int64_t shared = positive(call, "kv_num_heads");
-  const Value query = heads(0, positive(call, "q_num_heads"));
-  const Value key = heads(1, shared);
+  const std::int64_t keyHeads = positive(call, "kv_num_heads");
+  const std::int64_t queryHeads = positive(call, "q_num_heads");
+  const bool moreValues = call.attributes.integer("v_num_heads", 0) != 0;
+  if (moreValues && queryHeads != keyHeads) throw Error("with v_num_heads, q_num_heads must equal kv_num_heads");
+  const std::int64_t shared = moreValues ? positive(call, "v_num_heads") : keyHeads;
+  const std::int64_t repeats = divideEvenly(shared, keyHeads, "value heads");
+  const Value query = repeatEach(heads(0, queryHeads), 1, repeats);
+  const Value key = repeatEach(heads(1, keyHeads), 1, repeats);
   const Value value = heads(2, shared);
   const Value decay = call.has(4) ? moveAxis(exp(heads(4, shared)), 3, 2) : Value{};
   const Value rate = call.has(5) ? heads(5, call.input(5).dim(-1)) : Value{};
   const Shape stateShape{key.dim(0), shared, key.dim(3), value.dim(3)};
-  Value state = call.has(3) ? widen(call.input(3)) : call.builder.fill({query.dtype(), stateShape}, 0);
+  Value state = call.has(3) ? convert(call.input(3), query.dtype()) : call.builder.fill({query.dtype(), stateShape}, 0);
   expectShape("past_state", state, stateShape);
 
   Values steps{call.builder.fill({query.dtype(), {query.dim(0), query.dim(1), 0, value.dim(3)}}, 0)};
+  Values history{sliceAxis(unsqueeze(state, 1), 1, 0, 0)};
   for (std::int64_t time = 0; time < query.dim(2); ++time) {
     const auto now = [&](Value x) { return sliceAxis(x, 2, time, 1); };
     if (decay) state = state * sliceAxis(decay, 3, time, 1);
     const Value written = rate ? now(rate) * (now(value) - matmul(now(key), state)) : now(value);
     state = state + moveAxis(now(key), 3, 2) * written;
     steps.push_back(groupedMatmul(now(query), state));
+    history.push_back(unsqueeze(state, 1));
   }
   const double given = call.attributes.real("scale", 0);
   const Value y = joinHeads(concat(steps, 2) * (given != 0 ? given : 1 / std::sqrt(key.dim(3))));
-  return {convert(y, call.input(0).dtype()), convert(state, call.input(call.has(3) ? 3 : 0).dtype())};
+  const DType stateType = call.input(call.has(3) ? 3 : 0).dtype();
+  return {convert(y, call.input(0).dtype()), convert(state, stateType), convert(concat(history, 1), stateType)};
 }
 
 Value rotaryEmbedding(const CompositeCall& call) {
@@ -137,11 +186,12 @@ Value rotaryEmbedding(const CompositeCall& call) {
 void addAttention(OpTable& table) {
   define(table,
          {"Attention", 23, "Q K V attn_mask past_key past_value nonpad_kv_seqlen",
-          "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+          "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+          "softmax_precision"},
          attention);
   define(table,
          {"LinearAttention", 27, "query key value past_state decay beta",
-          "chunk_size kv_num_heads q_num_heads scale update_rule"},
+          "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads"},
          linearAttention);
   define(table,
          {"RotaryEmbedding", 23, "X cos_cache sin_cache position_ids", "interleaved num_heads rotary_embedding_dim"},

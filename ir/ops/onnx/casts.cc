@@ -50,6 +50,13 @@ Value castTo(const CompositeCall& call, DType dtype) {
   return cast(x, dtype, saturate);
 }
 
+Value reinterpret(const CompositeCall& call) {
+  const DType from = call.input(0).dtype();
+  const DType to = dtypeOfOnnx(call.attributes.integer("to"));
+  if (bitsOf(from) != bitsOf(to)) throw Error("{} has {} bits, but {} has {}", from, bitsOf(from), to, bitsOf(to));
+  return bitcast(call.input(0), to);
+}
+
 }  // namespace
 
 Value cast(Value x, DType dtype, bool saturate) {
@@ -66,8 +73,7 @@ void addCasts(OpTable& table) {
     define(table, {"CastLike", since, "input target_type", "saturate round_mode"},
            [](const CompositeCall& call) { return castTo(call, call.input(1).dtype()); });
   }
-  define(table, {"BitCast", 26, "input", "to"},
-         [](const CompositeCall& call) { return bitcast(call.input(0), dtypeOfOnnx(call.attributes.integer("to"))); });
+  define(table, {"BitCast", 26, "input", "to"}, reinterpret);
 }
 
 }  // namespace tilestep::ops::onnx

@@ -81,12 +81,15 @@ Value convTranspose(const CompositeCall& call) {
 Values causalConv(const CompositeCall& call) {
   const Value x = inputOfRank(call, 0, 3);
   const Value weights = inputOfRank(call, 1, 3);
-  const std::int64_t memory = weights.dim(2) - 1;
+  const std::int64_t dilation = positive(call, "dilation", 1);
+  checkShape({weights.dim(2), dilation});
+  const std::int64_t memory = (weights.dim(2) - 1) * dilation;
   if (call.has(3)) expectShape("past_state", call.input(3), {x.dim(0), x.dim(1), memory});
   const Value history = call.has(3) ? concat({call.input(3), x}, 2) : pad(x, {0, 0, memory}, {0, 0, 0});
+  if (x.dim(2) == 0) return {x, history};
   const bool activates = choice(call, "activation", {"none", "silu", "swish"}) != "none";
-  Value y =
-      conv(history, weights, {1}, {1}, x.dim(1), {.addend = biasOf(call, 2, weights.dim(0)), .isWide = activates});
+  Value y = conv(history, weights, {1}, {dilation}, x.dim(1),
+                 {.addend = biasOf(call, 2, weights.dim(0)), .isWide = activates});
   if (activates) y = convert(call.builder.composite("Swish", 24, {y}).front(), x.dtype());
   return {y, sliceAxis(history, 2, x.dim(2), memory)};
 }
@@ -134,7 +137,7 @@ void addConvolutions(OpTable& table) {
   });
   define(table, {"ConvTranspose", 1, "X W B", std::string(convolutionAttributes) + " output_padding output_shape"},
          convTranspose);
-  define(table, {"CausalConvWithState", 27, "input weight bias past_state", "activation"}, causalConv);
+  define(table, {"CausalConvWithState", 27, "input weight bias past_state", "activation dilation"}, causalConv);
   define(table, {"Col2Im", 18, "input image_shape block_shape", "dilations pads strides"}, columnsToImage);
 }
 

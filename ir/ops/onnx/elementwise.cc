@@ -142,8 +142,10 @@ void addUnary(OpTable& table) {
   defineUnary(table, "Cosh", 9, OpKind::Cosh);
   defineUnary(table, "Erf", 9, OpKind::Erf);
   defineUnary(table, "Exp", 6, OpKind::Exp);
+  defineUnary(table, "Expm1", 29, OpKind::Expm1);
   defineUnary(table, "Floor", 6, OpKind::Floor);
   defineUnary(table, "Log", 6, OpKind::Log);
+  defineUnary(table, "Log1p", 29, OpKind::Log1p);
   defineUnary(table, "Neg", 6, OpKind::Neg);
   defineUnary(table, "Not", 1, OpKind::Not);
   defineUnary(table, "Round", 11, OpKind::Round);

@@ -32,11 +32,31 @@ Value gatherElements(const CompositeCall& call) {
   return takeAlongAxis(coveredBy(data, call.input(1), axis), wrapIndices(call.input(1), data.dim(axis)), axis);
 }
 
-std::optional<OpKind> reductionOf(const CompositeCall& call) {
-  const std::string name = choice(call, "reduction", {"none", "add", "mul", "max", "min"});
-  if (name == "none") return std::nullopt;
-  if (call.input(0).dtype() == DType::Bool) return name == "add" || name == "max" ? OpKind::Or : OpKind::And;
-  return parseOpKind(name);
+/// The mean of each element and its updates. That of integers rounds down, and is exact however large their sum.
+Value scatterMean(Value data, Value indices, Value updates) {
+  const auto add = [&](Value x, Value terms) { return scatter(x, indices, terms, OpKind::Add, StrayIndex::Refuse); };
+  const DType dtype = data.dtype();
+  if (dtype == DType::Bool) throw Error("bools have no mean");
+  const DType wide = isFloat(dtype) ? accumulatorOf(dtype) : isSigned(dtype) ? DType::Int64 : DType::UInt64;
+  const auto ones = [&](Value x) { return data.builder().fill({DType::Int32, {x.dim(0), x.dim(1), 1}}, 1); };
+  const Value counts = convert(add(ones(data), ones(updates)), wide);
+  const Value countsOfUpdates = maximum(gather(counts, indices), 1);
+  data = convert(data, wide);
+  updates = convert(updates, wide);
+  const Value quotients = add(data / counts, updates / countsOfUpdates);
+  if (isFloat(dtype)) return convert(quotients, dtype);
+  const Value remainders = add(data % counts, updates % countsOfUpdates);
+  return convert(quotients + (remainders - floorMod(remainders, counts)) / counts, dtype);
+}
+
+/// The Scatter primitive, by the operator's `reduction`.
+Value scatterReduced(const CompositeCall& call, Value data, Value indices, Value updates) {
+  const std::string name = choice(call, "reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "mean") return scatterMean(data, indices, updates);
+  std::optional<OpKind> combiner;
+  if (name != "none") combiner = parseOpKind(name);
+  if (combiner && data.dtype() == DType::Bool) combiner = name == "add" || name == "max" ? OpKind::Or : OpKind::And;
+  return scatter(data, indices, updates, combiner, StrayIndex::Refuse);
 }
 
 Value scatterElements(const CompositeCall& call) {
@@ -47,9 +67,9 @@ Value scatterElements(const CompositeCall& call) {
   const Value lines = moveAxis(coveredBy(data, indices, axis), axis, -1);
   const std::int64_t rows = product(part(lines.shape(), 0, lines.rank() - 1));
   const std::int64_t count = indices.dim(axis);
-  const Value written =
-      scatter(reshape(lines, {rows, data.dim(axis), 1}), reshape(moveAxis(indices, axis, -1), {rows, count}),
-              reshape(moveAxis(call.input(2), axis, -1), {rows, count, 1}), reductionOf(call), StrayIndex::Refuse);
+  const Value written = scatterReduced(call, reshape(lines, {rows, data.dim(axis), 1}),
+                                       reshape(moveAxis(indices, axis, -1), {rows, count}),
+                                       reshape(moveAxis(call.input(2), axis, -1), {rows, count, 1}));
   const Value corner = moveAxis(reshape(written, lines.shape()), -1, axis);
   if (corner.shape() == data.shape()) return corner;
   const Ints none(data.rank(), 0);
@@ -94,8 +114,7 @@ Value scatterTuples(const CompositeCall& call) {
   const TupleAccess access = accessByTuples(call);
   expectShape("updates", call.input(2), access.sliceShape);
   const Value updates = reshape(call.input(2), {1, access.indices.dim(1), access.data.dim(2)});
-  return reshape(scatter(access.data, access.indices, updates, reductionOf(call), StrayIndex::Refuse),
-                 call.input(0).shape());
+  return reshape(scatterReduced(call, access.data, access.indices, updates), call.input(0).shape());
 }
 
 Value tensorScatter(const CompositeCall& call) {

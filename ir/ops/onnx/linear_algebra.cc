@@ -14,8 +14,8 @@ Value scaled(Value x, double factor) {
 
 Value gemm(const CompositeCall& call) {
   const auto matrix = [&](std::int64_t operand, std::string_view transposed) {
-    const Value x = inputOfRank(call, operand, 2);
-    return call.attributes.flag(transposed) ? transpose(x, {1, 0}) : x;
+    const Value x = operand == 0 && call.version() >= 29 ? inputOfLeastRank(call, 0, 1) : inputOfRank(call, operand, 2);
+    return call.attributes.integer(transposed, 0) != 0 && x.rank() > 1 ? moveAxis(x, -1, -2) : x;
   };
   const Value a = matrix(0, "transA");
   const Value b = matrix(1, "transB");
@@ -23,12 +23,18 @@ Value gemm(const CompositeCall& call) {
   const double beta = call.attributes.real("beta", 1);
   // As in BLAS, C is not read when beta is 0.
   Value c = call.has(2) && beta != 0 ? call.input(2) : Value{};
-  if (c && (c.dtype() != a.dtype() || c.rank() > 2))
+  const Shape leading = part(a.shape(), 0, a.rank() - 1);
+  const Shape shape = joined(leading, {b.dim(1)});
+  if (c && (c.dtype() != a.dtype() || c.rank() > a.rank())) {
     throw Error("cannot add {} to a product of {} and {}", c.type(), a.type(), b.type());
+  }
   if (c && beta != 1) c = scaled(widen(c), beta);
-  if (accumulatorOf(a.dtype()) != a.dtype()) return matmul(a, b, {alpha, c});
-  const Value y = scaled(matmul(a, b), alpha);
-  return c ? y + broadcastTo(c, y.shape()) : y;
+  if (accumulatorOf(a.dtype()) == a.dtype()) {
+    const Value y = scaled(matmul(a, b), alpha);
+    return c ? y + broadcastTo(c, shape) : y;
+  }
+  if (c && c.rank() > 1 && a.rank() > 2) c = reshape(broadcastTo(c, shape), {product(leading), b.dim(1)});
+  return reshape(matmul(reshape(a, {product(leading), a.dim(-1)}), b, {alpha, c}), shape);
 }
 
 /// Gaussian elimination with partial pivoting, one column a step.
@@ -203,7 +209,7 @@ Value einsum(const CompositeCall& call) {
 void addLinearAlgebra(OpTable& table) {
   define(table, {"MatMul", 1, "A B"}, [](const CompositeCall& call) { return matmul(call.input(0), call.input(1)); });
   define(table, {"Gemm", 6, "A B C", "alpha beta broadcast transA transB"}, gemm);
-  define(table, {"Gemm", 7, "A B C", "alpha beta transA transB"}, gemm);
+  for (const std::int64_t since : {7, 29}) define(table, {"Gemm", since, "A B C", "alpha beta transA transB"}, gemm);
   define(table, {"Det", 11, "X"}, determinant);
   define(table, {"Einsum", 12, "...", "equation"}, einsum);
 }

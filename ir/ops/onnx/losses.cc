@@ -30,35 +30,39 @@ Labels labelsOf(const CompositeCall& call) {
 
 std::string reductionOf(const CompositeCall& call) { return choice(call, "reduction", {"mean", "sum", "none"}); }
 
+/// What each label's term is multiplied by. Dividing the weights, and not the sum, keeps a mean in range.
+Value sharesOf(const CompositeCall& call, const Labels& labels) {
+  if (reductionOf(call) != "mean") return labels.weights;
+  const Value weights = scaledBy(labels.weights, headroomFor(call.input(0).dtype(), labels.weights.elements()));
+  return weights / total(weights);
+}
+
 Value likelihoodLoss(const CompositeCall& call, Value logProbabilities) {
   const Labels labels = labelsOf(call);
   const Value picked = widen(takeAlongAxis(logProbabilities, labels.classes, 1));
-  Value loss = pick(select(labels.counted, -picked * labels.weights, 0), 1, 0);
   const std::string reduction = reductionOf(call);
-  if (reduction != "none") loss = total(loss);
-  if (reduction == "mean") loss = loss / total(labels.weights);
-  return convert(loss, call.input(0).dtype());
+  const Value loss = pick(select(labels.counted, -picked, 0) * sharesOf(call, labels), 1, 0);
+  return convert(reduction == "none" ? loss : total(loss), call.input(0).dtype());
 }
 
 /// The widened gradient of the loss by the log probabilities: `share` at each label's class, and 0 elsewhere.
 struct LabelGradient {
   Value share;
-  Value spread;
+  Value isLabel;
 };
 
 LabelGradient labelGradient(const CompositeCall& call, Value gradient) {
   const Labels labels = labelsOf(call);
-  const std::string reduction = reductionOf(call);
   gradient = widen(gradient);
-  if (reduction == "none") gradient = unsqueeze(gradient, 1);
-  if (reduction == "mean") gradient = gradient / total(labels.weights);
-  const Value share = select(labels.counted, -gradient * labels.weights, 0);
+  if (reductionOf(call) == "none") gradient = unsqueeze(gradient, 1);
+  const Value share = select(labels.counted, -gradient * sharesOf(call, labels), 0);
   const Value classes = positions(call.builder, call.input(0).shape(), 1);
-  return {share, select(equal(classes, convert(labels.classes, DType::Int32)), share, 0)};
+  return {share, equal(classes, convert(labels.classes, DType::Int32))};
 }
 
 Values likelihoodGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
-  return {convert(labelGradient(call, gradients[0]).spread, call.input(0).dtype())};
+  const LabelGradient gradient = labelGradient(call, gradients[0]);
+  return {convert(select(gradient.isLabel, gradient.share, 0), call.input(0).dtype())};
 }
 
 Values crossEntropy(const CompositeCall& call) {
@@ -67,11 +71,13 @@ Values crossEntropy(const CompositeCall& call) {
 }
 
 Values crossEntropyGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
-  const Value probabilities = softmax(widen(call.input(0)), {1});
+  const Value logProbabilities = logSoftmax(widen(call.input(0)), {1});
+  const Value probabilities = exp(logProbabilities);
   Value result;
   if (gradients[0]) {
     const LabelGradient direct = labelGradient(call, gradients[0]);
-    result = direct.spread - probabilities * direct.share;
+    // At the label, p - 1 is all that is left of a small loss.
+    result = -direct.share * select(direct.isLabel, unary(OpKind::Expm1, logProbabilities), probabilities);
   }
   if (gradients.size() > 1 && gradients[1]) {
     const Value g = widen(gradients[1]);

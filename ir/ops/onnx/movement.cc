@@ -222,7 +222,8 @@ Value spaceToDepth(const CompositeCall& call) {
   const std::int64_t block = positive(call, "blocksize");
   const std::int64_t rows = divideEvenly(x.dim(2), block, "rows");
   const std::int64_t columns = divideEvenly(x.dim(3), block, "columns");
-  const Value blocks = transpose(reshape(x, {x.dim(0), x.dim(1), rows, block, columns, block}), {0, 3, 5, 1, 2, 4});
+  const Ints order = choice(call, "mode", {"DCR", "CRD"}) == "DCR" ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4};
+  const Value blocks = transpose(reshape(x, {x.dim(0), x.dim(1), rows, block, columns, block}), order);
   return reshape(blocks, {x.dim(0), x.dim(1) * block * block, rows, columns});
 }
 
@@ -259,7 +260,7 @@ void addMovement(OpTable& table) {
   define(table, {"Pad", 11, "data pads constant_value axes", "mode"}, padAxes);
   define(table, {"CenterCropPad", 18, "input_data shape", "axes"}, centerCropPad);
   define(table, {"DepthToSpace", 1, "input", "blocksize mode"}, depthToSpace);
-  define(table, {"SpaceToDepth", 1, "input", "blocksize"}, spaceToDepth);
+  define(table, {"SpaceToDepth", 1, "input", "blocksize mode"}, spaceToDepth);
   define(table, {"Trilu", 14, "input k", "upper"}, triangle);
 }
 

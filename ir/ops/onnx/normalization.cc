@@ -43,7 +43,9 @@ Value likeOperand(const CompositeCall& call, std::int64_t operand, Value x) {
 
 Value normalized(const CompositeCall& call, const Norm& norm, const Statistics& statistics) {
   const Value scaled = statistics.standard * parameter(call, norm, 1);
-  return likeOperand(call, 0, call.has(2) ? scaled + parameter(call, norm, 2) : scaled);
+  const Value y = reshape(call.has(2) ? scaled + parameter(call, norm, 2) : scaled, call.input(0).shape());
+  // RMSNormalization, the one norm that is not centered, has its scale's type.
+  return convert(y, call.input(norm.centered ? 0 : 1).dtype());
 }
 
 using NormOf = Norm (*)(const CompositeCall&);
@@ -142,10 +144,11 @@ Values layerNormalization(const CompositeCall& call) {
 
 Value meanVarianceNormalization(const CompositeCall& call) {
   const Value x = widen(call.input(0));
-  const Ints axes = normalizeAxes(call.attributes.ints("axes", {0, 2, 3}), x.rank());
+  Ints axes = normalizeAxes(call.attributes.ints("axes", {0, 2, 3}), x.rank());
+  if (axes.empty()) axes = range(x.rank());
   const Value scale = 1 / unitOf(x, axes), scaled = x * scale;
   const Value centered = scaled - reduceMean(scaled, axes);
-  const Value epsilon = maximum(1e-9 * scale, std::numeric_limits<float>::min());
+  const Value epsilon = maximum(call.attributes.real("epsilon", 1e-9) * scale, std::numeric_limits<float>::min());
   return likeOperand(call, 0, centered / (sqrt(reduceMean(centered * centered, axes)) + epsilon));
 }
 
@@ -191,7 +194,7 @@ void addNormalization(OpTable& table) {
   for (const std::int64_t since : {18, 21}) {
     defineNorm(table, {"GroupNormalization", since, "X scale bias", "epsilon num_groups stash_type"}, overGroups);
   }
-  define(table, {"MeanVarianceNormalization", 9, "X", "axes"}, meanVarianceNormalization);
+  define(table, {"MeanVarianceNormalization", 9, "X", "axes epsilon"}, meanVarianceNormalization);
   define(table, {"LpNormalization", 1, "input", "axis p"}, lpNormalization);
   define(table, {"LRN", 1, "X", "alpha beta bias size"}, localResponseNormalization);
 }

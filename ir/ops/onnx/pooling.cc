@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "ir/numerics/reduce.h"
 #include "ir/ops/definition.h"
@@ -43,9 +44,12 @@ struct Pool {
   }
 
   /// How many elements each step's window averages along one axis.
+  /// What `ceil_mode` adds is no padding to PyTorch and ONNX Runtime. ONNX's tests count it, but fix that only for
+  /// dilated windows, which PyTorch does not export. So each kind of window has the meaning that its models expect.
   std::vector<double> counts(std::int64_t axis, bool includePadding) const {
     const std::int64_t begin = includePadding ? 0 : stated.low[axis];
-    const std::int64_t end = stated.low[axis] + spatial[axis] + (includePadding ? stated.high[axis] : 0);
+    const Window& padded = std::ranges::max(window.dilations) > 1 ? window : stated;
+    const std::int64_t end = stated.low[axis] + spatial[axis] + (includePadding ? padded.high[axis] : 0);
     checkTableSize({steps[axis]});
     std::vector<double> result;
     for (std::int64_t step = 0; step < steps[axis]; ++step) {
@@ -61,8 +65,9 @@ struct Pool {
 
 Value averagePool(const CompositeCall& call) {
   const Pool pool(call);
-  const Value sums = pool.sum(widen(call.input(0)));
-  double common = 1;
+  const double headroom = headroomFor(call.input(0).dtype(), product(pool.window.kernel));
+  const Value sums = pool.sum(scaledBy(widen(call.input(0)), headroom));
+  double common = headroom;
   Value varying;
   for (std::int64_t axis = 0; axis < pool.window.rank(); ++axis) {
     const std::vector<double> counts = pool.counts(axis, call.attributes.flag("count_include_pad"));
@@ -102,28 +107,59 @@ Values maxPool(const CompositeCall& call) {
   return {y, convert(first, DType::Int64)};
 }
 
+Ints spatialAxes(const CompositeCall& call) { return axesBetween(2, inputOfLeastRank(call, 0, 2).rank()); }
+
 /// The p-norm of what `sum` adds up.
-Value norm(const CompositeCall& call, const std::function<Value(Value)>& sum) {
-  const std::int64_t p = positive(call, "p", 2);
-  const Value x = widen(call.input(0));
-  return convert(p == 2 ? sqrt(sum(x * x)) : power(sum(power(abs(x), p)), 1.0 / p), call.input(0).dtype());
+Value norm(Value x, std::int64_t p, const std::function<Value(Value)>& sum) {
+  const Value powers = sum(p == 2 ? x * x : power(abs(x), p));
+  // The root's slope at 0 is infinite, and would make the gradient NaN.
+  const Value zero = equal(powers, 0);
+  const Value others = select(zero, 1, powers);
+  return select(zero, 0, p == 2 ? sqrt(others) : power(others, 1.0 / p));
+}
+
+/// Whether the accumulator lacks the range for the powers of a 16-bit float. Float16 lies between 2^-24 and 2^16.
+bool powersLeaveRange(DType dtype, std::int64_t p) {
+  return (dtype == DType::BFloat16 && p > 1) || (dtype == DType::Float16 && p > 5);
+}
+
+/// The p-norm along `axes`, which are kept, in units of the largest magnitude.
+Value scaledNorm(Value x, std::int64_t p, const Ints& axes) {
+  const Value peak = reduceMax(abs(x), axes);
+  const Value unit = select((peak > 0) & (peak < std::numeric_limits<double>::infinity()), peak, 1);
+  return unit * norm(x / unit, p, [&](Value powers) { return reduceSum(powers, axes); });
 }
 
 Value lpPool(const CompositeCall& call) {
-  return norm(call, [&](Value x) { return Pool(call).sum(x); });
+  const Pool pool(call);
+  const std::int64_t p = positive(call, "p", 2);
+  const DType dtype = call.input(0).dtype();
+  Value x = widen(call.input(0));
+  if (!powersLeaveRange(dtype, p)) return convert(norm(x, p, [&](Value powers) { return pool.sum(powers); }), dtype);
+  // Each window needs its own unit, so its elements are laid side by side. A norm of norms is the norm of all.
+  const Window& window = pool.window;
+  x = window.padded(x, Tensor::scalar(x.dtype(), 0));
+  for (std::int64_t axis = 0; axis < window.rank(); ++axis) {
+    const Shape taps{pool.steps[axis], window.kernel[axis]};
+    const Value places = positions(call.builder, taps, 0) * window.strides[axis] +
+                         positions(call.builder, taps, 1) * window.dilations[axis];
+    x = pick(scaledNorm(take(x, places, axis + 2), p, {axis + 3}), axis + 3, 0);
+  }
+  return convert(x, dtype);
 }
 
-Ints spatialAxes(const CompositeCall& call) { return axesBetween(2, inputOfLeastRank(call, 0, 2).rank()); }
-
-Value globalAveragePool(const CompositeCall& call) {
-  return convert(reduceMean(widen(call.input(0)), spatialAxes(call)), call.input(0).dtype());
-}
+Value globalAveragePool(const CompositeCall& call) { return reduceMean(call.input(0), spatialAxes(call)); }
 
 Value globalLpPool(const CompositeCall& call) {
-  return norm(call, [&](Value x) { return reduceSum(x, spatialAxes(call)); });
+  const std::int64_t p = positive(call, "p", 2);
+  const DType dtype = call.input(0).dtype();
+  const Value x = widen(call.input(0));
+  const Ints axes = spatialAxes(call);
+  const auto sum = [&](Value powers) { return reduceSum(powers, axes); };
+  return convert(powersLeaveRange(dtype, p) ? scaledNorm(x, p, axes) : norm(x, p, sum), dtype);
 }
 
-/// The indices address the shape that the attributes imply; `output_shape` then grows or crops that at its ends.
+/// The indices address the result, whose shape is `output_shape` or else follows from the window.
 Value maxUnpool(const CompositeCall& call) {
   const Value x = call.input(0);
   const Window window = Window::over(call, call.attributes.ints("kernel_shape"), x.shape());
@@ -133,14 +169,11 @@ Value maxUnpool(const CompositeCall& call) {
     shape[axis + 2] =
         (shape[axis + 2] - 1) * window.strides[axis] + window.kernel[axis] - window.low[axis] - window.high[axis];
   }
-  const Value zeros = reshape(call.builder.fill({x.dtype(), shape}, 0), {product(shape)});
-  const Value y = reshape(put(zeros, call.input(1), x, 0, std::nullopt, StrayIndex::Refuse), shape);
-  if (!call.has(2)) return y;
-  Ints growth = call.constant(2).toInts();
-  checkShape(growth);
-  if (growth.size() != shape.size()) throw Error("output_shape {} must have {} sizes", toString(growth), shape.size());
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) growth[axis] -= shape[axis];
-  return pad(y, Ints(shape.size(), 0), growth);
+  if (call.has(2)) shape = call.constant(2).toInts();
+  if (std::ssize(shape) != x.rank()) throw Error("output_shape {} must have {} sizes", toString(shape), x.rank());
+  checkShape(shape);
+  const Value zeros = call.builder.fill({x.dtype(), {product(shape)}}, 0);
+  return reshape(put(zeros, call.input(1), x, 0, std::nullopt, StrayIndex::Refuse), shape);
 }
 
 }  // namespace

@@ -45,8 +45,9 @@ Value quantize(const CompositeCall& call) {
   if (call.has(2) && call.input(2).dtype() != dtype) {
     throw Error("output_dtype is {}, but the zero point is {}", dtype, call.input(2).dtype());
   }
-  const bool ordinaryScale = isFloat(scale.dtype()) && !isNarrow(scale.dtype());
-  const DType precision = dtypeAttribute(call, "precision", ordinaryScale ? scale.dtype() : DType::Float32);
+  // A scale of another type than x must not narrow it.
+  const bool alike = isFloat(x.dtype()) && !isNarrow(x.dtype()) && scale.dtype() == x.dtype();
+  const DType precision = dtypeAttribute(call, "precision", alike ? x.dtype() : DType::Float32);
   const Value steps = real(convert(x, precision) / convert(scale, precision));
   const Operand zero = call.has(2) ? Operand(real(spreadOver(call, x, call.input(2)))) : Operand(0);
   return quantized(steps, zero, dtype, call.attributes.flag("saturate", true));
@@ -64,7 +65,7 @@ Values quantizeDynamically(const CompositeCall& call) {
   const Value x = call.input(0);
   const Value low = minimum(reduce(OpKind::Min, x, range(x.rank()), false), 0);
   const Value span = maximum(reduceMax(x, range(x.rank()), false), 0) - low;
-  const Value scale = select(equal(span, 0), 1, span) / 255;
+  const Value scale = select(equal(span, 0), 1, span / 255);
   const Value zero = roundToEven(clamp(-low / scale, 0, 255));
   return {quantized(x / scale, zero, DType::UInt8), scale, convert(zero, DType::UInt8)};
 }

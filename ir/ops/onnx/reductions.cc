@@ -70,7 +70,7 @@ Value logSumExp(Value x, const Ints& axes) {
   const Value peak = reduceMax(x, axes);
   // Subtracting an infinite peak would give NaN.
   const Value shift = select(abs(peak) < std::numeric_limits<double>::infinity(), peak, 0);
-  return log(reduceSum(exp(x - shift), axes)) + shift;
+  return logOfPowers(x - shift, axes) + shift;
 }
 
 Value indexOfExtreme(OpKind combiner, const CompositeCall& call) {
@@ -92,6 +92,28 @@ Value cumulate(OpKind combiner, const CompositeCall& call) {
     x = pad(x, low, high, combiner == OpKind::Mul ? 1 : 0);
   }
   return convert(reverse(scan(combiner, x, axis), reversed), call.input(0).dtype());
+}
+
+/// log(exp(a) + exp(b)).
+Value addLogarithms(Value a, Value b) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const Value high = select(a < b, b, a);
+  const Value low = select(a < b, a, b);
+  // Two equal infinities have no difference.
+  return high + unary(OpKind::Log1p, exp(select(equal(a, b) & equal(abs(a), infinity), -infinity, low - high)));
+}
+
+/// No one shift suits all prefixes, so they are summed as logarithms, and double in length each round.
+Value cumulativeLogSumExp(const CompositeCall& call) {
+  Value x = widen(call.input(0));
+  const std::int64_t axis = normalizeAxis(call.attributes.integer("axis", 0), x.rank());
+  for (std::int64_t done = 1; done < x.dim(axis); done *= 2) {
+    const std::int64_t rest = x.dim(axis) - done;
+    x = concat(
+        {sliceAxis(x, axis, 0, done), addLogarithms(sliceAxis(x, axis, 0, rest), sliceAxis(x, axis, done, rest))},
+        axis);
+  }
+  return convert(x, call.input(0).dtype());
 }
 
 Values topK(const CompositeCall& call) {
@@ -124,6 +146,7 @@ void addReductions(OpTable& table) {
          [](const CompositeCall& call) { return cumulate(OpKind::Add, call); });
   define(table, {"CumProd", 26, "x axis", "exclusive reverse"},
          [](const CompositeCall& call) { return cumulate(OpKind::Mul, call); });
+  define(table, {"LogCumSumExp", 29, "X", "axis"}, cumulativeLogSumExp);
   define(table, {"TopK", 1, "X", "axis k"}, topK);
   define(table, {"TopK", 10, "X K", "axis largest sorted"}, topK);
 }

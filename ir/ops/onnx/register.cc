@@ -10,12 +10,16 @@ void addOnnxOps(OpTable& table) {
   onnx::addConvolutions(table);
   onnx::addDataDependent(table);
   onnx::addElementwise(table);
+  onnx::addExperts(table);
+  onnx::addGated(table);
   onnx::addGenerators(table);
+  onnx::addGguf(table);
   onnx::addIndexing(table);
   onnx::addLinearAlgebra(table);
   onnx::addLosses(table);
   onnx::addMovement(table);
   onnx::addNormalization(table);
+  onnx::addPacking(table);
   onnx::addPooling(table);
   onnx::addQuantization(table);
   onnx::addRandom(table);

@@ -32,10 +32,10 @@ double sourceOf(const std::string& coordinates, const Stretch& stretch, double i
   const auto shrunk = [&](double position) { return position * stretch.from / stretch.scaled; };
   if (coordinates == "asymmetric") return shrunk(index);
   if (coordinates == "tf_half_pixel_for_nn") return shrunk(index + 0.5);
-  if (coordinates == "align_corners") return stretch.to == 1 ? 0 : index * last / (stretch.scaled - 1);
+  if (coordinates == "align_corners") return stretch.to == 1 ? 0 : index * last / (stretch.to - 1);
   if (coordinates == "tf_crop_and_resize") {
     const double span = (stretch.regionEnd - stretch.regionStart) * last;
-    return stretch.regionStart * last + (stretch.to == 1 ? span / 2 : index * span / (stretch.scaled - 1));
+    return stretch.regionStart * last + (stretch.to == 1 ? span / 2 : index * span / (stretch.to - 1));
   }
   if (coordinates == "pytorch_half_pixel" && stretch.to == 1) return 0;
   const double shift = coordinates == "half_pixel_symmetric" ? (stretch.from - shrunk(stretch.to)) / 2 : 0;
@@ -118,7 +118,8 @@ Value stretched(const CompositeCall& call, const Method& method, Value x, const 
 Value resized(const CompositeCall& call, const Method& method, const std::vector<Stretch>& stretches) {
   const DType dtype = call.input(0).dtype();
   const bool exact = method.mode == "nearest";
-  Value x = exact ? call.input(0) : convert(call.input(0), dtype == DType::Float64 ? dtype : DType::Float32);
+  const bool fitsFloat32 = dtype == DType::Float32 || bytesOf(dtype) < 4;
+  Value x = exact ? call.input(0) : convert(call.input(0), fitsFloat32 ? DType::Float32 : DType::Float64);
   for (const Stretch& stretch : stretches) x = stretched(call, method, x, stretch);
   return convert(exact || isFloat(dtype) ? x : roundToEven(x), dtype);
 }

@@ -120,21 +120,22 @@ Value shortTimeFourier(const CompositeCall& call) {
 }
 
 /// A window that is a sum of cosines of 0, 1, 2... periods.
-void defineWindow(OpTable& table, std::string_view name, std::vector<double> amplitudes) {
+Value cosineWindow(const CompositeCall& call, const std::vector<double>& amplitudes) {
+  const std::int64_t size = constantInteger(call, 0);
+  checkTableSize({size});
+  const std::int64_t period = std::max<std::int64_t>(call.attributes.flag("periodic", true) ? size : size - 1, 1);
+  std::vector<double> values(size, 0);
+  for (std::int64_t i = 0; i < size; ++i) {
+    for (std::size_t k = 0; k < amplitudes.size(); ++k) {
+      values[i] += amplitudes[k] * std::cos(2 * std::numbers::pi * k * i / period);
+    }
+  }
+  return reals(call.builder, values, dtypeAttribute(call, "output_datatype", DType::Float32));
+}
+
+void defineWindow(OpTable& table, std::string_view name, const std::vector<double>& amplitudes) {
   define(table, {name, 17, "size", "output_datatype periodic"},
-         [amplitudes = std::move(amplitudes)](const CompositeCall& call) {
-           const std::int64_t size = constantInteger(call, 0);
-           checkTableSize({size});
-           const std::int64_t period =
-               std::max<std::int64_t>(call.attributes.flag("periodic", true) ? size : size - 1, 1);
-           std::vector<double> values(size, 0);
-           for (std::int64_t i = 0; i < size; ++i) {
-             for (std::size_t k = 0; k < amplitudes.size(); ++k) {
-               values[i] += amplitudes[k] * std::cos(2 * std::numbers::pi * k * i / period);
-             }
-           }
-           return reals(call.builder, values, dtypeAttribute(call, "output_datatype", DType::Float32));
-         });
+         [amplitudes](const CompositeCall& call) { return cosineWindow(call, amplitudes); });
 }
 
 /// Triangles whose corners are evenly spaced in mels, and rounded down to bins of the spectrum.
@@ -170,6 +171,9 @@ void addSignal(OpTable& table) {
   define(table, {"STFT", 17, "signal frame_step window frame_length", "onesided"}, shortTimeFourier);
   defineWindow(table, "HannWindow", {0.5, -0.5});
   defineWindow(table, "HammingWindow", {25.0 / 46, -21.0 / 46});
+  define(table, {"HammingWindow", 29, "size", "alpha beta output_datatype periodic"}, [](const CompositeCall& call) {
+    return cosineWindow(call, {call.attributes.real("alpha", 0.54F), -call.attributes.real("beta", 0.46F)});
+  });
   defineWindow(table, "BlackmanWindow", {0.42, -0.5, 0.08});
   define(table,
          {"MelWeightMatrix", 17, "num_mel_bins dft_length sample_rate lower_edge_hertz upper_edge_hertz",

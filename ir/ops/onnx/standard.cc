@@ -35,6 +35,12 @@ constexpr auto onnxTypes = std::to_array<std::pair<std::int64_t, DType>>({
 
 }  // namespace
 
+std::int64_t bitsOf(DType dtype) {
+  if (dtype == DType::Int2 || dtype == DType::UInt2) return 2;
+  if (dtype == DType::Int4 || dtype == DType::UInt4 || dtype == DType::Float4E2M1FN) return 4;
+  return 8 * bytesOf(dtype);
+}
+
 std::optional<DType> findDType(std::int64_t onnxType) {
   for (const auto& [number, dtype] : onnxTypes) {
     if (number == onnxType) return dtype;
@@ -46,6 +52,7 @@ DType dtypeOfOnnx(std::int64_t onnxType) {
   if (const auto dtype = findDType(onnxType)) return *dtype;
   if (onnxType == 8) throw Error("strings are not supported");
   if (onnxType == 14 || onnxType == 15) throw Error("complex numbers are not supported");
+  if (onnxType == 27 || onnxType == 28) throw Error("float6{} is not supported", onnxType == 27 ? "e2m3" : "e3m2");
   throw Error("{} is not an element type of ONNX", onnxType);
 }
 

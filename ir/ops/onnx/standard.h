@@ -9,7 +9,10 @@
 namespace tilestep::ops {
 
 /// The newest version of ai.onnx whose changes have been gone through.
-constexpr std::int64_t newestOpset = 27;
+constexpr std::int64_t newestOpset = 29;
+
+/// The width of an element in a file, where some types are packed.
+std::int64_t bitsOf(DType dtype);
 
 /// The dtype for a value of TensorProto.DataType, if Tilestep has one.
 std::optional<DType> findDType(std::int64_t onnxType);

@@ -3,15 +3,15 @@
 import re
 from pathlib import Path
 
-import onnx
 import pytest
 
-from onnx_import.support import DEVICES, TEST_DATA, assert_same, prepare, read_tensors
+from onnx_import.support import DEVICES, TEST_DATA, assert_same, node_cases, prepare, stored_case
 from tilestep import _core, backend
 
-SUITES = ["node", "pytorch-converted", "pytorch-operator", "simple"]
-FOLDERS = [folder for suite in SUITES for folder in sorted((TEST_DATA / suite).iterdir())]
+CASES = node_cases() | {folder.name: stored_case(folder) for folder in sorted((TEST_DATA / "simple").iterdir())}
 EXPECTS_NUMPYS_RANDOM_NUMBERS = re.compile(r"bernoulli|training_dropout(?!_zero)")
+# These expect the fused operator's -3.4e-4 from float16 nodes, of which one rounds 1 + 3.4e-4 to 1.
+EXPECTS_UNROUNDED_NODES = re.compile(r"logsoftmax_small_log_probability_float16.*_expanded(_ver18)?$")
 
 
 def read_refusals():
@@ -29,22 +29,22 @@ REFUSALS = read_refusals()
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_passes_or_is_refused_with_its_reason(folder, device):
-    model, data = onnx.load(folder / "model.onnx"), folder / "test_data_set_0"
-    if reason := REFUSALS.get((device, folder.name)):
-        inputs = read_tensors(data, "input") if backend.is_compatible(model) else {}
+@pytest.mark.parametrize("name", CASES)
+def test_passes_or_is_refused_with_its_reason(name, device):
+    model, inputs, expected = CASES[name]
+    if reason := REFUSALS.get((device, name)):
         with pytest.raises(_core.Error, match=reason):
-            prepare(model, device).run(inputs)
+            prepare(model, device).run(inputs if backend.is_compatible(model) else {})
         return
-    inputs, expected = read_tensors(data, "input"), read_tensors(data, "output")
     is_large = sum(x.nbytes for x in inputs) > 2**20
     actual = prepare(model, device, tiles=97 if is_large else 7).run(inputs)
-    if EXPECTS_NUMPYS_RANDOM_NUMBERS.search(folder.name):
+    if EXPECTS_NUMPYS_RANDOM_NUMBERS.search(name):
         assert [(y.dtype, y.shape) for y in actual] == [(y.dtype, y.shape) for y in expected]
+    elif EXPECTS_UNROUNDED_NODES.search(name):
+        assert_same(actual, expected, floor=2**-11)
     else:
         assert_same(actual, expected, rtol=1e-3, floor=1e-6)
 
 
 def test_every_listed_refusal_is_a_test():
-    assert {name for _, name in REFUSALS} <= {folder.name for folder in FOLDERS}
+    assert {name for _, name in REFUSALS} <= set(CASES)

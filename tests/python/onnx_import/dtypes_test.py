@@ -1,5 +1,6 @@
 """Every operator that works on float32 works on the other float types, and gives nearly the same values."""
 
+import copy
 import re
 
 import ml_dtypes
@@ -7,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx_import.support import TEST_DATA, prepare, read_tensors
+from onnx_import.support import node_cases, prepare
 from tilestep import backend
 
 # These fix their dtypes, or are defined for float32 alone.
@@ -17,13 +18,13 @@ FIXED = re.compile(
 
 
 def cases():
-    for folder in sorted((TEST_DATA / "node").iterdir()):
-        model = onnx.load(folder / "model.onnx")
+    for name, (model, inputs, _) in node_cases().items():
         types = [value.type.tensor_type.elem_type for value in model.graph.input]
-        if onnx.TensorProto.FLOAT in types and not FIXED.search(folder.name) and backend.is_compatible(model):
-            for value in [*model.graph.input, *model.graph.output]:
+        if onnx.TensorProto.FLOAT in types and not FIXED.search(name) and backend.is_compatible(model):
+            untyped = copy.deepcopy(model)
+            for value in [*untyped.graph.input, *untyped.graph.output]:
                 value.ClearField("type")
-            yield folder.name, model, read_tensors(folder / "test_data_set_0", "input")
+            yield name, untyped, inputs
 
 
 def converted(arrays, source, target):

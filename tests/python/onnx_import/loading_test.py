@@ -44,10 +44,18 @@ def test_symbols_must_be_bound_known_and_consistent():
         imported(flattening(-1))
     with refused("no input has a dimension 'n'"):
         imported(flattening(-1), dimensions={"n": 5})
-    with refused("'b'", "N=1", "[3]"):
-        run(parse("g (float[N] a, float[N] b) => (float[N] y) { y = Add(a, b) }"), f32([1]), f32([1, 2, 3]))
     with refused("'x'", "[N,2,2]", "[3,4]"):
         run(flattening(-1), np.zeros((3, 4), np.float32))
+
+
+def test_given_inputs_overrule_a_reused_symbol_but_not_a_stated_size():
+    model = parse("g (float[N] a, float[N] b, float[N] c) => (float[N] y) { y = Concat<axis = 0>(a, b, c) }")
+    a, b = f32([1]), f32([2, 3])
+    assert_array_equal(run(model, a, b, b)[0], [1, 2, 3, 2, 3])
+    with refused("'c'", "'N' is both 1 and 2"):
+        imported(model, input_values={"a": a, "b": b})
+    with refused("'b'", "N=1", "[2]"):
+        imported(model, input_values={"a": a, "b": b}, dimensions={"N": 1})
 
 
 def test_only_inputs_that_decide_a_shape_specialise_the_model():

@@ -1,6 +1,7 @@
 """Models with one thing wrong are refused with an Error, or run. None may crash or break an invariant."""
 
 import contextlib
+import copy
 import random
 
 import numpy as np
@@ -8,11 +9,11 @@ import onnx
 import pytest
 from onnx import helper
 
-from onnx_import.support import TEST_DATA, prepare, read_tensors
+from onnx_import.support import node_cases, prepare
 from tilestep import _core, backend
 
 NUMBERS = [0, 1, -1, 2, -2, 3, 5, -7, 2**40 + 1, 2**63 - 1, -(2**63)]
-FOLDERS = [folder for folder in sorted((TEST_DATA / "node").iterdir()) if "expanded" not in folder.name]
+CASES = [case for name, case in node_cases().items() if "expanded" not in name]
 
 
 def other_array(array, draw):
@@ -60,13 +61,12 @@ def mutate(model, inputs, draw):
 @pytest.mark.parametrize("seed", range(2))
 def test_mutated_node_tests_run_or_are_refused(seed):
     draw, ran = random.Random(seed), 0
-    for folder in FOLDERS:
-        model = onnx.load(folder / "model.onnx")
+    for case in CASES:
+        model, inputs = copy.deepcopy(case.model), list(case.inputs)
         if not backend.is_compatible(model):
             continue
-        inputs = read_tensors(folder / "test_data_set_0", "input")
         mutate(model, inputs, draw)
         with contextlib.suppress(_core.Error):
             prepare(model).run(inputs)
             ran += 1
-    assert 0.2 < ran / len(FOLDERS) < 0.8
+    assert 0.2 < ran / len(CASES) < 0.8

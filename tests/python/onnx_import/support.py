@@ -1,12 +1,16 @@
 """Small models, and the ways to run them."""
 
+import functools
+import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
 from tilestep import backend
 
@@ -14,9 +18,39 @@ TEST_DATA = Path(onnx.__file__).parent / "backend/test/data"
 DEVICES = ["CPU", "IPU"]
 
 
-def read_tensors(folder, prefix):
-    count = len(list(folder.glob(f"{prefix}_*.pb")))
-    return [numpy_helper.to_array(onnx.load_tensor(folder / f"{prefix}_{i}.pb")) for i in range(count)]
+class Case(NamedTuple):
+    """One of the onnx package's tests."""
+
+    model: onnx.ModelProto
+    inputs: list
+    outputs: list
+
+
+def _as_arrays(values):
+    def convert(value):
+        if isinstance(value, onnx.TensorProto):
+            return numpy_helper.to_array(value)
+        return np.asarray(value) if isinstance(value, np.generic | int | float) else value
+
+    return [convert(value) for value in values]
+
+
+@functools.cache
+def node_cases():
+    """By name. Callers share them, so change only a copy."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases(None)
+    return {
+        case.name: Case(case.model, *map(_as_arrays, case.data_sets[0]))
+        for case in sorted(cases, key=lambda case: case.name)
+    }
+
+
+def stored_case(folder):
+    def tensors(role):
+        return _as_arrays(map(onnx.load_tensor, sorted(folder.glob(f"test_data_set_0/{role}_*.pb"))))
+
+    return Case(onnx.load(folder / "model.onnx"), tensors("input"), tensors("output"))
 
 
 def prepare(model, device="CPU", tiles=7):
