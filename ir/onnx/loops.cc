@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ir/core/iterate.h"
 #include "ir/core/rewrite.h"
 #include "ir/onnx/control_flow.h"
 #include "ir/ops/idioms.h"
@@ -60,22 +61,6 @@ bool surelyHolds(Value condition) {
   return content && content->item() != 0;
 }
 
-/// Hands out consecutive parts of a list.
-class Cursor {
- public:
-  explicit Cursor(std::span<const Value> values) : rest_(values) {}
-
-  Values next(std::size_t count) {
-    const std::span<const Value> taken = rest_.first(count);
-    rest_ = rest_.subspan(count);
-    return {taken.begin(), taken.end()};
-  }
-  Values rest() { return next(rest_.size()); }
-
- private:
-  std::span<const Value> rest_;
-};
-
 /// Runs `step`, which maps (trip, states, captured) to (condition, states), only if `running` holds.
 Values stepIf(Value running, GraphId step, const Values& arguments, std::size_t states) {
   Builder& builder = running.builder();
@@ -111,35 +96,21 @@ Items rolled(Scope& scope, const Recurrence& loop) {
   append(results, trip.slices);
   step.builder.setResults(results);
 
-  // The Loop op carries the trip, the condition if it is guarded, the states and the stacks.
-  Values operands{builder.scalar(DType::Int32, 0)};
-  if (guarded) operands.push_back(reshape(loop.condition, {}));
-  const std::size_t firstState = operands.size();
-  append(operands, states);
-  for (const Value slice : trip.slices) {
-    operands.push_back(builder.fill({slice.dtype(), ops::joined({trips}, slice.shape())}, 0));
-  }
-  append(operands, loop.sequences);
-  append(operands, step.captured());
-  const GraphId graph = builder.subgraph(loop.body.name(), typesOf(operands), [&](Builder& inner, const Values& given) {
-    const Value counter = given[0];
-    Cursor parameters{std::span(given).subspan(firstState)};
-    Values arguments{counter};
-    append(arguments, parameters.next(states.size()));
-    const Values stacks = parameters.next(trip.slices.size());
-    for (const Value sequence : parameters.next(loop.sequences.size())) arguments.push_back(take(sequence, counter, 0));
-    append(arguments, parameters.rest());
-    Values carried = guarded ? stepIf(given[1], step.builder.graphId(), arguments, states.size())
-                             : inlineGraph(inner, step.builder.graph(), arguments);
-    for (std::size_t i = 0; i < stacks.size(); ++i) {
-      Value& slice = carried[states.size() + i];
-      slice = put(stacks[i], counter, slice, 0);
-    }
-    carried.insert(carried.begin(), counter + 1);
-    return carried;
-  });
-  const Values finals = builder.loop(graph, trips, operands);
-  return itemsOf({finals.begin() + firstState, finals.end()});
+  // The trip, and the condition if it is guarded, are states too.
+  Values own{builder.scalar(DType::Int32, 0)};
+  if (guarded) own.push_back(reshape(loop.condition, {}));
+  const auto next = [&](Builder& inner, const LoopOperands& now) {
+    const Value counter = now.states[0];
+    const Values arguments =
+        chained({{counter}, {now.states.begin() + std::ssize(own), now.states.end()}, now.sequences, now.fixed});
+    const Values given = guarded ? stepIf(now.states[1], step.builder.graphId(), arguments, states.size())
+                                 : inlineGraph(inner, step.builder.graph(), arguments);
+    const auto firstSlice = given.end() - std::ssize(trip.slices);
+    return LoopResults{chained({{counter + 1}, {given.begin(), firstSlice}}), {firstSlice, given.end()}};
+  };
+  const LoopResults finals =
+      iterate(builder, loop.body.name(), trips, {chained({own, states}), loop.sequences, step.captured()}, next);
+  return itemsOf(chained({{finals.states.begin() + std::ssize(own), finals.states.end()}, finals.stacks}));
 }
 
 /// The stack of a loop that made no trip: only the body's declaration says what a slice would be.
@@ -173,7 +144,7 @@ Items unrolled(Scope& scope, const Recurrence& loop) {
   return trip.states;
 }
 
-Items iterate(Scope& scope, const Recurrence& loop) {
+Items rolledOrUnrolled(Scope& scope, const Recurrence& loop) {
   const auto unroll = [&] { return unrolled(scope, loop); };
   if (!loop.trips || *loop.trips > std::numeric_limits<std::int32_t>::max()) return unroll();
   return firstThatWorks(scope, [&] { return rolled(scope, loop); }, unroll);
@@ -188,7 +159,7 @@ Items translateLoop(const FormCall& call) {
     loop.trips = std::max<std::int64_t>(count.toInts().front(), 0);
   }
   if (call.has(1)) loop.condition = call.input(1).tensor();
-  return iterate(call.scope, loop);
+  return rolledOrUnrolled(call.scope, loop);
 }
 
 /// Element `index` of a list attribute that is all zeros if it is absent.
@@ -203,13 +174,13 @@ Values scanOver(const FormCall& call, const Values& operands, std::string_view i
   if (scanned < 1 || scanned > std::ssize(operands)) {
     throw Error("num_scan_inputs is {}, but it has {} inputs", scanned, operands.size());
   }
-  Cursor given(operands);
-  Recurrence loop{
-      .body = graphOf(call.node, "body"), .counted = false, .states = itemsOf(given.next(operands.size() - scanned))};
+  Recurrence loop{.body = graphOf(call.node, "body"),
+                  .counted = false,
+                  .states = itemsOf({operands.begin(), operands.end() - scanned})};
   const auto directed = [&](Value x, std::string_view directions, std::size_t index) {
     return settingOf(call, directions, index) != 0 ? reverse(x, {0}) : x;
   };
-  for (const Value input : given.rest()) {
+  for (const Value input : std::span(operands).last(scanned)) {
     const std::size_t index = loop.sequences.size();
     const Value sequence = moveAxis(input, settingOf(call, "scan_input_axes", index), 0);
     if (loop.trips && *loop.trips != sequence.dim(0)) {
@@ -218,7 +189,7 @@ Values scanOver(const FormCall& call, const Values& operands, std::string_view i
     loop.trips = sequence.dim(0);
     loop.sequences.push_back(directed(sequence, inputDirections, index));
   }
-  Values results = tensorsOf(iterate(call.scope, loop));
+  Values results = tensorsOf(rolledOrUnrolled(call.scope, loop));
   for (std::size_t index = 0; loop.states.size() + index < results.size(); ++index) {
     Value& stack = results[loop.states.size() + index];
     stack = moveAxis(directed(stack, "scan_output_directions", index), 0, settingOf(call, "scan_output_axes", index));

@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "ir/core/iterate.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -148,13 +149,15 @@ Value ctc(const CompositeCall& call) {
 
   const Value state = positions(call.builder, {states}, 0);
   const Value never = call.builder.fill({logProbabilities.dtype(), {batch, states}}, impossible);
-  Value alpha = select(equal(state, 0.0), 0.0, never);
-  for (std::int64_t step = 0; step < steps; ++step) {
-    const Values ways = {alpha, shifted(alpha, 1, impossible), select(repeats, never, shifted(alpha, 2, impossible))};
-    const Value arrived = logSumExp(stack(ways, 0));
-    const Value next = arrived + pick(emissions, 2, step);
-    alpha = select(inputLengths > static_cast<double>(step), next, alpha);
-  }
+  const Value running = positions(call.builder, {steps, 1, 1}, 0) < inputLengths;
+  const LoopOperands operands{{select(equal(state, 0.0), 0.0, never)}, {moveAxis(emissions, 2, 0), running}, {repeats}};
+  const auto step = [&](Builder& /*inner*/, const LoopOperands& now) {
+    const Value before = now.states[0];
+    const Value skipping = select(now.fixed[0], impossible, shifted(before, 2, impossible));
+    const Value arrived = logSumExp(stack({before, shifted(before, 1, impossible), skipping}, 0));
+    return LoopResults{{select(now.sequences[1], arrived + now.sequences[0], before)}};
+  };
+  const Value alpha = iterate(call.builder, "time_step", steps, operands, step).states[0];
 
   const Value fromEnd = unsqueeze(targetLengths, -1) * 2.0 - state;
   const Value isLast = equal(fromEnd, 0.0);

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/core/iterate.h"
 #include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
 
@@ -118,41 +119,49 @@ Values attention(const CompositeCall& call) {
 
 Values linearAttention(const CompositeCall& call) {
   const std::string rule = choice(call, "update_rule", {"gated_delta", "linear", "gated", "delta"});
-  if (rule.starts_with("gated") != call.has(4) || rule.ends_with("delta") != call.has(5)) {
+  const bool decays = rule.starts_with("gated");
+  const bool corrects = rule.ends_with("delta");
+  if (decays != call.has(4) || corrects != call.has(5)) {
     throw Error("update_rule is '{}': the gated rules alone take decay, and the delta rules alone take beta", rule);
   }
-  const auto heads = [&](std::int64_t operand, std::int64_t count) {
-    return splitHeads(widen(inputOfRank(call, operand, 3)), count);
-  };
   const std::int64_t keyHeads = positive(call, "kv_num_heads");
   const std::int64_t queryHeads = positive(call, "q_num_heads");
   const bool moreValues = call.attributes.integer("v_num_heads", 0) != 0;
   if (moreValues && queryHeads != keyHeads) throw Error("with v_num_heads, q_num_heads must equal kv_num_heads");
-  const std::int64_t shared = moreValues ? positive(call, "v_num_heads") : keyHeads;
-  const std::int64_t repeats = divideEvenly(shared, keyHeads, "value heads");
-  const Value query = repeatEach(heads(0, queryHeads), 1, repeats);
-  const Value key = repeatEach(heads(1, keyHeads), 1, repeats);
-  const Value value = heads(2, shared);
-  const Value decay = call.has(4) ? moveAxis(exp(heads(4, shared)), 3, 2) : Value{};
-  const Value rate = call.has(5) ? heads(5, call.input(5).dim(-1)) : Value{};
-  const Shape stateShape{key.dim(0), shared, key.dim(3), value.dim(3)};
-  Value state = call.has(3) ? convert(call.input(3), query.dtype()) : call.builder.fill({query.dtype(), stateShape}, 0);
-  expectShape("past_state", state, stateShape);
+  const std::int64_t valueHeads = moreValues ? positive(call, "v_num_heads") : keyHeads;
+  const std::int64_t repeats = divideEvenly(valueHeads, keyHeads, "value heads");
+  // [time, batch, heads, 1, size].
+  const auto rows = [&](std::int64_t operand, std::int64_t heads) {
+    return unsqueeze(moveAxis(splitHeads(widen(inputOfRank(call, operand, 3)), heads), 2, 0), 3);
+  };
+  const Value queries = rows(0, queryHeads);
+  const Value keys = rows(1, keyHeads);
+  const Value values = rows(2, valueHeads);
+  const Shape stateShape{keys.dim(1), valueHeads, keys.dim(4), values.dim(4)};
+  const Value past = call.has(3) ? call.input(3) : call.builder.fill({call.input(0).dtype(), stateShape}, 0);
+  expectShape("past_state", past, stateShape);
 
-  Values steps{call.builder.fill({query.dtype(), {query.dim(0), query.dim(1), 0, value.dim(3)}}, 0)};
-  Values history{sliceAxis(unsqueeze(state, 1), 1, 0, 0)};
-  for (std::int64_t time = 0; time < query.dim(2); ++time) {
-    const auto now = [&](Value x) { return sliceAxis(x, 2, time, 1); };
-    if (decay) state = state * sliceAxis(decay, 3, time, 1);
-    const Value written = rate ? now(rate) * (now(value) - matmul(now(key), state)) : now(value);
-    state = state + moveAxis(now(key), 3, 2) * written;
-    steps.push_back(groupedMatmul(now(query), state));
-    history.push_back(unsqueeze(state, 1));
-  }
+  LoopOperands operands{{convert(past, queries.dtype())}, {queries, keys, values}};
+  if (decays) operands.sequences.push_back(exp(rows(4, valueHeads)));
+  if (corrects) operands.sequences.push_back(rows(5, call.input(5).dim(-1)));
+  const auto step = [&](Builder& /*inner*/, const LoopOperands& now) {
+    const Value key = repeatEach(now.sequences[1], 1, repeats);
+    Value state = now.states[0];
+    if (decays) state = state * moveAxis(now.sequences[3], 3, 2);
+    Value written = now.sequences[2];
+    if (corrects) written = now.sequences.back() * (written - matmul(key, state));
+    state = state + moveAxis(key, 3, 2) * written;
+    LoopResults results{{state}, {groupedMatmul(repeatEach(now.sequences[0], 1, repeats), state)}};
+    if (call.outputCount() > 2) results.stacks.push_back(convert(state, past.dtype()));
+    return results;
+  };
+  const LoopResults all = iterate(call.builder, "token", queries.dim(0), operands, step);
   const double given = call.attributes.real("scale", 0);
-  const Value y = joinHeads(concat(steps, 2) * (given != 0 ? given : 1 / std::sqrt(key.dim(3))));
-  const DType stateType = call.input(call.has(3) ? 3 : 0).dtype();
-  return {convert(y, call.input(0).dtype()), convert(state, stateType), convert(concat(history, 1), stateType)};
+  const Value y =
+      joinHeads(moveAxis(pick(all.stacks[0], 3, 0), 0, 2)) * (given != 0 ? given : 1 / std::sqrt(keys.dim(4)));
+  Values outputs{convert(y, call.input(0).dtype()), convert(all.states[0], past.dtype())};
+  if (call.outputCount() > 2) outputs.push_back(moveAxis(all.stacks[1], 0, 1));
+  return outputs;
 }
 
 Value rotaryEmbedding(const CompositeCall& call) {

@@ -2,6 +2,7 @@
 #include <array>
 #include <cctype>
 
+#include "ir/core/iterate.h"
 #include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
 
@@ -69,18 +70,18 @@ std::vector<Activation> activationsOf(const CompositeCall& call, const std::vect
 /// One direction of a layer. All its values are widened.
 struct Direction {
   const CompositeCall& call;
-  std::int64_t index;
   std::int64_t hidden;
   std::span<const Activation> activations;
   Value recurrence;  ///< [hidden, gates * hidden].
-  Value bias;        ///< Of the recurrence: [gates * hidden].
+  Value resetBias;   ///< What a GRU with linear_before_reset adds before it resets: [hidden]. Otherwise unset.
+  Value peepholes;   ///< [3 * hidden], or unset.
 
   Value gate(Value all, std::int64_t first, std::int64_t count = 1) const {
     return sliceAxis(all, -1, first * hidden, count * hidden);
   }
   /// The part that the hidden state has in some gates.
   Value recur(Value state, std::int64_t first, std::int64_t count = 1) const {
-    return matmul(state, gate(recurrence, first, count)) + gate(bias, first, count);
+    return matmul(state, gate(recurrence, first, count));
   }
   Value fire(std::int64_t activation, Value x) const {
     if (call.attributes.has("clip")) x = clamp(x, -call.attributes.real("clip"), call.attributes.real("clip"));
@@ -105,46 +106,45 @@ Values gruStep(const Direction& layer, Value input, const Values& states) {
   const Value gates = layer.fire(0, layer.gate(input, 0, 2) + layer.recur(h, 0, 2));
   const Value update = layer.gate(gates, 0);
   const Value reset = layer.gate(gates, 1);
-  const Value recalled =
-      layer.call.attributes.flag("linear_before_reset") ? reset * layer.recur(h, 2) : layer.recur(reset * h, 2);
+  const Value recalled = layer.resetBias ? reset * (layer.recur(h, 2) + layer.resetBias) : layer.recur(reset * h, 2);
   return {(1 - update) * layer.fire(1, layer.gate(input, 2) + recalled) + update * h};
 }
 
 Values lstmStep(const Direction& layer, Value input, const Values& states) {
-  const CompositeCall& call = layer.call;
   const Value gates = input + layer.recur(states[0], 0, 4);
   const auto open = [&](std::int64_t gate, Value cell) {
     Value sum = layer.gate(gates, gate);
-    if (call.has(7)) sum = sum + layer.gate(widen(pick(call.input(7), 0, layer.index)), gate) * cell;
+    if (layer.peepholes) sum = sum + layer.gate(layer.peepholes, gate) * cell;
     return layer.fire(0, sum);
   };
   // ONNX orders the gates: input, output, forget, cell.
   const Value admit = open(0, states[1]);
-  const Value keep = call.attributes.flag("input_forget") ? 1 - admit : open(2, states[1]);
+  const Value keep = layer.call.attributes.flag("input_forget") ? 1 - admit : open(2, states[1]);
   const Value cell = keep * states[1] + admit * layer.fire(1, layer.gate(gates, 3));
   return {open(1, cell) * layer.activations[2](cell), cell};
 }
 
 /// The hidden state of every step, [time, batch, hidden], and then the final states.
-Values unrolled(const Cell& cell, const Direction& layer, Value inputs, Values states, bool backwards) {
-  const CompositeCall& call = layer.call;
-  const std::int64_t length = inputs.dim(0);
-  Values steps(length);
-  for (std::int64_t i = 0; i < length; ++i) {
-    const std::int64_t time = backwards ? length - 1 - i : i;
-    const Values next = cell.step(layer, pick(inputs, 0, time), states);
-    if (!call.has(4)) {
-      states = next;
-      steps[time] = next[0];
-      continue;
-    }
-    const Value running = reshape(call.input(4), {inputs.dim(1), 1}) > time;
-    for (std::size_t k = 0; k < states.size(); ++k) states[k] = select(running, next[k], states[k]);
-    steps[time] = select(running, next[0], 0);
+Values overTime(const Cell& cell, const Direction& layer, Value inputs, const Values& states, bool backwards) {
+  Builder& builder = layer.call.builder;
+  const Ints reversed = backwards ? Ints{0} : Ints{};
+  LoopOperands operands{states, {reverse(inputs, reversed)}, {layer.recurrence, layer.resetBias, layer.peepholes}};
+  if (layer.call.has(4)) {
+    const Value lengths = reshape(layer.call.input(4), {inputs.dim(1), 1});
+    const Value times = convert(positions(builder, inputs.shape(), 0), lengths.dtype());
+    operands.sequences.push_back(reverse(times < lengths, reversed));
   }
-  states.insert(states.begin(), length > 0 ? stack(steps, 0)
-                                           : call.builder.fill({inputs.dtype(), {0, inputs.dim(1), layer.hidden}}, 0));
-  return states;
+  const auto step = [&](Builder& /*inner*/, const LoopOperands& now) -> LoopResults {
+    const Direction within{layer.call, layer.hidden, layer.activations, now.fixed[0], now.fixed[1], now.fixed[2]};
+    Values next = cell.step(within, now.sequences[0], now.states);
+    if (now.sequences.size() == 1) return {next, {next[0]}};
+    const Value running = now.sequences[1];
+    const Value output = select(running, next[0], 0);
+    for (std::size_t k = 0; k < next.size(); ++k) next[k] = select(running, next[k], now.states[k]);
+    return {next, {output}};
+  };
+  const LoopResults results = iterate(builder, "time_step", inputs.dim(0), operands, step);
+  return chained({{reverse(results.stacks[0], reversed)}, results.states});
 }
 
 Values recurrentLayer(const Cell& cell, const CompositeCall& call) {
@@ -170,16 +170,21 @@ Values recurrentLayer(const Cell& cell, const CompositeCall& call) {
     const auto matrix = [&](std::int64_t operand) {
       return transpose(widen(pick(call.input(operand), 0, index)), {1, 0});
     };
-    const Value bias = pick(biases, 0, index);
-    const Direction layer{call,      index,
-                          hidden,    std::span(activations).subspan(index * cell.activations.size()),
-                          matrix(2), sliceAxis(bias, 0, width, width)};
+    Direction layer{call, hidden, std::span(activations).subspan(index * cell.activations.size()), matrix(2)};
+    if (call.has(7)) layer.peepholes = widen(pick(call.input(7), 0, index));
+    // The two biases are added first, as in PopART, so its LSTM gives the same bits from their sum.
+    const Value both = pick(biases, 0, index);
+    Value recurrentBias = sliceAxis(both, 0, width, width);
+    if (call.attributes.flag("linear_before_reset")) {
+      layer.resetBias = layer.gate(recurrentBias, 2);
+      recurrentBias = pad(layer.gate(recurrentBias, 0, 2), {0}, {hidden});
+    }
     Values states;
     for (std::int64_t k = 0; k < cell.states; ++k) {
       states.push_back(pick(orZeros(5 + k, stateShape), 1 - batchAxis, index));
     }
-    const Value inputs = matmul(x, matrix(1)) + sliceAxis(bias, 0, 0, width);
-    const Values results = unrolled(cell, layer, inputs, states, direction == "reverse" || index == 1);
+    const Value inputs = matmul(x, matrix(1)) + (sliceAxis(both, 0, 0, width) + recurrentBias);
+    const Values results = overTime(cell, layer, inputs, states, direction == "reverse" || index == 1);
     for (std::size_t k = 0; k < results.size(); ++k) byOutput[k].push_back(results[k]);
   }
   Values outputs;

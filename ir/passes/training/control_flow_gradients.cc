@@ -1,4 +1,5 @@
 #include "ir/core/emit.h"
+#include "ir/core/iterate.h"
 #include "ir/core/rewrite.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/training/autodiff.h"
@@ -8,12 +9,6 @@ namespace tilestep::passes {
 namespace {
 
 using Mask = std::vector<bool>;
-
-Values joined(std::initializer_list<Values> lists) {
-  Values all;
-  for (const Values& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
 
 /// Those of `values` at which `mask` is set. The mask may be the shorter.
 Values picked(const Values& values, const Mask& mask) {
@@ -29,11 +24,10 @@ class Cursor {
  public:
   explicit Cursor(Values values) : values_(std::move(values)) {}
 
-  Value next() { return values_.at(position_++); }
   /// The next values, laid out where `mask` is set.
   Values next(const Mask& mask) {
     Values values;
-    for (const bool isSet : mask) values.push_back(isSet ? next() : Value{});
+    for (const bool isSet : mask) values.push_back(isSet ? values_.at(position_++) : Value{});
     return values;
   }
   Values next(std::size_t count) { return next(Mask(count, true)); }
@@ -67,30 +61,16 @@ GraphId gradientGraph(Builder& builder, GraphId forward, const Values& arguments
   });
 }
 
-Shape withLeading(std::int64_t size, Shape shape) {
-  shape.insert(shape.begin(), size);
-  return shape;
-}
-
-/// Runs a loop again, and returns for each `recorded` carried value its content at the start of every trip.
+/// Runs a loop again, and returns for each `recorded` carried value its content at the start of every trip, last first.
 Values recordTrips(const GradientSite& site, const Mask& recorded, std::int64_t trips) {
-  Builder& builder = site.builder;
-  Values tapes;
-  for (const Value carried : picked(site.inputs, recorded)) {
-    tapes.push_back(builder.fill({carried.dtype(), withLeading(trips, carried.shape())}, 0));
-  }
-  const Values arguments = joined({{builder.scalar(DType::Int32, 0)}, tapes, site.inputs});
-  const GraphId body = graphOver(builder, "record", arguments, [&](Builder& inner, Cursor parameters) {
-    const Value trip = parameters.next();
-    Values written = parameters.next(tapes.size());
-    const Values operands = parameters.next(site.inputs.size());
-    const Values entries = picked(operands, recorded);
-    for (std::size_t i = 0; i < written.size(); ++i) written[i] = put(written[i], trip, entries[i], 0);
-    return joined({{trip + 1}, written, inner.call(site.op.graphs[0], operands)});
-  });
-  Cursor results(builder.loop(body, trips, arguments));
-  results.next();
-  return results.next(tapes.size());
+  const auto firstFixed = site.inputs.begin() + std::ssize(recorded);
+  const LoopOperands operands{.states = {site.inputs.begin(), firstFixed}, .fixed = {firstFixed, site.inputs.end()}};
+  Values tapes = iterate(site.builder, "record", trips, operands, [&](Builder& inner, const LoopOperands& now) {
+                   return LoopResults{inner.call(site.op.graphs[0], chained({now.states, now.fixed})),
+                                      picked(now.states, recorded)};
+                 }).stacks;
+  for (Value& tape : tapes) tape = reverse(tape, {0});
+  return tapes;
 }
 
 }  // namespace
@@ -99,13 +79,14 @@ Values ifGradients(const GradientSite& site) {
   const Mask wanted(site.wanted.begin() + 1, site.wanted.end());
   Mask given;
   for (const Value gradient : site.outputGradients) given.push_back(static_cast<bool>(gradient));
-  const Values arguments = joined({{site.inputs.begin() + 1, site.inputs.end()}, picked(site.outputGradients, given)});
+  const Values arguments = chained({{site.inputs.begin() + 1, site.inputs.end()}, picked(site.outputGradients, given)});
   const GraphId ifTrue = gradientGraph(site.builder, site.op.graphs[0], arguments, given, wanted);
   const GraphId ifFalse = gradientGraph(site.builder, site.op.graphs[1], arguments, given, wanted);
-  return joined({{Value{}}, Cursor(site.builder.branch(site.inputs[0], ifTrue, ifFalse, arguments)).next(wanted)});
+  return chained({{Value{}}, Cursor(site.builder.branch(site.inputs[0], ifTrue, ifFalse, arguments)).next(wanted)});
 }
 
-/// Runs the trips backwards. Gradients of carried values are carried too, and those of fixed operands add up.
+/// Runs the trips backwards. Gradients of carried values are carried too, and those of fixed operands add up,
+/// widened so that the sum neither overflows nor stalls.
 Values loopGradients(const GradientSite& site) {
   Builder& builder = site.builder;
   const std::int64_t trips = site.op.attributes.integer("trips");
@@ -118,37 +99,37 @@ Values loopGradients(const GradientSite& site) {
     const bool isCarried = i < carriedCount;
     if (isCarried) wanted[i] = isDifferentiable(site.inputs[i].dtype());
     if (!wanted[i]) continue;
-    initial.push_back(isCarried && site.outputGradients[i] ? site.outputGradients[i] : fullLike(site.inputs[i], 0));
+    TensorType type = site.inputs[i].type();
+    if (!isCarried) type.dtype = accumulatorOf(type.dtype);
+    initial.push_back(isCarried && site.outputGradients[i] ? site.outputGradients[i] : builder.fill(type, 0));
   }
   Mask given = wanted;
   given.resize(carriedCount);
   const std::size_t givenCount = picked(site.inputs, given).size();
   const GraphId step =
-      gradientGraph(builder, site.op.graphs[0], joined({site.inputs, picked(site.inputs, given)}), given, wanted);
+      gradientGraph(builder, site.op.graphs[0], chained({site.inputs, picked(site.inputs, given)}), given, wanted);
 
   const Graph& stepGraph = builder.program()[step];
   const Dataflow flow(stepGraph);
   Mask recorded;
   for (std::size_t i = 0; i < carriedCount; ++i) recorded.push_back(!flow.consumersOf(stepGraph.parameters[i]).empty());
-  const Values tapes = recordTrips(site, recorded, trips);
 
-  const Value lastTrip = builder.scalar(DType::Int32, static_cast<double>(trips - 1));
-  const Values arguments = joined({{lastTrip}, initial, tapes, site.inputs});
-  const GraphId body = graphOver(builder, "unwind", arguments, [&](Builder& inner, Cursor parameters) {
-    const Value trip = parameters.next();
-    const Values running = parameters.next(initial.size());
-    const Values tapeOf = parameters.next(recorded);
-    Values operands = parameters.next(site.inputs.size());
+  const auto unwind = [&](Builder& inner, const LoopOperands& now) {
+    const Values entries = Cursor(now.sequences).next(recorded);
+    Values operands = now.fixed;
     for (std::size_t i = 0; i < carriedCount; ++i) {
-      if (recorded[i]) operands[i] = take(tapeOf[i], trip, 0);
+      if (recorded[i]) operands[i] = entries[i];
     }
-    Values gradients = inner.call(step, joined({operands, Cursor(running).next(givenCount)}));
-    for (std::size_t i = givenCount; i < gradients.size(); ++i) gradients[i] = running[i] + gradients[i];
-    return joined({{trip - 1}, gradients});
-  });
-  Cursor results(builder.loop(body, trips, arguments));
-  results.next();
-  return results.next(wanted);
+    Values gradients = inner.call(step, chained({operands, Cursor(now.states).next(givenCount)}));
+    for (std::size_t i = givenCount; i < gradients.size(); ++i) gradients[i] = now.states[i] + widen(gradients[i]);
+    return LoopResults{gradients};
+  };
+  const LoopOperands operands{initial, recordTrips(site, recorded, trips), site.inputs};
+  Values gradients = Cursor(iterate(builder, "unwind", trips, operands, unwind).states).next(wanted);
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i]) gradients[i] = convert(gradients[i], site.inputs[i].dtype());
+  }
+  return gradients;
 }
 
 }  // namespace tilestep::passes

@@ -4,6 +4,7 @@
 
 #include "interp/interpreter.h"
 #include "ir/core/emit.h"
+#include "ir/core/iterate.h"
 #include "tests/ir/passes/finite_differences.h"
 
 namespace tilestep::test {
@@ -155,6 +156,20 @@ TEST(Gradient, ThroughLoops) {
         return Values{p[0] + 1, state, p[2] + state};
       });
       return Values{builder.loop(body, trips, operands)[2]};
+    })) << trips;
+  }
+}
+
+TEST(Gradient, ThroughNestedLoopsAndTheirLeftOverTrips) {
+  for (const std::int64_t trips : {1, 67, 72}) {
+    EXPECT_TRUE(matchesFiniteDifferences({spread({2}), spread({trips, 2}), spread({2})}, [&](Builder& b,
+                                                                                             const Values& v) {
+      const LoopResults all =
+          iterate(b, "step", trips, {{v[0]}, {v[1]}, {v[2]}}, [](Builder&, const LoopOperands& now) {
+            const Value state = tanh(now.states[0] * now.fixed[0] + now.sequences[0]);
+            return LoopResults{{state}, {state * state}};
+          });
+      return chained({all.states, all.stacks});
     })) << trips;
   }
 }

@@ -236,6 +236,57 @@ case(
 case("Range", F16, lambda d: [Known(value, d.dtype) for value in (0, 5000, 1)], np.arange, opset=27)
 
 
+def attend(q, k, v):
+    scores = q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])
+    powers = np.exp(scores - scores.max(3, keepdims=True))
+    return powers / powers.sum(3, keepdims=True) @ v
+
+
+def pairs_norm(p):
+    def reference(x):
+        pairs = x.reshape(1, 1, -1, 2)
+        peak = pairs.max(3)
+        return peak * ((pairs / peak[..., None]) ** p).sum(3) ** (1 / p)
+
+    return reference
+
+
+case("Attention large scores", F16, lambda d: [d(400, 1, 1, 2, 8), d(400, 1, 1, 3, 8), d(1, 1, 1, 3, 2)], attend)
+case(
+    "Attention small weights",
+    F16,
+    lambda d: [x.reshape(1, 1, -1, 1) for x in (np.float16([1]), np.float16([0, -19]), np.float16([0, 60000]))],
+    attend,
+)
+case("AveragePool", HALVES, lambda d: [d(d.top, 1, 2, 6)], lambda x: x.mean(2, keepdims=True), kernel_shape=[6])
+case("GlobalAveragePool", HALVES, lambda d: [d(d.top, 1, 2, 6)], lambda x: x.mean(2, keepdims=True))
+for p in (2, 5, 40):
+    case(
+        f"LpPool {p}",
+        HALVES,
+        lambda d: [d([[np.repeat([d.top / 2, 1, d.tiny * 64], 2)]])],
+        pairs_norm(p),
+        p=p,
+        kernel_shape=[2],
+        strides=[2],
+    )
+    case(f"GlobalLpPool {p}", HALVES, lambda d: [d(d.top / 2, 1, 1, 2)], pairs_norm(p), p=p)
+case(
+    "NegativeLogLikelihoodLoss",
+    HALVES,
+    lambda d: [d(-d.top, 300, 1), np.zeros(300, int), d(d.top, 1)],
+    lambda x, *_: -x.mean(),
+)
+case("SwiGLU", F16, lambda d: [d(-30, 8), d(d.top, 8)], lambda a, b: swish(a) * b, opset=28)
+case(
+    "GroupedMatMul",
+    F16,
+    lambda d: [d(400, 2, 1), d(400, 2, 1, 3), np.int64([[1], [0]]), np.full((2, 3), -d.top, d.dtype)],
+    lambda x, w, chosen, bias: x[:, None] * w[chosen, 0] + bias[chosen],
+    opset=29,
+)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", CASES)
 def test_a_float_result_is_rounded_once(name, device):
@@ -260,6 +311,17 @@ def test_the_sum_in_an_integer_mean_does_not_wrap(dtype, device):
     x = np.array([top, top - 2] * 150, dtype)
     assert evaluate("ReduceMean", 18, x, device=device, keepdims=0) == top - 1
     assert evaluate("Mean", 13, x[:1], x[1:2], device=device) == top - 1
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_narrower_scale_does_not_narrow_what_is_quantised(device):
+    assert evaluate("QuantizeLinear", 23, np.float32([1e5]), np.float16(1000), device=device) == 100
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_resizing_keeps_every_digit_of_an_integer(device):
+    x = np.int32([2**30 + 1, 2**30 + 5])
+    assert evaluate("Resize", 19, x, None, None, Known([1]), mode="linear", device=device) == 2**30 + 3
 
 
 def test_half_partials_are_obeyed_before_a_bias():
