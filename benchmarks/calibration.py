@@ -1,7 +1,7 @@
 """Reproduces the rows of published.toml on the emulator."""
 
 import subprocess
-import sys
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +15,6 @@ from .layers import LAYERS
 from .places import PROGRAMS
 from .plot import Point, scatter
 from .tables import Tables, markdown
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 KINDS = {"silicon": "Silicon", "estimate": "The vendor's estimates"}
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6}

@@ -176,7 +176,7 @@ def _fault_in_reaching(address: str) -> str | None:
             comm = await asyncio.wait_for(connect(address, **security), _CONNECT_SECONDS)
             comm.abort()
             faults.put(None)
-        except asyncio.TimeoutError:
+        except TimeoutError:
             faults.put(f"none answered in {_CONNECT_SECONDS} s; is it running, and is this its port?")
         except Exception as error:  # Each transport has errors of its own.
             faults.put(str(error) or type(error).__name__)
