@@ -30,9 +30,17 @@ void ensure(bool holds, const char* invariant) {
 std::string didYouMean(std::string_view found, const std::vector<std::string>& candidates) {
   const auto distance = [&](const std::string& candidate) { return editDistance(found, candidate); };
   const auto nearest = std::ranges::min_element(candidates, {}, distance);
-  if (nearest == candidates.end()) return "";
-  if (distance(*nearest) > std::max<std::size_t>({2, found.size() / 3, nearest->size() / 3})) return "";
-  return fmt::format("; did you mean '{}'?", *nearest);
+  if (nearest != candidates.end() && distance(*nearest) <= std::max<std::size_t>(2, found.size() / 3)) {
+    return fmt::format("; did you mean '{}'?", *nearest);
+  }
+  // A name that is cut short, or spelt out, is far from its candidate.
+  const auto startsAlike = [&](std::string_view candidate) {
+    const std::size_t shared = std::min(found.size(), candidate.size());
+    return 2 * shared >= std::max(found.size(), candidate.size()) &&
+           editDistance(found.substr(0, shared), candidate.substr(0, shared)) == 0;
+  };
+  const auto alike = std::ranges::find_if(candidates, startsAlike);
+  return alike == candidates.end() ? "" : fmt::format("; did you mean '{}'?", *alike);
 }
 
 }  // namespace tilestep

@@ -3,14 +3,12 @@
 import copy
 import dataclasses
 import numbers
-import os
-import types
-import typing
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from tilestep._arguments import converted
 from tilestep._names import did_you_mean
 
 from ._arguments import checked
@@ -32,25 +30,15 @@ class Record:
 
 
 def _converted(value: Any, kind: Any, what: str) -> object:
-    """A copy of `value` that has the type `kind`."""
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:
-        return None if value is None else _converted(value, parts[0], what)
-    if origin in (list, set) and isinstance(value, Iterable) and not isinstance(value, str):
-        return origin(_converted(each, parts[0], f"each of {what}") for each in value)
-    if origin is dict and isinstance(value, Mapping):
-        return {
-            checked(key, str, f"each key of {what}"): _converted(
-                str(each) if parts[1] is str else each, parts[1], f"{what}['{key}']"
-            )
-            for key, each in value.items()
-        }
-    if kind is bool and (value is None or isinstance(value, numbers.Number | np.bool_)):
-        return bool(value)
-    if kind is int and isinstance(value, numbers.Integral):
-        return int(value)
-    if kind is float and isinstance(value, numbers.Real):
-        return float(value)
-    if kind is str and isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return copy.deepcopy(checked(value, origin or kind, what))
+    """A copy of `value` that has the type `kind`, as leniently as PopART's bindings make one."""
+    if isinstance(kind, type) and kind not in (bool, int, float, str):
+        return copy.deepcopy(checked(value, kind, what))
+    if kind in (bool, int, float) and isinstance(value, bool | np.bool_):
+        value = kind(value)
+    elif kind is bool and (value is None or isinstance(value, numbers.Number)):
+        value = bool(value)
+    elif kind == dict[str, str] and isinstance(value, Mapping):
+        value = {key: str(each) for key, each in value.items()}
+    elif isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        value = list(value)
+    return copy.deepcopy(converted(what, value, kind))

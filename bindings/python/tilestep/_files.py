@@ -1,4 +1,4 @@
-"""Writing files without ever leaving half of one, or losing another."""
+"""Reading text, and writing files without ever leaving half of one or losing another."""
 
 from __future__ import annotations
 
@@ -9,12 +9,19 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import webencodings  # type: ignore[import-untyped]
+
 from tilestep import _core
 from tilestep._stopping import undone_if_stopped
 
 FilePath = str | os.PathLike[str]
 
 PROFILE_NAME = "profile.pop"
+
+
+def decoded(contents: bytes) -> str:
+    """UTF-8, or UTF-16 with its byte-order mark. Raises UnicodeDecodeError for anything else."""
+    return str(webencodings.decode(contents, "utf-8", errors="strict")[0])
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import os
 import re
@@ -12,11 +11,14 @@ from typing import TYPE_CHECKING, Union
 
 from tilestep import _core
 from tilestep._arguments import check_type
+from tilestep._files import decoded
 
 if TYPE_CHECKING:
     import onnx
 
 ModelSource = Union[str, os.PathLike[str], bytes, "onnx.ModelProto", _core.OnnxModel]
+
+_MOST_BYTES = 2**31  # Of any ONNX file.
 
 
 def load_model(source: ModelSource) -> _core.OnnxModel:
@@ -57,13 +59,10 @@ def _refuse_archive(path: Path) -> None:
 def _text_of(path: Path) -> str | None:
     """The contents of a file that is text."""
     try:
-        with path.open("rb") as file:
-            is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if is_wide else "utf-8-sig") as file:
-            start = file.read(4096)
-            return None if re.search(r"[\x00-\x08\x0e-\x1f]", start) else (start + file.read()).strip()
+        text = decoded(path.read_bytes()) if path.stat().st_size <= _MOST_BYTES else ""
     except (OSError, UnicodeError):
         return None
+    return None if re.search(r"[\x00-\x08\x0e-\x1f]", text[:4096]) else re.sub(r"\r\n?", "\n", text.strip())
 
 
 def _parse_text(text: str, path: Path) -> bytes:

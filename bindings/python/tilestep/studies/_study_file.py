@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
 import dataclasses
 import re
-import sys
+import tomllib
 from pathlib import Path
 from typing import Any
 
 from tilestep._core import Error, target_keys
+from tilestep._files import decoded
 from tilestep._names import check_name
 from tilestep._options import RunOptions
 from tilestep.studies._model_study import ModelStudy
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 FORMAT = 1
 MOST_BYTES = 2**20
@@ -55,8 +50,7 @@ def _parse(path: Path) -> dict[str, Any]:
     if len(contents) > MOST_BYTES:
         raise Error(f"a study file is TOML of at most {MOST_BYTES // 2**20} MiB, and this is larger")
     try:
-        is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = contents.decode("utf-16" if is_wide else "utf-8-sig")
+        text = decoded(contents)
         return tomllib.loads(text)
     except UnicodeDecodeError as error:
         line = contents.count(b"\n", 0, error.start) + 1
