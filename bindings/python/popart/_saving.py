@@ -89,7 +89,7 @@ def save_model(
     parts = _parts_of(saved, values or {}, added or {})
     with writing(path):
         check_is_no_data(model_file, model)
-        outgoing = _Destinations(model_file, keep_files).of(parts)
+        outgoing = _Destinations(model_file, parts, keep_files).outgoing()
         in_use = {part.place.file for part in parts if part.place}
         # Every file is whole before the first is renamed. A link is replaced, since its target is another model.
         with replacing(model_file, follows_link=False) as temporary, contextlib.ExitStack() as data_files:
@@ -163,14 +163,15 @@ def _parts_of(model: onnx.ModelProto, values: Mapping[str, Array], added: Mappin
 class _Destinations:
     """Chooses the data files that a save writes."""
 
-    def __init__(self, model_file: Path, keep_files: bool) -> None:
+    def __init__(self, model_file: Path, parts: list[_Part], keep_files: bool) -> None:
+        self._parts, self._with_tied_tensors = parts, _files_with_tied_tensors(parts)
         self._model_file, self._folder, self._keep_files = model_file, model_file.parent, keep_files
 
-    def of(self, parts: list[_Part]) -> dict[Path, list[_Part]]:
-        spills = sum(part.embedded_bytes() for part in parts) > _MOST_EMBEDDED_BYTES
+    def outgoing(self) -> dict[Path, list[_Part]]:
+        spills = sum(part.embedded_bytes() for part in self._parts) > _MOST_EMBEDDED_BYTES
         choose = functools.cache(self._choose)
         outgoing: dict[Path, list[_Part]] = {}
-        for part in parts:
+        for part in self._parts:
             if part.place and (part.value is not None or not self._can_share(readable_file(part.tensor))):
                 outgoing.setdefault(choose(part.place.file), []).append(part)
             elif spills and part.embedded_bytes() > _SMALL_BYTES:
@@ -190,10 +191,21 @@ class _Destinations:
 
     def _is_spare(self, file: Path) -> bool:
         """Only the model file that is being replaced reads it; or none does, and the program named it for its data."""
-        if self._keep_files or file.is_symlink() or not file.is_file():
+        if self._keep_files or file in self._with_tied_tensors or file.is_symlink() or not file.is_file():
             return False
         readers = readers_of(file, self._folder)
         return readers == {self._model_file} or (not readers and is_named_by_program(file))
+
+
+def _files_with_tied_tensors(parts: list[_Part]) -> set[Path]:
+    """Exporters let equal tensors share their bytes. Training makes them differ, so they cannot keep their places."""
+    spans = sorted(
+        (part.place.file, part.place.offset, info_of(part.tensor).nbytes())
+        for part in parts
+        if part.place and part.place.offset is not None
+    )
+    neighbours = itertools.pairwise(spans)
+    return {file for (file, start, size), (other, later, _) in neighbours if file == other and later < start + size}
 
 
 def _write_parts(path: Path, file: Path, parts: list[_Part]) -> None:

@@ -92,6 +92,15 @@ def test_no_save_changes_the_loaded_model_or_an_earlier_checkpoint():
     assert [stored(path)["w"][0] for path in paths] == [8, 7, 6, 5, 4, 3]
 
 
+def test_tensors_that_shared_their_bytes_are_saved_apart():
+    model = onnx.load(exported("m.onnx"), load_external_data=False)
+    model.graph.initializer.append(model.graph.initializer[0])
+    model.graph.initializer[1].name = "tied"
+    Path("m.onnx").write_bytes(model.SerializeToString())
+    step_and_save(trainer("m.onnx"), "m.onnx")
+    assert stored("m.onnx") == {"w": [7, 5], "tied": [8, 6]}
+
+
 def test_a_model_that_the_program_wrote_itself_keeps_its_data():
     builder = built()
     Path("initial").write_bytes(builder.getModelProto())
