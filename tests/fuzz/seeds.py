@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from onnx.backend.test.case.node import collect_testcases
 
 import tilestep
@@ -17,7 +18,9 @@ MOST_BYTES = 8000
 
 def onnx_seeds():
     """One of ONNX's node tests for each set of operators, since most differ only in their data."""
-    by_operators = {frozenset(node.op_type for node in case.model.graph.node): case for case in collect_testcases(None)}
+    with np.errstate(all="ignore"):
+        cases = collect_testcases(None)
+    by_operators = {frozenset(node.op_type for node in case.model.graph.node): case for case in cases}
     return [LAYER.read_bytes(), *(case.model.SerializeToString() for case in by_operators.values())]
 
 

@@ -124,26 +124,44 @@ Values lstmStep(const Direction& layer, Value input, const Values& states) {
   return {open(1, cell) * layer.activations[2](cell), cell};
 }
 
+/// Takes the input to its part in each gate.
+struct Projection {
+  Value weights;  ///< [features, gates * hidden], widened like the bias.
+  Value bias;
+
+  Value of(Value x) const { return matmul(widen(x), weights) + bias; }
+};
+
+/// One product for all steps is quickest, but its result is several times the size of the layer's. Past this many
+/// elements, each step makes its own part.
+constexpr std::int64_t mostProjectedElements = std::int64_t{1} << 24;
+
 /// The hidden state of every step, [time, batch, hidden], and then the final states.
-Values overTime(const Cell& cell, const Direction& layer, Value inputs, const Values& states, bool backwards) {
+Values overTime(const Cell& cell, const Direction& layer, const Projection& projection, Value x, const Values& states,
+                bool backwards) {
   Builder& builder = layer.call.builder;
   const Ints reversed = backwards ? Ints{0} : Ints{};
-  LoopOperands operands{states, {reverse(inputs, reversed)}, {layer.recurrence, layer.resetBias, layer.peepholes}};
+  const bool projectsAll = x.dim(0) * x.dim(1) <= mostProjectedElements / projection.bias.elements();
+  LoopOperands operands{states,
+                        {reverse(projectsAll ? projection.of(x) : x, reversed)},
+                        {layer.recurrence, layer.resetBias, layer.peepholes}};
+  if (!projectsAll) operands.fixed = chained({operands.fixed, {projection.weights, projection.bias}});
   if (layer.call.has(4)) {
-    const Value lengths = reshape(layer.call.input(4), {inputs.dim(1), 1});
-    const Value times = convert(positions(builder, inputs.shape(), 0), lengths.dtype());
+    const Value lengths = reshape(layer.call.input(4), {x.dim(1), 1});
+    const Value times = convert(positions(builder, x.shape(), 0), lengths.dtype());
     operands.sequences.push_back(reverse(times < lengths, reversed));
   }
   const auto step = [&](Builder& /*inner*/, const LoopOperands& now) -> LoopResults {
     const Direction within{layer.call, layer.hidden, layer.activations, now.fixed[0], now.fixed[1], now.fixed[2]};
-    Values next = cell.step(within, now.sequences[0], now.states);
+    const Value input = projectsAll ? now.sequences[0] : Projection{now.fixed[3], now.fixed[4]}.of(now.sequences[0]);
+    Values next = cell.step(within, input, now.states);
     if (now.sequences.size() == 1) return {next, {next[0]}};
     const Value running = now.sequences[1];
     const Value output = select(running, next[0], 0);
     for (std::size_t k = 0; k < next.size(); ++k) next[k] = select(running, next[k], now.states[k]);
     return {next, {output}};
   };
-  const LoopResults results = iterate(builder, "time_step", inputs.dim(0), operands, step);
+  const LoopResults results = iterate(builder, "time_step", x.dim(0), operands, step);
   return chained({{reverse(results.stacks[0], reversed)}, results.states});
 }
 
@@ -151,13 +169,13 @@ Values recurrentLayer(const Cell& cell, const CompositeCall& call) {
   const std::string direction = choice(call, "direction", {"forward", "reverse", "bidirectional"});
   const std::int64_t directions = direction == "bidirectional" ? 2 : 1;
   const std::int64_t batchAxis = call.attributes.flag("layout") ? 0 : 1;
-  const Value x = moveAxis(widen(inputOfRank(call, 0, 3)), batchAxis, 1);
+  const Value x = moveAxis(inputOfRank(call, 0, 3), batchAxis, 1);
   const std::int64_t hidden = positive(call, "hidden_size", call.input(2).dim(-1));
   const std::int64_t width = cell.gates * hidden;
   expectShape("W", call.input(1), {directions, width, x.dim(2)});
   expectShape("R", call.input(2), {directions, width, hidden});
   const auto orZeros = [&](std::int64_t operand, const Shape& shape) {
-    if (!call.has(operand)) return call.builder.fill({x.dtype(), shape}, 0);
+    if (!call.has(operand)) return call.builder.fill({accumulatorOf(x.dtype()), shape}, 0);
     expectShape(fmt::format("operand {}", operand), call.input(operand), shape);
     return widen(call.input(operand));
   };
@@ -183,8 +201,8 @@ Values recurrentLayer(const Cell& cell, const CompositeCall& call) {
     for (std::int64_t k = 0; k < cell.states; ++k) {
       states.push_back(pick(orZeros(5 + k, stateShape), 1 - batchAxis, index));
     }
-    const Value inputs = matmul(x, matrix(1)) + (sliceAxis(both, 0, 0, width) + recurrentBias);
-    const Values results = overTime(cell, layer, inputs, states, direction == "reverse" || index == 1);
+    const Projection projection{matrix(1), sliceAxis(both, 0, 0, width) + recurrentBias};
+    const Values results = overTime(cell, layer, projection, x, states, direction == "reverse" || index == 1);
     for (std::size_t k = 0; k < results.size(); ++k) byOutput[k].push_back(results[k]);
   }
   Values outputs;

@@ -120,6 +120,8 @@ Value resized(const CompositeCall& call, const Method& method, const std::vector
   const bool exact = method.mode == "nearest";
   const bool fitsFloat32 = dtype == DType::Float32 || bytesOf(dtype) < 4;
   Value x = exact ? call.input(0) : convert(call.input(0), fitsFloat32 ? DType::Float32 : DType::Float64);
+  // Copying needs no wider type, but its gradient sums along one axis after another.
+  if (call.builder.context.phase == Phase::Backward) x = widen(x);
   for (const Stretch& stretch : stretches) x = stretched(call, method, x, stretch);
   return convert(exact || isFloat(dtype) ? x : roundToEven(x), dtype);
 }

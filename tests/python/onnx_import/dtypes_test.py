@@ -28,7 +28,8 @@ def cases():
 
 
 def converted(arrays, source, target):
-    return [x.astype(target) if x.dtype == source else x for x in arrays]
+    with np.errstate(over="ignore"):
+        return [x.astype(target) if x.dtype == source else x for x in arrays]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 2**-9), (ml_dtypes.bfloat16, 2**-6), (np.float64, 1e-5)])

@@ -36,6 +36,12 @@ def test_a_recurrent_layer_of_any_length_agrees_with_onnx_runtime(op, attributes
     assert_same(prepare(model, device).run(feeds), onnx_runtime(model, feeds))
 
 
+def test_a_layer_too_large_to_project_at_once_agrees_with_onnx_runtime():
+    operands = normal(66, 4096, 1), normal(1, 64, 1), normal(1, 64, 16), normal(1, 128)  # Over 2^24 gate inputs.
+    model, feeds = single("LSTM", 14, *operands, hidden_size=16)
+    assert_same(prepare(model).run(feeds), onnx_runtime(model, feeds))
+
+
 @every_device
 def test_a_layer_of_no_steps_keeps_its_state(device):
     state = normal(1, 2, 3)

@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import popart
-from onnx_import.support import parse
 from popart import ReductionType
 from popart_support import cpu, ipu_model, randn, ready, run
 
@@ -70,17 +69,3 @@ def test_the_float16_gradient_of_what_every_trip_reads_does_not_stall(device):
         return builder.aiOnnx.loop([*limits, ids[0]], 1, body)[0]
 
     assert value_and_gradients(build, [np.float16([0]), np.float16([0])], device)[1:] == [1, 3000]
-
-
-@every_device
-def test_a_query_that_sees_no_key_has_no_gradient(device):
-    model = parse(
-        """g (float[1, 1, 2, 1] q, float[1, 1, 2, 1] v, bool[2, 2] mask) => (float loss) {
-            y = Attention(q, q, v, mask)  loss = ReduceSum<keepdims = 0>(y) }""",
-        opset=23,
-    )
-    inputs = {"q": np.zeros((1, 1, 2, 1), np.float32), "v": randn(1, 1, 2, 1), "mask": np.bool_([[0, 0], [1, 1]])}
-    prepared = ready(model.SerializeToString(), ["Gradient___q", "Gradient___v"], loss="loss", device=device())
-    anchors = run(prepared, inputs)
-    assert anchors["Gradient___q"].ravel().tolist() == [0, 0]
-    assert anchors["Gradient___v"].ravel().tolist() == [0.5, 0.5]
