@@ -52,18 +52,22 @@ std::vector<ValueId> operandsOf(const Op& op) {
   return operands;
 }
 
-ValueId findValue(const Graph& graph, std::string_view name) {
-  if (name.empty()) return {};
-  for (const ValueId parameter : graph.parameters) {
-    if (graph[parameter].name == name) return parameter;
-  }
-  for (const Op& op : graph.ops) {
-    for (const ValueId output : op.outputs) {
-      if (graph[output].name == name) return output;
+NamedValues::NamedValues(const Graph& graph) {
+  const auto note = [&](const std::vector<ValueId>& ids) {
+    for (const ValueId id : ids) {
+      if (!graph[id].name.empty()) values_.try_emplace(graph[id].name, id);
     }
-  }
-  return {};
+  };
+  note(graph.parameters);
+  for (const Op& op : graph.ops) note(op.outputs);
 }
+
+ValueId NamedValues::find(const std::string& name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? ValueId{} : found->second;
+}
+
+ValueId findValue(const Graph& graph, std::string_view name) { return NamedValues(graph).find(std::string(name)); }
 
 VariableId findVariable(const Program& program, std::string_view name) {
   const auto found = std::ranges::find(program.variables, name, &Variable::name);

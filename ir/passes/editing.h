@@ -3,6 +3,8 @@
 // What the passes share to look at a graph and to rebuild it.
 
 #include <algorithm>
+#include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -63,6 +65,17 @@ std::vector<ValueId> operandsOf(const Op& op);
 /// Unset if there is none.
 ValueId findValue(const Graph& graph, std::string_view name);
 VariableId findVariable(const Program& program, std::string_view name);
+
+/// For finding many: what findValue would give for each name, as the graph is now.
+class NamedValues {
+ public:
+  explicit NamedValues(const Graph& graph);
+
+  ValueId find(const std::string& name) const;
+
+ private:
+  std::map<std::string, ValueId> values_;
+};
 
 /// The same content as another value, which can have a name of its own. It costs nothing.
 Value alias(Value x);

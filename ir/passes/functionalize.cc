@@ -134,8 +134,36 @@ class Functionalizer {
     return storage.content;
   }
 
-  /// A write to a view is the inverse movement, written to its bases.
+  /// Turns a chain of reshapes and transposes round, so that `id` holds the content and its bases are views of it.
+  /// A write to the end of a long chain then costs nothing until another of its views is read.
+  void takeOver(ValueId id) {
+    std::vector<ValueId> chain{ownerOf(id)};
+    std::vector<Op> movements;
+    while (const std::optional<Op>& movement = storage_.at(chain.back()).movement) {
+      if (movement->kind != OpKind::Reshape && movement->kind != OpKind::Transpose) return;
+      movements.push_back(*movement);
+      chain.push_back(ownerOf(storage_.at(chain.back()).bases[0]));
+    }
+    storage_.at(chain[0]) = {};
+    for (std::size_t i = 0; i < movements.size(); ++i) {
+      movements[i].attributes = inverseAttributes(movements[i], chain[i + 1]);
+      storage_.at(chain[i + 1]) = {.movement = std::move(movements[i]), .bases = {chain[i]}};
+    }
+  }
+
+  /// Of the reshape or transpose that leads back to `base`.
+  Attributes inverseAttributes(const Op& movement, ValueId base) const {
+    if (movement.kind == OpKind::Reshape) return {{"shape", old_[base].type.shape}};
+    return {{"permutation", inverseOf(movement.attributes.ints("permutation"))}};
+  }
+
   void write(ValueId id, Value content) {
+    takeOver(id);
+    writeThrough(id, content);
+  }
+
+  /// A write to a view is the inverse movement, written to its bases.
+  void writeThrough(ValueId id, Value content) {
     Storage& storage = storageOf(id);
     if (!storage.movement) {
       storage.content = content;
@@ -145,9 +173,9 @@ class Functionalizer {
     const ValueId base = storage.bases[0];
     switch (storage.movement->kind) {
       case OpKind::Reshape:
-        return write(base, reshape(content, old_[base].type.shape));
       case OpKind::Transpose:
-        return write(base, transpose(content, inverseOf(attributes.ints("permutation"))));
+        return writeThrough(
+            base, builder_.primitive(storage.movement->kind, {content}, inverseAttributes(*storage.movement, base))[0]);
       case OpKind::Slice:
         return write(base, unslice(attributes, read(base), content));
       case OpKind::Concat:

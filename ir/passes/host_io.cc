@@ -111,22 +111,35 @@ void send(Builder& builder, std::vector<Outgoing> outgoing) {
   }
 }
 
-/// The op that writes a variable, or else the last on its IPU that uses its content; or null.
-const Op* lastUseOf(const Graph& graph, VariableId variable) {
+/// For each variable of a graph, the context of the op that writes it, or else of the last on its IPU that uses its
+/// content.
+std::map<VariableId, OpContext> homesIn(const Graph& graph) {
   const Dataflow flow(graph);
-  const Op* last = nullptr;
-  const auto note = [&](const Op* use) {
-    if (last == nullptr || stageOf(*use) >= stageOf(*last)) last = use;
-  };
+  std::map<VariableId, OpContext> written, used;
   for (const Op& op : graph.ops) {
-    if ((op.kind != OpKind::VariableRead && op.kind != OpKind::VariableWrite) || op.variable() != variable) continue;
-    if (op.kind == OpKind::VariableWrite) return &op;
-    note(&op);
+    if (op.kind == OpKind::VariableWrite) written.try_emplace(op.variable(), op.context);
+    if (op.kind != OpKind::VariableRead) continue;
+    OpContext& last = used.try_emplace(op.variable(), op.context).first->second;
+    const auto note = [&](const Op& use) {
+      if (stageOf(use) >= last.stage.value_or(0)) last = use.context;
+    };
+    note(op);
     for (const Op* user : flow.consumersOf(op.outputs[0])) {
-      if (user->context.ipu == op.context.ipu) note(user);
+      if (user->context.ipu == op.context.ipu) note(*user);
     }
   }
-  return last;
+  written.merge(used);
+  return written;
+}
+
+/// The variable that holds each value which is read from one, or else written to one.
+std::map<ValueId, VariableId> holdersIn(const Graph& graph) {
+  std::map<ValueId, VariableId> holders;
+  for (const Op& op : graph.ops) {
+    if (op.kind == OpKind::VariableRead) holders.try_emplace(op.outputs[0], op.variable());
+    if (op.kind == OpKind::VariableWrite) holders.try_emplace(op.inputs[0], op.variable());
+  }
+  return holders;
 }
 
 class AnchorWriter {
@@ -137,11 +150,20 @@ class AnchorWriter {
         update_(step.program, parts.update),
         prologue_(step.program, parts.prologue),
         body_(step.program, parts.microBatch),
-        epilogue_(step.program, parts.epilogue) {}
+        epilogue_(step.program, parts.epilogue),
+        inBody_(body_.graph()),
+        inUpdate_(update_.graph()),
+        holders_(holdersIn(update_.graph())),
+        homes_(homesIn(body_.graph())) {
+    homes_.merge(homesIn(update_.graph()));
+    for (const std::int64_t index : range(std::ssize(step.program.variables))) {
+      variables_.try_emplace(step.program.variables[index].name, VariableId{index});
+    }
+  }
 
   bool add(const Anchor& anchor) {
     const VariableId variable = variableFor(anchor.name);
-    const ValueId id = findValue(body_.graph(), anchor.name);
+    const ValueId id = inBody_.find(anchor.name);
     if (!variable && !id) return false;
     const OpContext context = variable ? homeOf(variable) : body_.producerOf(body_.value(id))->context;
     prologue_.context = body_.context = epilogue_.context = contextBeside(context, "Anchor", anchor.name);
@@ -182,24 +204,23 @@ class AnchorWriter {
  private:
   /// A value of the update exists once per batch, so it is anchored as a weight is: through a variable that holds it.
   VariableId variableFor(const std::string& name) {
-    ValueId id = findValue(update_.graph(), name);
-    if (!id) return findVariable(step_.program, name);
-    const Dataflow flow(update_.graph());
-    const Op& producer = *flow.producerOf(id);
+    ValueId id = inUpdate_.find(name);
+    if (!id) return variables_[name];
+    const Op producer = *update_.producerOf(update_.value(id));
     const auto typeOf = [&](ValueId value) { return update_.graph()[value].type; };
     if (producer.kind == OpKind::Reshape && typeOf(producer.inputs[0]) == typeOf(id)) id = producer.inputs[0];
-    if (flow.isMadeBy(id, OpKind::VariableRead)) return flow.producerOf(id)->variable();
-    for (const Op* user : flow.consumersOf(id)) {
-      if (user->kind == OpKind::VariableWrite) return user->variable();
+    VariableId& holder = holders_[id];
+    if (!holder) {
+      update_.context = producer.context;
+      holder = lastOf(update_, name, update_.value(id));
+      homes_[holder] = producer.context;
     }
-    update_.context = producer.context;
-    return lastOf(update_, name, update_.value(id));
+    return holder;
   }
 
   OpContext homeOf(VariableId variable) const {
-    const Op* use = lastUseOf(body_.graph(), variable);
-    if (use == nullptr) use = lastUseOf(update_.graph(), variable);
-    return use != nullptr ? use->context : firstPlaceOf(body_.graph(), options_.pipelining != Pipelining::Off);
+    const auto found = homes_.find(variable);
+    return found != homes_.end() ? found->second : firstPlaceOf(body_.graph(), options_.pipelining != Pipelining::Off);
   }
 
   VariableId sumOf(const std::string& name, Value value) {
@@ -233,6 +254,10 @@ class AnchorWriter {
   Step& step_;
   const StepOptions& options_;
   Builder update_, prologue_, body_, epilogue_;
+  NamedValues inBody_, inUpdate_;
+  std::map<ValueId, VariableId> holders_;
+  std::map<VariableId, OpContext> homes_;
+  std::map<std::string, VariableId> variables_;
   std::vector<Outgoing> perMicroBatch_, perRun_;
 };
 

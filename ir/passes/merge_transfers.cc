@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "ir/passes/editing.h"
 
@@ -10,22 +11,42 @@ namespace {
 
 bool isRemote(const Op& op) { return op.kind == OpKind::RemoteLoad || op.kind == OpKind::RemoteStore; }
 
-bool conflicts(const Op& member, const Op& next) {
-  if (member.context.tileSet != next.context.tileSet) return true;
-  if (std::ranges::find_first_of(next.inputs, member.outputs) != next.inputs.end()) return true;
-  if (isRemote(member) != isRemote(next)) return false;
-  if (!isRemote(next)) return member.stream() == next.stream();
-  return member.remoteBuffer() == next.remoteBuffer() &&
-         (member.kind == OpKind::RemoteStore || next.kind == OpKind::RemoteStore);
-}
+/// Transfers that can share one exchange.
+struct Run {
+  std::vector<Op> ops;
+  std::set<ValueId> results;
+  std::set<StreamId> streams;
+  std::set<RemoteBufferId> accessed;
+  std::set<RemoteBufferId> stored;
+
+  bool conflictsWith(const Op& next) const {
+    if (!ops.empty() && ops.front().context.tileSet != next.context.tileSet) return true;
+    if (std::ranges::any_of(next.inputs, [&](ValueId input) { return results.contains(input); })) return true;
+    if (!isRemote(next)) return streams.contains(next.stream());
+    return (next.kind == OpKind::RemoteStore ? accessed : stored).contains(next.remoteBuffer());
+  }
+
+  void add(Op op) {
+    results.insert(op.outputs.begin(), op.outputs.end());
+    if (isRemote(op)) {
+      accessed.insert(op.remoteBuffer());
+      if (op.kind == OpKind::RemoteStore) stored.insert(op.remoteBuffer());
+    } else {
+      streams.insert(op.stream());
+    }
+    if (!ops.empty()) op.attributes.set("merged", std::int64_t{1});
+    ops.push_back(std::move(op));
+  }
+};
 
 }  // namespace
 
 void mergeTransfers(Graph& graph) {
-  std::vector<Op> ops, run;
+  std::vector<Op> ops;
+  Run run;
   const auto endRun = [&] {
-    std::ranges::move(run, std::back_inserter(ops));
-    run.clear();
+    std::ranges::move(run.ops, std::back_inserter(ops));
+    run = {};
   };
   for (Op& op : graph.ops) {
     if (!isTransfer(op.kind)) {
@@ -33,9 +54,8 @@ void mergeTransfers(Graph& graph) {
       ops.push_back(std::move(op));
       continue;
     }
-    if (std::ranges::any_of(run, [&](const Op& member) { return conflicts(member, op); })) endRun();
-    if (!run.empty()) op.attributes.set("merged", std::int64_t{1});
-    run.push_back(std::move(op));
+    if (run.conflictsWith(op)) endRun();
+    run.add(std::move(op));
   }
   endRun();
   graph.ops = std::move(ops);

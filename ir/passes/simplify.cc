@@ -45,15 +45,14 @@ class RepeatedWork {
     std::vector<std::size_t>& candidates = earlier_[keyOf(old, op, inputs)];
     for (const std::size_t index : candidates) {
       const Op& other = builder.graph().ops[index];
+      if (other.attributes != op.attributes || other.context.hints != op.context.hints) continue;
       Values results;
       for (std::size_t i = 0; i < op.outputs.size(); ++i) {
-        if (canStandIn(builder.value(other.outputs[i]), old[op.outputs[i]])) {
-          results.push_back(builder.value(other.outputs[i]));
-        }
+        results.push_back(builder.value(other.outputs[i]));
+        // The earlier op stays the only candidate of its kind, however many named copies there are.
+        if (!canStandIn(results.back(), old[op.outputs[i]])) return std::nullopt;
       }
-      const bool same = results.size() == op.outputs.size() && other.attributes == op.attributes &&
-                        other.context.hints == op.context.hints;
-      if (same) return results;
+      return results;
     }
     candidates.push_back(builder.graph().ops.size());
     return std::nullopt;

@@ -22,8 +22,9 @@ namespace {
 void prune(Program& program, GraphId id, const std::vector<std::string>& names) {
   Graph& graph = program[id];
   graph.results.clear();
+  const NamedValues named(graph);
   for (const std::string& name : names) {
-    if (const ValueId value = findValue(graph, name)) graph.results.push_back(value);
+    if (const ValueId value = named.find(name)) graph.results.push_back(value);
   }
   removeDeadOps(program, id);
 }

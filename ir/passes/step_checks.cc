@@ -114,8 +114,9 @@ void checkPipelineDepth(std::int64_t stages, const StepOptions& options) {
 void checkAnchoredStashes(const Graph& microBatch, const StepOptions& options) {
   if (!options.strict || options.pipelining != Pipelining::Implicit) return;
   const Dataflow flow(microBatch);
+  const NamedValues named(microBatch);
   for (const Anchor& anchor : options.anchors) {
-    const ValueId value = findValue(microBatch, anchor.name);
+    const ValueId value = named.find(anchor.name);
     if (!value || isSource(*flow.producerOf(value))) continue;
     for (const Op* user : flow.consumersOf(value)) {
       if (user->context.phase != Phase::Recompute || user->context.ipu != flow.producerOf(value)->context.ipu) continue;

@@ -1,10 +1,12 @@
 #include "ir/passes/trim_convolutions.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
+#include "ir/passes/editing.h"
 
 namespace tilestep::passes {
 namespace {
@@ -121,16 +123,21 @@ std::optional<Values> skipZeros(Builder& /*builder*/, const Graph& old, const Op
   return Values{phases.emit(spread->x, inputs[1], {}, firstSpatialAxis)};
 }
 
-std::int64_t usesOf(const Graph& graph, ValueId value) {
-  std::int64_t uses = std::ranges::count(graph.results, value);
-  for (const Op& op : graph.ops) uses += std::ranges::count(op.inputs, value);
+/// How often each value is used, by its index.
+Ints usesIn(const Graph& graph) {
+  Ints uses(graph.values.size(), 0);
+  for (const ValueId result : graph.results) ++uses[result.index];
+  for (const Op& op : graph.ops) {
+    for (const ValueId input : operandsOf(op)) ++uses[input.index];
+  }
   return uses;
 }
 
 /// Brings a slice up to the convolution that it is separated from by a transpose.
-std::optional<Values> sliceFirst(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
+std::optional<Values> sliceFirst(const Ints& uses, Builder& builder, const Graph& /*old*/, const Op& op,
+                                 const Values& inputs) {
   const Op* const producer = op.kind == OpKind::Slice ? producerOf(inputs[0], OpKind::Transpose) : nullptr;
-  if (producer == nullptr || usesOf(old, op.inputs[0]) != 1) return {};
+  if (producer == nullptr || uses[op.inputs[0].index] != 1) return {};
   const Value result = builder.value(producer->inputs[0]);
   if (producerOf(result, OpKind::Conv) == nullptr) return {};
   const Ints order = producer->attributes.ints("permutation");
@@ -138,9 +145,10 @@ std::optional<Values> sliceFirst(Builder& builder, const Graph& old, const Op& o
   return Values{transpose(slice(result, before("starts"), before("sizes"), before("steps")), order)};
 }
 
-std::optional<Values> skipUnread(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
+std::optional<Values> skipUnread(const Ints& uses, Builder& builder, const Graph& /*old*/, const Op& op,
+                                 const Values& inputs) {
   const Op* const producer = op.kind == OpKind::Slice ? producerOf(inputs[0], OpKind::Conv) : nullptr;
-  if (producer == nullptr || !takesEveryElement(op) || usesOf(old, op.inputs[0]) != 1) return {};
+  if (producer == nullptr || !takesEveryElement(op) || uses[op.inputs[0].index] != 1) return {};
   const Op wide = *producer;
   const Ints& strides = wide.attributes.ints("strides");
   const Value x = builder.value(wide.inputs[0]), weights = builder.value(wide.inputs[1]);
@@ -163,9 +171,9 @@ std::optional<Values> skipUnread(Builder& builder, const Graph& old, const Op& o
 
 void trimConvolutions(Program& program, GraphId graph) {
   if (std::ranges::count(program[graph].ops, OpKind::Conv, &Op::kind) == 0) return;
-  rewriteGraph(program, graph, sliceFirst);
+  rewriteGraph(program, graph, std::bind_front(sliceFirst, usesIn(program[graph])));
   removeDeadOps(program, graph);
-  rewriteGraph(program, graph, skipUnread);
+  rewriteGraph(program, graph, std::bind_front(skipUnread, usesIn(program[graph])));
   rewriteGraph(program, graph, skipZeros);
 }
 

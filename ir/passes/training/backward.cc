@@ -1,6 +1,5 @@
 #include "ir/passes/training/backward.h"
 
-#include <algorithm>
 #include <set>
 
 #include "ir/passes/editing.h"
@@ -11,12 +10,18 @@
 namespace tilestep::passes {
 namespace {
 
-bool isGradientAnchored(const StepOptions& options, const std::string& name) {
-  return !name.empty() && std::ranges::count(options.anchors, prefix::gradient + name, &Anchor::name) > 0;
+/// The names of the values whose gradients are anchored.
+std::set<std::string> anchoredGradients(const StepOptions& options) {
+  std::set<std::string> names;
+  for (const Anchor& anchor : options.anchors) {
+    if (anchor.name.starts_with(prefix::gradient)) names.insert(anchor.name.substr(prefix::gradient.size()));
+  }
+  names.erase("");
+  return names;
 }
 
 /// Gives the logits to each Nll that is the only user of a Softmax on its IPU. Its gradient then goes straight to them.
-void fuseSoftmaxNll(Graph& graph, const StepOptions& options) {
+void fuseSoftmaxNll(Graph& graph, const std::set<std::string>& anchored) {
   const Dataflow flow(graph);
   for (Op& op : graph.ops) {
     if (op.composite != "ai.graphcore::Nll" || op.inputs.size() != 2 || !op.inputs[0]) continue;
@@ -24,7 +29,7 @@ void fuseSoftmaxNll(Graph& graph, const StepOptions& options) {
     const Op* softmax = flow.producerOf(probabilities);
     if (softmax == nullptr || softmax->composite != "Softmax" || op.attributes.flag("inputIsLogProbability")) continue;
     if (flow.consumersOf(probabilities).size() == 1 && softmax->context.ipu == op.context.ipu &&
-        !isGradientAnchored(options, graph[probabilities].name)) {
+        !anchored.contains(graph[probabilities].name)) {
       op.inputs.push_back(softmax->inputs[0]);
     }
   }
@@ -55,14 +60,15 @@ std::set<VariableId> updateRunningStatistics(Builder& builder) {
 std::optional<std::int64_t> addBackwardPass(Program& program, GraphId graph, const StepOptions& options,
                                             OptimizerVariables& variables) {
   Graph& body = program[graph];
-  if (options.training->fuseSoftmaxNll) fuseSoftmaxNll(body, options);
+  const std::set<std::string> anchored = anchoredGradients(options);
+  if (options.training->fuseSoftmaxNll) fuseSoftmaxNll(body, anchored);
   Builder builder(program, graph);
   const std::set<VariableId> statistics = updateRunningStatistics(builder);
 
   Values wanted;
   std::vector<std::string> names;
   const auto consider = [&](ValueId value, const std::string& name, bool isWeight) {
-    if (!isWeight && !isGradientAnchored(options, name)) return;
+    if (!isWeight && !anchored.contains(name)) return;
     wanted.push_back(builder.value(value));
     names.push_back(prefix::gradient + name);
   };

@@ -28,21 +28,18 @@ struct Weight {
 
 std::vector<Weight> trainedWeights(Builder& body, const StepOptions& options) {
   const std::map<std::string, ReplicaGroups>& groups = options.training->weightGroups;
-  std::map<std::string_view, ValueId> named;
-  for (const Op& op : body.graph().ops) {
-    for (const ValueId output : op.outputs) named[body.graph()[output].name] = output;
-  }
+  const NamedValues named(body.graph());
   std::vector<Weight> weights;
   std::set<VariableId> seen;
   for (const Op& op : body.graph().ops) {
     if (op.kind != OpKind::VariableRead) continue;
     const std::string& name = body.program()[op.variable()].name;
-    const auto found = named.find(prefix::gradient + name);
-    if (found == named.end()) continue;
+    const ValueId gradient = named.find(prefix::gradient + name);
+    if (!gradient) continue;
     if (!seen.insert(op.variable()).second) {
       throw Error("the weight '{}' is read twice; to be trained it must be read once, and that value shared", name);
     }
-    const Op& naming = *body.producerOf(body.value(found->second));  // An alias, at the end of the backward pass.
+    const Op& naming = *body.producerOf(body.value(gradient));  // An alias, at the end of the backward pass.
     const OpContext place{.ipu = op.context.ipu, .stage = naming.context.stage, .phase = Phase::Update};
     weights.push_back({op.variable(), name, contextBeside(place, "VarUpdate", name),
                        groups.contains(name) ? groups.at(name) : ReplicaGroups{options.replicas, 1},

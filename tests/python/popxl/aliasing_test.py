@@ -258,6 +258,11 @@ AMBIGUOUS = {
     "unused reader": lambda x: (x * 2, ops.relu_(x)),
     "two writers": lambda x: (ops.relu_(x), ops.exp_(x)),
     "overlapping views": lambda x: (ops.relu_(ops.slice_(x, 0, 3)), store(ops.slice_(x.T_, 2, 4))),
+    "a read before a disjoint write and an open one": lambda x: (
+        store(ops.slice_(x, 0, 1)),
+        ops.relu_(ops.slice_(x, 2, 4)),
+        ops.relu_(ops.slice_(x, 0, 2)),
+    ),
     "by reference": by_reference,
     "hidden writer": hidden_writer,
     "in a subgraph": lambda x: ops.call(x.ir.create_graph(write_then_read, x), x),
@@ -268,6 +273,7 @@ ORDERED = {
     "a dependency": lambda x: ops.add_(x, x * 2),
     "free between sequenced": free_between_sequenced,
     "disjoint views": lambda x: (ops.relu_(ops.slice_(x, 0, 2)), store(ops.slice_(x.T_, 2, 4))),
+    "chains on disjoint views": lambda x: [store(ops.exp_(ops.relu_(ops.slice_(x, i, i + 1)))) for i in range(4)],
     "a constant": lambda x: write_then_read(popxl.constant(1)),
 }
 
@@ -285,3 +291,20 @@ def test_an_open_order_is_refused_unless_the_check_is_off(ir, name):
 def test_a_settled_order_is_accepted(ir, name):
     ORDERED[name](popxl.variable([1.0, 2, 3, 4]))
     assert popxl.Session(ir).ir is ir
+
+
+@pytest.mark.usefixtures("backend")
+def test_writes_along_a_long_chain_of_views_reach_all_of_them():
+    def update(x):
+        views = [x]
+        for step in range(1500):
+            last = views[-1]
+            views.append(last.T_ if step % 2 else last.reshape_(last.shape[::-1]))
+            views[-1 if step % 500 else step // 2] += 1
+        return [views[0], views[3], views[-1]]
+
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    expected = [x + 1500]
+    for step in range(1500):
+        expected.append(expected[-1].T if step % 2 else expected[-1].reshape(expected[-1].shape[::-1]))
+    assert_matches(run(update, x), [expected[0], expected[3], expected[-1]], 0)

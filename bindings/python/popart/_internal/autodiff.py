@@ -95,7 +95,9 @@ def _expose(tensor: Tensor) -> None:
     graph.add_output(tensor)
     graph.saved_outputs.add(tensor)
     for site in graph.call_sites:
-        site.connect_output(len(site.results(graph)) - 1, site.graph.add_tensor(tensor.name, tensor.spec))
+        site.connect_output(
+            len(graph.outputs) - site.hidden_outputs - 1, site.graph.add_tensor(tensor.name, tensor.spec)
+        )
 
 
 class _Differentiation:
@@ -198,7 +200,7 @@ class _GradientGraph:
             self._values.setdefault(tensor, again.outputs[index])
 
     def _term_name(self, tensor: Tensor) -> str:
-        is_only_term = len(tensor.uses) + self._forward.outputs.count(tensor) == 1
+        is_only_term = len(tensor.uses) + len(self._forward.outputs.indices(tensor)) == 1
         return _gradient_name(tensor) + ("" if is_only_term else f"_term{len(self._terms[tensor])}")
 
     def _sum_terms(self, tensor: Tensor) -> Tensor | None:
@@ -283,7 +285,8 @@ class _GradientGraph:
             for other, (_, _, targets) in enumerate(sites):
                 names = [_gradient_name(target) for target in targets]
                 if other == taken:
-                    branch.outputs += branch.add_op(CallOp(settings, gradient), inputs, names).getOutputTensors()
+                    for output in branch.add_op(CallOp(settings, gradient), inputs, names).getOutputTensors():
+                        branch.add_output(output)
                 else:
                     for target, name in zip(targets, names, strict=True):
                         branch.add_output(branch.add_op(init_op(settings, target.spec), [], [name]).outputs[0])

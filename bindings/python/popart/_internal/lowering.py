@@ -200,10 +200,11 @@ class _GraphLowering:
 
     def _in_own_storage(self, results: Sequence[Value], operands: Sequence[Value]) -> list[Value]:
         """An op may give back an operand, or one value twice, where PopXL promises a copy."""
-        taken = list(operands)
+        taken, own = set(operands), []
         for result in results:
-            taken.append(emit.identity(self.builder, [result])[0] if result in taken else result)
-        return taken[len(operands) :]
+            own.append(emit.identity(self.builder, [result])[0] if result in taken else result)
+            taken.add(result)
+        return own
 
     def _exchange(self, op: ExchangeOp) -> list[Value]:
         """Operands come first and writes last, because merged transfers must be adjacent."""

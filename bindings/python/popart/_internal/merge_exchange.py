@@ -9,11 +9,12 @@ from popart._internal.ir.op.exchange import ExchangeOp, MultiExchangeOp
 
 def merge_exchanges(graph: Graph, ops: Sequence[Op]) -> None:
     """Merges the transfers among `ops`, which are in the order of their making, as far as that changes no value."""
-    group = _Group(graph)
+    roots = Roots()  # Merging changes no tensor's storage.
+    group = _Group(graph, roots)
     for op in ops:
         if not group.take(op):
             group.merge()
-            group = _Group(graph)
+            group = _Group(graph, roots)
             group.take(op)
     group.merge()
 
@@ -21,15 +22,16 @@ def merge_exchanges(graph: Graph, ops: Sequence[Op]) -> None:
 class _Group:
     """Transfers that can run together. Each pure op between them ends up before them all or after them all."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, roots: Roots) -> None:
         self._graph = graph
-        self._roots = Roots()
-        self._members: list[ExchangeOp] = []
-        self._inits: list[Op] = []
+        self._roots = roots
+        self._members: dict[ExchangeOp, None] = {}
+        self._inits: dict[Op, None] = {}
         """Inits that `in_sequence` puts after a member. They read nothing, so they can go first all the same."""
         self._dependants: set[Op] = set()
         self._written: set[Tensor] = set()
-        self._read_between: set[Tensor] = set()
+        self._read: set[Tensor] = set()
+        """By the members, and by the ops between them."""
 
     def _storage(self, op: Op, *, written: bool = False) -> set[Tensor]:
         return {root for i, t in op.inputs.items() if not written or op.modifiesIndex(i) for root in self._roots[t]}
@@ -38,32 +40,32 @@ class _Group:
         """Whether the group can go on past `op`."""
         producers = {tensor.producer for tensor in op.inputs.values()}
         befores = set(self._graph.constraints.getBefores(op))
-        depends = bool(producers.intersection(self._members) or (producers | befores) & self._dependants)
+        depends = bool(self._members.keys() & producers or (producers | befores) & self._dependants)
         if isinstance(op, ExchangeOp):
             return self._take_transfer(op, depends)
         if not self._members:
             return True
         if op.has_effects or self._storage(op) & self._written:
             return False
-        follows = befores.intersection(self._members + self._inits)
+        follows = any(before in self._members or before in self._inits for before in befores)
         if isinstance(op, COMPUTE_OPS["Init"]) and follows and not depends:
-            self._inits.append(op)
+            self._inits[op] = None
         elif depends or follows:
             self._dependants.add(op)
-        self._read_between |= self._storage(op)
+        self._read |= self._storage(op)
         return True
 
     def _take_transfer(self, op: ExchangeOp, depends: bool) -> bool:
         written = self._storage(op, written=True)
-        read = self._read_between.union(*map(self._storage, self._members))
         if self._members and (
             depends
-            or written & read
+            or written & self._read
             or self._storage(op) & self._written
-            or op.settings.execution_context is not self._members[0].settings.execution_context
+            or op.settings.execution_context is not next(iter(self._members)).settings.execution_context
         ):
             return False
-        self._members.append(op)
+        self._members[op] = None
+        self._read |= self._storage(op)
         self._written |= written
         return True
 
@@ -71,7 +73,8 @@ class _Group:
         if len(self._members) < 2:
             return
         graph, constraints = self._graph, self._graph.constraints
-        inits = [init for init in self._inits if init.position < self._members[-1].position]
+        first, *_, last = self._members
+        inits = [init for init in self._inits if init.position < last.position]
         moved = [*self._members, *inits]
         befores = {other for op in moved for other in constraints.getBefores(op)}.difference(moved)
         afters = {other for op in moved for other in constraints.getAfters(op)}.difference(moved)
@@ -79,7 +82,7 @@ class _Group:
         outputs = [tensor for op in self._members for tensor in op.getOutputTensors()]
 
         merged = graph.add_op(MultiExchangeOp(*(t for op in self._members for t in op.transfers)), inputs, [])
-        merged.position = self._members[0].position
+        merged.position = first.position
         for op in self._members:
             graph.eraseOp(op.id)
             op.replacement = merged

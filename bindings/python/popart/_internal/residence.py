@@ -33,13 +33,18 @@ class Residence:
         """For each op, the inputs that its callee borrows, with the tensor that owns each."""
         self.written_after: defaultdict[Op, list[Tensor]] = defaultdict(list)
         self._roots = Roots()
+        self._before_writes: dict[Tensor, Tensor] = {}
 
         unsaved: dict[Tensor, Op] = {}
         for op in ops:
             changed = Counter(root for i, t in op.inputs.items() if op.changes(i) for root in self._roots[t])
             self.lent[op] = self._loans(op, changed) if isinstance(op, SubgraphOp) else {}
+            lent = set(self.lent[op].values())
+            for output in () if op.is_view else op.outputs.values():
+                if written := output.aliased():
+                    self._before_writes[output] = self._first_name(written[0])
             for owner in (*op.outputs.values(), *changed):
-                if owner in self.lent[op].values():
+                if owner in lent:
                     if owner in unsaved:
                         self.written_after[unsaved.pop(owner)].append(owner)
                 elif owner in homes:
@@ -47,9 +52,12 @@ class Residence:
         for owner, op in unsaved.items():
             self.written_after[op].append(owner)
 
+    def _first_name(self, tensor: Tensor) -> Tensor:
+        return self._before_writes.get(tensor) or tensor.before_writes()
+
     def _loans(self, op: SubgraphOp, changed: Counter[Tensor]) -> dict[int, Tensor]:
         if len(op.callees[0].call_sites) > 1:
             return {}
         carried = op.carried() if isinstance(op, LoopOp) else ()
-        owners = {i: t.before_writes() for i, t in op.inputs.items() if op.changes(i) and i not in carried}
+        owners = {i: self._first_name(t) for i, t in op.inputs.items() if op.changes(i) and i not in carried}
         return {index: owner for index, owner in owners.items() if owner in self.homes and changed[owner] == 1}

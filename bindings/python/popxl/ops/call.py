@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import popart._internal.ir as _ir
 from popart._internal.ir.op import CallOp, LoopOp, SubgraphOp
 from popxl.graph import Graph
 from popxl.ops._binding import Argument, bind
@@ -34,22 +35,21 @@ class _SiteInfo:
     def graph_to_parent(self, graph_tensor: Tensor) -> Tensor:
         """The caller's tensor for an input of a called graph, or else for an output."""
         tensor = graph_tensor._pb_tensor
-        if argument := self._op.argument_for(tensor):
-            return Tensor._from_pb_tensor(argument)
-        for callee in self._op.callees:
-            if tensor in self._op.results(callee):
-                return self.parent_output(self._op.results(callee).index(tensor))
+        if found := self._op.argument_for(tensor) or self._op.output_for(tensor):
+            return Tensor._from_pb_tensor(found)
         raise ValueError(f"{graph_tensor} is not an input or output of the graph that {self._op} calls")
 
     def parent_to_graph(self, parent_tensor: Tensor) -> Tensor:
         """The first graph input that the caller's tensor is passed to."""
-        return Tensor._from_pb_tensor(self._op.parameters()[self._input_indices(parent_tensor)[0]])
+        return Tensor._from_pb_tensor(self._parameters_given(parent_tensor)[0][1])
 
-    def _input_indices(self, parent_tensor: Tensor) -> list[int]:
-        indices = [i for i in self._op.parameters() if self._op.inputs.get(i) is parent_tensor._pb_tensor]
-        if not indices:
+    def _parameters_given(self, parent_tensor: Tensor) -> list[tuple[int, _ir.Tensor]]:
+        """Each index at which the op takes the tensor, and the graph's input that receives it."""
+        indices = self._op.indices_of(parent_tensor._pb_tensor)
+        found = [(index, parameter) for index in indices if (parameter := self._op.parameter(index))]
+        if not found:
             raise ValueError(f"{parent_tensor} is not passed to the graph that {self._op} calls")
-        return indices
+        return found
 
 
 class CallSiteInfo(_SiteInfo):
@@ -73,8 +73,7 @@ class CallSiteInfo(_SiteInfo):
 
     def set_parent_input_modified(self, parent_tensor: Tensor, infer_modified_regions: bool = False) -> None:
         """Passes a tensor by reference at this site; with `infer_modified_regions`, only if the graph writes it."""
-        for index in self._input_indices(parent_tensor):
-            parameter = self._op.parameters()[index]
+        for index, parameter in self._parameters_given(parent_tensor):
             if isinstance(self._op, LoopOp):  # Its body is a wrapper, which must pass the tensor on by reference.
                 for inner, _ in parameter.uses:
                     if isinstance(inner, CallOp):

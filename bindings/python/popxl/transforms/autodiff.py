@@ -120,8 +120,9 @@ class GradGraphInfo:
 
 def _among(name: str, tensors: Iterable[Tensor] | None, role: str, allowed: tuple[Tensor, ...]) -> list[_ir.Tensor]:
     chosen = allowed if tensors is None else tuple(tensors)
+    known = set(allowed)
     for tensor in chosen:
-        if tensor not in allowed:
+        if tensor not in known:
             raise ValueError(f"`{name}` has {tensor}, which is not an {role} of the forward graph")
     return [tensor._pb_tensor for tensor in chosen]
 

@@ -33,12 +33,24 @@ class SubgraphOp(Op):
     def argument_for(self, parameter: Tensor) -> Tensor | None:
         for number, callee in enumerate(self.callees):
             if parameter in callee.inputs:
-                return self.inputs.get(self.first_input(number) + callee.inputs.index(parameter))
+                return self.inputs.get(self.first_input(number) + callee.inputs.indices(parameter)[0])
         return None
 
     def results(self, callee: Graph) -> list[Tensor]:
         """The callee's outputs, in the order of the op's."""
-        return callee.outputs[self.hidden_outputs :]
+        return list(callee.outputs)[self.hidden_outputs :]
+
+    def output_for(self, result: Tensor) -> Tensor | None:
+        """The op's first output for an output of a callee."""
+        indices = (index - self.hidden_outputs for callee in self.callees for index in callee.outputs.indices(result))
+        return next((self.outputs[index] for index in indices if index >= 0), None)
+
+    def parameter(self, index: int) -> Tensor | None:
+        """One of the `parameters`."""
+        for number, callee in enumerate(self.callees):
+            if 0 <= (offset := index - self.first_input(number)) < len(callee.inputs):
+                return callee.inputs[offset]
+        return None
 
     def infer(self) -> list[Spec]:
         for index, parameter in self.parameters().items():
@@ -65,7 +77,7 @@ class SubgraphOp(Op):
         return self.callees[0].inputs[index]
 
     def output_place(self, output: Tensor) -> Tensor:
-        result = self.results(self.callees[0])[self.output_index(output)]
+        result = self.callees[0].outputs[self.hidden_outputs + output.output_index]
         return self.argument_for(result) or result
 
     def addModified(self, index: int, regions: object = None) -> None:
@@ -132,7 +144,7 @@ class LoopOp(SubgraphOp):
         return self.trips
 
     def getNumExplicitInputs(self) -> int:
-        return self.reserved_inputs + len(self.results(self.callees[0]))
+        return self.reserved_inputs + len(self.callees[0].outputs) - self.hidden_outputs
 
 
 class IfOp(SubgraphOp):
@@ -144,7 +156,7 @@ class IfOp(SubgraphOp):
         return 1 + callee * len(self.callees[0].inputs)
 
     def input_place(self, index: int) -> Place | Tensor:
-        return self.parameters().get(index, self.settings.place)
+        return self.parameter(index) or self.settings.place
 
     def infer(self) -> list[Spec]:
         condition = self.inputs[0]

@@ -64,7 +64,7 @@ class AllReduceOp(Op):
         return self.settings.place._replace(ipu=self.ipus[index])
 
     def output_place(self, output: Tensor) -> Place:
-        return self.input_place(self.output_index(output))
+        return self.input_place(output.output_index)
 
     def emit(self, builder: _core.Builder, inputs: Sequence[Value]) -> list[Value]:
         """All the copies come first, so that they share one exchange."""

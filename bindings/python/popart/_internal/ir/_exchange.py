@@ -42,6 +42,8 @@ class ExchangeOp(Op):
     def __init__(self, *transfers: Transfer) -> None:
         super().__init__(transfers[0].settings)
         self.transfers = transfers
+        self._by_input = {index: (transfer, inputs) for transfer, inputs, _ in self.layout() for index in inputs}
+        self._by_output = [(transfer, inputs) for transfer, inputs, _ in self.layout() if transfer.is_load]
 
     def layout(self) -> Iterator[tuple[Transfer, range, int | None]]:
         """Each transfer, with the indices of its inputs and of its output."""
@@ -59,21 +61,20 @@ class ExchangeOp(Op):
         return True
 
     def modifiesIndex(self, index: int) -> bool:
-        return any(transfer.in_place and inputs[0] == index for transfer, inputs, _ in self.layout())
+        if index not in self._by_input:
+            return False
+        transfer, inputs = self._by_input[index]
+        return transfer.in_place and index == inputs[0]
 
     def aliased_by(self, output: Tensor) -> list[Tensor]:
-        transfer, inputs = self._loader_of(output)
+        transfer, inputs = self._by_output[output.output_index]
         return [self.inputs[inputs[0]]] if transfer.in_place else []
 
     def input_place(self, index: int) -> Place:
-        return next(transfer.settings.place for transfer, inputs, _ in self.layout() if index in inputs)
+        return self._by_input[index][0].settings.place
 
     def output_place(self, output: Tensor) -> Place:
-        return self._loader_of(output)[0].settings.place
-
-    def _loader_of(self, output: Tensor) -> tuple[Transfer, range]:
-        wanted = self.output_index(output)
-        return next((transfer, inputs) for transfer, inputs, index in self.layout() if index == wanted)
+        return self._by_output[output.output_index][0].settings.place
 
 
 class HostLoadOp(ExchangeOp):

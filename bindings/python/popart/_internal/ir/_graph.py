@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from popart._errors import popart_exception
 from popart._internal.emit import Array
 from popart._internal.ir._op import Op
-from popart._internal.ir._tensor import Spec, Tensor, TensorType
+from popart._internal.ir._tensor import Ports, Spec, Tensor, TensorType
 from tilestep._names import did_you_mean
 
 if TYPE_CHECKING:
@@ -58,8 +58,8 @@ class Graph:
         self.id = GraphId(graph_id)
         self.tensors: dict[str, Tensor] = {}
         self.ops: dict[int, Op] = {}
-        self.inputs: list[Tensor] = []
-        self.outputs: list[Tensor] = []
+        self.inputs = Ports()
+        self.outputs = Ports()
         self.saved_outputs: set[Tensor] = set()
         """The outputs that autodiff added."""
         self.call_sites: list[SubgraphOp] = []
@@ -150,6 +150,11 @@ class Graph:
     def callees(self) -> list[Graph]:
         return list(dict.fromkeys(callee for op in self.ops.values() for callee in op.callees))
 
+    def _index_among(self, ports: Ports, tensor_id: str, role: str) -> int:
+        if tensor_id not in self.tensors or self.tensors[tensor_id] not in ports:
+            raise ValueError(f"'{tensor_id}' is not an {role} of graph '{self.id}'")
+        return ports.indices(self.tensors[tensor_id])[0]
+
     def getIr(self) -> Ir:
         return self.ir
 
@@ -184,7 +189,7 @@ class Graph:
         return self.inputs[index].id
 
     def getInputIndex(self, tensor_id: str) -> int:
-        return self.getInputIds().index(tensor_id)
+        return self._index_among(self.inputs, tensor_id, "input")
 
     def getInputTensor(self, index: int) -> Tensor:
         return self.inputs[index]
@@ -196,7 +201,7 @@ class Graph:
         return self.outputs[index].id
 
     def getOutputIndex(self, tensor_id: str) -> int:
-        return self.getOutputIds().index(tensor_id)
+        return self._index_among(self.outputs, tensor_id, "output")
 
     def getOutputTensor(self, index: int) -> Tensor:
         return self.outputs[index]
@@ -215,6 +220,7 @@ class Graph:
 
     def removeOutput(self, output: int | str) -> None:
         self.ir.check_editable()
+        self.ir.rewirings += 1
         del self.outputs[self.getOutputIndex(output) if isinstance(output, str) else output]
 
     def removeIsolatedTensors(self, *retain: bool) -> None:

@@ -24,6 +24,8 @@ class Ir:
         self.id = next(_ids)
         self.op_ids = itertools.count(100)
         self.clashes = itertools.count()
+        self.rewirings = 0
+        """Counts the edits that change where an existing tensor comes from."""
         self._subgraphs = itertools.count()
         self.main_graph = Graph(self, "")
         self.graphs: dict[str, Graph] = {"": self.main_graph}

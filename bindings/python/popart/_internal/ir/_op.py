@@ -104,19 +104,26 @@ class Op:
         """Where the op puts an output, or a tensor that lives in the same place."""
         return self.settings.place
 
-    def output_index(self, output: Tensor) -> int:
-        return next(index for index, tensor in self.outputs.items() if tensor is output)
+    def indices_of(self, tensor: Tensor) -> list[int]:
+        """Where it takes a tensor. Either may have thousands of connections, so this reads the shorter list."""
+        if len(tensor.uses) < len(self.inputs):
+            return sorted(index for op, index in tensor.uses if op is self)
+        return sorted(index for index, given in self.inputs.items() if given is tensor)
 
     def connect_input(self, index: int, tensor: Tensor) -> None:
         self.graph.ir.check_editable()
+        if self.outputs:
+            self.graph.ir.rewirings += 1
         if index in self.inputs:
             self.inputs[index].uses.remove((self, index))
         self.inputs[index] = tensor
         tensor.uses.append((self, index))
 
     def connect_output(self, index: int, tensor: Tensor) -> None:
+        if tensor.producer or tensor.uses:
+            self.graph.ir.rewirings += 1
         self.outputs[index] = tensor
-        tensor.producer = self
+        tensor.producer, tensor.output_index = self, index
 
     def refuse(self, reason: str) -> popart_exception:
         return popart_exception(f"{reason}, in {self}")
@@ -164,10 +171,10 @@ class Op:
         return index in self.outputs
 
     def hasInputTensor(self, tensor: Tensor) -> bool:
-        return tensor in self.inputs.values()
+        return bool(self.indices_of(tensor))
 
     def inIndex(self, tensor: Tensor) -> int:
-        return min(index for index, given in self.inputs.items() if given is tensor)
+        return min(self.indices_of(tensor))
 
     def hasVirtualGraphId(self) -> bool:
         return True
@@ -198,11 +205,13 @@ class Op:
             tensor.spec = specs[index]
 
     def disconnectAllInputs(self) -> None:
+        self.graph.ir.rewirings += 1
         for index, tensor in self.inputs.items():
             tensor.uses.remove((self, index))
         self.inputs = {}
 
     def disconnectAllOutputs(self) -> None:
+        self.graph.ir.rewirings += 1
         for tensor in self.outputs.values():
             if tensor.producer is self:
                 tensor.producer = None

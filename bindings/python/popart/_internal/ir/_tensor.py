@@ -64,6 +64,9 @@ class Tensor:
         self.spec = spec
         self.kind = kind
         self.producer: Op | None = None
+        self.output_index = 0
+        """Which of its producer's outputs it is."""
+        self._known_source: tuple[int, Tensor | None] = 0, None
         self.uses: list[tuple[Op, int]] = []
         """Each consumer, with the index at which it takes this tensor."""
         self.facade: Any = None
@@ -103,15 +106,31 @@ class Tensor:
     def place(self) -> Place | None:
         """Where the producer puts it; else where a call site passes it from; else where a consumer wants it."""
         seen = set()
-        pending: list[tuple[Place | Tensor, bool]] = [(self, False)]
+        # Clues are drawn one at a time, since the first of a tensor's many uses nearly always settles it.
+        pending: list[Iterator[tuple[Place | Tensor, bool]]] = [iter([(self, False)])]
         while pending:
-            clue, consumers_only = pending.pop()
-            if isinstance(clue, Place):
+            clue, consumers_only = next(pending[-1], (None, False))
+            if clue is None:
+                pending.pop()
+            elif isinstance(clue, Place):
                 return clue
-            if clue not in seen:
-                seen.add(clue)
-                pending.extend(reversed(list(clue._place_clues(consumers_only))))
+            elif (source := clue._source()) not in seen:
+                seen.add(source)
+                pending.append(source._place_clues(consumers_only and source is clue))
         return None
+
+    def _source(self) -> Tensor:
+        """The tensor that calls have only handed on as this one. It is remembered until an op is rewired."""
+        now, tensor, passed = self.graph.ir.rewirings, self, set()
+        while tensor.producer and isinstance(clue := tensor.producer.output_place(tensor), Tensor):
+            if tensor in passed:  # A graph that calls itself is refused later.
+                break
+            passed.add(tensor)
+            when, known = tensor._known_source
+            tensor = known if known and when == now else clue
+        for each in passed:
+            each._known_source = now, tensor
+        return tensor
 
     def _place_clues(self, consumers_only: bool) -> Iterator[tuple[Place | Tensor, bool]]:
         if self.producer:
@@ -140,6 +159,39 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"{self.id} {self.spec}"
+
+
+class Ports:
+    """A graph's inputs or outputs, in order. Each can be found without a search."""
+
+    def __init__(self) -> None:
+        self._tensors: list[Tensor] = []
+        self._indices: dict[Tensor, list[int]] = {}
+
+    def append(self, tensor: Tensor) -> None:
+        self._indices.setdefault(tensor, []).append(len(self._tensors))
+        self._tensors.append(tensor)
+
+    def indices(self, tensor: Tensor) -> list[int]:
+        return self._indices.get(tensor, [])
+
+    def __delitem__(self, index: int) -> None:
+        del self._tensors[index]
+        rest, self._tensors, self._indices = self._tensors, [], {}
+        for tensor in rest:
+            self.append(tensor)
+
+    def __getitem__(self, index: int) -> Tensor:
+        return self._tensors[index]
+
+    def __contains__(self, tensor: Tensor) -> bool:
+        return tensor in self._indices
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
 
 
 class Roots(dict[Tensor, tuple[Tensor, ...]]):
