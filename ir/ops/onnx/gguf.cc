@@ -172,8 +172,9 @@ Value dequantizePacked(const CompositeCall& call) {
     throw Error("{} of shape {} takes {}, but x is {}", format.name, toString(shape), needed, call.input(0).type());
   }
   const DType dtype = dtypeAttribute(call, "output_dtype", DType::Float32);
-  if (!isFloat(dtype) || isNarrow(dtype))
+  if (!isFloat(dtype) || isNarrow(dtype)) {
     throw Error("output_dtype is {}, but must be a float of 16 bits or more", dtype);
+  }
   return convert(reshape(format.decode(Blocks(reshape(call.input(0), {blocks, format.bytes}))), shape), dtype);
 }
 
