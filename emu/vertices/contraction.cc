@@ -61,14 +61,12 @@ class ContractionVertex final : public Vertex {
   VertexCost cost(const Target& target, const Shape& block) const override {
     const Extents size(block);
     VertexCost cost = cheapestProduct(target, size);
-    // Partials that are wider than the result take a pass of their own to narrow, as in PopLibs. Scaling and adding
-    // are done in that pass, and each takes one more issue.
-    const std::int64_t steps = (spec_.scale != 1 ? 1 : 0) + (spec_.addend ? 1 : 0);
-    if (spec_.partialsType != spec_.resultType || steps > 0) {
-      cost.workerIssues +=
-          float16SetUpIssues +
-          (2 + steps) * vectorsPerWorker(target, spec_.resultType, size.batch * size.groups * size.out * size.field);
-    }
+    const std::int64_t vectors =
+        vectorsPerWorker(target, spec_.resultType, size.batch * size.groups * size.out * size.field);
+    // Partials that are wider than the result take a pass of their own to narrow, as in PopLibs.
+    if (spec_.partialsType != spec_.resultType) cost.workerIssues += float16SetUpIssues + 2 * vectors;
+    // A result is scaled and added to on its way to memory.
+    cost.workerIssues += ((spec_.scale != 1 ? 1 : 0) + (spec_.addend ? 1 : 0)) * vectors;
     return cost;
   }
 
@@ -152,11 +150,9 @@ class ContractionVertex final : public Vertex {
     if (spec_.scale != 1) {
       for (float& sum : std::span(reinterpret_cast<float*>(sums), count)) sum *= static_cast<float>(spec_.scale);
     }
-    const auto reducedLoops = std::ssize(spec_.strides) + 1;
-    const auto isFirst = [](std::int64_t start) { return start == 0; };
-    if (!spec_.addend || !std::ranges::all_of(std::span(call.box.start).first(reducedLoops), isFirst)) return;
+    if (!spec_.addend) return;
     const auto& [dtype, repeats] = *spec_.addend;
-    const Shape block(call.box.size.begin() + reducedLoops, call.box.size.end());
+    const Shape block(call.box.size.begin() + 1 + std::ssize(spec_.strides), call.box.size.end());
     const std::byte* const terms = workspace.expanded(dtype, call.inputs[2], repeats, block);
     combineInto(OpKind::Add, DType::Float32, sums, workspace.converted(dtype, terms, DType::Float32, count), count);
   }

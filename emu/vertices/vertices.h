@@ -42,7 +42,7 @@ struct Contraction {
   Ints strides;
   Ints dilations;
   double scale = 1;                           ///< Of the sums.
-  std::optional<FusedProgram::Input> addend;  ///< A third input, [n,g,o,y...]. Of cut sums, the first part takes it.
+  std::optional<FusedProgram::Input> addend;  ///< A third input, [n,g,o,y...], for sums that are not cut.
 };
 
 /// The block of channels that the matrix unit takes at once.

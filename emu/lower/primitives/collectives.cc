@@ -45,21 +45,14 @@ class Ring {
   void addToMean(Fusion& fusion, Fusion::Term received, Fusion::Term own, std::int64_t terms) const {
     const DType wide = accumulatorOf(dtype_);
     const auto divisorOf = [](std::uint64_t count) { return static_cast<double>(std::bit_ceil(count)); };
-    const auto converted = [&](Fusion::Term x, DType from, DType to) {
-      return from == to ? x : fusion.apply({OpKind::Convert, from, to}, {x});
-    };
-    const auto scaled = [&](OpKind kind, Fusion::Term x, double number) {
-      if (number == 1) return x;
-      return fusion.apply({kind, wide, wide},
-                          {x, fusion.operand(constantView(Tensor::scalar(wide, number), {}), wide)});
+    const auto share = [&](Fusion::Term x, double factor) {
+      return fusion.scaled(OpKind::Mul, fusion.converted(x, dtype_, wide), wide, factor);
     };
     const double divisor = divisorOf(terms);
-    Fusion::Term sum =
-        fusion.apply({OpKind::Add, wide, wide},
-                     {scaled(OpKind::Mul, converted(received, dtype_, wide), divisorOf(terms - 1) / divisor),
-                      scaled(OpKind::Mul, converted(own, dtype_, wide), 1 / divisor)});
-    if (terms == groups_.size) sum = scaled(OpKind::Div, sum, static_cast<double>(terms) / divisor);
-    converted(sum, wide, dtype_);
+    Fusion::Term sum = fusion.apply({OpKind::Add, wide, wide},
+                                    {share(received, divisorOf(terms - 1) / divisor), share(own, 1 / divisor)});
+    if (terms == groups_.size) sum = fusion.scaled(OpKind::Div, sum, wide, static_cast<double>(terms) / divisor);
+    fusion.converted(sum, wide, dtype_);
   }
 
   Layout rowLayout(std::int64_t width) {

@@ -1,6 +1,7 @@
 // Dot and Conv. A dot is a convolution with one spatial axis and a window of one.
 
 #include <algorithm>
+#include <functional>
 
 #include "emu/lower/planner/block_search.h"
 #include "emu/lower/primitives/primitives.h"
@@ -56,32 +57,27 @@ View stored(const View& operand) {
                                                : operand;
 }
 
+/// The sums alone. They are planned so, whether or not they are then scaled or added to.
 Kernel kernelOf(const Target& target, const Problem& problem, double memoryProportion) {
   const Contraction& spec = problem.spec;
   const std::int64_t axes = problem.axes(), c = 0, n = 1 + axes, g = n + 1, o = n + 2;
-  Contraction partial = spec;
-  partial.resultType = spec.partialsType;
-  Kernel kernel{.key = fmt::format("contraction {} {} {} {} {} {}", spec.operandType, spec.partialsType,
-                                   spec.resultType, spec.scale != 1, toString(spec.strides), toString(spec.dilations)),
-                .loops = {problem.weights->shape.begin() + 2, problem.weights->shape.end()},
-                .reducedLoops = n,
-                .inputs = {{stored(problem.x), Access::byLoops({n, g, c})},
-                           {stored(problem.weights), Access::byLoops({g, o, c})}},
-                .outputBytes = {bytesOf(spec.resultType)},
-                .partialBytes = bytesOf(spec.partialsType),
-                .vertex = contractionVertex(spec),
-                .partialVertex = contractionVertex(partial),
-                .memoryProportion = memoryProportion};
+  Kernel kernel{
+      .key = fmt::format("contraction {} {} {} {} {}", spec.operandType, spec.partialsType, spec.resultType,
+                         toString(spec.strides), toString(spec.dilations)),
+      .loops = {problem.weights->shape.begin() + 2, problem.weights->shape.end()},
+      .reducedLoops = n,
+      .inputs = {{stored(problem.x), Access::byLoops({n, g, c})},
+                 {stored(problem.weights), Access::byLoops({g, o, c})}},
+      .outputBytes = {bytesOf(spec.resultType)},
+      .partialBytes = bytesOf(spec.partialsType),
+      .vertex = contractionVertex({spec.operandType, spec.partialsType, spec.resultType, spec.strides, spec.dilations}),
+      .partialVertex =
+          contractionVertex({spec.operandType, spec.partialsType, spec.partialsType, spec.strides, spec.dilations}),
+      .memoryProportion = memoryProportion};
   kernel.loops.insert(kernel.loops.end(), problem.result.begin(), problem.result.end());
   for (const std::int64_t axis : range(axes)) {
     kernel.inputs[0].access.axes.push_back({o + 1 + axis, spec.strides[axis], 0, 1 + axis, spec.dilations[axis]});
     kernel.inputs[1].access.axes.push_back({.loop = 1 + axis});
-  }
-  if (spec.addend) {
-    Ints loops = range(std::ssize(problem.result));
-    for (std::int64_t& loop : loops) loop = spec.addend->repeats[loop] ? AxisAccess::none : n + loop;
-    kernel.inputs.push_back({stored(problem.addend), Access::byLoops(loops)});
-    kernel.key += fmt::format(" {} {}", spec.addend->dtype, toString(loops));
   }
   const AmpBlock block = ampBlockOf(target, spec);
   kernel.grains.assign(kernel.loops.size(), 1);
@@ -112,13 +108,48 @@ std::optional<std::pair<std::int64_t, std::int64_t>> serialSplit(KernelLowering&
   return {};
 }
 
+/// Scales and adds to sums that are complete on their tiles, in the vertex that makes them.
+View finishedInVertex(KernelLowering& kernels, const Problem& problem, Kernel kernel) {
+  const Layout grid = Layout::rowMajor(kernel.loops, kernels.plan(kernel).block, kernels.emitter.tiles().first);
+  kernel.vertex = contractionVertex(problem.spec);
+  if (const auto& addend = problem.spec.addend) {
+    Ints loops = range(std::ssize(problem.result));
+    for (std::int64_t& loop : loops) loop = addend->repeats[loop] ? AxisAccess::none : kernel.reducedLoops + loop;
+    kernel.inputs.push_back({stored(problem.addend), Access::byLoops(loops)});
+  }
+  return kernels.emit(kernel, grid).outputs[0];
+}
+
+/// Scales and adds to sums that were cut, once their partials are reduced.
+View finishedAfterPartials(KernelLowering& kernels, const Problem& problem, const Kernel& kernel) {
+  const Contraction& spec = problem.spec;
+  const DType wide = accumulatorOf(spec.operandType);
+  Fusion fusion;
+  Fusion::Term sum =
+      fusion.operand(withoutPartials(kernels, kernels.emit(kernel), OpKind::Add, spec.partialsType, wide), wide, true);
+  sum = fusion.scaled(OpKind::Mul, sum, wide, spec.scale);
+  if (spec.addend) {
+    const Fusion::Term addend = fusion.operand(broadcast(problem.addend, problem.result), spec.addend->dtype);
+    sum = fusion.apply({OpKind::Add, wide, wide}, {sum, fusion.converted(addend, spec.addend->dtype, wide)});
+  }
+  fusion.converted(sum, wide, spec.resultType);
+  return fusion.emit(kernels, problem.result);
+}
+
+View contractAtOnce(KernelLowering& kernels, const Problem& problem, const Kernel& kernel) {
+  const Contraction& spec = problem.spec;
+  if (spec.scale == 1 && !spec.addend) {
+    return withoutPartials(kernels, kernels.emit(kernel), OpKind::Add, spec.partialsType, spec.resultType);
+  }
+  const bool isWhole = std::equal(kernel.loops.begin(), kernel.loops.begin() + kernel.reducedLoops,
+                                  kernels.plan(kernel).block.begin(), std::less_equal{});
+  return isWhole ? finishedInVertex(kernels, problem, kernel) : finishedAfterPartials(kernels, problem, kernel);
+}
+
 View contract(KernelLowering& kernels, const Problem& problem, double memoryProportion) {
   const Kernel kernel = kernelOf(kernels.emitter.device.target, problem, memoryProportion);
   const auto split = kernels.plan(kernel).fits ? std::nullopt : serialSplit(kernels, problem, memoryProportion);
-  if (!split) {
-    return withoutPartials(kernels, kernels.emit(kernel), OpKind::Add, problem.spec.partialsType,
-                           problem.spec.resultType);
-  }
+  if (!split) return contractAtOnce(kernels, problem, kernel);
 
   const auto [axis, size] = *split;
   std::vector<View> parts;

@@ -32,6 +32,15 @@ Fusion::Term Fusion::apply(ElementwiseFunction function, const std::vector<Term>
   return {Term::Kind::Instruction, std::ssize(operands_) - 1};
 }
 
+Fusion::Term Fusion::converted(Term x, DType from, DType to) {
+  return from == to ? x : apply({OpKind::Convert, from, to}, {x});
+}
+
+Fusion::Term Fusion::scaled(OpKind kind, Term x, DType dtype, double number) {
+  if (number == 1) return x;
+  return apply({kind, dtype, dtype}, {x, operand(constantView(Tensor::scalar(dtype, number), {}), dtype)});
+}
+
 void Fusion::tap(std::string name, Origin origin) {
   kernel_.taps.push_back({std::ssize(operands_) - 1, std::move(name), std::move(origin),
                           program_.instructions.back().function.resultType});
@@ -60,7 +69,7 @@ View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
 View converted(KernelLowering& kernels, const View& x, DType from, DType to) {
   if (from == to) return x;
   Fusion fusion;
-  fusion.apply({OpKind::Convert, from, to}, {fusion.operand(x, from)});
+  fusion.converted(fusion.operand(x, from), from, to);
   return fusion.emit(kernels, x->shape);
 }
 

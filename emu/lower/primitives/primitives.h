@@ -22,6 +22,9 @@ class Fusion {
 
   Term operand(const View& view, DType dtype, bool isExpendable = false);
   Term apply(ElementwiseFunction function, const std::vector<Term>& operands);
+  /// These two give `x` itself if they would change nothing. `kind` is Mul or Div.
+  Term converted(Term x, DType from, DType to);
+  Term scaled(OpKind kind, Term x, DType dtype, double number);
   /// Lets the last term applied be observed.
   void tap(std::string name, Origin origin);
   /// Emits the vertex whose output is the last term applied.
