@@ -104,8 +104,9 @@ Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const I
 }
 
 Tensor finishProduct(const Op& op, const std::vector<Tensor>& operands, Tensor sums, DType result) {
-  if (const double scale = op.attributes.real("scale", 1); scale != 1)
+  if (const double scale = op.attributes.real("scale", 1); scale != 1) {
     sums = combined(OpKind::Mul, sums, Tensor::scalar(sums.dtype(), scale));
+  }
   if (operands.size() > 2) sums = combined(OpKind::Add, sums, operands[2]);
   return sums.converted(result);
 }

@@ -254,8 +254,9 @@ TensorType scatteredType(const Op& op, const Types& operands) {
   TensorType updates = indexedType(operands[0], operands[1]);
   if (op.attributes.has("combiner")) {
     needCombiner(op, updates.dtype);
-    if (op.combiner() == OpKind::Add && operands[2].dtype == accumulatorOf(updates.dtype))
+    if (op.combiner() == OpKind::Add && operands[2].dtype == accumulatorOf(updates.dtype)) {
       updates.dtype = operands[2].dtype;
+    }
   }
   needSame(operands[2], updates);
   return operands[0];

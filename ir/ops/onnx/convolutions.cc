@@ -18,8 +18,9 @@ Value biasOf(const CompositeCall& call, std::int64_t operand, std::int64_t chann
   if (!call.has(operand)) return {};
   const Value bias = call.input(operand), x = call.input(0);
   expectShape("the bias", bias, {channels});
-  if (isFloat(x.dtype()) && !isNarrow(x.dtype()) && bias.dtype() != x.dtype())
+  if (isFloat(x.dtype()) && !isNarrow(x.dtype()) && bias.dtype() != x.dtype()) {
     throw Error("the bias is {}, but the input is {}", bias.dtype(), x.dtype());
+  }
   return bias;
 }
 

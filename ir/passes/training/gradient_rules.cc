@@ -339,8 +339,9 @@ Value collectiveGradient(const Op& op, Value g) {
 /// Whether the rule has a step, such as a square or a count, that can leave the range that the gradient is in.
 bool needsRoom(const Op& op) {
   using enum OpKind;
-  if (op.kind == Reduce || op.kind == Scan || op.kind == Scatter)
+  if (op.kind == Reduce || op.kind == Scan || op.kind == Scatter) {
     return op.attributes.has("combiner") && op.combiner() != Add;
+  }
   constexpr std::array kinds{Expm1, Tan, Asin, Acos, Atan, Asinh, Acosh, Atanh, Erf, Div, Rem, Pow, Atan2};
   return std::ranges::find(kinds, op.kind) != kinds.end();
 }
