@@ -8,6 +8,15 @@
 #include "ir/core/error.h"
 
 namespace tilestep::emu {
+namespace {
+
+StepId rootOf(const DeviceProgram& device, const std::string& entry) {
+  const auto root = device.entries.find(entry);
+  if (root == device.entries.end()) throw Error("the program has no entry point '{}'", entry);
+  return root->second;
+}
+
+}  // namespace
 
 Emulator::Emulator(const Program& program, const Target& target, const EmulatorOptions& options)
     : device_(std::make_unique<DeviceProgram>(lower(program, target, options))), options_(options) {
@@ -24,6 +33,10 @@ const traces::StaticProgram& Emulator::staticProgram() const { return device_->d
 
 std::string Emulator::listing() const { return toText(*device_); }
 
+std::map<ProbeId, double> Emulator::probeCounts(const std::string& entry) const {
+  return emu::probeCounts(*device_, rootOf(*device_, entry));
+}
+
 Hardware& Emulator::hardware() {
   if (!hardware_) {
     checkFits();
@@ -33,11 +46,10 @@ Hardware& Emulator::hardware() {
 }
 
 void Emulator::run(const std::string& entry, const RunHooks& hooks) {
-  const auto root = device_->entries.find(entry);
-  if (root == device_->entries.end()) throw Error("the program has no entry point '{}'", entry);
+  const StepId root = rootOf(*device_, entry);
   Hardware& machine = hardware();
   for (traces::Recorder* const recorder : recorders) recorder->beginRun(entry);
-  cycles_ = simulate(*device_, machine, options_, root->second, hooks, recorders);
+  cycles_ = simulate(*device_, machine, options_, root, hooks, recorders);
   for (traces::Recorder* const recorder : recorders) recorder->endRun(cycles_);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -46,6 +47,9 @@ class Emulator final : public Engine {
   const DeviceProgram& deviceProgram() const { return *device_; }
   /// The device program, for people.
   std::string listing() const;
+
+  /// How often a replica shows each probe to RunHooks::observe in a run. Both arms of a branch count.
+  std::map<ProbeId, double> probeCounts(const std::string& entry) const;
 
   /// These see every later run, and must outlive it.
   std::vector<traces::Recorder*> recorders;

@@ -2,8 +2,29 @@
 #include "ir/core/error.h"
 
 namespace tilestep::interp {
+namespace {
 
-std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, const TensorType& result) {
+/// What each member of a group gets from a collective, given what each brought.
+std::vector<Tensor> collect(const Op& op, std::vector<Tensor> brought) {
+  const Shape shape = brought[0].shape();
+  const std::int64_t members = std::ssize(brought), width = brought[0].elements();
+  for (Tensor& part : brought) part = part.reshaped({1, width});
+  Tensor all = concat(brought, 0, {members, width});
+  if (op.kind != OpKind::AllGather) {
+    all = (op.attributes.flag("mean") ? meanOfRows(all) : reduce(op.combiner(), all, {0})).reshaped(shape);
+  }
+
+  std::vector<Tensor> results(members, all);
+  if (op.kind == OpKind::ReduceScatter) {
+    for (const std::int64_t rank : range(members)) {
+      results[rank] = slice(all, {rank, 0}, {1, shape[1]}, {1, 1}).reshaped({shape[1]});
+    }
+  }
+  return results;
+}
+
+std::vector<Tensor> dispatch(const Op& op, const std::vector<Tensor>& operands, const TensorType& result) {
+  if (isCollective(op.kind)) return collect(op, operands);
   if (isElementwise(op.kind)) return {elementwise(op.kind, operands, result)};
   const Attributes& attributes = op.attributes;
   const auto ints = [&](std::string_view name) { return attributes.ints(name); };
@@ -19,7 +40,8 @@ std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, c
     case OpKind::Slice:
       return {slice(operands[0], ints("starts"), result.shape, ints("steps"))};
     case OpKind::Pad:
-      return {pad(operands[0], attributes.tensor("value"), ints("low"), ints("interior"), result.shape)};
+      return {pad(operands[0], attributes.tensor("value").converted(result.dtype), ints("low"), ints("interior"),
+                  result.shape)};
     case OpKind::Concat:
       return {concat(operands, attributes.integer("axis"), result.shape)};
     case OpKind::Constant:
@@ -47,6 +69,16 @@ std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, c
       return {scatter(operands[0], operands[1], operands[2],
                       attributes.has("combiner") ? std::optional(op.combiner()) : std::nullopt,
                       attributes.flag("strict"))};
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, const TensorType& result) {
+  try {
+    return dispatch(op, operands, result);
+  } catch (const Error& error) {
+    throw Error("{}: {}", describe(op), error.what());
   }
 }
 

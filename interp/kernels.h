@@ -38,7 +38,7 @@ Tensor scan(OpKind combiner, const Tensor& x);
 
 std::vector<Tensor> sort(const Tensor& x, bool descending);
 
-/// Dispatches an op that has no effect, calls no graph and involves no other replica.
+/// Dispatches an op that has no effect and calls no graph. A collective has an operand and a result for each member.
 std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, const TensorType& result);
 
 }  // namespace tilestep::interp

@@ -1,10 +1,11 @@
 #include "bindings/cpp/executable.h"
 
-#include "bindings/cpp/check/twin_engine.h"
+#include "bindings/cpp/check/checked_run.h"
 #include "interp/interpreter.h"
 #include "ir/core/error.h"
 #include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
+#include "ir/passes/probes.h"
 #include "ir/passes/simplify.h"
 
 namespace tilestep {
@@ -22,6 +23,11 @@ auto withProfile(const Work& work) {
 
 }  // namespace
 
+struct Executable::Checking {
+  Reference reference;
+  Leeway leeway;
+};
+
 void finishProgram(Program& program) {
   decompose(program);
   passes::simplify(program, interp::evaluate);
@@ -34,18 +40,26 @@ Executable::Executable(Program program, const ExecutionOptions& options, std::op
     throw Error("a timing-only run computes no values, so it needs the backend 'emu', not '{}'",
                 nameOf(options.backend));
   }
-  if (options.backend == Backend::Check && !reference) reference = program_;
+  if (options.backend == Backend::Check) {
+    if (!reference) passes::markProbes(program_);
+    checking_ = std::make_unique<Checking>(Checking{
+        Reference(reference ? std::move(*reference) : program_),
+        {.halfPartials = options.emulator.halfPartials, .stochasticRounding = options.emulator.stochasticRounding}});
+  }
   finishProgram(program_);
   if (options.backend == Backend::Interpreter) {
     engine_ = interp::makeInterpreter(program_);
     return;
   }
   withProfile([&] { startEmulator(options); });
-  if (options.backend == Backend::Check) engine_ = makeTwinEngine(std::move(engine_), program_, std::move(*reference));
 }
 
+Executable::~Executable() = default;
+
 void Executable::startEmulator(const ExecutionOptions& options) {
-  auto emulator = std::make_unique<emu::Emulator>(program_, options.target, options.emulator);
+  emu::EmulatorOptions settings = options.emulator;
+  if (checking_) settings.observable = true;
+  auto emulator = std::make_unique<emu::Emulator>(program_, options.target, settings);
   emulator_ = emulator.get();
   engine_ = std::move(emulator);
   analyser_ = std::make_unique<traces::Analyser>(emulator_->staticProgram());
@@ -73,7 +87,14 @@ void Executable::checkReplica(std::int64_t replica) const {
 void Executable::runNamed(const std::string& entry, const RunHooks& hooks, const std::string& name) {
   const auto turn = turns_.take();
   if (writer_) writer_->nameNextRun(name);
-  withProfile([&] { engine_->run(entry, hooks); });
+  withProfile([&] {
+    if (checking_) return runChecked(*emulator_, checking_->reference, checking_->leeway, entry, hooks);
+    engine_->run(entry, hooks);
+  });
+}
+
+std::map<ProbeId, double> Executable::probeCounts(const std::string& entry) const {
+  return emulator_ != nullptr ? emulator_->probeCounts(entry) : passes::probeCounts(program_, program_.entry(entry));
 }
 
 void Executable::seedRounding(std::uint64_t seed) {

@@ -31,9 +31,10 @@ void finishProgram(Program& program);
 /// Threads may share one: they take turns.
 class Executable final : public Engine {
  public:
-  /// Backend::Check runs `reference` on the interpreter: the same computation with the same names for its streams and
+  /// Backend::Check holds each op to `reference`: the same computation with the same ids for its probes, streams and
   /// variables. The default is `program` as given. A program that does not fit is accepted, so that it has a profile.
   Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference = {});
+  ~Executable() override;
 
   /// After the last passes.
   const Program& program() const { return program_; }
@@ -47,6 +48,8 @@ class Executable final : public Engine {
   void run(const std::string& entry, const RunHooks& hooks) override { runNamed(entry, hooks, ""); }
   /// `name` labels the run in the profile.
   void runNamed(const std::string& entry, const RunHooks& hooks, const std::string& name);
+  /// How often a replica shows each probe to RunHooks::observe in a run.
+  std::map<ProbeId, double> probeCounts(const std::string& entry) const;
   /// The interpreter always rounds to nearest, and ignores this.
   void seedRounding(std::uint64_t seed);
 
@@ -61,12 +64,15 @@ class Executable final : public Engine {
   traces::Profile profile();
 
  private:
+  struct Checking;
+
   void startEmulator(const ExecutionOptions& options);
   void checkReplica(std::int64_t replica) const;
 
   Program program_;
   std::unique_ptr<Engine> engine_;
   emu::Emulator* emulator_ = nullptr;  ///< Part of `engine_`.
+  std::unique_ptr<Checking> checking_;
   std::unique_ptr<traces::Analyser> analyser_;
   std::unique_ptr<traces::ProfileWriter> writer_;
   Turns turns_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "bindings/cpp/host_arrays.h"
 #include "bindings/cpp/host_tensors.h"
 #include "interp/interpreter.h"
 #include "ir/onnx/import.h"
@@ -69,7 +68,7 @@ Interruptible preparingWith(const Progress& progress) {
 }
 
 ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, const emu::Target& target,
-                     const Tensors& inputs, const passes::PassObserver& observer)
+                     const Tensors& inputs, const passes::PassObserver& observer, Folding folding)
     : options_(options), leading_(leadingDimensions(options)) {
   onnx::ImportedModel imported = importFor(model, options, inputs);
   if (observer) observer("import", imported.program, imported.forward);
@@ -91,7 +90,7 @@ ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, co
     }
   }
 
-  passes::fold(imported.program, imported.forward, interp::evaluate);
+  if (folding == Folding::On) passes::fold(imported.program, imported.forward, interp::evaluate);
   if (observer) observer("fold", imported.program, imported.forward);
   const passes::StepOptions stepOptions = stepOptionsOf(options, target, imported);
   step_ = passes::buildStep(std::move(imported.program), imported.forward, stepOptions, observer);
@@ -134,16 +133,23 @@ Tensors ModelStep::withRandomInputs(Tensors inputs) const {
   return inputs;
 }
 
+HostArrays ModelStep::feed(const Tensors& inputs) const {
+  HostArrays arrays(step_.program);
+  for (const auto& [name, port] : step_.inputs) {
+    if (!inputs.contains(name)) throw Error("no data was given for the input '{}'", name);
+    if (port.stream) arrays.feed(port.stream, inputs.at(name).bytes());
+  }
+  return arrays;
+}
+
 Tensors ModelStep::run(Engine& engine, const Tensors& inputs, const RunHooks& hooks) const {
   if (options_.timingOnly) {
     engine.run("main", hooks);
     return {};
   }
 
-  HostArrays arrays(step_.program);
+  HostArrays arrays = feed(inputs);
   for (const auto& [name, port] : step_.inputs) {
-    if (!inputs.contains(name)) throw Error("no data was given for the input '{}'", name);
-    if (port.stream) arrays.feed(port.stream, inputs.at(name).bytes());
     for (std::int64_t replica = 0; port.variable && replica < options_.replicas; ++replica) {
       engine.write(port.variable, replica, itemOf(inputs.at(name), port.type, replica));
     }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bindings/cpp/executable.h"
+#include "bindings/cpp/host_arrays.h"
 #include "ir/core/interruption.h"
 #include "ir/passes/step.h"
 #include "tilestep/session.h"
@@ -17,11 +18,15 @@ Interruptible preparingWith(const Progress& progress);
 /// arrays that convertInputs gave.
 class ModelStep {
  public:
+  enum class Folding : std::uint8_t { On, Off };
+
   /// `observer` sees the passes "import" and "fold", and then those of buildStep.
   ModelStep(const onnx::Model& model, const SessionOptions& options, const emu::Target& target, const Tensors& inputs,
-            const passes::PassObserver& observer = {});
+            const passes::PassObserver& observer = {}, Folding folding = Folding::On);
 
   const passes::Step& step() const { return step_; }
+  /// The dimensions that host arrays have in front of the model's own.
+  const Shape& leading() const { return leading_; }
   /// The names of all of the model's values, including those that were folded away.
   const std::vector<std::string>& valueNames() const { return valueNames_; }
 
@@ -30,7 +35,10 @@ class ModelStep {
 
   Tensors withRandomInputs(Tensors inputs) const;
 
-  /// `engine` runs the step's program or its reference. `hooks` serves whatever streams were added to that.
+  /// Serves the input streams from `inputs`, which must outlive the result.
+  HostArrays feed(const Tensors& inputs) const;
+
+  /// `engine` runs the step's program.
   Tensors run(Engine& engine, const Tensors& inputs, const RunHooks& hooks) const;
 
  private:

@@ -1,5 +1,7 @@
 #include "emu/device/device_program.h"
 
+#include <functional>
+
 namespace tilestep::emu {
 namespace {
 
@@ -10,6 +12,20 @@ void addSources(const Transfer& transfer, std::vector<BufferId>& buffers) {
 }
 
 }  // namespace
+
+std::map<ProbeId, double> probeCounts(const DeviceProgram& device, StepId root) {
+  std::map<ProbeId, double> counts;
+  const std::function<void(const Step&, double)> visit = [&](const Step& step, double times) {
+    if (const auto* probe = step.as<Probe>()) counts[probe->id] += times;
+    if (const auto* set = step.as<ComputeSet>()) {
+      for (const Tap& tap : set->taps) counts[tap.probe] += times;
+    }
+    if (const auto* repeat = step.as<Repeat>()) times *= repeat->trips;
+    for (const StepId child : step.children) visit(device[child], times);
+  };
+  visit(device[root], 1);
+  return counts;
+}
 
 const std::vector<Transfer>* transfersOf(const Step& step) {
   if (const auto* copy = step.as<LocalCopy>()) return &copy->transfers;

@@ -50,11 +50,10 @@ struct VertexOperand {
   std::int64_t offset = 0;
 };
 
-/// A named value inside a fused vertex, for RunHooks::observe.
+/// A value inside a fused vertex, for RunHooks::observe.
 struct Tap {
   std::int64_t instruction = 0;
-  std::string name;
-  Origin origin;
+  ProbeId probe;
   DType dtype = DType::Float32;
 };
 
@@ -114,8 +113,7 @@ struct StreamCopy {
 
 /// Shows a value to RunHooks::observe. It takes no time, and is in no profile.
 struct Probe {
-  std::string name;
-  Origin origin;
+  ProbeId id;
   HostView value;
 };
 
@@ -213,6 +211,9 @@ struct BufferUses {
 
 /// What the step itself touches, without its children.
 BufferUses buffersOf(const Step& step);
+
+/// How often a replica shows each probe while it runs `root`. Both arms of a branch count.
+std::map<ProbeId, double> probeCounts(const DeviceProgram& device, StepId root);
 
 /// The transfers of a local copy, an exchange or a link exchange; null for other steps.
 const std::vector<Transfer>* transfersOf(const Step& step);

@@ -89,7 +89,7 @@ void TileGroup::compute(const Step& step) {
   const Windows own = [&](Place) { return sram; };
   if (const auto* probe = step.as<Probe>()) {
     if (run_.hooks.observe && run_.carriesData(step)) {
-      run_.hooks.observe(probe->name, probe->origin, replica_, copyToHost(device, probe->value, own));
+      run_.hooks.observe(probe->id, replica_, copyToHost(device, probe->value, own));
     }
     return;
   }
@@ -124,7 +124,7 @@ void TileGroup::compute(const Step& step) {
     throw Error("{}: {}", describe(Origin{op.type, op.name, op.scope, op.file, op.line}), error.what());
   }
   for (std::size_t i = 0; run_.hooks.observe && i < tapped.size(); ++i) {
-    run_.hooks.observe(set.taps[i].name, set.taps[i].origin, replica_, tapped[i]);
+    run_.hooks.observe(set.taps[i].probe, replica_, tapped[i]);
   }
   if (run_.hardware.faults.afterCompute) run_.hardware.faults.afterCompute(step, ipu_, sram);
 }

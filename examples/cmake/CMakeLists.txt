@@ -11,10 +11,13 @@ target_link_libraries(layer_test PRIVATE GTest::gtest_main GTest::gmock Tilestep
 add_test(NAME values COMMAND layer_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 set(machine --tiles 16 --dim rows=256 --batches 16)
-tilestep_add_test(NAME budget MODEL layer.onnx MAX_CYCLES 1000000 OPTIONS ${machine})
+tilestep_add_test(NAME budget MODEL layer.onnx MAX_CYCLES 1000000 MAX_TILE_BYTES 65536 RTOL 1e-5 ATOL 1e-6
+                  OPTIONS ${machine})
 tilestep_add_test(NAME overlap MODEL layer.onnx MIN_OVERLAP 0.5 TIMING_ONLY
                   OPTIONS ${machine} --io-tiles 4 --strategy overlap-inner-loop)
 
 # A budget that cannot be met fails its test.
 tilestep_add_test(NAME impossible_budget MODEL layer.onnx MAX_CYCLES 10 TIMING_ONLY OPTIONS ${machine})
 set_tests_properties(impossible_budget PROPERTIES PASS_REGULAR_EXPRESSION "over the budget of 10")
+tilestep_add_test(NAME impossible_memory MODEL layer.onnx MAX_TILE_BYTES 100 TIMING_ONLY OPTIONS ${machine})
+set_tests_properties(impossible_memory PROPERTIES PASS_REGULAR_EXPRESSION "over the budget of 100")

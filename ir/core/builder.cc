@@ -168,7 +168,7 @@ Values Builder::clone(const Graph& source, const Op& op, const Values& inputs) {
   Op copy = op;
   copy.inputs = idsOf(inputs);
   Values results = append(std::move(copy), source.typesOf(originals));
-  for (std::size_t i = 0; i < results.size(); ++i) results[i].named(source[originals[i]].name);
+  for (std::size_t i = 0; i < results.size(); ++i) graph()[results[i].id()] = source[originals[i]];
   return results;
 }
 

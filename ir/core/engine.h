@@ -13,8 +13,8 @@ struct RunHooks {
   /// The next item of a stream to the device, of the stream's type.
   std::function<Tensor(StreamId, std::int64_t replica)> load;
   std::function<void(StreamId, std::int64_t replica, const Tensor&)> store;
-  /// Optional. Sees each named value that the backend holds in memory, every time that it is computed.
-  std::function<void(const std::string& name, const Origin&, std::int64_t replica, const Tensor&)> observe;
+  /// Optional. Sees each value with a probe that the backend holds in memory, every time that it is computed.
+  std::function<void(ProbeId, std::int64_t replica, const Tensor&)> observe;
   /// Optional. Called often, with the share of the run that is done.
   std::function<void(double)> progress;
   /// Optional. Takes what Print ops write; the default is standard error.

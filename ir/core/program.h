@@ -25,6 +25,8 @@ using GraphId = Id<struct GraphTag>;
 using VariableId = Id<struct VariableTag>;
 using StreamId = Id<struct StreamTag>;
 using RemoteBufferId = Id<struct RemoteBufferTag>;
+/// Marks one value of a program, and whatever stands for that value in the programs that passes make from it.
+using ProbeId = Id<struct ProbeTag>;
 
 enum class TileSet : std::uint8_t { Compute, Io };
 enum class Phase : std::uint8_t { Forward, Recompute, Backward, Update };
@@ -85,8 +87,9 @@ struct Op {
 struct ValueInfo {
   TensorType type;
   std::string name;  ///< Empty for a value that users never saw.
+  ProbeId probe;     ///< Under which RunHooks::observe sees it. No pass acts on this, and no file keeps it.
 
-  bool operator==(const ValueInfo&) const = default;
+  bool operator==(const ValueInfo& other) const { return type == other.type && name == other.name; }
 };
 
 /// Ops over SSA values. The order of the ops is the schedule.

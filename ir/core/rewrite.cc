@@ -14,8 +14,10 @@ Values replace(Builder& builder, const Graph& source, const Op& op, const Values
   if (!results) return builder.clone(source, op, inputs);
   ensure(results->size() == op.outputs.size(), "a rewrite gives as many results as the op had");
   for (std::size_t i = 0; i < op.outputs.size(); ++i) {
-    const Value result = (*results)[i];
-    if (result && result.name().empty()) result.named(source[op.outputs[i]].name);
+    if (!(*results)[i]) continue;
+    ValueInfo& result = builder.graph()[(*results)[i].id()];
+    if (result.name.empty()) result.name = source[op.outputs[i]].name;
+    if (!result.probe) result.probe = source[op.outputs[i]].probe;
   }
   return *results;
 }

@@ -11,7 +11,7 @@ namespace tilestep {
 /// is in; `inputs` are its operands in the new one. The builder starts in the op's context.
 using OpRewrite = std::function<std::optional<Values>(Builder&, const Graph& old, const Op& op, const Values& inputs)>;
 
-/// Rebuilds a graph op by op. Replacement values inherit the names of those that they replace.
+/// Rebuilds a graph op by op. Replacement values inherit the names and probes of those that they replace.
 void rewriteGraph(Program& program, GraphId graph, const OpRewrite& rewrite, const Evaluator& evaluator = {});
 
 /// Emits the ops of `source`, rewritten if asked, on `arguments`, and returns its results.

@@ -2,11 +2,30 @@
 
 #include <algorithm>
 #include <numeric>
+#include <vector>
 
 #include "ir/numerics/scalar_functions.h"
 #include "ir/numerics/scalar_types.h"
 
 namespace tilestep {
+namespace {
+
+template <class T, class Combine>
+void reduceRows(const T* in, T* out, std::int64_t rows, std::int64_t width, const Combine& combine) {
+  if (rows > longestRunningSum) {
+    std::vector<T> rest(width);
+    reduceRows(in, out, rows / 2, width, combine);
+    reduceRows(in + rows / 2 * width, rest.data(), rows - rows / 2, width, combine);
+    std::transform(out, out + width, rest.data(), out, combine);
+  } else if (width == 1) {
+    *out = std::accumulate(in + 1, in + rows, *in, combine);
+  } else {
+    std::copy_n(in, width, out);
+    for (std::int64_t row = 1; row < rows; ++row) std::transform(out, out + width, in + row * width, out, combine);
+  }
+}
+
+}  // namespace
 
 Tensor identityOf(OpKind combiner, DType dtype) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -28,15 +47,9 @@ void reduceMiddleAxis(OpKind combiner, DType dtype, const void* source, void* ta
                       std::int64_t count, std::int64_t inner) {
   visitNative(dtype, [&]<class T> {
     scalar::visitCombiner<T>(combiner, [=](auto combine) {
-      const T* in = static_cast<const T*>(source);
-      T* out = static_cast<T*>(target);
-      for (std::int64_t block = 0; block < outer; ++block, in += count * inner, out += inner) {
-        if (inner == 1) {
-          *out = std::accumulate(in + 1, in + count, *in, combine);
-          continue;
-        }
-        std::copy_n(in, inner, out);
-        for (std::int64_t row = 1; row < count; ++row) std::transform(out, out + inner, in + row * inner, out, combine);
+      for (std::int64_t block = 0; block < outer; ++block) {
+        reduceRows(static_cast<const T*>(source) + block * count * inner, static_cast<T*>(target) + block * inner,
+                   count, inner, combine);
       }
     });
   });

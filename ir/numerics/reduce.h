@@ -5,6 +5,9 @@
 
 namespace tilestep {
 
+/// A running sum of like terms drifts in proportion to its length, so a longer one is cut in halves.
+constexpr std::int64_t longestRunningSum = 4096;
+
 /// The scalar that a combiner leaves any other unchanged by.
 Tensor identityOf(OpKind combiner, DType dtype);
 

@@ -17,9 +17,9 @@ bool isWithin(const fs::path& file, const fs::path& folder) {
 
 fs::path fileOf(const std::string& folder, const std::string& name) { return folder / fs::path(name).filename(); }
 
-/// Collects the locations of external data, wherever ONNX lets a tensor stand.
-struct Locations {
-  std::set<std::string> found;
+/// Finds the tensors whose data is external, wherever ONNX lets a tensor stand.
+struct ExternalTensors {
+  std::vector<const TensorProto*> found;
 
   template <class Message>
   void add(const google::protobuf::RepeatedPtrField<Message>& messages) {
@@ -27,10 +27,7 @@ struct Locations {
   }
 
   void add(const TensorProto& tensor) {
-    if (tensor.data_location() != TensorProto::EXTERNAL) return;
-    for (const auto& entry : tensor.external_data()) {
-      if (entry.key() == "location") found.insert(entry.value());
-    }
+    if (tensor.data_location() == TensorProto::EXTERNAL) found.push_back(&tensor);
   }
 
   void add(const SparseTensorProto& tensor) {
@@ -90,15 +87,25 @@ fs::path externalFile(const std::string& location, const Model& model) {
   return externalFile(location, fileOf(*folder, model.name()));
 }
 
+std::vector<const TensorProto*> externalTensorsOf(const tilestep_onnx::ModelProto& model) {
+  ExternalTensors tensors;
+  tensors.add(model.graph());
+  tensors.add(model.functions());
+  tensors.add(model.training_info());
+  return std::move(tensors.found);
+}
+
 std::vector<fs::path> filesOf(const Model& model) {
   const std::optional<std::string>& folder = model.folder();
   if (!folder) return {};
-  Locations locations;
-  locations.add(model.proto().graph());
-  locations.add(model.proto().functions());
-  locations.add(model.proto().training_info());
+  std::set<std::string> locations;
+  for (const TensorProto* tensor : externalTensorsOf(model.proto())) {
+    for (const auto& entry : tensor->external_data()) {
+      if (entry.key() == "location") locations.insert(entry.value());
+    }
+  }
   std::vector<fs::path> files{fileOf(*folder, model.name())};
-  for (const std::string& location : locations.found) files.push_back(fs::path(*folder) / location);
+  for (const std::string& location : locations) files.push_back(fs::path(*folder) / location);
   return files;
 }
 

@@ -21,22 +21,6 @@ std::unordered_set<std::string_view> namesDefinedIn(const GraphProto& graph) {
   return names;
 }
 
-/// A node's inputs, and what its subgraphs take from around them. Protobuf limits how deep graphs nest.
-Names namesReadBy(const NodeProto& node) {
-  Names names;
-  for (const std::string& name : node.input()) names.push_back(&name);
-  for (const AttributeProto& attribute : node.attribute()) {
-    if (!attribute.has_g()) continue;
-    const auto own = namesDefinedIn(attribute.g());
-    const auto note = [&](const std::string* name) {
-      if (!own.contains(*name)) names.push_back(name);
-    };
-    for (const NodeProto& inner : attribute.g().node()) std::ranges::for_each(namesReadBy(inner), note);
-    for (const ValueInfoProto& output : attribute.g().output()) note(&output.name());
-  }
-  return names;
-}
-
 /// A node that waits for the producers of what it reads.
 struct Visit {
   int node;
@@ -57,6 +41,22 @@ Error cycleError(const GraphProto& graph, std::span<const Visit> cycle) {
 }
 
 }  // namespace
+
+// Protobuf limits how deep graphs nest.
+Names namesReadBy(const NodeProto& node) {
+  Names names;
+  for (const std::string& name : node.input()) names.push_back(&name);
+  for (const AttributeProto& attribute : node.attribute()) {
+    if (!attribute.has_g()) continue;
+    const auto own = namesDefinedIn(attribute.g());
+    const auto note = [&](const std::string* name) {
+      if (!own.contains(*name)) names.push_back(name);
+    };
+    for (const NodeProto& inner : attribute.g().node()) std::ranges::for_each(namesReadBy(inner), note);
+    for (const ValueInfoProto& output : attribute.g().output()) note(&output.name());
+  }
+  return names;
+}
 
 std::vector<const NodeProto*> inDependencyOrder(const GraphProto& graph,
                                                 const std::function<bool(const std::string&)>& isBound) {

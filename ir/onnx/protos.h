@@ -21,6 +21,9 @@ Declaration declarationOf(const ValueInfoProto& value);
 /// These read external data from beside `model`.
 Tensor tensorOf(const TensorProto& tensor, const Model& model);
 Tensor tensorOf(const SparseTensorProto& tensor, const Model& model);
+/// Moves a tensor's external data into it.
+void embed(TensorProto& tensor, const Model& model);
+std::vector<const TensorProto*> externalTensorsOf(const tilestep_onnx::ModelProto& model);
 
 /// "" for ONNX's own domain, under either of its names.
 std::string domainOf(const std::string& domain);

@@ -85,6 +85,12 @@ Tensor readExternal(const TensorProto& tensor, const TensorType& type, const Mod
   return stored;
 }
 
+TensorType typeOf(const TensorProto& tensor) {
+  TensorType type{ops::dtypeOfOnnx(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
+  checkShape(type.shape);
+  return type;
+}
+
 /// Gives each element of a packed type a byte of its own. The first is in the lowest bits.
 Tensor unpacked(const Tensor& stored, const TensorType& type) {
   const std::int64_t bits = bitsOf(type.dtype);
@@ -102,10 +108,16 @@ Tensor unpacked(const Tensor& stored, const TensorType& type) {
 
 }  // namespace
 
+void embed(TensorProto& tensor, const Model& model) {
+  const Tensor stored = readExternal(tensor, typeOf(tensor), model);
+  tensor.set_raw_data(stored.data(), stored.bytes().size());
+  tensor.clear_external_data();
+  tensor.clear_data_location();
+}
+
 Tensor tensorOf(const TensorProto& tensor, const Model& model) {
   try {
-    const TensorType type{ops::dtypeOfOnnx(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
-    checkShape(type.shape);
+    const TensorType type = typeOf(tensor);
     const bool external = tensor.data_location() == TensorProto::EXTERNAL;
     return unpacked(external ? readExternal(tensor, type, model) : readEmbedded(tensor, type), type);
   } catch (const Error& error) {

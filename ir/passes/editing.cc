@@ -42,7 +42,7 @@ Values repeatHere(Builder& builder, const Graph& source, Op op, const Values& in
   op.context = builder.context;
   op.attributes.erase(effectsFlag);  // A repeat is only there for its value.
   Values results = builder.clone(source, op, inputs);
-  for (const Value result : results) builder.graph()[result.id()].name.clear();
+  for (const Value result : results) builder.graph()[result.id()] = {result.type()};
   return results;
 }
 

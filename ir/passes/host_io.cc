@@ -48,7 +48,7 @@ class InputLoader {
     std::vector<ValueId> onIoTiles;
     for (const ValueId id : needed) {
       if (rebuild_.values[id]) continue;
-      const auto& [type, name] = rebuild_.old[id];
+      const auto& [type, name, probe] = rebuild_.old[id];
       if (options_.takesSeed && id == rebuild_.old.parameters.back()) {
         builder.context = contextBeside(place, "RandomSeed");
         step_.seed = addZeroedVariable(step_.program, prefix::randomSeed, type);

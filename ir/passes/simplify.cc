@@ -28,6 +28,10 @@ std::optional<Values> mergeMovements(Builder& builder, const Graph& old, const O
   }
   const Value source = builder.value(inner->inputs[0]);
   const ValueInfo& result = old[op.outputs[0]];
+  // The value in between may now be dead. Its source has the same elements in the same order.
+  if (ProbeId& probe = builder.graph()[source.id()].probe; !probe && op.kind == OpKind::Reshape) {
+    std::swap(probe, builder.graph()[inputs[0].id()].probe);
+  }
   Value merged;
   if (op.kind == OpKind::Transpose) {
     merged = transpose(source, permuted(inner->attributes.ints("permutation"), op.attributes.ints("permutation")));

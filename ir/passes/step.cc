@@ -10,6 +10,7 @@
 #include "ir/passes/inline_calls.h"
 #include "ir/passes/merge_transfers.h"
 #include "ir/passes/placement.h"
+#include "ir/passes/probes.h"
 #include "ir/passes/step_checks.h"
 #include "ir/passes/training/backward.h"
 #include "ir/passes/training/optimizer.h"
@@ -123,6 +124,7 @@ class StepBuilder {
   }
 
   void route() {
+    markProbes(program_);
     step_.reference = program_;
     if (pipelined_) {
       insertCopiesAndStashes(program_, parts_.microBatch, ipuOfStage_, options_.pipelining == Pipelining::Implicit);

@@ -4,6 +4,7 @@
 
 #include "emu/machine/hardware.h"
 #include "interp/interpreter.h"
+#include "ir/passes/probes.h"
 #include "tests/emu/harness.h"
 #include "tests/emu/random_program.h"
 
@@ -165,19 +166,18 @@ TEST(Memory, AnArgumentThatOnlyALoopReadsSurvivesEveryTrip) {
 }
 
 TEST(Observing, SeesInsideFusedVerticesAndChangesNoCycle) {
-  const Program program = streamed(
-      {matrix}, [](Builder&, const Values& in) { return Values{((in[0] + 1).named("inner") * 2).named("outer")}; });
+  Program program = streamed({matrix}, [](Builder&, const Values& in) { return Values{(in[0] + 1) * 2}; });
+  passes::markProbes(program);
   const auto observed = [](Engine& engine) {
-    std::map<std::string, Tensor> seen;
+    std::map<ProbeId, Tensor> seen;
     engine.run("main", {.load = [](StreamId, std::int64_t) { return Tensor::fromInts(matrix, range(48 * 48)); },
                         .store = [](StreamId, std::int64_t, const Tensor&) {},
-                        .observe = [&](const std::string& name, const Origin&, std::int64_t,
-                                       const Tensor& value) { seen[name] = value; }});
-    seen.erase("in");
+                        .observe = [&](ProbeId probe, std::int64_t, const Tensor& value) { seen[probe] = value; }});
     return seen;
   };
   emu::Emulator watched(program, mk2With(7), {.observable = true}), unwatched(program, mk2With(7));
   EXPECT_EQ(observed(watched), observed(*interp::makeInterpreter(program)));
+  EXPECT_EQ(observed(watched).size(), 2);
   EXPECT_TRUE(observed(unwatched).empty());
   EXPECT_EQ(watched.cycles(), unwatched.cycles());
 }

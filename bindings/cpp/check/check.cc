@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "bindings/cpp/check/probes.h"
-#include "bindings/cpp/check/referee.h"
+#include "bindings/cpp/check/dumped_values.h"
+#include "bindings/cpp/check/ranges.h"
 #include "bindings/cpp/host_tensors.h"
 #include "bindings/cpp/session_options.h"
+#include "ir/onnx/excerpt.h"
 
 namespace tilestep {
 namespace {
@@ -16,32 +17,17 @@ Progress part(const Progress& whole, int index, int parts) {
   return [=](double done) { whole((index + done) / parts); };
 }
 
-/// A dump's arrays have the leading dimensions of host arrays, so it holds one occurrence for each batch.
-Recording recordingOfDump(const Tensors& dump, const ModelStep& step, const Recording& expected,
-                          const SessionOptions& options) {
-  const Shape leading = leadingDimensions(options);
-  const std::vector<std::string>& names = step.valueNames();
-  Recording recording;
-  bool anyPairs = false;
-  for (const auto& [name, array] : dump) {
-    if (std::ranges::find(names, name) == names.end()) {
-      throw Error("the tensors to check against include '{}', which the model does not have{}", name,
-                  didYouMean(name, names));
-    }
-    const auto output = step.step().anchors.find(name);
-    const bool onlyOnHost = output != step.step().anchors.end() && expected.firstOf(name) == nullptr;
-    const std::string key = onlyOnHost ? outputKey(step.step().program[output->second.stream]) : name;
-    const Tensor* computed = expected.firstOf(key);
-    if (computed == nullptr) continue;  // A weight, or a value that was folded or is never needed.
-    if (itemTypeOf(name, array.type(), leading).shape != computed->shape()) {
-      throw Error("'{}' is {} among the tensors to check against, but the model makes it {}", name, array.type(),
-                  arrayTypeOf(name, computed->type(), leading));
-    }
-    recording.addArray(key, array, computed->shape(), product(leading), options.replicas);
-    anyPairs = anyPairs || recording.pairsWith(expected, key);
-  }
-  if (!anyPairs) throw Error("none of the tensors to check against is a value that the model computes once per batch");
-  return recording;
+/// The model just as it is written. Folding would hide its constants' arithmetic, and no value depends on placement.
+Trial unfoldedTrial(const onnx::Model& model, const SessionOptions& options, const emu::Target& target,
+                    const Tensors& given) {
+  const SessionOptions plain{.dimensions = options.dimensions,
+                             .seed = options.seed,
+                             .batches = options.batches,
+                             .innerBatches = options.innerBatches,
+                             .replicas = options.replicas,
+                             .backend = Backend::Interpreter,
+                             .ipus = options.ipus};
+  return {ModelStep(model, plain, target, given, {}, ModelStep::Folding::Off), given};
 }
 
 std::vector<ValueCheck> rankedByLoss(std::vector<ValueCheck> values) {
@@ -50,40 +36,97 @@ std::vector<ValueCheck> rankedByLoss(std::vector<ValueCheck> values) {
   return values;
 }
 
+void requireEvidence(const CheckResult& result) {
+  const auto tells = [](const ValueCheck& value) { return value.unbounded < value.own.elements; };
+  if (std::ranges::any_of(result.values, tells)) return;
+  throw Error("nothing could be compared: the values are empty, or rounding before them could make them anything");
+}
+
+std::optional<Site> culpritOf(const CheckResult& result) {
+  if (result.firstDifference) return result.firstDifference->site;
+  const auto ruinous =
+      std::ranges::find_if(result.rangeLosses, [](const RangeLoss& loss) { return !loss.ruins.empty(); });
+  if (ruinous != result.rangeLosses.end()) return ruinous->site;
+  if (result.nonFiniteOutputs.empty()) return std::nullopt;
+  return result.firstNan ? result.firstNan : result.firstInfinity;
+}
+
+std::optional<Culprit> capture(Site site, const onnx::Model& model, const Trial& trial, Subject& subject) {
+  std::map<std::string, TensorType> types;
+  for (const auto& [name, port] : trial.step.step().anchors) {
+    if (site.value == onTheHost(name)) site.value = name;
+    types[name] = port.type;
+  }
+  std::int64_t batch = site.occurrence;
+  for (const auto& [probe, count] : trial.probeCounts()) {
+    const Reference::Landmark& landmark = trial.reference[probe];
+    types[landmark.value] = landmark.type;
+    // A value in a loop has several occurrences to a batch.
+    if (landmark.value == site.value) batch = static_cast<std::int64_t>(site.occurrence * trial.batches() / count);
+  }
+  Tensors values = subject.valuesOfBatch(batch, site.replica);
+  for (const auto& [name, array] : trial.inputs) {
+    types[name] = itemTypeOf(name, array.type(), trial.step.leading());
+    values[name] = itemOf(array, types[name], batch * trial.reference.program().replicas + site.replica);
+  }
+  std::set<std::string> known;
+  for (const auto& [name, value] : values) known.insert(name);
+
+  std::optional<onnx::Excerpt> excerpt = onnx::excerptFor(model, site.value, known, types);
+  if (!excerpt) return std::nullopt;
+  Culprit culprit{std::move(site), std::move(excerpt->bytes)};
+  for (const std::string& name : excerpt->inputs)
+    culprit.inputs[name] = values.at(name).converted(types.at(name).dtype);
+  for (const std::string& name : excerpt->outputs) {
+    if (values.contains(name)) culprit.results[name] = values.at(name);
+  }
+  return culprit;
+}
+
 }  // namespace
 
 CheckResult check(const onnx::Model& model, const Tensors& inputs, const SessionOptions& options,
                   const CheckOptions& checkOptions, const Progress& progress) {
-  SessionOptions subject = options;
-  if (checkOptions.against) {
-    subject.backend = Backend::Interpreter;
-    subject.partials = Partials::Float;  // It only widens the tolerances.
-  } else if (subject.backend == Backend::Check) {
-    subject.backend = Backend::Emulator;
-  } else if (subject.backend == Backend::Interpreter && !checkOptions.float64) {
+  SessionOptions machine = options;
+  if (checkOptions.against || machine.backend == Backend::Check) {
+    machine.backend = Backend::Emulator;
+  } else if (machine.backend == Backend::Interpreter && !checkOptions.float64) {
     throw Error("the interpreter cannot be checked against itself: use the emulator, --against or --float64");
   }
   if (options.timingOnly || !options.hostIo) {
     throw Error("a check needs values and host IO, but one of them is turned off");
   }
-  ExecutionOptions execution = executionOptionsOf(subject, model);
-  execution.emulator.observable = true;
-
+  const ExecutionOptions execution = executionOptionsOf(machine, model);
   const Interruptible preparing = preparingWith(progress);
   const Tensors given = convertInputs(model, inputs);
-  const ModelStep step(model, subject, execution.target, given);
-  const int parts = checkOptions.float64 ? 5 : 3;
-  std::optional<Executable> executable;
-  if (!checkOptions.against) executable.emplace(step.step().program, execution).checkFits();
-  const Tensors all = step.withRandomInputs(given);
+  const int parts = checkOptions.float64 ? 3 : 1;
+  const Standard standard{.leeway = {.halfPartials = options.partials == Partials::Half,
+                                     .stochasticRounding = options.stochasticRounding,
+                                     .isForeign = checkOptions.against.has_value()},
+                          .tolerance = checkOptions.tolerance};
 
-  const Referee referee(step, all, /*inFloat64=*/false, part(progress, 0, parts));
-  const Recording actual = executable ? Recording(step, *executable, all, part(progress, 1, parts))
-                                      : recordingOfDump(*checkOptions.against, step, referee.expected(), options);
-  CheckResult result = referee.judge(actual, checkOptions.tolerance, options.partials, part(progress, 2, parts));
+  const Trial trial = checkOptions.against ? unfoldedTrial(model, options, execution.target, given)
+                                           : Trial(ModelStep(model, machine, execution.target, given), given);
+  std::unique_ptr<Subject> subject;
+  CheckResult result;
+  if (checkOptions.against) {
+    auto dump = std::make_unique<DumpedValues>(trial, *checkOptions.against);
+    result = dump->verdict(standard, part(progress, 0, parts));
+    subject = std::move(dump);
+  } else {
+    subject = makeRun(trial, execution);
+    result = subject->judge(standard, part(progress, 0, parts)).result();
+  }
+  requireEvidence(result);
+
   if (checkOptions.float64) {
-    const Referee precise(step, all, /*inFloat64=*/true, part(progress, 3, parts));
-    result.precisionLosses = rankedByLoss(precise.judge(actual, {}, options.partials, part(progress, 4, parts)).values);
+    const Standard exact{.leeway = {.skipsRoundings = true}, .tolerance = Tolerance{}};
+    result.precisionLosses = rankedByLoss(subject->judge(exact, part(progress, 1, parts)).result().values);
+    studyInFloat64(unfoldedTrial(model, options, execution.target, trial.inputs), subject->outputs(),
+                   part(progress, 2, parts), result);
+  }
+  if (const std::optional<Site> site = checkOptions.keepsCulprit ? culpritOf(result) : std::nullopt) {
+    result.culprit = capture(*site, model, trial, *subject);
   }
   return result;
 }

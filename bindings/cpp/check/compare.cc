@@ -4,7 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "bindings/cpp/check/float64.h"
 #include "bindings/cpp/check/tolerances.h"
+#include "bindings/cpp/host_tensors.h"
 
 namespace tilestep {
 namespace {
@@ -17,16 +19,15 @@ double distance(double actual, double expected) {
 }
 
 /// A double cannot tell neighbouring 64-bit integers apart, so those are subtracted as integers.
-std::vector<double> distances(const Tensor& actual, const Tensor& expected, const std::vector<double>& actuals,
-                              const std::vector<double>& expecteds) {
-  std::vector<double> result(actuals.size());
-  std::ranges::transform(actuals, expecteds, result.begin(), distance);
+Tensor distances(const Tensor& actual, const Tensor& expected, const Tensor& actuals, const Tensor& expecteds) {
+  Tensor result = mapped([](double lhs, double rhs) { return distance(lhs, rhs); }, actuals, expecteds);
   if (isInteger(actual.dtype()) && isInteger(expected.dtype())) {
     const Ints lhs = actual.toInts();
     const Ints rhs = expected.toInts();
-    for (std::size_t i = 0; i < result.size(); ++i) {
+    const std::span<double> errors = result.as<double>();
+    for (std::size_t i = 0; i < errors.size(); ++i) {
       const auto gap = static_cast<std::uint64_t>(lhs[i]) - static_cast<std::uint64_t>(rhs[i]);
-      if (result[i] < 0x1p53) result[i] = static_cast<double>(std::min(gap, -gap));
+      if (errors[i] < 0x1p53) errors[i] = static_cast<double>(std::min(gap, -gap));
     }
   }
   return result;
@@ -43,25 +44,39 @@ double share(double error, double whole) {
   return std::isinf(error) || whole == 0 ? infinity : error / whole;
 }
 
-}  // namespace
-
-Difference compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+/// `boundOf` is given an element's position and its expected value. Where it allows anything at all, an infinity
+/// counts as no further out than `largest`.
+template <class BoundOf>
+BoundedComparison compareBy(const Tensor& actual, const Tensor& expected, double largest, const BoundOf& boundOf) {
   if (actual.shape() != expected.shape()) {
     throw Error("cannot compare {} with {}: the shapes differ", actual.type(), expected.type());
   }
   Difference difference{.elements = actual.elements()};
-  if (difference.elements == 0) return difference;
+  if (difference.elements == 0) return {difference};
+  if (actual == expected) {
+    difference.index.assign(actual.rank(), 0);
+    difference.actual = difference.expected = itemOf(actual, {actual.dtype(), {}}, 0).item();
+    return {difference, boundOf(0, difference.expected)};
+  }
 
-  const std::vector<double> actuals = actual.toDoubles();
-  const std::vector<double> expecteds = expected.toDoubles();
-  const std::vector<double> errors = distances(actual, expected, actuals, expecteds);
+  const Tensor wideActual = actual.converted(DType::Float64), wideExpected = expected.converted(DType::Float64);
+  Tensor allErrors = distances(actual, expected, wideActual, wideExpected);
+  const std::span<const double> actuals = wideActual.as<double>(), expecteds = wideExpected.as<double>();
+  const std::span<double> errors = allErrors.as<double>();
   std::size_t worst = 0;
   std::pair<double, double> worstRank{0, 0};
+  double largestError = 0;
   for (std::size_t i = 0; i < errors.size(); ++i) {
     if (errors[i] == 0) continue;
-    const double allowed = tolerance.absolute + tolerance.relative * std::abs(expecteds[i]);
-    if (std::isinf(errors[i]) || errors[i] > allowed) ++difference.mismatches;
-    if (const std::pair rank{share(errors[i], allowed), errors[i]}; rank > worstRank) {
+    const double bound = boundOf(i, expecteds[i]);
+    if (std::isinf(errors[i]) && bound > 0) {
+      const double atTheEdge =
+          distance(std::clamp(actuals[i], -largest, largest), std::clamp(expecteds[i], -largest, largest));
+      if (atTheEdge <= bound) errors[i] = atTheEdge;
+    }
+    if (errors[i] > bound) ++difference.mismatches;
+    largestError = std::max(largestError, errors[i]);
+    if (const std::pair rank{std::isinf(bound) ? 0 : share(errors[i], bound), errors[i]}; rank > worstRank) {
       worstRank = rank;
       worst = i;
     }
@@ -72,8 +87,28 @@ Difference compare(const Tensor& actual, const Tensor& expected, const Tolerance
   difference.absolute = errors[worst];
   difference.relative = share(errors[worst], std::abs(expecteds[worst]));
   difference.ulps = share(errors[worst], spacingAt(actual.dtype(), expecteds[worst]));
-  difference.normwise = share(std::ranges::max(errors), largestMagnitude(expected));
-  return difference;
+  difference.normwise = share(largestError, largestMagnitude(expecteds));
+  return {difference, boundOf(worst, expecteds[worst])};
+}
+
+}  // namespace
+
+Difference compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+  const auto boundOf = [&](std::size_t /*position*/, double value) {
+    return std::isfinite(value) ? tolerance.absolute + tolerance.relative * std::abs(value) : 0;
+  };
+  return compareBy(actual, expected, infinity, boundOf).difference;
+}
+
+BoundedComparison compareWithin(const Tensor& actual, const Tensor& expected, const std::optional<Tensor>& slack,
+                                DType dtype) {
+  if (!slack) return {compare(actual, expected)};
+  const std::span<const double> slacks = slack->as<double>();
+  BoundedComparison comparison =
+      compareBy(actual, expected, isArithmeticFloat(dtype) ? largestOf(dtype) : infinity,
+                [&](std::size_t position, double /*value*/) { return margin * slacks[position]; });
+  comparison.unbounded = std::ranges::count(slacks, infinity);
+  return comparison;
 }
 
 std::string toString(const Difference& difference) {

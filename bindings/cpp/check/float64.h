@@ -1,10 +1,28 @@
 #pragma once
 
-#include "ir/core/program.h"
+// Arithmetic in double precision: on a program's ops, and on the check's own arrays.
+
+#include <vector>
+
+#include "interp/walk.h"
 
 namespace tilestep {
 
-/// Makes the program compute in float64 wherever it did in a narrower arithmetic float. Streams keep their types.
-void widenToFloat64(Program& program);
+/// Whether ops compute in this float type, rather than only store it.
+inline bool isArithmeticFloat(DType dtype) { return isFloat(dtype) && !isNarrow(dtype); }
+
+/// What the op gives if float64 takes the place of every narrower arithmetic float. Operands may be in either type.
+std::vector<Tensor> computeInFloat64(const interp::Visit& at, std::vector<Tensor> operands);
+
+/// `function` of each element of equally shaped float64 tensors.
+template <class Function, class... Others>
+Tensor mapped(const Function& function, const Tensor& first, const Others&... others) {
+  Tensor result = Tensor::uninitialized(first.type());
+  const auto fill = [&function](std::span<double> out, const auto&... in) {
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = function(in[i]...);
+  };
+  fill(result.as<double>(), first.as<double>(), others.template as<double>()...);
+  return result;
+}
 
 }  // namespace tilestep

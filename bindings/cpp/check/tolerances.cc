@@ -6,11 +6,6 @@
 namespace tilestep {
 namespace {
 
-/// Good implementations of a function differ by a few units in the last place.
-constexpr double margin = 4;
-/// However long a sum is, an error beyond this share of the scale is not excused.
-constexpr double largestShare = 0.05;
-
 struct Precision {
   int fractionBits = 0;
   int minExponent = 0;  ///< Of a normal number.
@@ -57,35 +52,41 @@ double spacingAt(DType dtype, double value) {
   return std::ldexp(1.0, exponent - precision.fractionBits);
 }
 
-double largestMagnitude(const Tensor& tensor) {
+double smallestNormalOf(DType dtype) { return std::ldexp(1.0, precisionOf(dtype).minExponent); }
+
+double largestOf(DType dtype) { return std::ldexp(2 - epsilonOf(dtype), 1 - precisionOf(dtype).minExponent); }
+
+double underflowErrorOf(DType dtype) {
+  return dtype == DType::Float16 || isNarrow(dtype) ? spacingAt(dtype, 0) / 2 : smallestNormalOf(dtype);
+}
+
+double largestMagnitude(std::span<const double> values) {
   double largest = 0;
-  for (const double value : tensor.toDoubles()) {
+  for (const double value : values) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
   return largest;
 }
 
-double varianceOf(DType dtype, std::int64_t count) { return epsilonOf(dtype) * epsilonOf(dtype) * count; }
-
-Tolerance toleranceOfOp(DType dtype, double variance, double scale) {
-  if (!isFloat(dtype)) return {};
-  // Cancellation can leave a small element with the error of the large ones, so that part is absolute.
-  const double share = std::min(margin * std::sqrt(variance + varianceOf(accumulatorOf(dtype))), largestShare);
-  return {.relative = (isNarrow(dtype) ? 1 : margin) * epsilonOf(dtype),
-          .absolute = share * scale + spacingAt(dtype, 0)};
-}
-
-Tolerance toleranceOfProgram(DType rounding, const Tensor& expected) {
-  if (!isFloat(expected.dtype())) return {};
-  rounding = coarser(rounding, expected.dtype());
-  // A tensor that should be zero, such as the gradient of a bias before a norm, holds nothing but rounding noise.
-  const double noise = margin * epsilonOf(accumulatorOf(rounding));
-  return {.absolute = std::sqrt(epsilonOf(rounding)) * largestMagnitude(expected) + noise};
-}
-
 Tolerance defaultTolerance(const Tensor& expected, std::int64_t terms) {
   const DType dtype = expected.dtype();
-  return toleranceOfOp(dtype, varianceOf(accumulatorOf(dtype), terms - 1), largestMagnitude(expected));
+  if (!isFloat(dtype)) return {};
+  // Cancellation leaves a small element with the error of its terms, which are taken to be as large as the other
+  // elements. But outliers and masks say nothing of those, and a normal distribution has nothing beyond this.
+  constexpr double outlierOverLowerQuartile = 16;
+  std::vector<double> magnitudes = expected.toDoubles();
+  std::erase_if(magnitudes, [](double value) { return value == 0 || !std::isfinite(value); });
+  for (double& value : magnitudes) value = std::abs(value);
+  double scale = largestMagnitude(magnitudes);
+  if (!magnitudes.empty()) {
+    const auto quartile = magnitudes.begin() + std::ssize(magnitudes) / 4;
+    std::ranges::nth_element(magnitudes, quartile);
+    scale = std::min(scale, outlierOverLowerQuartile * *quartile);
+  }
+  constexpr double largestShare = 0.05;  // However long a sum is.
+  const double share = std::min(margin * epsilonOf(accumulatorOf(dtype)) * std::sqrt(terms), largestShare);
+  return {.relative = (isNarrow(dtype) ? 1 : margin) * epsilonOf(dtype),
+          .absolute = share * scale + spacingAt(dtype, 0)};
 }
 
 }  // namespace tilestep

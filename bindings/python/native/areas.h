@@ -14,5 +14,6 @@ void bindTraces(nanobind::module_& module);
 void bindFiles(nanobind::module_& module);
 void bindExecutable(nanobind::module_& module);
 void bindSession(nanobind::module_& module);
+void bindCheck(nanobind::module_& module);
 
 }  // namespace tilestep::python

@@ -92,6 +92,12 @@ Tensor borrowFromPython(nb::handle array) {
   return Tensor::borrowing({dtype, nb::cast<Shape>(array.attr("shape"))}, ArrayBytes(array).span().data());
 }
 
+std::map<std::string, Tensor> borrowed(const NamedArrays& arrays) {
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, array] : arrays) tensors[name] = borrowFromPython(array);
+  return tensors;
+}
+
 nb::object toPython(const Tensor& tensor) {
   nb::object array = numpy().attr("empty")(tensor.shape(), toPython(tensor.dtype()));
   std::ranges::copy(tensor.bytes(), ArrayBytes(array).span().begin());

@@ -15,6 +15,8 @@ nanobind::object toPython(DType dtype);
 Tensor tensorFromPython(nanobind::handle array);
 /// Without a copy where the array allows it, so the array must outlive the tensor.
 Tensor borrowFromPython(nanobind::handle array);
+using NamedArrays = std::map<std::string, nanobind::object>;
+std::map<std::string, Tensor> borrowed(const NamedArrays& arrays);
 nanobind::object toPython(const Tensor& tensor);
 Attributes attributesFromPython(nanobind::handle dict);
 nanobind::object toPython(const Attributes& attributes);

@@ -43,4 +43,5 @@ NB_MODULE(_core, module) {
   bindFiles(module);
   bindExecutable(module);
   bindSession(module);
+  bindCheck(module);
 }

@@ -1,3 +1,5 @@
+#include "tilestep/session.h"
+
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -10,7 +12,6 @@
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
 #include "bindings/python/native/signals.h"
-#include "tilestep/check.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -34,12 +35,6 @@ Arrays handOver(Tensors tensors) {
     arrays[nb::cast(name)] = bytes.attr("view")(toPython(tensor.dtype())).attr("reshape")(tensor.shape());
   }
   return arrays;
-}
-
-Tensors borrowed(const std::map<std::string, nb::object>& arrays) {
-  Tensors tensors;
-  for (const auto& [name, array] : arrays) tensors[name] = borrowFromPython(array);
-  return tensors;
 }
 
 /// A field that Python sets by the name of its value.
@@ -78,63 +73,15 @@ void bindOptions(nb::module_& module) {
   bindChoice(options, "partials", &SessionOptions::partials, parsePartials);
 }
 
-void bindCheckResult(nb::module_& module) {
-  nb::class_<Tolerance>(module, "Tolerance")
-      .def_ro("relative", &Tolerance::relative)
-      .def_ro("absolute", &Tolerance::absolute);
-  nb::class_<Difference>(module, "Difference")
-      .def_ro("mismatches", &Difference::mismatches)
-      .def_ro("elements", &Difference::elements)
-      .def_ro("index", &Difference::index)
-      .def_ro("actual", &Difference::actual)
-      .def_ro("expected", &Difference::expected)
-      .def_ro("absolute", &Difference::absolute)
-      .def_ro("relative", &Difference::relative)
-      .def_ro("ulps", &Difference::ulps)
-      .def_ro("normwise", &Difference::normwise)
-      .def("__repr__", [](const Difference& self) { return toString(self); });
-  nb::class_<Site>(module, "Site")
-      .def_ro("value", &Site::value)
-      .def_ro("op", &Site::op)
-      .def_ro("replica", &Site::replica)
-      .def_ro("occurrence", &Site::occurrence)
-      .def("__repr__", [](const Site& self) { return toString(self); });
-  nb::class_<ValueCheck>(module, "ValueCheck")
-      .def_ro("site", &ValueCheck::site)
-      .def_ro("own", &ValueCheck::own)
-      .def_ro("total", &ValueCheck::total)
-      .def_ro("tolerance", &ValueCheck::tolerance)
-      .def("__repr__", [](const ValueCheck& self) { return toString(self.site) + ": " + toString(self.own); });
-  nb::class_<CheckResult>(module, "CheckResult")
-      .def_ro("values", &CheckResult::values)
-      .def_ro("first_difference", &CheckResult::firstDifference)
-      .def_ro("unobserved", &CheckResult::unobserved)
-      .def_ro("first_nan", &CheckResult::firstNan)
-      .def_ro("first_infinity", &CheckResult::firstInfinity)
-      .def_ro("precision_losses", &CheckResult::precisionLosses)
-      .def_prop_ro("agrees", [](const CheckResult& self) { return !self.firstDifference; })
-      .def("__bool__", [](const CheckResult& self) { return !self.firstDifference; })
-      .def("__repr__", [](const CheckResult& self) { return toString(self); });
-}
-
-CheckResult checkModel(const onnx::Model& model, const Tensors& inputs, const SessionOptions& options,
-                       std::optional<Tensors> against, bool float64, std::optional<std::pair<double, double>> tolerance,
-                       nb::handle progress) {
-  CheckOptions checkOptions{.against = std::move(against), .float64 = float64};
-  if (tolerance) checkOptions.tolerance = Tolerance{.relative = tolerance->first, .absolute = tolerance->second};
-  return check(model, inputs, options, checkOptions, checkingSignals(progress));
-}
-
 }  // namespace
 
 void bindSession(nb::module_& module) {
   bindOptions(module);
-  bindCheckResult(module);
   nb::class_<Session>(module, "Session")
       .def(nb::init<onnx::Model, const SessionOptions&>(), "model"_a, "options"_a)
       .def(
           "with_random_inputs",
-          [](Session& self, const std::map<std::string, nb::object>& arrays) {
+          [](Session& self, const NamedArrays& arrays) {
             const Tensors given = borrowed(arrays);
             const GilRelease unlocked;
             return self.withRandomInputs(given, checkingSignals());
@@ -142,7 +89,7 @@ void bindSession(nb::module_& module) {
           "given"_a)
       .def(
           "run",
-          [](Session& self, const std::map<std::string, nb::object>& arrays, nb::handle progress) {
+          [](Session& self, const NamedArrays& arrays, nb::handle progress) {
             const Tensors inputs = borrowed(arrays);
             const auto run = [&] {
               const GilRelease unlocked;
@@ -154,10 +101,16 @@ void bindSession(nb::module_& module) {
       .def("summary", &Session::summary, WithoutGil())
       .def("cuts", &Session::cuts, WithoutGil())
       .def("cut_limit", &Session::cutLimit, WithoutGil());
-  module.def("check", &checkModel, "model"_a, "inputs"_a, "options"_a, "against"_a.none(), "float64"_a,
-             "tolerance"_a.none(), "progress"_a.none(), WithoutGil());
   module.def("stage_names", &stageNames);
-  module.def("dump", &dump, "model"_a, "inputs"_a, "options"_a, "stage"_a, LongCall());
+  module.def(
+      "dump",
+      [](const onnx::Model& model, const NamedArrays& arrays, const SessionOptions& options, const std::string& stage) {
+        const Tensors inputs = borrowed(arrays);
+        const OpenToSignals interruptible;
+        const GilRelease unlocked;
+        return dump(model, inputs, options, stage);
+      },
+      "model"_a, "inputs"_a, "options"_a, "stage"_a);
 }
 
 }  // namespace tilestep::python

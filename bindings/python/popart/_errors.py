@@ -85,6 +85,8 @@ def translated() -> Iterator[None]:
     """Raises Tilestep's own errors as PopART's."""
     try:
         yield
+    except _core.Disagreement:  # It has no counterpart, and a program that catches PopART's errors must not hide it.
+        raise
     except _core.OutOfMemory as error:
         raise OutOfMemoryException(error) from None
     except _core.Error as error:

@@ -182,8 +182,8 @@ View GraphLowering::fuse(const Op& root) {
     for (const ValueId id : op->inputs) inputs.push_back(terms.at(id));
     terms[op->outputs[0]] =
         fusion.apply({op->kind, graph_[op->inputs.back()].type.dtype, graph_[op->outputs[0]].type.dtype}, inputs);
-    const std::string& name = graph_[op->outputs[0]].name;
-    if (whole_.options.observable && op != &root && !name.empty()) fusion.tap(name, op->context.origin);
+    const ProbeId probe = graph_[op->outputs[0]].probe;
+    if (whole_.options.observable && op != &root && probe) fusion.tap(probe);
   }
   return fusion.emit(whole_.kernels, result.shape);
 }
@@ -236,7 +236,7 @@ bool GraphLowering::isExpendable(const View& view) const {
 
 void GraphLowering::probe(const Op& op) {
   for (const ValueId id : op.outputs) {
-    if (graph_[id].name.empty() || !views_[id.index]) continue;
+    if (!graph_[id].probe || !views_[id.index]) continue;
     // Looking must not decide a layout, nor read tiles that may be at another point of the program.
     const View view = emitter_.storage.current(views_[id.index]);
     bool isInSight = true;
@@ -247,8 +247,7 @@ void GraphLowering::probe(const Op& op) {
     });
     if (!isInSight || buffersOf(view).empty()) continue;
     const HostView value = emitter_.hostView(view, graph_[id].type.dtype, emitter_.place());
-    emitter_.append({.action = Probe{graph_[id].name, op.context.origin, value}, .places = {emitter_.place()}},
-                    "probe");
+    emitter_.append({.action = Probe{graph_[id].probe, value}, .places = {emitter_.place()}}, "probe");
   }
 }
 

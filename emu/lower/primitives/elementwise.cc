@@ -41,9 +41,8 @@ Fusion::Term Fusion::scaled(OpKind kind, Term x, DType dtype, double number) {
   return apply({kind, dtype, dtype}, {x, operand(constantView(Tensor::scalar(dtype, number), {}), dtype)});
 }
 
-void Fusion::tap(std::string name, Origin origin) {
-  kernel_.taps.push_back({std::ssize(operands_) - 1, std::move(name), std::move(origin),
-                          program_.instructions.back().function.resultType});
+void Fusion::tap(ProbeId probe) {
+  kernel_.taps.push_back({std::ssize(operands_) - 1, probe, program_.instructions.back().function.resultType});
 }
 
 View Fusion::emit(KernelLowering& kernels, const Shape& shape) {

@@ -26,7 +26,7 @@ class Fusion {
   Term converted(Term x, DType from, DType to);
   Term scaled(OpKind kind, Term x, DType dtype, double number);
   /// Lets the last term applied be observed.
-  void tap(std::string name, Origin origin);
+  void tap(ProbeId probe);
   /// Emits the vertex whose output is the last term applied.
   View emit(KernelLowering& kernels, const Shape& shape);
 

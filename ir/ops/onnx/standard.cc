@@ -1,5 +1,6 @@
 #include "ir/ops/onnx/standard.h"
 
+#include <algorithm>
 #include <array>
 
 #include "ir/core/error.h"
@@ -46,6 +47,10 @@ std::optional<DType> findDType(std::int64_t onnxType) {
     if (number == onnxType) return dtype;
   }
   return std::nullopt;
+}
+
+std::int64_t onnxTypeOf(DType dtype) {
+  return std::ranges::find(onnxTypes, dtype, &std::pair<std::int64_t, DType>::second)->first;
 }
 
 DType dtypeOfOnnx(std::int64_t onnxType) {

@@ -18,5 +18,6 @@ std::int64_t bitsOf(DType dtype);
 std::optional<DType> findDType(std::int64_t onnxType);
 /// The same, but throws if it has none.
 DType dtypeOfOnnx(std::int64_t onnxType);
+std::int64_t onnxTypeOf(DType dtype);
 
 }  // namespace tilestep::ops

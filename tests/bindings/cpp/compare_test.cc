@@ -46,6 +46,10 @@ TEST(Tolerances, FollowTheDtypeAndTheLengthOfSums) {
   EXPECT_EQ(defaultTolerance(test::ints({1}, {7}), 100).absolute, 0);
 }
 
+TEST(TensorNear, AMaskDoesNotExcuseItsNeighbours) {
+  EXPECT_THAT(floats({4}, {1, 2.01, -1e9, -1e9}), Not(TensorNear(floats({4}, {1, 2, -1e9, -1e9}))));
+}
+
 TEST(TensorNear, MatchesWithinToleranceAndExplainsOtherwise) {
   const Tensor expected = floats({2}, {1, 2});
   EXPECT_THAT(floats({2}, {1, 2 + 0x1p-22}), TensorNear(expected));

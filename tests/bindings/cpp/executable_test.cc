@@ -114,8 +114,8 @@ TEST(Executable, CheckNamesWhatTheEnginesDisagreeOn) {
     return errorOf([&] { executable.run("main", feedingOnes()); });
   };
   EXPECT_EQ(against(accumulator(2)), "");
-  EXPECT_THAT(against(accumulator(2, 2.01)), HasSubstr("transfer 0 of stream 'out'"));
-  EXPECT_THAT(against(accumulator(2, 2, 1.01)), HasSubstr("variable 'total'"));
+  EXPECT_THAT(against(accumulator(2, 2.01)), HasSubstr("'out (on the host)'"));
+  EXPECT_THAT(against(accumulator(2, 2, 1.01)), HasSubstr("'total (after the run)'"));
   EXPECT_THAT(against(accumulator(3)), HasSubstr("only the interpreter made transfer 2"));
   EXPECT_THAT(against(accumulator(1)), HasSubstr("only the emulator made transfer 1"));
 }

@@ -3,9 +3,10 @@
 #include <array>
 #include <cstring>
 
-#include "bindings/cpp/check/referee.h"
+#include "bindings/cpp/check/subject.h"
 #include "bindings/cpp/session_options.h"
 #include "emu/machine/hardware.h"
+#include "ir/core/emit.h"
 #include "tests/support/tensors.h"
 #include "tilestep_onnx.pb.h"
 
@@ -48,25 +49,28 @@ onnx::Model chainModel() {
   return onnx::Model::parse(model.SerializeAsString());
 }
 
-/// Makes the first tile's vertex, in the op's last compute set, give a first result that is 0.01 too large.
-void plantFault(emu::Emulator& emulator, const std::string& opName) {
-  const emu::DeviceProgram& device = emulator.deviceProgram();
-  const emu::Step* victim = nullptr;
-  for (const emu::Step& step : device.steps) {
-    if (step.as<emu::ComputeSet>() != nullptr &&
-        emulator.staticProgram().operations.at(step.operation).name == opName) {
-      victim = &step;
-    }
+/// The last compute set of an op in one phase.
+const emu::Step* stepOf(const emu::Emulator& emulator, const std::string& opName, std::string_view phase = "forward") {
+  const emu::Step* found = nullptr;
+  for (const emu::Step& step : emulator.deviceProgram().steps) {
+    if (step.as<emu::ComputeSet>() == nullptr) continue;
+    const traces::Operation& op = emulator.staticProgram().operations.at(step.operation);
+    if (op.name == opName && op.phase == phase) found = &step;
   }
+  return found;
+}
+
+/// Makes the first tile's vertex give a first result that is too large by `error`.
+void plantFault(emu::Emulator& emulator, const emu::Step* victim, float error) {
   ASSERT_NE(victim, nullptr);
-  emulator.hardware().faults.afterCompute = [&device, victim](const emu::Step& step, std::int64_t,
-                                                              const emu::SramWindow& sram) {
+  emulator.hardware().faults.afterCompute = [&device = emulator.deviceProgram(), victim, error](
+                                                const emu::Step& step, std::int64_t, const emu::SramWindow& sram) {
     if (&step != victim) return;
     const emu::Buffer& output = device.buffers[step.as<emu::ComputeSet>()->outputs.front().index];
     std::byte* address = sram.at(output.tiles.first, output.address);
     float value = 0;
     std::memcpy(&value, address, sizeof value);
-    value += 0.01F;
+    value += error;
     std::memcpy(address, &value, sizeof value);
   };
 }
@@ -76,22 +80,72 @@ TEST(Check, AFaultInOneVertexIsReportedAtItsOpAndAtNoOther) {
   const SessionOptions options{.set = {{"tile.count", "8"}}};
   ExecutionOptions execution = executionOptionsOf(options, model);
   execution.emulator.observable = true;
-  const ModelStep step(model, options, execution.target, {});
-  Executable executable(step.step().program, execution);
-  const Tensors inputs = step.withRandomInputs({});
-  const Referee referee(step, inputs);
-  EXPECT_FALSE(referee.judge(Recording(step, executable, inputs)).firstDifference);
+  const Trial trial(ModelStep(model, options, execution.target, {}), {});
+  Executable executable(trial.step.step().program, execution);
+  const auto check = [&] {
+    Referee referee(trial.reference, "main", Referee::offerOf(trial.reference, "main", executable.probeCounts("main")),
+                    {}, interp::Memory(trial.reference.program()));
+    HostArrays inputs = trial.step.feed(trial.inputs);
+    executable.run("main", referee.watching(inputs.hooks({.store = [](StreamId, std::int64_t, const Tensor&) {}})));
+    referee.conclude();
+    return referee.findings().result();
+  };
+  EXPECT_FALSE(check().firstDifference);
 
   for (int i = 0; i < opCount; ++i) {
     const std::string name = fmt::format("op{}", i);
     SCOPED_TRACE(name);
-    plantFault(*executable.emulator(), name);
-    const CheckResult result = referee.judge(Recording(step, executable, inputs));
+    plantFault(*executable.emulator(), stepOf(*executable.emulator(), name), 1e-4F);
+    const CheckResult result = check();
     ASSERT_TRUE(result.firstDifference);
     EXPECT_THAT(result.firstDifference->site.op, testing::HasSubstr("'" + name + "'"));
-    EXPECT_NEAR(result.firstDifference->own.absolute, 0.01, 1e-5);
+    EXPECT_NEAR(result.firstDifference->own.absolute, 1e-4, 1e-5);
     EXPECT_EQ(std::ranges::count_if(result.values, [](const ValueCheck& value) { return value.own.mismatches > 0; }),
               1);
+  }
+}
+
+/// Two layers, "first" and "second", with the weights "first.w" and "second.w", pipelined over two IPUs.
+passes::Step trainingStep() {
+  Program program;
+  Builder builder(program, program.addGraph("forward"));
+  std::mt19937 random(2);
+  const TensorType type{DType::Float32, {width, width}};
+  Value x = builder.parameter(type, "x");
+  for (const std::int64_t stage : range(2)) {
+    const std::string name = stage == 0 ? "first" : "second";
+    builder.context = {.ipu = stage, .stage = stage, .origin = {"Dense", name}};
+    x = tanh(matmul(x, builder.read(program.add(Variable{name + ".w", type, test::randomTensor(type, random)}))));
+  }
+  builder.context.origin = {"Loss", "loss"};
+  reduceSum(x, {0, 1}, false).named("loss");
+  passes::Optimizer sgd{.defaults = {{"learningRate", {0.1}}, {"lossScaling", {1}}}};
+  for (const char* unused : {"momentum", "dampening", "weightDecay", "nesterov"}) sgd.defaults[unused] = {0};
+  return passes::buildStep(program, builder.graphId(),
+                           {.innerBatches = 4,
+                            .anchors = {{"loss"}},
+                            .sharding = passes::Sharding::Manual,
+                            .pipelining = passes::Pipelining::Explicit,
+                            .training = passes::Training{"loss", sgd}});
+}
+
+TEST(Check, AFaultInTrainingIsReportedInItsPhaseAndAtItsOp) {
+  const passes::Step step = trainingStep();
+  ExecutionOptions options{.backend = Backend::Check, .target = emu::loadTarget("mk2")};
+  options.target.tile.count = 4;
+  Executable executable(step.program, options, step.reference);
+  std::mt19937 random(3);
+  const RunHooks hooks{
+      .load = [&](StreamId stream, std::int64_t) { return test::randomTensor(step.program[stream].type, random); },
+      .store = [](StreamId, std::int64_t, const Tensor&) {}};
+  const auto outcome = [&] { return test::errorOf([&] { executable.run("main", hooks); }); };
+  EXPECT_EQ(outcome(), "");
+
+  for (const auto& [name, phase, blamed] : {std::array{"second", "forward", "in Dense 'second'"},
+                                            {"first", "backward", "in the gradient of Dense 'first'"},
+                                            {"second.w", "update", "VarUpdate 'second.w'"}}) {
+    plantFault(*executable.emulator(), stepOf(*executable.emulator(), name, phase), 1e-3F);
+    EXPECT_THAT(outcome(), testing::HasSubstr(blamed));
   }
 }
 

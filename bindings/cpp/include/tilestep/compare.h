@@ -37,6 +37,7 @@ Difference compare(const Tensor& actual, const Tensor& expected, const Tolerance
 std::string toString(const Difference& difference);
 
 /// For a result that took a few roundings, and sums of up to `terms` terms in any order. Integers must be exact.
+/// Outliers and masks among the elements do not widen it.
 Tolerance defaultTolerance(const Tensor& expected, std::int64_t terms = 1);
 
 /// The emulator and the interpreter gave different numbers.

@@ -1,0 +1,54 @@
+#include "interp/evaluation.h"
+
+#include "interp/kernels.h"
+
+namespace tilestep::interp {
+
+Memory::Memory(const Program& program) : remote(program.remoteBuffers) {
+  std::vector<Tensor> initial;
+  for (const Variable& variable : program.variables) initial.push_back(variable.initial);
+  variables.assign(program.replicas, initial);
+}
+
+std::vector<Tensor> Evaluation::perform(const Visit& at, const std::vector<Tensor>& operands) {
+  const Op& op = at.op;
+  switch (op.kind) {
+    case OpKind::ReplicaIndex:
+      return {Tensor::fromInts({DType::Int32, {}}, {at.replica})};
+    case OpKind::VariableRead: {
+      Tensor& value = memory_.variables[at.replica][op.variable().index];
+      value = value.broadcastTo(program_[op.variable()].type.shape);
+      return {value};
+    }
+    case OpKind::VariableWrite:
+      memory_.variables[at.replica][op.variable().index] = operands[0];
+      return {};
+    case OpKind::HostLoad: {
+      const Stream& stream = program_[op.stream()];
+      const Tensor item = hooks_.load(op.stream(), at.replica);
+      checkHostValue(stream.name, stream.type, item);
+      return {item};
+    }
+    case OpKind::HostStore:
+      hooks_.store(op.stream(), at.replica, operands[0]);
+      return {};
+    case OpKind::RemoteLoad:
+      return {memory_.remote.read(op.remoteBuffer(), at.replica, operands[0].toInts()[0])};
+    case OpKind::RemoteStore:
+      memory_.remote.write(op.remoteBuffer(), at.replica, operands[0].toInts()[0], operands[1]);
+      return {};
+    case OpKind::Print:
+      printValue(hooks_, op.attributes.text("title", ""), operands[0]);
+      return {};
+    default:
+      return compute(op, operands, at.graph[op.outputs[0]].type);
+  }
+}
+
+void Evaluation::review(const Visit& at, std::vector<Tensor>& results) {
+  for (std::size_t i = 0; hooks_.observe && i < at.op.outputs.size(); ++i) {
+    if (const ProbeId probe = at.graph[at.op.outputs[i]].probe) hooks_.observe(probe, at.replica, results[i]);
+  }
+}
+
+}  // namespace tilestep::interp
