@@ -6,13 +6,14 @@
 #include <algorithm>
 #include <span>
 
+#include "emu/emulator.h"
 #include "emu/lower/emitter.h"
 #include "emu/lower/lower.h"
 #include "emu/machine/simulation.h"
 #include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
+#include "ir/base/error.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
 
 namespace tilestep {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "bindings/cpp/model_step.h"
 #include "bindings/cpp/session_options.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep {
 namespace {
@@ -36,15 +36,13 @@ void run(const std::vector<std::string>& arguments) {
   Stopwatch watch;
   const onnx::Model model = onnx::Model::load(arguments[0]);
   const ExecutionOptions execution = executionOptionsOf(options, model);
-  const ModelStep step(model, options, execution.target, {}, [&](std::string_view pass, const Program&, GraphId) {
-    if (pass == "import") watch.lap("import");
-  });
+  const ModelStep step(model, options, execution.target, {}, {[&](std::string_view pass, const Program&, GraphId) {
+                         if (pass == "import") watch.lap("import");
+                       }});
   const Tensors inputs = step.withRandomInputs({});
-  Program program = step.step().program;
-  finishProgram(program);
   watch.lap("passes");
 
-  emu::Emulator emulator(program, execution.target, execution.emulator);
+  emu::Emulator emulator(step.step().program, execution.target, options);
   watch.lap("lowering");
   emulator.hardware();
   watch.lap("loading tiles");

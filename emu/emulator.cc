@@ -5,7 +5,7 @@
 #include "emu/device/listing.h"
 #include "emu/lower/lower.h"
 #include "emu/machine/simulation.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 namespace {
@@ -18,11 +18,9 @@ StepId rootOf(const DeviceProgram& device, const std::string& entry) {
 
 }  // namespace
 
-Emulator::Emulator(const Program& program, const Target& target, const EmulatorOptions& options)
-    : device_(std::make_unique<DeviceProgram>(lower(program, target, options))), options_(options) {
-  if (!options.vcdPath.empty() && !options.clocked) {
-    throw Error("waveforms come from the clocked mode; ask for that too");
-  }
+Emulator::Emulator(const Program& program, const Target& target, const RunOptions& options) : options_(options) {
+  options_.clocked = options.clocked || !options.vcd.empty();
+  device_ = std::make_unique<DeviceProgram>(lower(program, target, options_));
 }
 
 Emulator::~Emulator() = default;
@@ -54,7 +52,7 @@ void Emulator::run(const std::string& entry, const RunHooks& hooks) {
 }
 
 void Emulator::seedRounding(std::uint64_t seed) {
-  options_.roundingSeed = seed;
+  options_.seed = seed;
   std::ranges::fill(hardware().computeSetsRun, 0);
 }
 

@@ -7,6 +7,7 @@
 
 #include "emu/target/target.h"
 #include "ir/core/engine.h"
+#include "ir/core/run_options.h"
 #include "traces/profile.h"
 
 namespace tilestep::emu {
@@ -14,28 +15,12 @@ namespace tilestep::emu {
 struct DeviceProgram;
 class Hardware;
 
-struct EmulatorOptions {
-  std::int64_t ioTiles = 0;  ///< Set aside on every IPU.
-  /// Moves and computes no payloads, and gives the same cycles. Streams are not read or written.
-  bool timingOnly = false;
-  /// Ticks every tile's barrel and ports on a clock, and gives the same cycles.
-  bool clocked = false;
-  /// The waveform file of a clocked run, and the half-open ranges of tiles and cycles in it.
-  std::string vcdPath;
-  std::pair<std::int64_t, std::int64_t> vcdTiles{0, 16};
-  std::pair<std::int64_t, std::int64_t> vcdCycles{0, 1'000'000};
-  bool halfPartials = false;  ///< For float16 dot and conv ops without a `partials` hint.
-  /// Float32 results round to float16 at random, in proportion to their distances.
-  bool stochasticRounding = false;
-  std::uint64_t roundingSeed = 0;
-  bool observable = false;  ///< RunHooks::observe will be used.
-};
-
 /// Lowers a program for a machine, and runs it there.
 class Emulator final : public Engine {
  public:
   /// `program` holds only primitives. One that does not fit is lowered all the same, so that it has a profile.
-  Emulator(const Program& program, const Target& target, const EmulatorOptions& options = {});
+  /// Only with Backend::Check does it show values to RunHooks::observe.
+  Emulator(const Program& program, const Target& target, const RunOptions& options = {});
   Emulator(const Emulator&) = delete;
   Emulator& operator=(const Emulator&) = delete;
   ~Emulator() override;
@@ -55,7 +40,7 @@ class Emulator final : public Engine {
   std::vector<traces::Recorder*> recorders;
 
   void run(const std::string& entry, const RunHooks& hooks) override;
-  /// Starts stochastic rounding afresh, as if EmulatorOptions::roundingSeed had been `seed`.
+  /// Starts stochastic rounding afresh, as if RunOptions::seed had been `seed`.
   void seedRounding(std::uint64_t seed);
   /// The length of the last run.
   Cycles cycles() const { return cycles_; }
@@ -69,9 +54,9 @@ class Emulator final : public Engine {
   Hardware& hardware();
 
  private:
+  RunOptions options_;
   std::unique_ptr<DeviceProgram> device_;
   std::unique_ptr<Hardware> hardware_;
-  EmulatorOptions options_;
   Cycles cycles_ = 0;
 };
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "interp/kernels.h"
-#include "ir/core/interruption.h"
+#include "ir/base/interruption.h"
 #include "ir/numerics/elementwise.h"
 #include "ir/numerics/gemm.h"
 #include "ir/numerics/reduce.h"

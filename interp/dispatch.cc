@@ -1,5 +1,5 @@
 #include "interp/kernels.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::interp {
 namespace {

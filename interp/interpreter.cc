@@ -1,7 +1,7 @@
 #include "interp/interpreter.h"
 
 #include "interp/evaluation.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/core/rewrite.h"
 
 namespace tilestep::interp {

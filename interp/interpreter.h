@@ -6,7 +6,7 @@
 
 namespace tilestep::interp {
 
-/// The ground truth. It ignores placement and hints, and runs each replica up to its next collective.
+/// The ground truth. It ignores placement and annotations, and runs each replica up to its next collective.
 /// Takes a Program after any pass.
 std::unique_ptr<Engine> makeInterpreter(Program program);
 

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "interp/kernels.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/numerics/elementwise.h"
 #include "ir/numerics/strided_copy.h"
 

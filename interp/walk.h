@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "ir/core/error.h"
-#include "ir/core/interruption.h"
+#include "ir/base/error.h"
+#include "ir/base/interruption.h"
 #include "ir/core/program.h"
 
 namespace tilestep::interp {

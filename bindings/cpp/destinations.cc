@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <set>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "traces/pending_file.h"
 
 namespace tilestep {

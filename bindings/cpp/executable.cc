@@ -2,11 +2,8 @@
 
 #include "bindings/cpp/check/checked_run.h"
 #include "interp/interpreter.h"
-#include "ir/core/error.h"
-#include "ir/core/rewrite.h"
-#include "ir/core/verifier.h"
+#include "ir/base/error.h"
 #include "ir/passes/probes.h"
-#include "ir/passes/simplify.h"
 
 namespace tilestep {
 namespace {
@@ -28,26 +25,16 @@ struct Executable::Checking {
   Leeway leeway;
 };
 
-void finishProgram(Program& program) {
-  decompose(program);
-  passes::simplify(program, interp::evaluate);
-  verify(program);
-}
-
 Executable::Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference)
     : program_(std::move(program)) {
-  if (options.emulator.timingOnly && options.backend != Backend::Emulator) {
-    throw Error("a timing-only run computes no values, so it needs the backend 'emu', not '{}'",
-                nameOf(options.backend));
+  const RunOptions& run = options.run;
+  if (run.timingOnly && run.backend != Backend::Emulator) {
+    throw Error("a timing-only run computes no values, so it needs the backend 'emu', not '{}'", nameOf(run.backend));
   }
-  if (options.backend == Backend::Check) {
-    if (!reference) passes::markProbes(program_);
-    checking_ = std::make_unique<Checking>(Checking{
-        Reference(reference ? std::move(*reference) : program_),
-        {.halfPartials = options.emulator.halfPartials, .stochasticRounding = options.emulator.stochasticRounding}});
+  if (run.backend == Backend::Check && reference) {
+    checking_ = std::make_unique<Checking>(Checking{Reference(std::move(*reference)), Leeway::of(run)});
   }
-  finishProgram(program_);
-  if (options.backend == Backend::Interpreter) {
+  if (run.backend == Backend::Interpreter) {
     engine_ = interp::makeInterpreter(program_);
     return;
   }
@@ -57,9 +44,7 @@ Executable::Executable(Program program, const ExecutionOptions& options, std::op
 Executable::~Executable() = default;
 
 void Executable::startEmulator(const ExecutionOptions& options) {
-  emu::EmulatorOptions settings = options.emulator;
-  if (checking_) settings.observable = true;
-  auto emulator = std::make_unique<emu::Emulator>(program_, options.target, settings);
+  auto emulator = std::make_unique<emu::Emulator>(program_, options.target, options.run);
   emulator_ = emulator.get();
   engine_ = std::move(emulator);
   analyser_ = std::make_unique<traces::Analyser>(emulator_->staticProgram());

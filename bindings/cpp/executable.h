@@ -14,29 +14,24 @@
 namespace tilestep {
 
 struct ExecutionOptions {
-  Backend backend = Backend::Emulator;
+  RunOptions run;
   /// The interpreter needs none of the rest.
   emu::Target target;
-  emu::EmulatorOptions emulator;
   std::optional<traces::WriterOptions> profile;
   /// Writes the profile without waiting for a run, as is always done for a program that does not fit.
   bool profilesCompilation = false;
   std::map<std::string, std::string> notes;  ///< How the program was made, for the profile.
 };
 
-/// The last passes, which leave only primitives.
-void finishProgram(Program& program);
-
 /// A program that is ready to run, with its state and its profile. Every front end runs programs through this.
 /// Threads may share one: they take turns.
 class Executable final : public Engine {
  public:
-  /// Backend::Check holds each op to `reference`: the same computation with the same ids for its probes, streams and
-  /// variables. The default is `program` as given. A program that does not fit is accepted, so that it has a profile.
+  /// `program` has been through compile(). One that does not fit is accepted, so that it has a profile.
+  /// Backend::Check holds each op to `reference`; without one, it only shows values to RunHooks::observe.
   Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference = {});
   ~Executable() override;
 
-  /// After the last passes.
   const Program& program() const { return program_; }
   /// Null on the interpreter.
   emu::Emulator* emulator() const { return emulator_; }

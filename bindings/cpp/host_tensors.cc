@@ -7,8 +7,8 @@
 #include <numbers>
 #include <random>
 
-#include "ir/core/error.h"
-#include "ir/core/interruption.h"
+#include "ir/base/error.h"
+#include "ir/base/interruption.h"
 
 namespace tilestep {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "bindings/cpp/compile.h"
 #include "bindings/cpp/host_tensors.h"
 #include "interp/interpreter.h"
 #include "ir/onnx/import.h"
-#include "ir/passes/fold.h"
 
 namespace tilestep {
 namespace {
@@ -68,10 +68,10 @@ Interruptible preparingWith(const Progress& progress) {
 }
 
 ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, const emu::Target& target,
-                     const Tensors& inputs, const passes::PassObserver& observer, Folding folding)
+                     const Tensors& inputs, const passes::Watch& watch, Folding folding)
     : options_(options), leading_(leadingDimensions(options)) {
   onnx::ImportedModel imported = importFor(model, options, inputs);
-  if (observer) observer("import", imported.program, imported.forward);
+  if (watch.observer) watch.observer("import", imported.program, imported.forward);
 
   const Graph& forward = imported.program[imported.forward];
   for (std::size_t i = 0; i < imported.inputs.size(); ++i) {
@@ -90,13 +90,12 @@ ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, co
     }
   }
 
-  if (folding == Folding::On) passes::fold(imported.program, imported.forward, interp::evaluate);
-  if (observer) observer("fold", imported.program, imported.forward);
-  const passes::StepOptions stepOptions = stepOptionsOf(options, target, imported);
-  step_ = passes::buildStep(std::move(imported.program), imported.forward, stepOptions, observer);
+  passes::StepOptions stepOptions = stepOptionsOf(options, target, imported);
+  stepOptions.folds = folding == Folding::On;
+  step_ = compile({std::move(imported.program), imported.forward, std::move(stepOptions)}, options, watch);
 
   const auto seed = static_cast<std::int64_t>(options.seed);
-  if (const VariableId variable = step_.seed) {
+  if (const VariableId variable = step_.seed; variable && !step_.reference.variables.empty()) {
     step_.program.variables[variable.index].initial = step_.reference.variables[variable.index].initial =
         Tensor::fromInts({DType::UInt32, {2}}, {seed, seed >> 32});
   }

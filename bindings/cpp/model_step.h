@@ -5,8 +5,8 @@
 
 #include "bindings/cpp/executable.h"
 #include "bindings/cpp/host_arrays.h"
-#include "ir/core/interruption.h"
-#include "ir/passes/step.h"
+#include "ir/base/interruption.h"
+#include "ir/passes/pipeline.h"
 #include "tilestep/session.h"
 
 namespace tilestep {
@@ -20,9 +20,9 @@ class ModelStep {
  public:
   enum class Folding : std::uint8_t { On, Off };
 
-  /// `observer` sees the passes "import" and "fold", and then those of buildStep.
+  /// `watch` sees "import" as the first pass.
   ModelStep(const onnx::Model& model, const SessionOptions& options, const emu::Target& target, const Tensors& inputs,
-            const passes::PassObserver& observer = {}, Folding folding = Folding::On);
+            const passes::Watch& watch = {}, Folding folding = Folding::On);
 
   const passes::Step& step() const { return step_; }
   /// The dimensions that host arrays have in front of the model's own.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bindings/cpp/destinations.h"
+#include "bindings/cpp/option_table.h"
 #include "emu/device/device_program.h"
 #include "ir/onnx/external_data.h"
 #include "traces/format.h"
@@ -66,24 +67,10 @@ void checkResultFiles(const SessionOptions& options, const onnx::Model& model) {
 ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model) {
   validate(options);
   checkResultFiles(options, model);
-  ExecutionOptions execution{.backend = options.backend,
-                             .target = emu::loadTarget(options.target),
-                             .emulator = {.ioTiles = options.ioTiles,
-                                          .timingOnly = options.timingOnly,
-                                          .clocked = options.clocked || !options.vcd.empty(),
-                                          .vcdPath = options.vcd,
-                                          .halfPartials = options.partials == Partials::Half,
-                                          .stochasticRounding = options.stochasticRounding,
-                                          .roundingSeed = options.seed},
-                             .notes = {{"model", model.name()},
-                                       {"batches", std::to_string(options.batches)},
-                                       {"inner_batches", std::to_string(options.innerBatches)},
-                                       {"pipeline", options.pipeline ? "true" : "false"},
-                                       {"strategy", std::string(nameOf(options.strategy))}}};
+  ExecutionOptions execution{.run = options, .target = emu::loadTarget(options.target), .notes = settingsOf(options)};
+  execution.notes["model"] = model.name();
   for (const auto& [key, value] : options.set) emu::setKey(execution.target, key, value);
   checkRange("--io-tiles", options.ioTiles, 0, execution.target.tile.count - 1);
-  if (options.vcdTiles) execution.emulator.vcdTiles = *options.vcdTiles;
-  if (options.vcdCycles) execution.emulator.vcdCycles = *options.vcdCycles;
   if (!options.profile.empty()) execution.profile = traces::WriterOptions{.folder = options.profile};
   return execution;
 }

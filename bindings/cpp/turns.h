@@ -8,8 +8,8 @@
 #include <mutex>
 #include <thread>
 
-#include "ir/core/error.h"
-#include "ir/core/interruption.h"
+#include "ir/base/error.h"
+#include "ir/base/interruption.h"
 
 namespace tilestep {
 

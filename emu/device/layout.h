@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/core/shape.h"
+#include "ir/numerics/shape.h"
 
 namespace tilestep::emu {
 

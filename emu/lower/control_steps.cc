@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "emu/lower/lower.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 namespace {

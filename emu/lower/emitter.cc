@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "emu/lower/graph/graph_lowering.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/core/verifier.h"
 
 namespace tilestep::emu {
@@ -27,7 +27,7 @@ bool hasBranches(const Program& program) {
   });
 }
 
-void emitSteps(DeviceProgram& device, const Program& program, const EmulatorOptions& options) {
+void emitSteps(DeviceProgram& device, const Program& program, const RunOptions& options) {
   Emitter emitter(device, !options.timingOnly || options.clocked || hasBranches(program));
   ProgramLowering whole{program, options, emitter};
   // The main program comes first, so that it is the one that chooses the variables' layouts.
@@ -53,7 +53,7 @@ void emitSteps(DeviceProgram& device, const Program& program, const EmulatorOpti
 
 }  // namespace
 
-DeviceProgram lower(const Program& program, const Target& target, const EmulatorOptions& options) {
+DeviceProgram lower(const Program& program, const Target& target, const RunOptions& options) {
   verify(program);
   DeviceProgram device{.target = target,
                        .ioTiles = options.ioTiles,

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "emu/device/device_program.h"
-#include "emu/emulator.h"
+#include "ir/core/run_options.h"
 
 namespace tilestep::emu {
 
 /// Everything about a run that is known before it starts. `program` holds only primitives.
-DeviceProgram lower(const Program& program, const Target& target, const EmulatorOptions& options);
+DeviceProgram lower(const Program& program, const Target& target, const RunOptions& options);
 
 // The stages of that after steps are emitted, in order.
 

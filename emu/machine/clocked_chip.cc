@@ -1,7 +1,7 @@
 #include "emu/machine/clocked_chip.h"
 
 #include "emu/device/timing_rules.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 

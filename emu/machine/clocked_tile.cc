@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "emu/device/timing_rules.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "emu/machine/payload.h"
-#include "ir/core/host_memory.h"
+#include "ir/base/host_memory.h"
 
 namespace tilestep::emu {
 namespace {

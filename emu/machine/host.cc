@@ -63,7 +63,7 @@ Cycles HostLink::serve(Order& order, Cycles start) {
   const Cycles begun = handshake(HostAccess::Kind::Begin, start, link.beginCycles);
   const Cycles onLink = std::max(begun, freeAt_);
   freeAt_ = onLink + occupancy(target, link.bytesPerSecond, copy.wireBytes);
-  if (!run_.options.vcdPath.empty()) activity.add(onLink, freeAt_);
+  if (!run_.options.vcd.empty()) activity.add(onLink, freeAt_);
   const Cycles moved = std::max(freeAt_, onLink + order.step->cycles) + link.latencyCycles;
   // Loads cross first, and the host may refill each one's buffer as soon as it has.
   for (std::int64_t loaded = 0; const HostTransfer& transfer : copy.transfers) {

@@ -28,7 +28,7 @@ Cycles ExchangeFabric::serve(Order& order, Cycles start) {
 Cycles IpuLink::serve(Packets& packets, Cycles start) {
   start = std::max(start, freeAt_);
   freeAt_ = start + packets.occupancy;
-  if (!run_.options.vcdPath.empty()) activity.add(start, freeAt_);
+  if (!run_.options.vcd.empty()) activity.add(start, freeAt_);
   return start;
 }
 

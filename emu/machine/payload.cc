@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "ir/core/interruption.h"
+#include "ir/base/interruption.h"
 
 namespace tilestep::emu {
 namespace {

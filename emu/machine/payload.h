@@ -3,7 +3,7 @@
 // The bytes of each kind of step. The modules decide when these happen.
 
 #include "emu/machine/hardware.h"
-#include "emu/machine/thread_team.h"
+#include "ir/base/thread_team.h"
 
 namespace tilestep::emu {
 

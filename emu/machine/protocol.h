@@ -11,8 +11,9 @@
 #include <systemc>
 #include <tlm>
 
-#include "emu/emulator.h"
 #include "emu/machine/payload.h"
+#include "ir/core/engine.h"
+#include "ir/core/run_options.h"
 
 namespace tilestep::emu {
 
@@ -26,7 +27,7 @@ class ClockedChip;
 struct Run {
   const DeviceProgram& device;
   Hardware& hardware;
-  const EmulatorOptions& options;
+  const RunOptions& options;
   const RunHooks& hooks;
   const std::vector<traces::Recorder*>& recorders;
   std::vector<ClockedChip*> chips;  ///< By IPU of the system, in the clocked mode.

@@ -8,7 +8,7 @@
 #include "emu/machine/systemc_kernel.h"
 #include "emu/machine/tile_group.h"
 #include "emu/machine/waveforms.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 /// The SystemC library refers to this, and a program that loads the library fails without it. It is never called.
 extern "C" __attribute__((visibility("default"), weak)) int sc_main(int /*argc*/, char** /*argv*/) { return 1; }
@@ -48,7 +48,7 @@ class Machine : public sc_core::sc_module {
         }
       }
     }
-    if (!run.options.vcdPath.empty()) connectWaveforms(run);
+    if (!run.options.vcd.empty()) connectWaveforms(run);
   }
 
   void start() {
@@ -97,7 +97,7 @@ class Machine : public sc_core::sc_module {
 
 }  // namespace
 
-Cycles simulate(const DeviceProgram& device, Hardware& hardware, const EmulatorOptions& options, StepId entry,
+Cycles simulate(const DeviceProgram& device, Hardware& hardware, const RunOptions& options, StepId entry,
                 const RunHooks& hooks, const std::vector<traces::Recorder*>& recorders) {
   // SystemC takes a time that grows with the square of the number of modules to take them down again.
   constexpr std::int64_t mostClockedTiles = 16384;

@@ -7,8 +7,8 @@
 #include <systemc>
 #include <utility>
 
+#include "ir/base/interruption.h"
 #include "ir/core/engine.h"
-#include "ir/core/interruption.h"
 
 namespace tilestep::emu {
 

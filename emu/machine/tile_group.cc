@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "emu/machine/clocked_chip.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/numerics/scalar_functions.h"
 
 namespace tilestep::emu {
@@ -111,7 +111,7 @@ void TileGroup::compute(const Step& step) {
   if (run_.options.stochasticRounding) {
     // Replicas draw alike, so that their weights stay identical.
     const std::uint64_t count = run_.hardware.computeSetsRun[run_.groupOf(replica_, place_)]++,
-                        key = run_.options.roundingSeed + groupIndex(place_) * 0x100000001U;
+                        key = run_.options.seed + groupIndex(place_) * 0x100000001U;
     seed = std::uint64_t{scalar::randomBits(2 * count, key >> 32U, key)} << 32U |
            scalar::randomBits(2 * count + 1, key >> 32U, key);
   }

@@ -8,7 +8,7 @@
 namespace tilestep::emu {
 
 Waveforms::Waveforms(const Run& run)
-    : run_(run), pending_(run.options.vcdPath, traces::PendingFile::Link::Followed, ".vcd") {
+    : run_(run), pending_(run.options.vcd, traces::PendingFile::Link::Followed, ".vcd") {
   sc_core::sc_report_handler::set_actions(sc_core::SC_INFO, sc_core::SC_DO_NOTHING);
   // SystemC adds the suffix itself.
   file_ =
@@ -23,7 +23,7 @@ void Waveforms::add(const std::string& name, int bits, std::function<int()> read
 }
 
 void Waveforms::add(const ClockedChip& chip, std::int64_t ipu) {
-  const auto [first, end] = run_.options.vcdTiles;
+  const auto [first, end] = run_.options.vcdTiles.value_or(std::pair(0, 16));
   for (std::int64_t index = std::max<std::int64_t>(first, 0); index < std::min(end, run_.device.target.tile.count);
        ++index) {
     const std::string prefix = fmt::format("ipu{}.tile{}.", ipu, index);
@@ -37,7 +37,7 @@ void Waveforms::add(const ClockedChip& chip, std::int64_t ipu) {
 }
 
 void Waveforms::simulate() {
-  const auto [first, end] = run_.options.vcdCycles;
+  const auto [first, end] = run_.options.vcdCycles.value_or(std::pair(0, 1'000'000));
   sc_core::sc_start(sc_core::SC_ZERO_TIME);
   do {
     while (sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::SC_ZERO_TIME);
@@ -57,7 +57,7 @@ void Waveforms::finish() {
   close();
   // SystemC does not say when a write fails, but a disk that was full then will refuse this last line too.
   if (!(std::ofstream(pending_.temporaryPath(), std::ios::app) << "$comment end of the run $end\n").flush()) {
-    throw traces::WriteError(run_.options.vcdPath, errno);
+    throw traces::WriteError(run_.options.vcd, errno);
   }
   pending_.publish();
 }

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 

@@ -14,7 +14,7 @@
 #include <utility>
 
 #include "emu/target/keys.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 namespace {

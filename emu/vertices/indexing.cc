@@ -8,7 +8,7 @@
 #include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/numerics/convert.h"
 #include "ir/numerics/reduce.h"
 

@@ -6,7 +6,7 @@
 #include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/numerics/reduce.h"
 #include "ir/numerics/strided_copy.h"
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <variant>
 
-#include "ir/core/tensor.h"
+#include "ir/numerics/tensor.h"
 
 namespace tilestep {
 

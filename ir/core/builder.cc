@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/base/error.h"
+#include "ir/base/interruption.h"
 #include "ir/core/composite.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
-#include "ir/core/interruption.h"
 #include "ir/core/verifier.h"
 
 namespace tilestep {
@@ -24,8 +24,8 @@ bool isPure(const Program& program, const Op& op) {
 /// Whether the attribute holds what a trial expansion found out.
 bool isBuildersOwn(std::string_view attribute) { return attribute.starts_with("operand.") || attribute == effectsFlag; }
 
-void checkAttributeNames(const Op& op) {
-  const std::vector<std::string>& accepted = standardOps().of(op).attributes;
+void checkAttributeNames(const Program& program, const Op& op) {
+  const std::vector<std::string>& accepted = program.definitionOf(op).attributes;
   for (const auto& [name, value] : op.attributes.entries()) {
     if (std::ranges::find(accepted, name) == accepted.end() && !isBuildersOwn(name)) {
       throw Error("has no attribute '{}' in opset {}{}", name, op.version, didYouMean(name, accepted));
@@ -126,11 +126,10 @@ Values Builder::composite(std::string name, std::int64_t version, const Values& 
         .attributes = std::move(attributes),
         .context = context};
   if (op.context.origin.type.empty()) op.context.origin.type = op.composite;
-  checkAttributeNames(op);
+  checkAttributeNames(program_, op);
 
   // The shape rule is a trial expansion, in a program that is then dropped.
-  Program scratch;
-  scratch.replicas = program_.replicas;
+  Program scratch = program_.scratch();
   Builder trial(scratch, scratch.addGraph(op.composite), evaluator_);
   trial.context = context;
   Values parameters;
@@ -146,7 +145,7 @@ Values Builder::composite(std::string name, std::int64_t version, const Values& 
     const Op* const producer = trial.producerOf(result);
     return producer != nullptr && producer->kind == OpKind::Constant;
   };
-  if (!results.empty() && std::ranges::all_of(results, isConstant) && standardOps().of(op).writes.empty()) {
+  if (!results.empty() && std::ranges::all_of(results, isConstant) && program_.definitionOf(op).writes.empty()) {
     Values constants;
     for (const Value& result : results) {
       constants.push_back(primitive(OpKind::Constant, {}, trial.producerOf(result)->attributes)[0]);
@@ -262,8 +261,7 @@ bool Builder::evaluate(const Op& op, Contents& contents) {
   }
   if (!evaluator_ || !isPure(program_, op)) return false;
 
-  Program scratch;
-  scratch.replicas = program_.replicas;
+  Program scratch = program_.scratch();
   scratch.graphs.resize(op.graphs.empty() ? 0 : program_.graphs.size());
   for (const GraphId id : calleesFirst(program_, op.graphs)) scratch[id] = program_[id];
   Builder single(scratch, scratch.addGraph("folded"));

@@ -72,7 +72,7 @@ class Builder {
   Value iota(const TensorType& type, std::int64_t axis);
 
   Values primitive(OpKind kind, const Values& inputs, Attributes attributes = {}, std::vector<GraphId> graphs = {});
-  /// One op for an operator of standardOps(), as meant in opset `version`. An unset input is an omitted one.
+  /// One op for an operator of the program's table, as meant in opset `version`. An unset input is an omitted one.
   /// Results that are constants, as Shape's are, are emitted as constants and leave no composite op.
   Values composite(std::string name, std::int64_t version, const Values& inputs, Attributes attributes = {},
                    std::int64_t outputs = 1);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep {
 
@@ -51,6 +51,10 @@ void OpTable::add(Composite composite) {
   versions.insert(later, std::move(composite));
 }
 
+void OpTable::amend(const std::string& name, const std::function<void(Composite&)>& change) {
+  std::ranges::for_each(composites_.at(name), change);
+}
+
 const Composite* OpTable::find(std::string_view name, std::int64_t version) const {
   const auto versions = composites_.find(name);
   if (versions == composites_.end()) return nullptr;
@@ -67,8 +71,14 @@ const Composite& OpTable::of(const Op& op) const {
   throw Error("there is no operator '{}' in opset {}{}", op.composite, op.version, didYouMean(op.composite, others));
 }
 
+const Composite& Program::definitionOf(const Op& op) const {
+  ensure(operators != nullptr, "a program with composites knows their table");
+  return operators->of(op);
+}
+
 Values expand(Builder& builder, const Op& op, const Values& inputs, CompositeCall::ConstantSource findConstant) {
-  Values results = standardOps().of(op).expand(CompositeCall(builder, op, inputs, std::move(findConstant)));
+  Values results =
+      builder.program().definitionOf(op).expand(CompositeCall(builder, op, inputs, std::move(findConstant)));
   if (results.size() < op.outputs.size()) throw Error("has {} outputs, not {}", results.size(), op.outputs.size());
   results.resize(op.outputs.size());
   return results;

@@ -61,11 +61,21 @@ struct Composite {
   /// For in-place ops and views, which only the functionalize pass may see. `expand` gives their value.
   std::vector<std::int64_t> writes;  ///< Result i is the new content of operand writes[i], and aliases it.
   bool isView = false;               ///< The result aliases the operands that it is made of.
+
+  // For training.
+  bool normalizes = false;  ///< Recomputation::NormOnly repeats it.
+  /// Operands that are not trained, each with the result that takes its place.
+  std::vector<std::pair<std::size_t, std::size_t>> runningStatistics;
+  /// Optional. Given the op that makes operand 0: an operand of that op to which `gradient` can go directly, if it is
+  /// appended to this one's. Unset if there is none.
+  std::function<ValueId(const Op& op, const Op& before)> shortcut;
 };
 
 class OpTable {
  public:
   void add(Composite composite);
+  /// Changes every definition of an operator.
+  void amend(const std::string& name, const std::function<void(Composite&)>& change);
   /// The definition in force at opset `version`, or null.
   const Composite* find(std::string_view name, std::int64_t version) const;
   /// The definition of a composite op; throws if there is none.
@@ -76,9 +86,6 @@ class OpTable {
  private:
   std::map<std::string, std::vector<Composite>, std::less<>> composites_;
 };
-
-/// Every composite that Tilestep defines (in ir/ops).
-const OpTable& standardOps();
 
 /// Emits the ops that a composite op stands for, on `inputs`, and returns its results.
 Values expand(Builder& builder, const Op& op, const Values& inputs, CompositeCall::ConstantSource findConstant = {});

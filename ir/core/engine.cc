@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep {
 

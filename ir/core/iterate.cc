@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "ir/base/error.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
 #include "ir/core/rewrite.h"
 
 namespace tilestep {

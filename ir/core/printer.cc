@@ -32,6 +32,8 @@ std::string comment(const OpContext& context) {
   if (context.tileSet == TileSet::Io) notes.emplace_back("IO tiles");
   if (context.stage) notes.push_back(fmt::format("stage {}", *context.stage));
   if (context.phase != Phase::Forward) notes.emplace_back(nameOf(context.phase));
+  const Attributes annotations = context.annotations.named();
+  for (const auto& [name, value] : annotations.entries()) notes.push_back(fmt::format("{}={}", name, toString(value)));
   if (context.origin != Origin{}) notes.push_back(describe(context.origin));
   return notes.empty() ? "" : fmt::format("  // {}", fmt::join(notes, ", "));
 }

@@ -2,14 +2,18 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "ir/core/attributes.h"
-#include "ir/core/op_kind.h"
+#include "ir/base/op_kind.h"
+#include "ir/core/annotations.h"
 
 namespace tilestep {
+
+struct Composite;
+class OpTable;
 
 /// A position in one of the program's tables, as a type of its own. The default names nothing.
 template <class Tag>
@@ -60,8 +64,7 @@ struct OpContext {
   std::optional<std::int64_t> stage;
   Phase phase = Phase::Forward;
   Origin origin;
-  /// Advice for passes and for lowering, which reads `partials` ("float" or "half") and `memory_proportion`.
-  Attributes hints;
+  Annotations annotations;
 
   Place place() const { return {ipu.value_or(0), tileSet}; }
   bool operator==(const OpContext&) const = default;
@@ -106,11 +109,37 @@ struct Graph {
   bool operator==(const Graph&) const = default;
 };
 
-/// State that lasts from run to run. Each replica has its own, on the tiles of the ops that read and write it.
+/// The replicas that take part in a collective, or share a variable.
+struct ReplicaGroups {
+  std::int64_t size = 1;
+  std::int64_t stride = 1;
+
+  static ReplicaGroups of(const Op& collective);
+  std::int64_t rankOf(std::int64_t replica) const { return replica / stride % size; }
+  /// Member `rank` of the group that `replica` is in.
+  std::int64_t member(std::int64_t replica, std::int64_t rank) const {
+    return replica + (rank - rankOf(replica)) * stride;
+  }
+  bool operator==(const ReplicaGroups&) const = default;
+};
+
+/// Where a variable is kept. By default it is whole on each replica, on the tiles of the ops that read and write it.
+struct Location {
+  /// If set, it is off the chip in this entry of a buffer, and ops reach it only by remote loads and stores.
+  RemoteBufferId buffer;
+  std::int64_t entry = 0;
+  /// Each member of a group holds one equal part of it: flat, and padded with zeros.
+  ReplicaGroups shards;
+
+  bool operator==(const Location&) const = default;
+};
+
+/// State that lasts from run to run. Each replica has its own.
 struct Variable {
   std::string name;
   TensorType type;
   Tensor initial;  ///< Of `type`, or a rank-0 fill.
+  Location location;
 
   bool operator==(const Variable&) const = default;
 };
@@ -143,6 +172,12 @@ struct Program {
   /// Graphs without parameters or results that the host can run: "main", and perhaps "load", "save" and others.
   std::map<std::string, GraphId> entries;
   std::int64_t replicas = 1;
+  std::shared_ptr<const OpTable> operators;  ///< What its composites mean. A program of primitives needs none.
+
+  /// An empty program with the same replicas and operators, to try something out in.
+  Program scratch() const { return {.replicas = replicas, .operators = operators}; }
+  /// Of a composite op. Throws if there is none.
+  const Composite& definitionOf(const Op& op) const;
 
   GraphId addGraph(std::string name);
   VariableId add(Variable variable);
@@ -157,20 +192,6 @@ struct Program {
 
   GraphId entry(const std::string& name) const;
   bool operator==(const Program&) const = default;
-};
-
-/// The replicas that take part in a collective together.
-struct ReplicaGroups {
-  std::int64_t size = 1;
-  std::int64_t stride = 1;
-
-  static ReplicaGroups of(const Op& collective);
-  std::int64_t rankOf(std::int64_t replica) const { return replica / stride % size; }
-  /// Member `rank` of the group that `replica` is in.
-  std::int64_t member(std::int64_t replica, std::int64_t rank) const {
-    return replica + (rank - rankOf(replica)) * stride;
-  }
-  bool operator==(const ReplicaGroups&) const = default;
 };
 
 /// The graphs reachable from `roots`, these included, each after all that it calls. Throws on recursion.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/base/error.h"
 #include "ir/core/composite.h"
-#include "ir/core/error.h"
 
 namespace tilestep {
 namespace {

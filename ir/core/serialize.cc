@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/core/verifier.h"
 #include "program.pb.h"
 
@@ -105,17 +105,21 @@ void save(const OpContext& context, saved::Context* out) {
   out->set_scope(context.origin.scope);
   out->set_file(context.origin.file);
   out->set_line(context.origin.line);
-  save(context.hints, out->mutable_hints());
+  save(context.annotations.named(), out->mutable_hints());
 }
 
 OpContext load(const saved::Context& in) {
   if (!saved::Context::Phase_IsValid(in.phase())) throw Error("there is no phase {}", static_cast<int>(in.phase()));
+  // A file may also hold annotations that have no effect, such as those for in-placing.
+  Annotations annotations;
+  const Attributes hints = load(in.hints());
+  for (const auto& [name, value] : hints.entries()) annotations.set(name, value);
   return {.ipu = in.has_ipu() ? std::optional(in.ipu()) : std::nullopt,
           .tileSet = in.on_io_tiles() ? TileSet::Io : TileSet::Compute,
           .stage = in.has_stage() ? std::optional(in.stage()) : std::nullopt,
           .phase = static_cast<Phase>(in.phase()),
           .origin = {in.type(), in.name(), in.scope(), in.file(), in.line()},
-          .hints = load(in.hints())};
+          .annotations = annotations};
 }
 
 void save(const Op& op, saved::Op* out) {
@@ -192,7 +196,7 @@ std::string serialize(const Program& program) {
   return out.SerializeAsString();
 }
 
-Program deserializeProgram(std::string_view bytes) {
+Program deserializeProgram(std::string_view bytes, std::shared_ptr<const OpTable> operators) {
   saved::Program in;
   if (bytes.size() > maxMessageBytes || !in.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
       in.format() != formatName) {
@@ -202,7 +206,7 @@ Program deserializeProgram(std::string_view bytes) {
     throw Error("this program has format version {}, and this Tilestep reads up to {}; upgrade it", in.version(),
                 formatVersion);
   }
-  Program program{.replicas = in.replicas()};
+  Program program{.replicas = in.replicas(), .operators = std::move(operators)};
   for (const saved::Graph& graph : in.graphs()) program.graphs.push_back(load(graph));
   for (const saved::Variable& variable : in.variables()) {
     program.add(Variable{variable.name(), load(variable.type()), load(variable.initial())});

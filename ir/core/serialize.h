@@ -10,7 +10,7 @@ namespace tilestep {
 /// The program as a message of ir/core/program.proto.
 std::string serialize(const Program& program);
 
-/// Throws unless the bytes hold a program that verifies.
-Program deserializeProgram(std::string_view bytes);
+/// Throws unless the bytes hold a program that verifies, and whose composites are among `operators`.
+Program deserializeProgram(std::string_view bytes, std::shared_ptr<const OpTable> operators);
 
 }  // namespace tilestep

@@ -1,7 +1,7 @@
 #include "ir/core/verifier.h"
 
+#include "ir/base/error.h"
 #include "ir/core/composite.h"
-#include "ir/core/error.h"
 
 namespace tilestep {
 namespace {
@@ -32,7 +32,7 @@ class GraphVerifier {
     for (const ValueId id : op.outputs) define(id);
     if (op.context.place().ipu < 0) throw Error("is on IPU {}", op.context.place().ipu);
     if (isComposite) {
-      standardOps().of(op);  // Its types are checked when it is expanded.
+      program_.definitionOf(op);  // Its types are checked when it is expanded.
     } else if (inferResultTypes(program_, op, graph_.typesOf(op.inputs)) != graph_.typesOf(op.outputs)) {
       throw Error("has results of other types than its operands give");
     }

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdint>
 
-#include "ir/core/dtype.h"
-#include "ir/core/op_kind.h"
+#include "ir/base/op_kind.h"
+#include "ir/numerics/dtype.h"
 
 namespace tilestep {
 

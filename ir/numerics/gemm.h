@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ir/core/dtype.h"
+#include "ir/numerics/dtype.h"
 
 namespace tilestep {
 

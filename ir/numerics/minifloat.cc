@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep {
 namespace {

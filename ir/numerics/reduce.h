@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ir/core/op_kind.h"
-#include "ir/core/tensor.h"
+#include "ir/base/op_kind.h"
+#include "ir/numerics/tensor.h"
 
 namespace tilestep {
 

@@ -7,7 +7,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "ir/core/op_kind.h"
+#include "ir/base/op_kind.h"
 
 namespace tilestep::scalar {
 

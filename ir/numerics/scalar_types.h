@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "ir/core/dtype.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
+#include "ir/numerics/dtype.h"
 
 namespace tilestep {
 

@@ -2,7 +2,7 @@
 
 #include "ir/onnx/control_flow.h"
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::onnx {
 namespace {

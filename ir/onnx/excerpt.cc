@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/onnx/node_order.h"
 #include "ir/ops/onnx/standard.h"
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/onnx/protos.h"
 
 namespace tilestep::onnx {

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/onnx/scope.h"
 #include "ir/ops/onnx/standard.h"
+#include "ir/ops/registry.h"
 
 namespace tilestep::onnx {
 namespace {
@@ -185,6 +186,7 @@ void build(Import& import) {
   const GraphProto& graph = import.model.proto().graph();
 
   Program& program = import.result.program;
+  program.operators = ops::registered();
   program.replicas = import.options.replicas;
   import.result.forward = program.addGraph("forward");
   Builder builder(program, import.result.forward, import.options.evaluator);

@@ -7,7 +7,7 @@
 #include <limits>
 #include <set>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/onnx/protos.h"
 #include "ir/ops/onnx/standard.h"
 

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/core/shape.h"
+#include "ir/numerics/shape.h"
 
 namespace tilestep_onnx {
 class ModelProto;

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::onnx {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/onnx/protos.h"
 
 namespace tilestep::onnx {
@@ -69,26 +69,53 @@ std::int64_t countIn(const Attributes& annotations, std::string_view name) {
   return number;
 }
 
+using Reader = void (*)(OpContext& context, const Attributes& given, const std::string& name);
+
+void readAsItIs(OpContext& context, const Attributes& given, const std::string& name) {
+  context.annotations.set(name, given.entries().at(name));
+}
+
+void readPartials(OpContext& context, const Attributes& given, const std::string& name) {
+  std::string type = given.text(name);
+  std::ranges::transform(type, type.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  context.annotations.partials = parsePartials(type);
+}
+
+/// PopART's annotations. docs/popart-options.md says why some have no reader.
+const std::map<std::string, Reader> readers{
+    {"__ipu_number", [](auto& context, auto& given, auto& name) { context.ipu = countIn(given, name); }},
+    {"__pipeline_stage", [](auto& context, auto& given, auto& name) { context.stage = countIn(given, name); }},
+    {"__execution_phase", readAsItIs},
+    {"__recompute_output_in_backward_pass", readAsItIs},
+    {"__partials_type", readPartials},
+    {"__available_memory",
+     [](auto& context, auto& given, auto& name) { context.annotations.memoryProportion = given.real(name); }},
+    {"__source_file", [](auto& context, auto& given, auto& name) { context.origin.file = given.text(name); }},
+    {"__source_line", [](auto& context, auto& given, auto& name) { context.origin.line = given.integer(name); }},
+    {"__batch_serialized_phase", nullptr},
+    {"__collectiveCommGroup", nullptr},
+    {"__commGroup", nullptr},
+    {"__enable_conv_dithering", nullptr},
+    {"__exclude_patterns", nullptr},
+    {"__inplace_op_names", nullptr},
+    {"__inplace_op_priorities", nullptr},
+    {"__outline", nullptr},
+    {"__output_tensor_location", nullptr},
+    {"__schedule_priority", nullptr},
+    {"__serialize_matmul_factor", nullptr},
+    {"__serialize_matmul_mode", nullptr},
+    {"__serialize_matmul_precision", nullptr},
+};
+
 void annotate(OpContext& context, const Attributes& annotations) {
   for (const auto& [name, value] : annotations.entries()) {
-    if (name == "__ipu_number") {
-      context.ipu = countIn(annotations, name);
-    } else if (name == "__pipeline_stage") {
-      context.stage = countIn(annotations, name);
-    } else if (name == "__partials_type") {
-      std::string type = annotations.text(name);
-      std::ranges::transform(type, type.begin(), [](unsigned char letter) { return std::tolower(letter); });
-      if (type != "float" && type != "half") throw Error("{} is '{}', but must be 'float' or 'half'", name, type);
-      context.hints.set("partials", type);
-    } else if (name == "__available_memory") {
-      context.hints.set("memory_proportion", annotations.real(name));
-    } else if (name == "__source_file") {
-      context.origin.file = annotations.text(name);
-    } else if (name == "__source_line") {
-      context.origin.line = annotations.integer(name);
-    } else {
-      context.hints.set(name, value);
+    const auto found = readers.find(name);
+    if (found == readers.end()) {
+      std::vector<std::string> known;
+      for (const auto& [other, reader] : readers) known.push_back(other);
+      throw Error("the annotation '{}' is unknown, so remove it{}", name, didYouMean(name, known));
     }
+    if (found->second != nullptr) found->second(context, annotations, name);
   }
 }
 

@@ -3,10 +3,11 @@
 #include <array>
 #include <set>
 
+#include "ir/base/error.h"
 #include "ir/core/composite.h"
-#include "ir/core/error.h"
 #include "ir/onnx/scope.h"
 #include "ir/ops/onnx/standard.h"
+#include "ir/ops/registry.h"
 
 namespace tilestep::onnx {
 namespace {
@@ -52,8 +53,8 @@ class Survey {
       }
       const std::string name = operatorOf(node);
       const std::int64_t version = versionOf(node, opsets);
-      const bool known =
-          findForm(name, version) != nullptr || (isImportable(name) && standardOps().find(name, version) != nullptr);
+      const bool known = findForm(name, version) != nullptr ||
+                         (isImportable(name) && ops::registered()->find(name, version) != nullptr);
       if (known || unknown.contains(name)) continue;
       const std::string& user = node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
       unknown[name] = fmt::format("{}, first at '{}'{}", name, user, adviceOn(name, version));
@@ -99,7 +100,8 @@ void checkOperators(const Import& import) {
 
 std::map<std::string, Ints> supportedOperators() {
   std::map<std::string, Ints> supported;
-  for (const auto& [name, definitions] : standardOps().all()) {
+  const std::shared_ptr<const OpTable> table = ops::registered();
+  for (const auto& [name, definitions] : table->all()) {
     if (!isImportable(name)) continue;
     for (const Composite& definition : definitions) supported[name].push_back(definition.since);
   }

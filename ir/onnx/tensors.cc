@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/onnx/external_data.h"
 #include "ir/onnx/protos.h"
 #include "ir/ops/idioms.h"

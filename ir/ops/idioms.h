@@ -2,8 +2,8 @@
 
 // What many operators are made of, beyond ir/core/emit.h.
 
+#include "ir/base/error.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
 
 namespace tilestep::ops {
 

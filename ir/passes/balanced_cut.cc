@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/core/rewrite.h"
 #include "ir/passes/editing.h"
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "ir/base/error.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/reserved_names.h"
 

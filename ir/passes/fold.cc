@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/base/error.h"
 #include "ir/core/composite.h"
-#include "ir/core/error.h"
 #include "ir/core/rewrite.h"
 
 namespace tilestep::passes {
@@ -20,8 +20,8 @@ struct Storage {
   std::int64_t bytes = 0;
 };
 
-bool mayFold(const Op& op) {
-  if (op.kind == OpKind::Composite) return standardOps().of(op).writes.empty() && !standardOps().of(op).isView;
+bool mayFold(const Program& program, const Op& op) {
+  if (op.kind == OpKind::Composite) return program.definitionOf(op).writes.empty() && !program.definitionOf(op).isView;
   return op.kind != OpKind::Constant && op.kind < OpKind::Copy;
 }
 
@@ -64,7 +64,7 @@ class Folder {
   std::optional<Values> rewrite(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
     if (op.kind == OpKind::Constant) store(op.outputs[0], op.attributes.tensor("value").type());
     const auto isConstant = [&](ValueId id) { return !id || storage_[id.index]; };
-    if (!mayFold(op) || !std::ranges::all_of(op.inputs, isConstant)) return std::nullopt;
+    if (!mayFold(builder.program(), op) || !std::ranges::all_of(op.inputs, isConstant)) return std::nullopt;
     try {
       if (auto fill = foldFills(builder, old, op, inputs)) return Values{*fill};
       if (paysOff(old, op)) return foldContents(builder, old, op, inputs);
@@ -126,8 +126,7 @@ class Folder {
 
   /// Evaluates the op in a graph of its own, so that this one gets only the results.
   std::optional<Values> foldContents(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
-    Program scratch;
-    scratch.replicas = builder.program().replicas;
+    Program scratch = builder.program().scratch();
     Builder alone(scratch, scratch.addGraph("fold"), evaluator_);
     Values operands;
     for (const Value input : inputs) {

@@ -4,23 +4,20 @@
 #include <cstdlib>
 #include <utility>
 
+#include "ir/base/error.h"
 #include "ir/core/composite.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
 
 namespace tilestep::passes {
 namespace {
 
-const Composite* definitionOf(const Op& op) { return op.kind == OpKind::Composite ? &standardOps().of(op) : nullptr; }
-
-bool makesAlias(const Op& op) {
-  const Composite* definition = definitionOf(op);
-  return definition && (definition->isView || !definition->writes.empty());
+bool makesAlias(const Program& program, const Op& op) {
+  return op.kind == OpKind::Composite && (program.definitionOf(op).isView || !program.definitionOf(op).writes.empty());
 }
 
 /// The one movement primitive that a view stands for.
-Op movementOf(const Graph& graph, const Op& view) {
-  Program scratch;
+Op movementOf(const Program& program, const Graph& graph, const Op& view) {
+  Program scratch = program.scratch();
   Builder builder(scratch, scratch.addGraph("view"));
   builder.context = view.context;
   Values operands;
@@ -73,9 +70,9 @@ class Functionalizer {
   void run() {
     for (const ValueId id : old_.parameters) storage_[id].content = builder_.parameter(old_[id].type, old_[id].name);
     for (const Op& op : old_.ops) {
-      if (!makesAlias(op)) {
+      if (!makesAlias(builder_.program(), op)) {
         define(op.outputs, builder_.clone(old_, op, read(op.inputs)));
-      } else if (definitionOf(op)->isView) {
+      } else if (builder_.program().definitionOf(op).isView) {
         addView(op);
       } else {
         addWriter(op);
@@ -98,7 +95,7 @@ class Functionalizer {
 
   void addView(const Op& op) {
     const ValueId view = op.outputs[0];
-    storage_[view] = {.movement = movementOf(old_, op), .bases = op.inputs};
+    storage_[view] = {.movement = movementOf(builder_.program(), old_, op), .bases = op.inputs};
     read(view).named(old_[view].name);
   }
 
@@ -107,7 +104,7 @@ class Functionalizer {
     builder_.context = op.context;
     const Values results = expand(builder_, op, operands);
     define(op.outputs, results);
-    const Ints& writes = definitionOf(op)->writes;
+    const Ints& writes = builder_.program().definitionOf(op).writes;
     for (std::size_t i = 0; i < writes.size(); ++i) {
       write(op.inputs[writes[i]], results[i]);
       owners_[op.outputs[i]] = ownerOf(op.inputs[writes[i]]);
@@ -204,7 +201,7 @@ class Functionalizer {
 
 void functionalize(Program& program) {
   for (GraphId id{0}; id.index < std::ssize(program.graphs); ++id.index) {
-    if (std::ranges::none_of(program[id].ops, makesAlias)) continue;
+    if (std::ranges::none_of(program[id].ops, [&](const Op& op) { return makesAlias(program, op); })) continue;
     const Graph old = std::exchange(program[id], Graph{.name = program[id].name});
     Builder builder(program, id);
     Functionalizer(builder, old).run();

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/base/error.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/placement.h"
 #include "ir/passes/reserved_names.h"

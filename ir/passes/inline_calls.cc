@@ -15,9 +15,7 @@ Values emitCallee(Builder& builder, const Op& call, const Values& arguments) {
   for (Op op : callee.ops) {
     if (call.context.stage || !op.context.ipu) op.context.ipu = call.context.ipu;
     op.context.stage = call.context.stage;
-    for (const auto& [name, hint] : call.context.hints.entries()) {
-      if (!op.context.hints.has(name)) op.context.hints.set(name, hint);
-    }
+    op.context.annotations = op.context.annotations.over(call.context.annotations);
     builder.context = op.context;
     const Values inputs = values.of(op.inputs);
     values.bind(op.outputs,

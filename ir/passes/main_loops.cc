@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/core/rewrite.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/outline.h"

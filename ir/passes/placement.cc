@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "ir/core/error.h"
 #include "ir/passes/balanced_cut.h"
 #include "ir/passes/editing.h"
+#include "ir/passes/refusal.h"
 
 namespace tilestep::passes {
 namespace {
@@ -66,10 +66,10 @@ void checkStagesFollowData(const Graph& graph) {
     for (const ValueId input : operandsOf(*op)) {
       const Op* producer = flow.producerOf(input);
       if (producer == nullptr || stageOf(*producer) <= stageOf(*op)) continue;
-      throw Error(
-          "Tensor {} is consumed in an earlier pipeline stage than it is produced: {} makes it in stage {}, and {} "
-          "uses it in stage {}. Give the ops pipeline stages that ascend with the data.",
-          graph[input].name, describe(*producer), stageOf(*producer), describe(*op), stageOf(*op));
+      throw Refusal("stage_order",
+                    "'{}' is used before it is made: {} makes it in stage {}, and {} uses it in stage {}; the stages "
+                    "must ascend with the data",
+                    graph[input].name, describe(*producer), stageOf(*producer), describe(*op), stageOf(*op));
     }
   }
 }
@@ -81,17 +81,15 @@ void checkIpuAnnotations(const Graph& forward, Sharding sharding) {
   if (sharding == Sharding::Off || work.empty()) return;
   if (std::ranges::none_of(work, hasIpu)) {
     if (sharding == Sharding::Auto) return;
-    throw Error(
-        "SessionOptions flag virtualGraphMode is VirtualGraphMode::Manual, but no Ops have been annotated with "
-        "virtual graph information. Annotate them, or choose the mode Auto.");
+    throw Refusal("no_ipus", "no op is annotated with an IPU");
   }
   if (!std::ranges::all_of(work, hasIpu)) {
-    throw Error("Either all Ops must have their virtual graph ids set, or none must. These have none: {}",
-                listOf(work, std::not_fn(hasIpu)));
+    throw Refusal("some_ipus", "all ops or none must be annotated with an IPU, but these have none: {}",
+                  listOf(work, std::not_fn(hasIpu)));
   }
   const auto isNegative = [](const Op* op) { return *op->context.ipu < 0; };
   if (std::ranges::any_of(work, isNegative)) {
-    throw Error("{} has been assigned to an invalid virtual graph: ids start at 0", listOf(work, isNegative));
+    throw Refusal("negative_ipu", "{} is on a negative IPU", listOf(work, isNegative));
   }
 }
 
@@ -99,8 +97,8 @@ void checkStageAnnotations(const Graph& forward, Sharding sharding) {
   const std::vector<const Op*> work = workOf(forward);
   if (std::ranges::none_of(work, hasStage)) return;
   if (!std::ranges::all_of(work, hasStage)) {
-    throw Error("Only some ops have had their pipeline stage set. Set it on all or on none. These have none: {}",
-                listOf(work, std::not_fn(hasStage)));
+    throw Refusal("some_stages", "all ops or none must be annotated with a pipeline stage, but these have none: {}",
+                  listOf(work, std::not_fn(hasStage)));
   }
   if (sharding == Sharding::Off) return;
   std::map<std::int64_t, std::int64_t> ipuOfStage;
@@ -108,9 +106,8 @@ void checkStageAnnotations(const Graph& forward, Sharding sharding) {
     const std::int64_t stage = stageOf(*op), ipu = op->context.place().ipu;
     const std::int64_t expected = ipuOfStage.try_emplace(stage, ipu).first->second;
     if (ipu == expected) continue;
-    throw Error(
-        "Ops {} have the same pipeline stage {}, but different virtual graph ids, {} and {}. A stage has one IPU.",
-        listOf(work, [&](const Op* other) { return stageOf(*other) == stage; }), stage, expected, ipu);
+    throw Refusal("stage_on_two_ipus", "{} are all in stage {}, but on the IPUs {} and {}; a stage has one IPU",
+                  listOf(work, [&](const Op* other) { return stageOf(*other) == stage; }), stage, expected, ipu);
   }
 }
 

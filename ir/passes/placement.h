@@ -21,4 +21,8 @@ void sortByStage(Graph& graph);
 /// Gives each op that runs graphs its own copies of them, placed where it is.
 void placeSubgraphs(Program& program, GraphId graph);
 
+/// These two refuse a model whose annotations are incomplete or contradict each other.
+void checkIpuAnnotations(const Graph& forward, Sharding sharding);
+void checkStageAnnotations(const Graph& forward, Sharding sharding);
+
 }  // namespace tilestep::passes

@@ -49,7 +49,7 @@ class RepeatedWork {
     std::vector<std::size_t>& candidates = earlier_[keyOf(old, op, inputs)];
     for (const std::size_t index : candidates) {
       const Op& other = builder.graph().ops[index];
-      if (other.attributes != op.attributes || other.context.hints != op.context.hints) continue;
+      if (other.attributes != op.attributes || other.context.annotations != op.context.annotations) continue;
       Values results;
       for (std::size_t i = 0; i < op.outputs.size(); ++i) {
         results.push_back(builder.value(other.outputs[i]));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/passes/editing.h"
 
 namespace tilestep::passes {

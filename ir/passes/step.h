@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -26,8 +25,9 @@ struct HyperParameterVariable {
 
 /// A model with the loops, transfers and training of one run around it. The model's variables keep their ids.
 struct Step {
-  Program program;  ///< Has the entry point "main", and still holds composites.
-  /// The same without copies, stashes and skew, unless results depend on those. Its ids mean the same as `program`'s.
+  Program program;  ///< Has the entry point "main".
+  /// The same with its composites, and without copies, stashes and skew unless results depend on those. Its ids mean
+  /// the same as `program`'s.
   Program reference;
 
   std::map<std::string, Port> inputs;  ///< Only those that are used.
@@ -41,20 +41,5 @@ struct Step {
   Ints cuts;                  ///< Those that Sharding::Auto used.
   std::int64_t cutLimit = 0;  ///< The number of ops between which it can cut.
 };
-
-/// Sees the program after each pass. Until "loops", `graph` is one micro-batch; from then on it is "main".
-using PassObserver = std::function<void(const std::string& pass, const Program&, GraphId graph)>;
-
-/// The passes that buildStep reports, in order. It reports those too that had nothing to do.
-const std::vector<std::string>& stepPassNames();
-
-/// `forward` computes one micro-batch: its parameters are the inputs, and its weights are constants or variables.
-/// Inputs, anchors and the loss are found by their values' names; the graph's results are ignored.
-/// A variable that is already named like optimizer state is used as that state, so that training resumes.
-Step buildStep(Program model, GraphId forward, const StepOptions& options, const PassObserver& observer = {});
-
-/// The first two checks of buildStep, for a caller that has errors of its own to raise between and after them.
-void checkIpuAnnotations(const Graph& forward, Sharding sharding);
-void checkStageAnnotations(const Graph& forward, Sharding sharding);
 
 }  // namespace tilestep::passes

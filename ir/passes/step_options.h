@@ -102,6 +102,7 @@ struct StepOptions {
   /// Without it, each input and anchor is a variable that holds one micro-batch.
   bool hostIo = true;
   bool mergeTransfers = true;
+  bool folds = true;  ///< Otherwise arithmetic on constants stays in the reference.
   /// The graph's last parameter is no input but a uint32[2] seed, which is fresh for each micro-batch and replica.
   bool takesSeed = false;
 

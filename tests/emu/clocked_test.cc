@@ -14,8 +14,7 @@ namespace {
 
 using Interval = std::tuple<std::int64_t, bool, std::int64_t, std::int64_t, std::int64_t>;
 
-std::vector<Interval> intervalsOf(const Program& program, const emu::Target& target,
-                                  const emu::EmulatorOptions& options) {
+std::vector<Interval> intervalsOf(const Program& program, const emu::Target& target, const RunOptions& options) {
   emu::Emulator emulator(program, target, options);
   EventLog log;
   emulator.recorders = {&log};
@@ -48,9 +47,9 @@ emu::Target smallChip() {
 void expectAgreement(unsigned firstSeed, unsigned endSeed) {
   for (unsigned seed = firstSeed; seed < endSeed; ++seed) {
     const Program program = systemProgram(seed);
-    const std::vector<Interval> fast = intervalsOf(program, smallChip(), {.ioTiles = 2, .timingOnly = true});
+    const std::vector<Interval> fast = intervalsOf(program, smallChip(), {.timingOnly = true, .ioTiles = 2});
     ASSERT_FALSE(fast.empty());
-    ASSERT_EQ(intervalsOf(program, smallChip(), {.ioTiles = 2, .timingOnly = true, .clocked = true}), fast)
+    ASSERT_EQ(intervalsOf(program, smallChip(), {.timingOnly = true, .ioTiles = 2, .clocked = true}), fast)
         << "seed " << seed;
   }
 }
@@ -69,7 +68,7 @@ const Program product =
 
 /// What the clocked mode says about the product's first exchange once `spoil` has been at its messages.
 std::string verdictOn(const std::function<void(emu::Message&)>& spoil) {
-  const emu::EmulatorOptions options{.timingOnly = true, .clocked = true};
+  const RunOptions options{.timingOnly = true, .clocked = true};
   emu::DeviceProgram device = emu::lower(product, smallChip(), options);
   const auto step =
       std::ranges::find_if(device.steps, [](const emu::Step& any) { return any.as<emu::Exchange>() != nullptr; });
@@ -99,7 +98,7 @@ TEST(Clocked, WritesWaveformsOfTheChosenTilesAndCycles) {
   const Program negate = streamed({{DType::Float32, {8}}}, [](Builder&, const Values& in) { return Values{-in[0]}; });
   emu::Emulator emulator(
       negate, smallChip(),
-      {.timingOnly = true, .clocked = true, .vcdPath = path, .vcdTiles = {0, 1}, .vcdCycles = {100, 2000}});
+      {.timingOnly = true, .clocked = true, .vcd = path, .vcdTiles = {{0, 1}}, .vcdCycles = {{100, 2000}}});
   emulator.run("main", {});
   std::stringstream text;
   text << std::ifstream(path).rdbuf();
@@ -120,7 +119,7 @@ TEST(Links, MoreBandwidthOrLessLatencyNeverCostsCycles) {
       [](emu::Target& target) { target.ipuLink.hopCycles -= 200; },
       [](emu::Target& target) { target.sync.externalCycles -= 500; },
   };
-  const emu::EmulatorOptions options{.ioTiles = 2, .timingOnly = true};
+  const RunOptions options{.timingOnly = true, .ioTiles = 2};
   for (unsigned seed = 0; seed < 60; ++seed) {
     // The planners never look at the links, so every target gets the same device program.
     const Program program = systemProgram(seed);

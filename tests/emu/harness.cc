@@ -39,8 +39,8 @@ emu::Target mk2With(std::int64_t tiles) {
   return target;
 }
 
-testing::AssertionResult matchesInterpreter(const Program& program, const emu::Target& target,
-                                            emu::EmulatorOptions options, double tolerance) {
+testing::AssertionResult matchesInterpreter(const Program& program, const emu::Target& target, RunOptions options,
+                                            double tolerance) {
   const std::unique_ptr<Engine> interpreter = interp::makeInterpreter(program);
   emu::Emulator emulator(program, target, options);
   options.timingOnly = true;

@@ -27,7 +27,7 @@ class EventLog final : public traces::Recorder {
 };
 
 /// Whether the emulator stores what the interpreter does, in two runs, and takes as long without payloads.
-testing::AssertionResult matchesInterpreter(const Program& program, const emu::Target& target,
-                                            emu::EmulatorOptions options = {}, double tolerance = 0);
+testing::AssertionResult matchesInterpreter(const Program& program, const emu::Target& target, RunOptions options = {},
+                                            double tolerance = 0);
 
 }  // namespace tilestep::test

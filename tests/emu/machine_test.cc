@@ -175,7 +175,7 @@ TEST(Observing, SeesInsideFusedVerticesAndChangesNoCycle) {
                         .observe = [&](ProbeId probe, std::int64_t, const Tensor& value) { seen[probe] = value; }});
     return seen;
   };
-  emu::Emulator watched(program, mk2With(7), {.observable = true}), unwatched(program, mk2With(7));
+  emu::Emulator watched(program, mk2With(7), {.backend = Backend::Check}), unwatched(program, mk2With(7));
   EXPECT_EQ(observed(watched), observed(*interp::makeInterpreter(program)));
   EXPECT_EQ(observed(watched).size(), 2);
   EXPECT_TRUE(observed(unwatched).empty());
@@ -187,7 +187,7 @@ TEST(Memory, AProductTooLargeForItsBudgetIsDoneInTurns) {
   target.tile.memoryBytes = target.tile.reservedBytes + (40 << 10);
   const Program program =
       streamed({{DType::Int32, {128, 256}}, {DType::Int32, {256, 128}}}, [](Builder& main, const Values& in) {
-        main.context.hints.set("memory_proportion", 0.3);
+        main.context.annotations.memoryProportion = 0.3;
         return Values{matmul(in[0], in[1])};
       });
   const emu::Emulator emulator(program, target);
@@ -297,7 +297,7 @@ TEST(Runs, AHostThatThrowsLeavesTheMachineUsable) {
   EXPECT_EQ(runOnRandomInputs(emulator, program), groundTruth(program));
 }
 
-double onlyOutput(const GraphBody& body, const emu::EmulatorOptions& options) {
+double onlyOutput(const GraphBody& body, const RunOptions& options) {
   const Program program = streamed({}, body);
   emu::Emulator emulator(program, mk2With(1), options);
   return runOnRandomInputs(emulator, program)[0].item();
@@ -312,7 +312,7 @@ TEST(Numbers, HalfPartialsLoseWhatFloatPartialsKeep) {
     return Values{matmul(x, fullLike(x, 1))};
   };
   EXPECT_EQ(onlyOutput(body, {}), 2080);
-  EXPECT_EQ(onlyOutput(body, {.halfPartials = true}), 2048);
+  EXPECT_EQ(onlyOutput(body, {.partials = Partials::Half}), 2048);
 }
 
 TEST(Numbers, StochasticRoundingIsUnbiasedAndSeeded) {
@@ -320,11 +320,11 @@ TEST(Numbers, StochasticRoundingIsUnbiasedAndSeeded) {
   const auto body = [](Builder& main, const Values&) {
     return Values{reduceMean(widen(main.fill({DType::Float16, {10'000}}, 2048) + 0.5) - 2048, {0})};
   };
-  const double first = onlyOutput(body, {.stochasticRounding = true, .roundingSeed = 1});
+  const double first = onlyOutput(body, {.seed = 1, .stochasticRounding = true});
   EXPECT_EQ(onlyOutput(body, {}), 0);
   EXPECT_NEAR(first, 0.5, 0.04);
-  EXPECT_EQ(onlyOutput(body, {.stochasticRounding = true, .roundingSeed = 1}), first);
-  EXPECT_NE(onlyOutput(body, {.stochasticRounding = true, .roundingSeed = 2}), first);
+  EXPECT_EQ(onlyOutput(body, {.seed = 1, .stochasticRounding = true}), first);
+  EXPECT_NE(onlyOutput(body, {.seed = 2, .stochasticRounding = true}), first);
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ TEST(LowerBounds, NoStepBeatsItsOwn) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     const Program program = randomProgram(
         seed, {.dtype = DType::Float32, .withState = true, .ipus = 2, .replicas = 2, .withIoTiles = true});
-    emu::Emulator emulator(program, mk2With(20), {.ioTiles = 4, .timingOnly = true});
+    emu::Emulator emulator(program, mk2With(20), {.timingOnly = true, .ioTiles = 4});
     EventLog log;
     emulator.recorders = {&log};
     emulator.run("main", {});

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::test {

@@ -137,7 +137,7 @@ emu::Target withSlowLinks(std::int64_t tiles) {
 }
 
 Cycles timeOf(const Program& program, const emu::Target& target, std::int64_t ioTiles = 0) {
-  emu::Emulator emulator(program, target, {.ioTiles = ioTiles, .timingOnly = true});
+  emu::Emulator emulator(program, target, {.timingOnly = true, .ioTiles = ioTiles});
   emulator.run("main", {});
   return emulator.cycles();
 }

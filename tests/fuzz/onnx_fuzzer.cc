@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "interp/interpreter.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
 #include "ir/onnx/import.h"

@@ -5,11 +5,12 @@
 #include <cstdint>
 
 #include "interp/interpreter.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/core/printer.h"
 #include "ir/core/rewrite.h"
 #include "ir/core/serialize.h"
 #include "ir/core/verifier.h"
+#include "ir/ops/registry.h"
 
 namespace tilestep {
 namespace {
@@ -47,7 +48,7 @@ void runBriefly(const Program& program) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace tilestep;
   try {
-    Program program = deserializeProgram({reinterpret_cast<const char*>(data), size});
+    Program program = deserializeProgram({reinterpret_cast<const char*>(data), size}, ops::registered());
     toText(program);
     decompose(program);
     verify(program);

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "emu/target/target.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace tilestep;

@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "ir/base/error.h"
+#include "ir/base/interruption.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
-#include "ir/core/interruption.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::test {

@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "interp/interpreter.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
+#include "ir/ops/registry.h"
 
 namespace tilestep::test {
 
@@ -39,7 +40,7 @@ testing::AssertionResult isClose(const Tensor& actual, const Tensor& expected, d
 }
 
 std::vector<Tensor> interpret(const std::vector<Tensor>& arguments, const GraphBody& body) {
-  Program program;
+  Program program{.operators = ops::registered()};
   Builder builder(program, program.addGraph("test"), interp::evaluate);
   Values parameters;
   for (const Tensor& argument : arguments) parameters.push_back(builder.parameter(argument.type()));

@@ -27,7 +27,7 @@ Trial unfoldedTrial(const onnx::Model& model, const SessionOptions& options, con
                              .replicas = options.replicas,
                              .backend = Backend::Interpreter,
                              .ipus = options.ipus};
-  return {ModelStep(model, plain, target, given, {}, ModelStep::Folding::Off), given};
+  return {ModelStep(model, plain, target, given, {.last = "merge"}, ModelStep::Folding::Off), given};
 }
 
 std::vector<ValueCheck> rankedByLoss(std::vector<ValueCheck> values) {
@@ -88,9 +88,9 @@ std::optional<Culprit> capture(Site site, const onnx::Model& model, const Trial&
 CheckResult check(const onnx::Model& model, const Tensors& inputs, const SessionOptions& options,
                   const CheckOptions& checkOptions, const Progress& progress) {
   SessionOptions machine = options;
-  if (checkOptions.against || machine.backend == Backend::Check) {
-    machine.backend = Backend::Emulator;
-  } else if (machine.backend == Backend::Interpreter && !checkOptions.float64) {
+  if (checkOptions.against || machine.backend != Backend::Interpreter) {
+    machine.backend = Backend::Check;
+  } else if (!checkOptions.float64) {
     throw Error("the interpreter cannot be checked against itself: use the emulator, --against or --float64");
   }
   if (options.timingOnly || !options.hostIo) {
@@ -100,10 +100,8 @@ CheckResult check(const onnx::Model& model, const Tensors& inputs, const Session
   const Interruptible preparing = preparingWith(progress);
   const Tensors given = convertInputs(model, inputs);
   const int parts = checkOptions.float64 ? 3 : 1;
-  const Standard standard{.leeway = {.halfPartials = options.partials == Partials::Half,
-                                     .stochasticRounding = options.stochasticRounding,
-                                     .isForeign = checkOptions.against.has_value()},
-                          .tolerance = checkOptions.tolerance};
+  Standard standard{Leeway::of(options), checkOptions.tolerance};
+  standard.leeway.isForeign = checkOptions.against.has_value();
 
   const Trial trial = checkOptions.against ? unfoldedTrial(model, options, execution.target, given)
                                            : Trial(ModelStep(model, machine, execution.target, given), given);

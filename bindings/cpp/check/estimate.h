@@ -7,18 +7,21 @@
 #include <vector>
 
 #include "interp/walk.h"
+#include "ir/core/run_options.h"
 
 namespace tilestep {
 
 /// How the values under test may have been computed.
 struct Leeway {
-  bool halfPartials = false;  ///< Of float16 products that do not say.
+  Partials partials = Partials::Float;  ///< Of float16 products that do not say.
   bool stochasticRounding = false;
   /// By another runtime, which may work out an op by any of its usual formulas, and round to the op's dtype all along.
   /// The emulator does each op's own steps, and so can differ only in sums and library functions.
   bool isForeign = false;
   /// Without rounding each result to its dtype. The estimates' values are then float64.
   bool skipsRoundings = false;
+
+  static Leeway of(const RunOptions& options) { return {options.partials, options.stochasticRounding}; }
 };
 
 struct Estimate {

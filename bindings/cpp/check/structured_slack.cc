@@ -105,8 +105,8 @@ class ProductSlack {
     const Tensor all = mapped([this](double products, double more) { return scale_ * products + std::abs(more); },
                               contract(magnitudes(lhs), magnitudes(rhs)), addends);
 
-    const std::string partials = call_.op.context.hints.text("partials", call_.leeway.halfPartials ? "half" : "float");
-    if (dtype != DType::Float16 || partials != "half") {
+    if (dtype != DType::Float16 ||
+        call_.op.context.annotations.partials.value_or(call_.leeway.partials) == Partials::Float) {
       // A runtime that adds the addend as an op of its own has first rounded the products' sum.
       const double early = hasAddend() && call_.leeway.isForeign ? call_.roundoffOf(call_.working) : 0;
       const auto slack = [=, summation = summationIn(call_, lhs.dtype())](double sum, double whole, double more) {

@@ -8,9 +8,7 @@ namespace {
 /// Each use runs the program afresh, so that its random numbers are the same every time.
 class Run final : public Subject {
  public:
-  Run(const Trial& trial, ExecutionOptions options) : trial_(trial), options_(std::move(options)) {
-    options_.emulator.observable = true;
-  }
+  Run(const Trial& trial, ExecutionOptions options) : trial_(trial), options_(std::move(options)) {}
 
   Findings judge(const Standard& standard, const Progress& progress) override {
     Executable executable(trial_.step.step().program, options_);

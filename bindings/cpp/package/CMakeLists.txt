@@ -7,7 +7,7 @@ set(config ${CMAKE_INSTALL_LIBDIR}/cmake/Tilestep)
 
 install(DIRECTORY ../include/tilestep/ DESTINATION ${headers})
 # The few headers of the other layers that the public ones need.
-foreach(header ir/core/dtype.h ir/core/error.h ir/core/shape.h ir/core/tensor.h ir/onnx/model.h traces/profile.h
+foreach(header ir/numerics/dtype.h ir/base/error.h ir/numerics/shape.h ir/numerics/tensor.h ir/core/run_options.h ir/onnx/model.h traces/profile.h
                traces/summary.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${headers}/layers/${folder})

@@ -9,6 +9,7 @@ void bindProgram(nanobind::module_& module);
 void bindGraphs(nanobind::module_& module);
 void bindBuilder(nanobind::module_& module);
 void bindOnnx(nanobind::module_& module);
+void bindRunOptions(nanobind::module_& module);
 void bindPasses(nanobind::module_& module);
 void bindTraces(nanobind::module_& module);
 void bindFiles(nanobind::module_& module);

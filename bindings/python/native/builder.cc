@@ -12,9 +12,9 @@
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
 #include "interp/interpreter.h"
+#include "ir/base/error.h"
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
-#include "ir/passes/functionalize.h"
 #include "ir/passes/training/autodiff.h"
 
 namespace tilestep::python {
@@ -65,11 +65,14 @@ void bindContext(nb::class_<Builder>& builder) {
       .def(
           "set_origin",
           [](Builder& self, std::string type, std::string scope, std::string file, std::int64_t line, bool isGradient,
-             Attributes hints) {
+             const Attributes& hints) {
             self.context.origin = {
                 .type = std::move(type), .scope = std::move(scope), .file = std::move(file), .line = line};
             self.context.phase = isGradient ? Phase::Backward : Phase::Forward;
-            self.context.hints = std::move(hints);
+            self.context.annotations = {};
+            for (const auto& [name, value] : hints.entries()) {
+              ensure(self.context.annotations.set(name, value), "PopXL gives only annotations that exist");
+            }
           },
           "type"_a, "scope"_a, "file"_a, "line"_a, "is_gradient"_a, "hints"_a);
 }
@@ -148,7 +151,6 @@ void bindBuilder(nb::module_& module) {
   bindContext(builder);
   bindValues(builder);
   bindOps(builder);
-  module.def("functionalize", passes::functionalize, "program"_a);
 }
 
 }  // namespace tilestep::python

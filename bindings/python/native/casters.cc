@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace nb = nanobind;
 

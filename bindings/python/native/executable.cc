@@ -8,7 +8,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/cpp/compile.h"
 #include "bindings/cpp/host_arrays.h"
+#include "bindings/cpp/option_table.h"
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
 #include "bindings/python/native/signals.h"
@@ -41,20 +43,26 @@ void bindTarget(nb::module_& module) {
   module.def("target_keys", &emu::targetKeys);
 }
 
-void construct(Executable* self, Program program, std::string_view backend, const emu::Target& target, bool timingOnly,
-               std::int64_t ioTiles, bool halfPartials, bool stochasticRounding, const std::string& profileFolder,
-               std::int64_t profileRuns, std::optional<Program> reference) {
-  const ExecutionOptions options{.backend = parseBackend(backend),
-                                 .target = target,
-                                 .emulator = {.ioTiles = ioTiles,
-                                              .timingOnly = timingOnly,
-                                              .halfPartials = halfPartials,
-                                              .stochasticRounding = stochasticRounding},
-                                 .profile = traces::WriterOptions{profileFolder, profileRuns},
-                                 .profilesCompilation = true};
+/// The settings that a PopART or PopXL program chose. It has its own ways to say what the others would.
+std::map<std::string, std::string> chosenSettings(const RunOptions& options) {
+  std::map<std::string, std::string> settings = settingsOf(options);
+  for (const auto& [name, value] : settingsOf({})) {
+    if (settings[name] == value) settings.erase(name);
+  }
+  return settings;
+}
+
+void construct(Executable* self, Program program, const RunOptions& options, const emu::Target& target,
+               const std::string& profileFolder, std::int64_t profileRuns, std::optional<Program> reference) {
+  const ExecutionOptions execution{.run = options,
+                                   .target = target,
+                                   .profile = traces::WriterOptions{profileFolder, profileRuns},
+                                   .profilesCompilation = true,
+                                   .notes = chosenSettings(options)};
   const OpenToSignals interruptible;
   const GilRelease release;
-  new (self) Executable(std::move(program), options, std::move(reference));
+  passes::Step step = compile({.program = std::move(program), .reference = std::move(reference)}, options);
+  new (self) Executable(std::move(step.program), execution, std::move(step.reference));
 }
 
 void run(Executable& self, const std::string& entry, const std::string& name, const Arrays<const std::uint8_t>& sources,
@@ -91,8 +99,8 @@ void write(Executable& self, Place... place, nb::handle array) {
 void bindExecutable(nb::module_& module) {
   bindTarget(module);
   nb::class_<Executable>(module, "Executable")
-      .def("__init__", &construct, "program"_a, nb::kw_only(), "backend"_a, "target"_a, "timing_only"_a, "io_tiles"_a,
-           "half_partials"_a, "stochastic_rounding"_a, "profile_folder"_a, "profile_runs"_a, "reference"_a.none())
+      .def("__init__", &construct, "program"_a, "options"_a, nb::kw_only(), "target"_a, "profile_folder"_a,
+           "profile_runs"_a, "reference"_a.none())
       .def_prop_ro("replicas", [](const Executable& self) { return self.program().replicas; })
       .def(
           "describe_stream",

@@ -3,8 +3,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/python/native/areas.h"
-#include "ir/core/error.h"
-#include "ir/core/host_memory.h"
+#include "ir/base/error.h"
+#include "ir/base/host_memory.h"
 #include "tilestep/compare.h"
 
 namespace nb = nanobind;
@@ -38,6 +38,7 @@ NB_MODULE(_core, module) {
   bindGraphs(module);
   bindBuilder(module);
   bindOnnx(module);
+  bindRunOptions(module);
   bindPasses(module);
   bindTraces(module);
   bindFiles(module);

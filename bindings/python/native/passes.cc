@@ -1,15 +1,16 @@
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/cpp/compile.h"
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
 #include "bindings/python/native/signals.h"
-#include "ir/passes/step.h"
+#include "ir/passes/placement.h"
+#include "ir/passes/refusal.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -170,6 +171,33 @@ void bindStep(nb::module_& module) {
       .def_ro("cut_limit", &Step::cutLimit);
 }
 
+/// Stops while the program still has its composites, which PopART lists and exports. An Executable does the rest.
+Step buildStep(Program program, GraphId forward, StepOptions options) {
+  return compile({std::move(program), forward, std::move(options)}, {}, {.last = "merge"});
+}
+
+/// Its arguments are the message; `kind` and `facts` are attributes.
+void bindRefusal(nb::module_& module) {
+  const nb::exception<Refusal> type(module, "Refusal", module.attr("Error"));
+  const auto translate = [](const std::exception_ptr& thrown, void* exceptionType) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Refusal& refusal) {
+      const nb::handle raised(static_cast<PyObject*>(exceptionType));
+      const auto text = [](std::string_view bytes) {
+        return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+      };
+      nb::list facts;
+      for (const std::string& fact : refusal.facts) facts.append(text(fact));
+      const nb::object error = raised(text(refusal.what()));
+      error.attr("kind") = refusal.kind;
+      error.attr("facts") = facts;
+      PyErr_SetObject(raised.ptr(), error.ptr());
+    }
+  };
+  nb::register_exception_translator(translate, type.ptr());
+}
+
 }  // namespace
 
 void bindPasses(nb::module_& module) {
@@ -177,8 +205,8 @@ void bindPasses(nb::module_& module) {
   bindTraining(module);
   bindOptions(module);
   bindStep(module);
-  module.def("build_step", buildStep, "program"_a, "forward"_a, "options"_a, "observer"_a = nb::none(),
-             nb::call_guard<OpenToSignals>());
+  bindRefusal(module);
+  module.def("build_step", buildStep, "program"_a, "forward"_a, "options"_a, nb::call_guard<OpenToSignals>());
   const auto bindCheck = [&](const char* name, void (*check)(const Graph&, Sharding)) {
     module.def(
         name, [check](const Program& model, GraphId forward, Sharding sharding) { check(model[forward], sharding); },

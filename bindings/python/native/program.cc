@@ -7,6 +7,7 @@
 #include "ir/core/printer.h"
 #include "ir/core/serialize.h"
 #include "ir/core/verifier.h"
+#include "ir/ops/registry.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -52,7 +53,7 @@ void bindDeclarations(nb::module_& module) {
 void bindProgram(nb::module_& module) {
   bindDeclarations(module);
   nb::class_<Program>(module, "Program")
-      .def(nb::init<>())
+      .def("__init__", [](Program* self) { new (self) Program{.operators = ops::registered()}; })
       .def("copy", [](const Program& program) { return program; })
       .def_rw("replicas", &Program::replicas)
       .def_ro("variables", &Program::variables, nb::rv_policy::copy)
@@ -73,8 +74,9 @@ void bindProgram(nb::module_& module) {
              const std::string bytes = serialize(program);
              return nb::bytes(bytes.data(), bytes.size());
            })
-      .def_static("deserialize",
-                  [](const nb::bytes& bytes) { return deserializeProgram({bytes.c_str(), bytes.size()}); })
+      .def_static(
+          "deserialize",
+          [](const nb::bytes& bytes) { return deserializeProgram({bytes.c_str(), bytes.size()}, ops::registered()); })
       .def("__str__", [](const Program& program) { return toText(program); });
 }
 

@@ -37,46 +37,9 @@ Arrays handOver(Tensors tensors) {
   return arrays;
 }
 
-/// A field that Python sets by the name of its value.
-template <class Enum>
-void bindChoice(nb::class_<SessionOptions>& options, const char* name, Enum SessionOptions::* field,
-                Enum (*parse)(std::string_view)) {
-  options.def_prop_rw(
-      name, [field](const SessionOptions& self) { return nameOf(self.*field); },
-      [field, parse](SessionOptions& self, std::string_view choice) { self.*field = parse(choice); });
-}
-
-void bindOptions(nb::module_& module) {
-  nb::class_<SessionOptions> options(module, "SessionOptions");
-  options.def(nb::init<>())
-      .def_rw("dimensions", &SessionOptions::dimensions)
-      .def_rw("seed", &SessionOptions::seed)
-      .def_rw("batches", &SessionOptions::batches)
-      .def_rw("inner_batches", &SessionOptions::innerBatches)
-      .def_rw("replicas", &SessionOptions::replicas)
-      .def_rw("timing_only", &SessionOptions::timingOnly)
-      .def_rw("clocked", &SessionOptions::clocked)
-      .def_rw("vcd", &SessionOptions::vcd)
-      .def_rw("vcd_tiles", &SessionOptions::vcdTiles)
-      .def_rw("vcd_cycles", &SessionOptions::vcdCycles)
-      .def_rw("host_io", &SessionOptions::hostIo)
-      .def_rw("target", &SessionOptions::target)
-      .def_rw("set", &SessionOptions::set)
-      .def_rw("ipus", &SessionOptions::ipus)
-      .def_rw("cuts", &SessionOptions::cuts)
-      .def_rw("pipeline", &SessionOptions::pipeline)
-      .def_rw("io_tiles", &SessionOptions::ioTiles)
-      .def_rw("stochastic_rounding", &SessionOptions::stochasticRounding)
-      .def_rw("profile", &SessionOptions::profile);
-  bindChoice(options, "backend", &SessionOptions::backend, parseBackend);
-  bindChoice(options, "strategy", &SessionOptions::strategy, parseStrategy);
-  bindChoice(options, "partials", &SessionOptions::partials, parsePartials);
-}
-
 }  // namespace
 
 void bindSession(nb::module_& module) {
-  bindOptions(module);
   nb::class_<Session>(module, "Session")
       .def(nb::init<onnx::Model, const SessionOptions&>(), "model"_a, "options"_a)
       .def(

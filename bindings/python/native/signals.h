@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "bindings/python/native/gil.h"
-#include "ir/core/interruption.h"
+#include "ir/base/interruption.h"
 
 namespace tilestep::python {
 

@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "bindings/python/native/areas.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "traces/format.h"
 #include "traces/perfetto.h"
 #include "traces/reader.h"

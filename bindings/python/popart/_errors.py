@@ -80,6 +80,38 @@ class poplibs_exception(Exception):
     pass
 
 
+# PopART's words for what the passes refuse, by the refusal's kind. The fields are its facts.
+_WORDS = {
+    "period": "Return period must be a factor of the number of micro-batches, but that of '{}' is {}",
+    "unknown_output": "Anchor tensor `{}' not in Ir Tensors. No op of this session makes it{}",
+    "unknown_loss": "Could not find loss tensor '{}' in the main graph{}",
+    "loss_type": "Loss tensor, '{}', must be a scalar tensor of a floating-point type, but is {}",
+    "mixed_recomputation": (
+        "A mixture of auto and manual recomputation is not supported: drop the tags or autoRecomputation"
+    ),
+    "recomputation_without_pipeline": (
+        "Invalid RecomputationType::Pipeline without pipelining: enable that, or choose another type"
+    ),
+    "weight_on_two_ipus": (
+        "Can not copy variable tensor {} between virtual graphs when pipelining: put {} and {} on one IPU"
+    ),
+    "no_ipus": (
+        "SessionOptions flag virtualGraphMode is VirtualGraphMode::Manual, but no Ops have been annotated with "
+        "virtual graph information. Annotate them, or choose the mode Auto."
+    ),
+    "some_ipus": "Either all Ops must have their virtual graph ids set, or none must. These have none: {}",
+    "negative_ipu": "{} has been assigned to an invalid virtual graph: ids start at 0",
+    "some_stages": "Only some ops have had their pipeline stage set. Set it on all or on none. These have none: {}",
+    "stage_on_two_ipus": (
+        "Ops {} have the same pipeline stage {}, but different virtual graph ids, {} and {}. A stage has one IPU."
+    ),
+    "stage_order": (
+        "Tensor {} is consumed in an earlier pipeline stage than it is produced: {} makes it in stage {}, and {} "
+        "uses it in stage {}. Give the ops pipeline stages that ascend with the data."
+    ),
+}
+
+
 @contextmanager
 def translated() -> Iterator[None]:
     """Raises Tilestep's own errors as PopART's."""
@@ -89,6 +121,9 @@ def translated() -> Iterator[None]:
         raise
     except _core.OutOfMemory as error:
         raise OutOfMemoryException(error) from None
+    except _core.Refusal as error:
+        refusal = vars(error)
+        raise popart_exception(_WORDS[refusal["kind"]].format(*refusal["facts"])) from None
     except _core.Error as error:
         raise popart_exception(str(error)) from None
 

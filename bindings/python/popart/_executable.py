@@ -48,9 +48,13 @@ def make_executable(
             backend="interp" if on_cpu else "emu",
             target=device._preset,
             tiles=None if on_cpu else device._tiles_asked,
-            io_tiles=io_tiles_of(options),
-            half_partials=partials_are_half(options.partialsTypeMatMuls, "partialsTypeMatMuls"),
-            stochastic_rounding=options.enableStochasticRounding,
+            options={
+                "io_tiles": io_tiles_of(options),
+                "partials": "half"
+                if partials_are_half(options.partialsTypeMatMuls, "partialsTypeMatMuls")
+                else "float",
+                "stochastic_rounding": bool(options.enableStochasticRounding),
+            },
             profile_folder=profile.folder,
             profile_runs=profile.max_runs,
             reference=reference,

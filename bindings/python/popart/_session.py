@@ -81,7 +81,8 @@ class Session:
         )
         self._name = name
         self._step = build_step(self._request)
-        self._program, self._reference = self._step.program, self._step.reference
+        self._program = self._step.program
+        self._reference: _core.Program | None = self._step.reference
         self._types = self._step.types
         check_loss_scale(self._request, self._step, self._request.optimizer)
         warn_of_unused_settings(self._request, self._types)
@@ -344,7 +345,7 @@ class Session:
 
     def loadExecutable(self, filename: str | os.PathLike[str]) -> None:
         """Takes the program and the initial weights of a session like this one, for `prepareDevice` to compile."""
-        self._program = self._reference = load_program(filename, like=self._program)
+        self._program, self._reference = load_program(filename, like=self._program), None
         self._executable = None
         self._weights.take_initial_values(self._program)
 

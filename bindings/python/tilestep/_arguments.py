@@ -45,7 +45,7 @@ def converted(name: str, value: object, kind: Any) -> Any:
     """`value` as the type `kind`. Raises WrongType for it, or for the entry that is at fault."""
     try:
         # The hook is for classes that msgspec does not know. It checks that what the hook returns is an instance.
-        return msgspec.convert(_plain(value), kind, dec_hook=lambda _kind, given: given)
+        return msgspec.convert(plain(value), kind, dec_hook=lambda _kind, given: given)
     except (msgspec.ValidationError, UnicodeError):
         pass
     if NoneType in typing.get_args(kind):
@@ -77,7 +77,7 @@ def _resolved(annotation: str) -> Any:
     return typing.get_type_hints(SimpleNamespace(__annotations__={"": annotation}), _TYPES, include_extras=True)[""]
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
     """With Python's own numbers and strings in place of NumPy's, of enumerations and of paths."""
     match value:
         case bool():
@@ -91,7 +91,7 @@ def _plain(value: object) -> object:
         case str() | os.PathLike():
             return str(os.fsdecode(value))
         case Mapping():
-            return {_plain(key): _plain(item) for key, item in value.items()}
+            return {plain(key): plain(item) for key, item in value.items()}
         case list() | tuple():
-            return list(map(_plain, value))
+            return list(map(plain, value))
     return value

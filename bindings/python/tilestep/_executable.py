@@ -24,6 +24,7 @@ class Executable:
 
     `backend`, `target` and `tiles` are what the user's program asked for; `tilestep.configure` and the TILESTEP_*
     variables override them. A program that does not fit gets its profile, and raises OutOfMemory when it is used.
+    `options` are other options of `tilestep run`, by name.
     `reference` is what the backend "check" gives the interpreter, if not `program` itself.
     """
 
@@ -34,9 +35,7 @@ class Executable:
         backend: str = "emu",
         target: str = _settings.DEFAULT_TARGET,
         tiles: int | None = None,
-        io_tiles: int = 0,
-        half_partials: bool = False,
-        stochastic_rounding: bool = False,
+        options: Mapping[str, object] | None = None,
         profile_folder: str = "",
         profile_runs: int = 2**63 - 1,
         reference: _core.Program | None = None,
@@ -46,14 +45,13 @@ class Executable:
         self.timing_only = bool(settings.timing_only)
         self.timing_notice = TimingNotice(self.timing_only)
         self.target = settings.load_target()
+        native = _core.SessionOptions()
+        for name, value in {**(options or {}), "backend": self.backend, "timing_only": self.timing_only}.items():
+            setattr(native, name, value)
         self._native = _core.Executable(
             program,
-            backend=self.backend,
+            native,
             target=self.target,
-            timing_only=self.timing_only,
-            io_tiles=io_tiles,
-            half_partials=half_partials,
-            stochastic_rounding=stochastic_rounding,
             profile_folder=profile_folder,
             profile_runs=profile_runs,
             reference=reference,

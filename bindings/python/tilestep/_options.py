@@ -4,22 +4,32 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tilestep import _core, _settings
-from tilestep._arguments import check_type
+from tilestep._arguments import check_type, plain
 from tilestep._files import PROFILE_NAME, FilePath, check_destinations
 from tilestep._names import check_name
 
-CHOICES = {
-    "backend": _settings.BACKENDS,
-    "strategy": ("just-in-time", "overlap-inner-loop", "overlap-loops"),
-    "partials": ("float", "half"),
-}
+TABLE = {option.name: option for option in _core.option_table()}
+CHOICES = {name: tuple(option.choices) for name, option in TABLE.items() if option.choices}
+
+_Class = TypeVar("_Class", bound=type)
+
+
+def _with_fields_of_table(options: _Class) -> _Class:
+    """Gives a dataclass a field for each of the library's options that it does not declare in a way of its own."""
+    for name, option in TABLE.items():
+        if name not in options.__annotations__:
+            options.__annotations__[name] = option.type
+            default = tuple(option.default) if isinstance(option.default, list) else option.default
+            setattr(options, name, dataclasses.field(default_factory=dict) if isinstance(default, dict) else default)
+    return options
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+@_with_fields_of_table
 class RunOptions:
     """The options of `tilestep run`, with underscores for hyphens. docs/command-line.md explains each.
 
@@ -28,34 +38,18 @@ class RunOptions:
 
     inputs: FilePath | None = None
     input: Mapping[str, FilePath] = dataclasses.field(default_factory=dict)
-    seed: int = 0
-    dim: Mapping[str, int] = dataclasses.field(default_factory=dict)
     outputs: FilePath | None = None
-
-    batches: int = 1
-    inner_batches: int = 1
-    replicas: int = 1
+    tiles: int | None = None
 
     backend: str | None = None
     timing_only: bool | None = None
-    clocked: bool = False
-    vcd: FilePath | None = None
-    vcd_tiles: Sequence[int] | None = None
-    vcd_cycles: Sequence[int] | None = None
-    no_host_io: bool = False
-
     target: FilePath | None = None
     set: Mapping[str, object] = dataclasses.field(default_factory=dict)
-    tiles: int | None = None
-    ipus: int = 1
-    cuts: Sequence[int] = ()
-    pipeline: bool = False
-    io_tiles: int = 0
-    strategy: str = "just-in-time"
-    partials: str = "float"
-    stochastic_rounding: bool = False
 
-    profile: FilePath | None = None
+    if TYPE_CHECKING:  # The table's fields.
+
+        def __init__(self, **options: Any) -> None: ...
+        def __getattr__(self, name: str) -> Any: ...
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -125,24 +119,14 @@ def settings_of(options: RunOptions) -> _settings.Settings:
 
 def native_options(options: RunOptions) -> _core.SessionOptions:
     settings, native = settings_of(options), _core.SessionOptions()
-    native.backend = settings.backend or "emu"
-    native.timing_only = bool(settings.timing_only)
-    native.target = settings.target or _settings.DEFAULT_TARGET
-    native.set = settings.changes()
-    native.dimensions = dict(options.dim)
-    native.host_io = not options.no_host_io
-    native.vcd = os.fspath(options.vcd or "")
-    native.profile = os.fspath(options.profile or "")
-    native.vcd_tiles, native.vcd_cycles = _range(options.vcd_tiles), _range(options.vcd_cycles)
-    native.seed, native.clocked = options.seed, options.clocked
-    native.batches, native.inner_batches, native.replicas = options.batches, options.inner_batches, options.replicas
-    native.ipus, native.cuts, native.pipeline = options.ipus, list(options.cuts), options.pipeline
-    native.io_tiles, native.strategy = options.io_tiles, options.strategy
-    native.partials, native.stochastic_rounding = options.partials, options.stochastic_rounding
+    resolved = {
+        "backend": settings.backend or "emu",
+        "timing_only": bool(settings.timing_only),
+        "target": settings.target or _settings.DEFAULT_TARGET,
+        "set": settings.changes(),
+    }
+    for name in TABLE:
+        setattr(native, name, plain(resolved.get(name, getattr(options, name))))
     if native.timing_only and options.outputs:
         raise _core.Error("a timing-only run computes no values, so it has none for --outputs")
     return native
-
-
-def _range(ends: Sequence[int] | None) -> tuple[int, int] | None:
-    return None if ends is None else (ends[0], ends[1])

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 namespace {

@@ -7,7 +7,7 @@
 #include "emu/device/timing_rules.h"
 #include "emu/lower/exchange/patches.h"
 #include "emu/lower/exchange/schedule.h"
-#include "ir/core/interruption.h"
+#include "ir/base/interruption.h"
 
 namespace tilestep::emu {
 namespace {

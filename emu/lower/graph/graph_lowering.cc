@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/core/error.h"
-#include "ir/core/interruption.h"
+#include "ir/base/error.h"
+#include "ir/base/interruption.h"
 #include "ir/numerics/reduce.h"
 
 namespace tilestep::emu {
@@ -17,13 +17,10 @@ constexpr std::int64_t maxViewNodes = 48;
 
 View zeros(const TensorType& type) { return constantView(Tensor::zeros({type.dtype, {}}), type.shape); }
 
-ContractionOptions contractionOptionsOf(const Op& op, const EmulatorOptions& options) {
-  const Attributes& hints = op.context.hints;
-  const std::string partials = hints.text("partials", options.halfPartials ? "half" : "float");
-  if (partials != "half" && partials != "float") {
-    throw Error("{}: partials are 'float' or 'half', not '{}'", describe(op), partials);
-  }
-  return {partials == "half", hints.real("memory_proportion", ContractionOptions{}.memoryProportion)};
+ContractionOptions contractionOptionsOf(const Op& op, const RunOptions& options) {
+  const Annotations& own = op.context.annotations;
+  return {own.partials.value_or(options.partials) == Partials::Half,
+          own.memoryProportion.value_or(ContractionOptions{}.memoryProportion)};
 }
 
 }  // namespace
@@ -71,7 +68,7 @@ void GraphLowering::lowerOp(const Op& op) {
   } else {
     const std::vector<View> results = isControlFlow(op.kind) ? lowerControlFlow(op) : compute(op);
     for (std::size_t i = 0; i < results.size(); ++i) bind(op.outputs[i], results[i]);
-    if (whole_.options.observable && batch_.first == nullptr) probe(op);
+    if (whole_.isObserved() && batch_.first == nullptr) probe(op);
   }
   releaseDying(op.inputs);
 }
@@ -183,7 +180,7 @@ View GraphLowering::fuse(const Op& root) {
     terms[op->outputs[0]] =
         fusion.apply({op->kind, graph_[op->inputs.back()].type.dtype, graph_[op->outputs[0]].type.dtype}, inputs);
     const ProbeId probe = graph_[op->outputs[0]].probe;
-    if (whole_.options.observable && op != &root && probe) fusion.tap(probe);
+    if (whole_.isObserved() && op != &root && probe) fusion.tap(probe);
   }
   return fusion.emit(whole_.kernels, result.shape);
 }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "emu/emulator.h"
 #include "emu/lower/graph/graph_analysis.h"
 #include "emu/lower/primitives/primitives.h"
+#include "ir/core/run_options.h"
 
 namespace tilestep::emu {
 
@@ -11,10 +11,12 @@ class GraphLowering;
 /// What all the graphs of a program share while they are lowered.
 struct ProgramLowering {
   const Program& program;
-  const EmulatorOptions& options;
+  const RunOptions& options;
   Emitter& emitter;
   KernelLowering kernels{emitter};
   std::map<GraphId, GraphAnalysis> analyses = analyse(program);
+
+  bool isObserved() const { return options.backend == Backend::Check; }
 
   /// A graph that is lowered once and called from several places.
   struct Routine {

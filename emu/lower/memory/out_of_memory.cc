@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "emu/lower/lower.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 

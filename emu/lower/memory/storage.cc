@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "emu/lower/planner/block_search.h"
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::emu {
 namespace {

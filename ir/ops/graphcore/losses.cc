@@ -169,6 +169,13 @@ Value ctc(const CompositeCall& call) {
   return convert(reduced(call, losses, static_cast<double>(batch)), dtype);
 }
 
+/// Those of a softmax that gives an Nll its probabilities.
+ValueId logitsBehind(const Op& loss, const Op& before) {
+  const bool fuses =
+      before.composite == "Softmax" && loss.inputs.size() == 2 && !loss.attributes.flag("inputIsLogProbability");
+  return fuses ? before.inputs[0] : ValueId{};
+}
+
 }  // namespace
 
 void addLosses(OpTable& table) {
@@ -176,6 +183,7 @@ void addLosses(OpTable& table) {
   define(table, {"ai.graphcore::L1", 1, "x", "lambda reduction"}, l1, l1Gradient);
   define(table, {"ai.graphcore::Nll", 1, "probabilities labels logits", "reduction ignoreIndex inputIsLogProbability"},
          nll, nllGradient);
+  table.amend("ai.graphcore::Nll", [](Composite& loss) { loss.shortcut = logitsBehind; });
   define(table, {"ai.graphcore::NllWithSoftmaxGrad", 1, "probabilities labels lossGradient", "reduction ignoreIndex"},
          nllWithSoftmaxGrad);
   define(table,

@@ -109,6 +109,11 @@ void addNormalization(OpTable& table) {
   define(table, {"ai.graphcore::BatchNormalization", 1, "x scale bias mean variance", "epsilon momentum"},
          batchNormalization);
   define(table, {"ai.graphcore::NormalizeImage", 1, "image offsets scales", "scale"}, normalizeImage);
+  table.amend("ai.graphcore::GroupNormalization", [](Composite& norm) { norm.normalizes = true; });
+  table.amend("ai.graphcore::BatchNormalization", [](Composite& norm) {
+    norm.normalizes = true;
+    norm.runningStatistics = {{3, 1}, {4, 2}};
+  });
 }
 
 }  // namespace tilestep::ops::graphcore

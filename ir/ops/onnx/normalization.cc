@@ -197,6 +197,10 @@ void addNormalization(OpTable& table) {
   define(table, {"MeanVarianceNormalization", 9, "X", "axes epsilon"}, meanVarianceNormalization);
   define(table, {"LpNormalization", 1, "input", "axis p"}, lpNormalization);
   define(table, {"LRN", 1, "X", "alpha beta bias size"}, localResponseNormalization);
+  for (const std::string kind : {"Batch", "Layer", "RMS", "Instance", "Group", "MeanVariance", "Lp"}) {
+    table.amend(kind + "Normalization", [](Composite& norm) { norm.normalizes = true; });
+  }
+  table.amend("BatchNormalization", [](Composite& norm) { norm.runningStatistics = {{3, 1}, {4, 2}}; });
 }
 
 }  // namespace tilestep::ops::onnx

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep::ops {
 namespace {

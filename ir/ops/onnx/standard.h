@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "ir/core/dtype.h"
+#include "ir/numerics/dtype.h"
 
 namespace tilestep::ops {
 

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/ops/popxl/families.h"
 
 namespace tilestep::ops::popxl {

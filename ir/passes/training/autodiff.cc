@@ -6,9 +6,9 @@
 #include <ranges>
 #include <set>
 
+#include "ir/base/error.h"
 #include "ir/core/composite.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
 #include "ir/core/rewrite.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/training/gradient_rules.h"
@@ -21,9 +21,9 @@ namespace {
 /// An op without a rule is opened: what it stands for is emitted again, in the backward phase, and differentiated in
 /// its place. So the backward pass keeps nothing of the forward one but the operands and results of the user's own ops,
 /// and never a reshaped weight, which a pipeline would have to stash.
-class BackwardPass {
+class Backpropagation {
  public:
-  explicit BackwardPass(Builder& builder) : builder_(builder) {}
+  explicit Backpropagation(Builder& builder) : builder_(builder) {}
 
   void want(Value value) { varying_.insert(value.id()); }
 
@@ -91,7 +91,7 @@ class BackwardPass {
       }
       builder_.context = context;
       if (!op.context.origin.type.empty()) builder_.context.origin = op.context.origin;
-      for (const auto& [name, hint] : op.context.hints.entries()) builder_.context.hints.set(name, hint);
+      builder_.context.annotations = op.context.annotations.over(context.annotations);
       values.bind(op.outputs, repeatHere(builder_, graph, op, values.of(op.inputs)));
     }
     return values.of(graph.results);
@@ -142,7 +142,7 @@ class BackwardPass {
     if (op.kind == OpKind::Call) {
       const auto callee = [&] { return repeat(builder_.program()[op.graphs[0]], operands); };
       pullBackThrough(callee, site.outputs, site.outputGradients);
-    } else if (op.kind == OpKind::Composite && !standardOps().of(op).gradient) {
+    } else if (op.kind == OpKind::Composite && !builder_.program().definitionOf(op).gradient) {
       Op backward = op;
       backward.context = builder_.context;
       pullBackThrough([&] { return expand(builder_, backward, operands); }, site.outputs, site.outputGradients);
@@ -160,7 +160,7 @@ class BackwardPass {
       if (site.op.kind == OpKind::Loop) return loopGradients(site);
       if (site.op.kind != OpKind::Composite) return primitiveGradients(site);
       const CompositeCall call(site.builder, site.op, site.inputs);
-      return standardOps().of(site.op).gradient(call, site.outputs, site.outputGradients);
+      return site.builder.program().definitionOf(site.op).gradient(call, site.outputs, site.outputGradients);
     } catch (const Error& error) {
       throw Error("in the gradient of {}: {}", describe(site.op), error.what());
     }
@@ -176,7 +176,7 @@ class BackwardPass {
 
 Values backpropagate(Builder& builder, const Graph& forward, const Values& arguments, const Values& results,
                      const Values& resultGradients, const std::vector<bool>& wanted) {
-  BackwardPass pass(builder);
+  Backpropagation pass(builder);
   Values operands = arguments;
   std::set<ValueId> seen;
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -191,7 +191,7 @@ Values backpropagate(Builder& builder, const Graph& forward, const Values& argum
 }
 
 Values appendGradients(Builder& builder, Value loss, Value lossGradient, const Values& wanted) {
-  BackwardPass pass(builder);
+  Backpropagation pass(builder);
   for (const Value value : wanted) {
     if (isDifferentiable(value.dtype())) pass.want(value);
   }

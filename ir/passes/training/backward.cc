@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ir/core/composite.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/placement.h"
 #include "ir/passes/reserved_names.h"
@@ -20,32 +21,32 @@ std::set<std::string> anchoredGradients(const StepOptions& options) {
   return names;
 }
 
-/// Gives the logits to each Nll that is the only user of a Softmax on its IPU. Its gradient then goes straight to them.
-void fuseSoftmaxNll(Graph& graph, const std::set<std::string>& anchored) {
+/// Lets the gradient of an op skip the op before it, where its definition has a way and nothing else needs that one.
+void addShortcuts(const Program& program, Graph& graph, const std::set<std::string>& anchored) {
   const Dataflow flow(graph);
   for (Op& op : graph.ops) {
-    if (op.composite != "ai.graphcore::Nll" || op.inputs.size() != 2 || !op.inputs[0]) continue;
-    const ValueId probabilities = op.inputs[0];
-    const Op* softmax = flow.producerOf(probabilities);
-    if (softmax == nullptr || softmax->composite != "Softmax" || op.attributes.flag("inputIsLogProbability")) continue;
-    if (flow.consumersOf(probabilities).size() == 1 && softmax->context.ipu == op.context.ipu &&
-        !anchored.contains(graph[probabilities].name)) {
-      op.inputs.push_back(softmax->inputs[0]);
+    if (op.kind != OpKind::Composite || !program.definitionOf(op).shortcut || !op.inputs.at(0)) continue;
+    const ValueId between = op.inputs[0];
+    const Op* const before = flow.producerOf(between);
+    if (before == nullptr || flow.consumersOf(between).size() > 1 || before->context.ipu != op.context.ipu ||
+        anchored.contains(graph[between].name)) {
+      continue;
     }
+    if (const ValueId source = program.definitionOf(op).shortcut(op, *before)) op.inputs.push_back(source);
   }
 }
 
-/// Batch normalisation's running mean and variance are not trained but overwritten, if the op computes new ones.
+/// Running statistics are not trained but overwritten, if the op computes new ones.
 /// Returns their variables.
 std::set<VariableId> updateRunningStatistics(Builder& builder) {
   const Graph forward = builder.graph();
   const Dataflow flow(forward);
   std::set<VariableId> statistics;
   for (const Op& op : forward.ops) {
-    if (!op.composite.ends_with("BatchNormalization")) continue;
+    if (op.kind != OpKind::Composite) continue;
     builder.context = op.context;
     builder.context.phase = Phase::Update;
-    for (const auto& [input, output] : {std::pair<std::size_t, std::size_t>{3, 1}, {4, 2}}) {
+    for (const auto& [input, output] : builder.program().definitionOf(op).runningStatistics) {
       if (!flow.isMadeBy(op.inputs.at(input), OpKind::VariableRead)) continue;
       const VariableId variable = flow.producerOf(op.inputs[input])->variable();
       statistics.insert(variable);
@@ -57,27 +58,37 @@ std::set<VariableId> updateRunningStatistics(Builder& builder) {
 
 }  // namespace
 
-std::optional<std::int64_t> addBackwardPass(Program& program, GraphId graph, const StepOptions& options,
-                                            OptimizerVariables& variables) {
+Gradients BackwardPass::gradientsIn(const Graph& graph) const {
+  Gradients gradients;
+  auto gradient = graph.results.end() - std::ssize(weights);
+  for (const VariableId weight : weights) gradients.emplace_back(weight, *gradient++);
+  return gradients;
+}
+
+BackwardPass addBackwardPass(Program& program, GraphId graph, const StepOptions& options,
+                             OptimizerVariables& variables) {
   Graph& body = program[graph];
   const std::set<std::string> anchored = anchoredGradients(options);
-  if (options.training->fuseSoftmaxNll) fuseSoftmaxNll(body, anchored);
+  if (options.training->fuseSoftmaxNll) addShortcuts(program, body, anchored);
   Builder builder(program, graph);
   const std::set<VariableId> statistics = updateRunningStatistics(builder);
 
   Values wanted;
   std::vector<std::string> names;
-  const auto consider = [&](ValueId value, const std::string& name, bool isWeight) {
-    if (!isWeight && !anchored.contains(name)) return;
+  std::vector<VariableId> weights;  // Unset for what is only anchored.
+  const auto consider = [&](ValueId value, const std::string& name, VariableId weight = {}) {
+    if (!weight && !anchored.contains(name)) return;
     wanted.push_back(builder.value(value));
     names.push_back(prefix::gradient + name);
+    weights.push_back(weight);
   };
-  for (const ValueId parameter : body.parameters) consider(parameter, body[parameter].name, false);
+  for (const ValueId parameter : body.parameters) consider(parameter, body[parameter].name);
   for (const Op& op : body.ops) {
     if (op.kind == OpKind::VariableRead) {
-      consider(op.outputs[0], program[op.variable()].name, !statistics.contains(op.variable()));
+      consider(op.outputs[0], program[op.variable()].name,
+               statistics.contains(op.variable()) ? VariableId{} : op.variable());
     } else {
-      for (const ValueId output : op.outputs) consider(output, body[output].name, false);
+      for (const ValueId output : op.outputs) consider(output, body[output].name);
     }
   }
 
@@ -91,13 +102,18 @@ std::optional<std::int64_t> addBackwardPass(Program& program, GraphId graph, con
   expose(reshape(seed, {}), prefix::lossScaling + (loss.dtype() == DType::Float16 ? "FLOAT16" : "FLOAT"));
 
   const Values gradients = appendGradients(builder, loss, seed, wanted);
+  BackwardPass pass{lossStage};
   for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if (gradients[i]) gradients[i].named(names[i]);
+    if (!gradients[i]) continue;
+    gradients[i].named(names[i]);
+    if (!weights[i]) continue;
+    pass.weights.push_back(weights[i]);
+    body.results.push_back(gradients[i].id());
   }
   for (Op& op : body.ops) {
     if (lossStage && op.context.phase == Phase::Backward) op.context.stage = 2 * *lossStage - stageOf(op);
   }
-  return lossStage;
+  return pass;
 }
 
 }  // namespace tilestep::passes

@@ -6,8 +6,8 @@
 #include <functional>
 #include <numbers>
 
+#include "ir/base/error.h"
 #include "ir/core/emit.h"
-#include "ir/core/error.h"
 
 namespace tilestep::passes {
 namespace {

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/reserved_names.h"
 
@@ -26,19 +26,19 @@ struct Weight {
   bool isInVelocity = false;  ///< The accumulator, and in the end the gradient, is the weight's velocity.
 };
 
-std::vector<Weight> trainedWeights(Builder& body, const StepOptions& options) {
+std::vector<Weight> trainedWeights(Builder& body, const Gradients& gradients, const StepOptions& options) {
   const std::map<std::string, ReplicaGroups>& groups = options.training->weightGroups;
-  const NamedValues named(body.graph());
-  std::vector<Weight> weights;
-  std::set<VariableId> seen;
+  std::map<VariableId, std::vector<const Op*>> reads;
   for (const Op& op : body.graph().ops) {
-    if (op.kind != OpKind::VariableRead) continue;
-    const std::string& name = body.program()[op.variable()].name;
-    const ValueId gradient = named.find(prefix::gradient + name);
-    if (!gradient) continue;
-    if (!seen.insert(op.variable()).second) {
+    if (op.kind == OpKind::VariableRead) reads[op.variable()].push_back(&op);
+  }
+  std::vector<Weight> weights;
+  for (const auto& [variable, gradient] : gradients) {
+    const std::string& name = body.program()[variable].name;
+    if (reads.at(variable).size() > 1) {
       throw Error("the weight '{}' is read twice; to be trained it must be read once, and that value shared", name);
     }
+    const Op& op = *reads.at(variable).front();
     const Op& naming = *body.producerOf(body.value(gradient));  // An alias, at the end of the backward pass.
     const OpContext place{.ipu = op.context.ipu, .stage = naming.context.stage, .phase = Phase::Update};
     weights.push_back({op.variable(), name, contextBeside(place, "VarUpdate", name),
@@ -223,10 +223,11 @@ void applyRule(Builder& builder, const std::vector<Weight>& weights, OptimizerVa
 
 }  // namespace
 
-void addOptimizer(Program& program, const RunParts& parts, const StepOptions& options, OptimizerVariables& variables) {
+void addOptimizer(Program& program, const RunParts& parts, const Gradients& gradients, const StepOptions& options,
+                  OptimizerVariables& variables) {
   Builder body(program, parts.microBatch);
   std::vector<Op>& ops = body.graph().ops;
-  std::vector<Weight> weights = trainedWeights(body, options);
+  std::vector<Weight> weights = trainedWeights(body, gradients, options);
   // A gradient is accumulated as soon as it exists, so that all of them never take memory at once.
   Ints follows = range(std::ssize(ops));
   Accumulation accumulation(body, variables, options);

@@ -5,15 +5,11 @@
 #include <map>
 #include <set>
 
+#include "ir/core/composite.h"
 #include "ir/passes/editing.h"
 
 namespace tilestep::passes {
 namespace {
-
-/// PopART's RecomputeType.
-enum class Tag : std::uint8_t { Undefined, Checkpoint, Recompute };
-
-Tag tagOf(const Op& op) { return static_cast<Tag>(op.context.hints.integer("__recompute_output_in_backward_pass", 0)); }
 
 /// Cuts n ops into about sqrt(n) segments that make equal bytes (Chen et al. 2016), and numbers them.
 std::map<const Op*, std::int64_t> segmentsOf(const Graph& graph, const std::vector<const Op*>& ops) {
@@ -48,11 +44,12 @@ std::set<const Op*> chooseOps(const Rebuild& rebuild, Recomputation mode, bool p
     });
   };
   const auto isChosen = [&](const Op* op) {
-    if (tagOf(*op) != Tag::Undefined) return tagOf(*op) == Tag::Recompute;
+    if (op->context.annotations.retention) return isTaggedForRecomputation(*op);
     if (mode == Recomputation::Off) return false;
     if (mode == Recomputation::Pipeline) return true;
     if (pipelined) return allConsumers(op, [&](const Op* next) { return next->context.ipu == op->context.ipu; });
-    if (mode == Recomputation::NormOnly) return op->composite.ends_with("Normalization");
+    if (mode == Recomputation::NormOnly)
+      return op->kind == OpKind::Composite && rebuild.builder.program().definitionOf(*op).normalizes;
     if (mode == Recomputation::All) return true;
     // The last segment would be recomputed at once.
     return segments.at(op) != segments.at(candidates.back()) &&
@@ -133,7 +130,7 @@ class Recomputer {
 
 }  // namespace
 
-bool isTaggedForRecomputation(const Op& op) { return tagOf(op) == Tag::Recompute; }
+bool isTaggedForRecomputation(const Op& op) { return op.context.annotations.retention == Retention::Recompute; }
 
 void recompute(Program& program, GraphId graph, Recomputation mode, std::optional<std::int64_t> lossStage) {
   if (mode == Recomputation::Off && std::ranges::none_of(program[graph].ops, isTaggedForRecomputation)) return;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/reserved_names.h"
 

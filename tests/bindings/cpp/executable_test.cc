@@ -39,7 +39,7 @@ Program accumulator(std::int64_t trips, double factor = 2, double growth = 1) {
 }
 
 ExecutionOptions on(Backend backend) {
-  ExecutionOptions options{.backend = backend, .target = emu::loadTarget("mk2")};
+  ExecutionOptions options{.run = {.backend = backend}, .target = emu::loadTarget("mk2")};
   options.target.tile.count = 4;
   return options;
 }
@@ -54,7 +54,7 @@ class EveryBackend : public testing::TestWithParam<Backend> {};
 TEST_P(EveryBackend, ArraysHaveACursorForEachReplicaThatWraps) {
   Program program = accumulator(3);
   program.replicas = 2;
-  Executable executable(program, on(GetParam()));
+  Executable executable(program, on(GetParam()), program);
   const std::vector<float> inputs{1, 10, 2, 20};
   std::vector<float> outputs(6);
   HostArrays arrays(executable.program());
@@ -66,7 +66,7 @@ TEST_P(EveryBackend, ArraysHaveACursorForEachReplicaThatWraps) {
 }
 
 TEST_P(EveryBackend, StaysUsableAfterAnInterruptedRun) {
-  Executable executable(accumulator(3), on(GetParam()));
+  Executable executable(accumulator(3), on(GetParam()), accumulator(3));
   RunHooks failing = feedingOnes();
   failing.store = [](StreamId, std::int64_t, const Tensor&) { throw Error("interrupted"); };
   EXPECT_EQ(errorOf([&] { executable.run("main", failing); }), "interrupted");
@@ -77,7 +77,7 @@ TEST_P(EveryBackend, StaysUsableAfterAnInterruptedRun) {
 }
 
 TEST_P(EveryBackend, ThreadsTakeTurns) {
-  Executable executable(accumulator(5), on(GetParam()));
+  Executable executable(accumulator(5), on(GetParam()), accumulator(5));
   {
     std::vector<std::jthread> threads;
     for (int i = 0; i < 4; ++i) {

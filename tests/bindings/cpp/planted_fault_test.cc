@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "bindings/cpp/check/subject.h"
+#include "bindings/cpp/compile.h"
 #include "bindings/cpp/session_options.h"
 #include "emu/machine/hardware.h"
 #include "ir/core/emit.h"
@@ -77,9 +78,8 @@ void plantFault(emu::Emulator& emulator, const emu::Step* victim, float error) {
 
 TEST(Check, AFaultInOneVertexIsReportedAtItsOpAndAtNoOther) {
   const onnx::Model model = chainModel();
-  const SessionOptions options{.set = {{"tile.count", "8"}}};
-  ExecutionOptions execution = executionOptionsOf(options, model);
-  execution.emulator.observable = true;
+  const SessionOptions options{.backend = Backend::Check, .set = {{"tile.count", "8"}}};
+  const ExecutionOptions execution = executionOptionsOf(options, model);
   const Trial trial(ModelStep(model, options, execution.target, {}), {});
   Executable executable(trial.step.step().program, execution);
   const auto check = [&] {
@@ -121,17 +121,19 @@ passes::Step trainingStep() {
   reduceSum(x, {0, 1}, false).named("loss");
   passes::Optimizer sgd{.defaults = {{"learningRate", {0.1}}, {"lossScaling", {1}}}};
   for (const char* unused : {"momentum", "dampening", "weightDecay", "nesterov"}) sgd.defaults[unused] = {0};
-  return passes::buildStep(program, builder.graphId(),
-                           {.innerBatches = 4,
-                            .anchors = {{"loss"}},
-                            .sharding = passes::Sharding::Manual,
-                            .pipelining = passes::Pipelining::Explicit,
-                            .training = passes::Training{"loss", sgd}});
+  return compile({program,
+                  builder.graphId(),
+                  {.innerBatches = 4,
+                   .anchors = {{"loss"}},
+                   .sharding = passes::Sharding::Manual,
+                   .pipelining = passes::Pipelining::Explicit,
+                   .training = passes::Training{"loss", sgd}}},
+                 {});
 }
 
 TEST(Check, AFaultInTrainingIsReportedInItsPhaseAndAtItsOp) {
   const passes::Step step = trainingStep();
-  ExecutionOptions options{.backend = Backend::Check, .target = emu::loadTarget("mk2")};
+  ExecutionOptions options{.run = {.backend = Backend::Check}, .target = emu::loadTarget("mk2")};
   options.target.tile.count = 4;
   Executable executable(step.program, options, step.reference);
   std::mt19937 random(3);

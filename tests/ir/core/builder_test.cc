@@ -5,6 +5,7 @@
 #include "ir/core/printer.h"
 #include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
+#include "ir/ops/registry.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::test {
@@ -14,7 +15,7 @@ using testing::HasSubstr;
 
 class Building : public testing::Test {
  protected:
-  Program program;
+  Program program{.operators = ops::registered()};
   GraphId graph = program.addGraph("g");
   Builder builder{program, graph, interp::evaluate};
   Value x = builder.parameter({DType::Float32, {2, 3}}, "x");

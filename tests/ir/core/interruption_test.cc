@@ -1,9 +1,9 @@
-#include "ir/core/interruption.h"
+#include "ir/base/interruption.h"
 
 #include <thread>
 
+#include "ir/base/error.h"
 #include "ir/core/builder.h"
-#include "ir/core/error.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep {

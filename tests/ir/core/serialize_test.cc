@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "ir/core/emit.h"
+#include "ir/ops/registry.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::test {
@@ -13,7 +14,7 @@ namespace {
 
 /// Uses every field of the format. program_format1.bin holds it as format 1 was first written, and is never rewritten.
 Program sample() {
-  Program program{.replicas = 2};
+  Program program{.replicas = 2, .operators = ops::registered()};
   const TensorType pair{DType::Float32, {2}};
   Builder main(program, program.addGraph("main"));
   program.entries["main"] = main.graphId();
@@ -34,22 +35,24 @@ Program sample() {
   return program;
 }
 
-TEST(SavedPrograms, ComeBackEqual) { EXPECT_TRUE(deserializeProgram(serialize(sample())) == sample()); }
+Program load(std::string_view bytes) { return deserializeProgram(bytes, ops::registered()); }
+
+TEST(SavedPrograms, ComeBackEqual) { EXPECT_TRUE(load(serialize(sample())) == sample()); }
 
 TEST(SavedPrograms, OfFormatOneOpenWhole) {
   std::stringstream bytes;
   bytes << std::ifstream(TILESTEP_TESTS_DIR "/ir/core/program_format1.bin", std::ios::binary).rdbuf();
-  EXPECT_TRUE(deserializeProgram(bytes.str()) == sample());
+  EXPECT_TRUE(load(bytes.str()) == sample());
 }
 
 TEST(SavedPrograms, ThatAreCutShortForeignOrNewerAreRefused) {
   const std::string whole = serialize(sample());
   for (std::size_t length = 0; length < whole.size(); ++length) {
-    EXPECT_NE(errorOf([&] { deserializeProgram(whole.substr(0, length)); }), "") << length;
+    EXPECT_NE(errorOf([&] { load(whole.substr(0, length)); }), "") << length;
   }
-  EXPECT_THAT(errorOf([] { deserializeProgram("PK\3\4"); }), testing::HasSubstr("not a saved Tilestep program"));
+  EXPECT_THAT(errorOf([] { load("PK\3\4"); }), testing::HasSubstr("not a saved Tilestep program"));
   // Field 2, the version, given again as 9.
-  EXPECT_THAT(errorOf([&] { deserializeProgram(whole + "\x10\x09"); }), testing::HasSubstr("format version 9"));
+  EXPECT_THAT(errorOf([&] { load(whole + "\x10\x09"); }), testing::HasSubstr("format version 9"));
 }
 
 }  // namespace

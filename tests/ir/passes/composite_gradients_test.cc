@@ -3,6 +3,7 @@
 #include <set>
 
 #include "ir/core/composite.h"
+#include "ir/ops/registry.h"
 #include "tests/ir/passes/finite_differences.h"
 
 namespace tilestep::test {
@@ -115,7 +116,7 @@ TEST(CompositeGradients, EveryRuleMatchesFiniteDifferences) {
   std::set<const Composite*> tested;
   for (const auto cases : {activationCases, normalizationCases, lossCases, windowCases, expandedCases}) {
     for (const Case& c : cases()) {
-      tested.insert(standardOps().find(c.name, c.version));
+      tested.insert(ops::registered()->find(c.name, c.version));
       EXPECT_TRUE(
           matchesFiniteDifferences(c.inputs, [&](Builder& b, const Values& v) { return Values{apply(b, c, v)}; }))
           << c.name << "-" << c.version;
@@ -124,9 +125,9 @@ TEST(CompositeGradients, EveryRuleMatchesFiniteDifferences) {
   // These rules are no derivatives: they stop or print the flow, or take replicas to hold one shared value.
   for (const char* name : {"ai.graphcore::Detach", "ai.graphcore::PrintTensor", "popxl::JoinParts", "popxl::OwnPart",
                            "popxl::JoinShards", "popxl::OwnShard"}) {
-    tested.insert(standardOps().find(name, 1));
+    tested.insert(ops::registered()->find(name, 1));
   }
-  for (const auto& [name, versions] : standardOps().all()) {
+  for (const auto& [name, versions] : ops::registered()->all()) {
     for (const Composite& composite : versions) {
       EXPECT_TRUE(!composite.gradient || tested.contains(&composite))
           << name << "-" << composite.since << " has no case";

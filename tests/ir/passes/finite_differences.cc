@@ -8,6 +8,7 @@
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
+#include "ir/ops/registry.h"
 #include "ir/passes/training/autodiff.h"
 
 namespace tilestep::test {
@@ -47,7 +48,7 @@ Tensor spread(const Shape& shape, double low, double high) {
 
 std::vector<Tensor> gradientsOf(const std::vector<Tensor>& arguments, const GraphBody& body,
                                 const std::vector<Tensor>& weights) {
-  Program program;
+  Program program{.operators = ops::registered()};
   const GraphId forward = addGraphOf(program, arguments, body);
   const GraphId backward = addGraphOf(program, arguments, [&](Builder& builder, const Values& parameters) {
     Values seeds;
@@ -68,7 +69,7 @@ std::vector<Tensor> gradientsOf(const std::vector<Tensor>& arguments, const Grap
 
 testing::AssertionResult matchesFiniteDifferences(const std::vector<Tensor>& arguments, const GraphBody& body) {
   constexpr double step = 1e-6, tolerance = 1e-6;
-  Program program;
+  Program program{.operators = ops::registered()};
   const GraphId forward = addGraphOf(program, arguments, body);
   decompose(program, {forward});
   std::vector<Tensor> weights;

@@ -5,6 +5,7 @@
 #include "interp/interpreter.h"
 #include "ir/core/emit.h"
 #include "ir/core/verifier.h"
+#include "ir/ops/registry.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::passes {
@@ -22,7 +23,7 @@ Value view(const std::string& movement, const Values& bases, const Attributes& a
 
 /// The results of a graph that names storage, after the pass.
 std::vector<Tensor> functionalized(const std::vector<Tensor>& arguments, const test::GraphBody& body) {
-  Program program;
+  Program program{.operators = ops::registered()};
   Builder builder(program, program.addGraph("graph"));
   Values parameters;
   for (const Tensor& argument : arguments) parameters.push_back(builder.parameter(argument.type()));

@@ -61,12 +61,13 @@ void Model::on(std::int64_t ipu, std::optional<std::int64_t> stage) {
 
 passes::Step Model::build(const passes::StepOptions& options) const {
   std::vector<std::string> seen;
+  const auto observer = [&](std::string_view pass, const Program& now, GraphId) {
+    verify(now);
+    seen.emplace_back(pass);
+  };
   passes::Step step =
-      passes::buildStep(program, builder.graphId(), options, [&](const std::string& pass, const Program& now, GraphId) {
-        verify(now);
-        seen.push_back(pass);
-      });
-  EXPECT_EQ(seen, passes::stepPassNames());
+      passes::runPasses({program, builder.graphId(), options}, {}, interp::evaluate, {observer, "merge"});
+  EXPECT_EQ(seen.back(), "merge");
   verify(step.reference);
   PlacementCheck check(step.program);
   for (const auto& [name, entry] : step.program.entries) check.visit(step.program[entry], {});

@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "ir/core/engine.h"
-#include "ir/passes/step.h"
+#include "ir/ops/registry.h"
+#include "ir/passes/pipeline.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::test {
@@ -23,7 +24,7 @@ class Model {
   /// Verifies the program after every pass, and at the end that it is placed as the emulator needs.
   passes::Step build(const passes::StepOptions& options) const;
 
-  Program program;
+  Program program{.operators = ops::registered()};
   Builder builder;
   std::mt19937 random;
 };

@@ -5,6 +5,7 @@
 #include "interp/interpreter.h"
 #include "ir/core/emit.h"
 #include "ir/core/verifier.h"
+#include "ir/ops/registry.h"
 #include "ir/passes/fold.h"
 #include "tests/support/tensors.h"
 
@@ -16,7 +17,7 @@ using testing::ElementsAre;
 
 /// A graph of one parameter after simplification, which must not have changed a bit of its results.
 Graph simplified(const Shape& shape, const std::function<Values(Builder&, Value)>& body) {
-  Program program;
+  Program program{.operators = ops::registered()};
   const GraphId id = program.addGraph("main");
   Builder builder(program, id);
   builder.setResults(body(builder, builder.parameter({DType::Float32, shape}, "x")));
@@ -90,7 +91,7 @@ TEST(Fold, NeitherCopiesNorWidensLargeWeights) {
 }
 
 TEST(Fold, TakesCompositesAndLeavesErrorsToTheRun) {
-  Program program;
+  Program program{.operators = ops::registered()};
   const GraphId id = program.addGraph("forward");
   Builder b(program, id);
   const Value table = b.composite("Relu", 14, {b.constant(floats({2}, {-1, 2}))})[0];
@@ -121,7 +122,7 @@ TEST(Simplify, SharesRepeatedWorkAndDropsDeadWork) {
 TEST(Simplify, SharesNothingAcrossPhasesStagesPlacesOrHints) {
   for (const OpContext& other :
        {OpContext{.phase = Phase::Recompute}, OpContext{.stage = 1}, OpContext{.ipu = 1},
-        OpContext{.tileSet = TileSet::Io}, OpContext{.hints = {{"partials", std::string("half")}}}}) {
+        OpContext{.tileSet = TileSet::Io}, OpContext{.annotations = {.partials = Partials::Half}}}) {
     const Graph graph = simplified({3}, [&](Builder& b, Value x) -> Values {
       const Value first = exp(x);
       b.context = other;

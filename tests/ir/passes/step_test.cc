@@ -214,9 +214,9 @@ TEST(Recomputation, FollowsTagsAndNormOnly) {
     const Value scale = model.weight("w", {2});
     const Value normal =
         model.builder.composite("InstanceNormalization", 6, {model.input("x", {1, 2, 3}), scale, scale})[0];
-    model.builder.context.hints.set("__recompute_output_in_backward_pass", tagOfExp);
+    model.builder.context.annotations.set("__recompute_output_in_backward_pass", tagOfExp);
     const Value grown = exp(normal);
-    model.builder.context.hints = {};
+    model.builder.context.annotations = {};
     reduceSum(grown * normal, {0, 1, 2}).named("loss");
     Training training = sgd(1);
     training.recomputation = mode;
@@ -342,14 +342,14 @@ auto editing(std::size_t first, const std::function<void(OpContext&)>& edit) {
 TEST(Refusals, OfAnnotations) {
   const auto noIpu = [](OpContext& context) { context.ipu.reset(); };
   const auto noStage = [](OpContext& context) { context.stage.reset(); };
-  const auto tag = [](OpContext& context) { context.hints.set("__recompute_output_in_backward_pass", 2); };
-  EXPECT_THAT(refusalOf({0, 1}, editing(3, noIpu)), StartsWith("Either all Ops must have their virtual graph ids set"));
-  EXPECT_THAT(refusalOf({0, 1}, editing(0, noIpu)), StartsWith("SessionOptions flag virtualGraphMode is"));
-  EXPECT_THAT(refusalOf({0, 1}, editing(3, noStage)), StartsWith("Only some ops have had their pipeline stage set."));
+  const auto tag = [](OpContext& context) { context.annotations.retention = Retention::Recompute; };
+  EXPECT_THAT(refusalOf({0, 1}, editing(3, noIpu)), StartsWith("all ops or none must be annotated with an IPU"));
+  EXPECT_THAT(refusalOf({0, 1}, editing(0, noIpu)), StartsWith("no op is annotated with an IPU"));
+  EXPECT_THAT(refusalOf({0, 1}, editing(3, noStage)),
+              StartsWith("all ops or none must be annotated with a pipeline stage"));
   EXPECT_THAT(refusalOf({0, 1}, editing(5, [](OpContext& context) { context.ipu = 2; })),
               testing::ContainsRegex("^Ops .* have the same pipeline stage 1, but different virtual graph ids"));
-  EXPECT_THAT(refusalOf({0, 1, 0}, editing(0, noStage)),
-              StartsWith("Tensor h1 is consumed in an earlier pipeline stage"));
+  EXPECT_THAT(refusalOf({0, 1, 0}, editing(0, noStage)), StartsWith("'h1' is used before it is made"));
   EXPECT_THAT(refusalOf({0, 1}, editing(3, [](OpContext& context) { context.stage = 2; })),
               StartsWith("The set of pipeline stages for all Ops contains"));
   EXPECT_THAT(refusalOf({0, 1}, editing(1, tag)), StartsWith("When pipelining is enabled, user annotation"));
@@ -359,17 +359,14 @@ TEST(Refusals, OfOptions) {
   const auto refusal = [](const std::function<void(StepOptions&)>& spoil) {
     return refusalOf({0, 1, 2}, [&](Model&, StepOptions& options) { spoil(options); });
   };
-  EXPECT_THAT(refusal([](StepOptions& o) { o.training->loss = "lose"; }),
-              StartsWith("Could not find loss tensor 'lose'"));
-  EXPECT_THAT(refusal([](StepOptions& o) { o.training->loss = "h0"; }),
-              StartsWith("Loss tensor, 'h0', must be a scalar"));
+  EXPECT_THAT(refusal([](StepOptions& o) { o.training->loss = "lose"; }), StartsWith("the model has no value 'lose'"));
+  EXPECT_THAT(refusal([](StepOptions& o) { o.training->loss = "h0"; }), StartsWith("the loss 'h0' must be one float"));
   EXPECT_THAT(
       refusal([](StepOptions& o) { o.batches = 4; }),
       StartsWith("For pipelining, depth (batchesPerStep) must equal at least the number of pipeline stages (5)"));
   EXPECT_THAT(refusal([](StepOptions& o) { o.innerBatches = 4; }),
               StartsWith("For pipelining, depth (gradient accumulation factor)"));
-  EXPECT_THAT(refusal([](StepOptions& o) { o.anchors = {{"h7"}}; }),
-              StartsWith("Anchor tensor `h7' not in Ir Tensors."));
+  EXPECT_THAT(refusal([](StepOptions& o) { o.anchors = {{"h7"}}; }), StartsWith("no op makes the output 'h7'"));
   EXPECT_THAT(refusal([](StepOptions& o) { o = pipelined(5, {{"x"}}); }),
               StartsWith("All operations in the main graph"));
   EXPECT_THAT(refusal([](StepOptions& o) { o.training->optimizer.clipping = {{}}; }),
@@ -387,7 +384,7 @@ TEST(Refusals, OfAWeightOnTwoIpusOfAPipeline) {
     exp(model.builder.value(findValue(model.builder.graph(), "w0"))).named("again");
     options.anchors = {{"again"}};
   };
-  EXPECT_THAT(refusalOf({0, 1}, reuse), StartsWith("Can not copy variable tensor w0"));
+  EXPECT_THAT(refusalOf({0, 1}, reuse), StartsWith("a pipeline cannot share the weight 'w0'"));
 }
 
 }  // namespace

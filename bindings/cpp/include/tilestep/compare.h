@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
-#include "ir/core/error.h"
-#include "ir/core/tensor.h"
+#include "ir/base/error.h"
+#include "ir/numerics/tensor.h"
 
 namespace tilestep {
 

@@ -1,65 +1,10 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
+#include "ir/core/run_options.h"
 
 namespace tilestep {
 
-enum class Backend : std::uint8_t {
-  Interpreter,
-  Emulator,
-  Check,  ///< Runs both, gives the emulator's results, and throws Disagreement if they differ.
-};
-
-/// When inputs and outputs cross the host link. The two that overlap need IO tiles.
-enum class Strategy : std::uint8_t { JustInTime, OverlapInnerLoop, OverlapLoops };
-
-/// The accumulator of float16 dot and conv.
-enum class Partials : std::uint8_t { Float, Half };
-
-/// The names are those of the command line, such as "emu" and "just-in-time".
-std::string_view nameOf(Backend backend);
-std::string_view nameOf(Strategy strategy);
-std::string_view nameOf(Partials partials);
-Backend parseBackend(std::string_view name);
-Strategy parseStrategy(std::string_view name);
-Partials parsePartials(std::string_view name);
-
 /// The options of `tilestep run`, which docs/command-line.md explains.
-struct SessionOptions {
-  std::map<std::string, std::int64_t> dimensions;
-  std::uint64_t seed = 0;  ///< Of random inputs, random ops and stochastic rounding.
-
-  /// Inputs and outputs gain these leading dimensions, each only when above 1.
-  std::int64_t batches = 1;
-  std::int64_t innerBatches = 1;
-  std::int64_t replicas = 1;
-
-  Backend backend = Backend::Emulator;
-  bool timingOnly = false;
-  bool clocked = false;
-  std::string vcd;  ///< A waveform file, which implies `clocked`, and the half-open ranges that it covers.
-  std::optional<std::pair<std::int64_t, std::int64_t>> vcdTiles;
-  std::optional<std::pair<std::int64_t, std::int64_t>> vcdCycles;
-  /// Without it, one batch of inputs starts on the tiles and the outputs stay there.
-  bool hostIo = true;
-
-  std::string target = "mk2";              ///< A preset or a TOML file...
-  std::map<std::string, std::string> set;  ///< ...and changes to its keys, such as {"tile.count", "64"}.
-  std::int64_t ipus = 1;
-  std::vector<std::int64_t> cuts;  ///< The op at which each IPU after the first starts. Empty for a balanced cut.
-  bool pipeline = false;
-  std::int64_t ioTiles = 0;
-  Strategy strategy = Strategy::JustInTime;
-  Partials partials = Partials::Float;
-  bool stochasticRounding = false;
-
-  std::string profile;  ///< A folder for profile.pop.
-};
+using SessionOptions = RunOptions;
 
 }  // namespace tilestep

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/core/error.h"
-#include "ir/core/tensor.h"
+#include "ir/base/error.h"
+#include "ir/numerics/tensor.h"
 #include "ir/onnx/model.h"
 #include "tilestep/options.h"
 #include "traces/summary.h"

@@ -55,7 +55,6 @@ class Lowering:
             ops = [op for op in schedule if op.settings.execution_context is phase]
             if ops or phase is ExecutionContext.Normal:
                 self.program.set_entry(entry, _GraphLowering(self, entry, ops, homes).finish([]))
-        _core.functionalize(self.program)
 
     def function(self, graph: Graph, borrowed: Mapping[Tensor, Tensor]) -> tuple[int, list[int]]:
         """A called graph's id, and the inputs whose final contents it returns after its outputs."""

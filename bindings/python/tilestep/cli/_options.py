@@ -13,14 +13,19 @@ from typing import Annotated, Any
 
 import typer
 
+from tilestep import _core
 from tilestep._core import Error
-from tilestep._options import CHOICES, RunOptions, files_written
+from tilestep._options import TABLE, RunOptions, files_written
 from tilestep._settings import parse_pairs
 from tilestep._stopping import undone_if_stopped
 
 Command = Callable[..., None]
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="In binary or text form.")]
+
+
+def _as_it_is(_flag: str, value: object) -> object:
+    return value
 
 
 def _integer(flag: str, text: str) -> int:
@@ -62,44 +67,33 @@ class _Option:
     type: Any
     metavar: str | None
     help: str
-    parse: Callable[[str, Any], object] = lambda _flag, value: value
+    parse: Callable[[str, Any], object]
 
 
-def _number(help: str) -> _Option:
-    return _Option(str, "N", help, _integer)
+# By the type of a field of RunOptions: what the command line takes for it, and how that is parsed.
+_SYNTAX: dict[str, tuple[Any, Callable[[str, Any], object]]] = {
+    "int": (str, _integer),
+    "Sequence[int]": (str, parse_integers),
+    "Sequence[int] | None": (str, _range),
+    "Mapping[str, int]": (list[str], _sizes),
+    "Mapping[str, object]": (list[str], parse_pairs),
+    "bool": (bool, _as_it_is),
+    "str": (str, _as_it_is),
+    "FilePath | None": (Path, _as_it_is),
+}
 
 
-def _choice(name: str, help: str) -> _Option:
-    return _Option(str, "|".join(CHOICES[name]), help)
+def _from_table(option: _core.Option) -> _Option:
+    kind, parse = _SYNTAX[option.type]
+    return _Option(kind, option.metavar or "|".join(option.choices) or None, option.help, parse)
 
 
 _OPTIONS = {
     "inputs": _Option(list[Path], "FILE.npz", "Inputs by name. Those not given are seeded random.", _only_file),
     "input": _Option(list[str], "NAME=FILE.npy", "One input. May be repeated.", _named_files),
-    "seed": _number("Seeds random inputs, random ops and stochastic rounding."),
-    "dim": _Option(list[str], "NAME=N", "Bind a symbolic dimension. Given inputs bind theirs.", _sizes),
-    "outputs": _Option(Path, "FILE.npz", "Write the outputs by name."),
-    "batches": _number("Trips of the step loop."),
-    "inner_batches": _number("Trips of a loop inside it."),
-    "replicas": _number("Copies of the model, each with data of its own."),
-    "backend": _choice("backend", "The emulator (the default), the interpreter, or both."),
-    "timing_only": _Option(bool, None, "Count the same cycles without computing values."),
-    "clocked": _Option(bool, None, "Tick every tile on a clock. It is slow, and gives the same cycles."),
-    "vcd": _Option(Path, "FILE", "Write the waveforms of a clocked run."),
-    "vcd_tiles": _Option(str, "FIRST:END", "The tiles in the waveforms.", _range),
-    "vcd_cycles": _Option(str, "FIRST:END", "The cycles in the waveforms.", _range),
-    "no_host_io": _Option(bool, None, "Inputs start on the tiles and outputs stay there."),
-    "target": _Option(str, "PRESET|FILE.toml", "The machine; mk2 by default. See `tilestep targets`."),
-    "set": _Option(list[str], "KEY=VALUE", "Change a key of the target. May be repeated.", parse_pairs),
-    "tiles": _number("Tiles per IPU; short for --set tile.count=N."),
-    "ipus": _number("IPUs per replica, with a balanced cut unless the model is annotated."),
-    "cuts": _Option(str, "N,...", "The op at which each IPU after the first starts.", parse_integers),
-    "pipeline": _Option(bool, None, "Let the IPUs work on different batches at once."),
-    "io_tiles": _number("Tiles of each IPU that are set aside for host transfers."),
-    "strategy": _choice("strategy", "When host transfers run; just in time by default."),
-    "partials": _choice("partials", "The accumulator of float16 dot and conv; float by default."),
-    "stochastic_rounding": _Option(bool, None, "Round to float16 at random."),
-    "profile": _Option(Path, "DIR", "Write DIR/profile.pop."),
+    "outputs": _Option(Path, "FILE.npz", "Write the outputs by name.", _as_it_is),
+    "tiles": _Option(str, "N", "Tiles per IPU; short for --set tile.count=N.", _integer),
+    **{name: _from_table(option) for name, option in TABLE.items()},
 }
 
 

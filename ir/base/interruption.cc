@@ -1,4 +1,4 @@
-#include "ir/core/interruption.h"
+#include "ir/base/interruption.h"
 
 #include <utility>
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/core/shape.h"
+#include "ir/numerics/shape.h"
 
 namespace tilestep {
 

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-namespace tilestep::emu {
+namespace tilestep {
 
 /// Host threads that share out the tiles of a step. They last for one run, so that a process may fork between runs.
 class ThreadTeam {
@@ -44,4 +44,4 @@ class ThreadTeam {
   std::int64_t faultAt_ = 0;
 };
 
-}  // namespace tilestep::emu
+}  // namespace tilestep

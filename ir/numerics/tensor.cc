@@ -1,10 +1,10 @@
-#include "ir/core/tensor.h"
+#include "ir/numerics/tensor.h"
 
 #include <algorithm>
 #include <new>
 
-#include "ir/core/error.h"
-#include "ir/core/host_memory.h"
+#include "ir/base/error.h"
+#include "ir/base/host_memory.h"
 #include "ir/numerics/convert.h"
 #include "ir/numerics/strided_copy.h"
 

@@ -1,9 +1,9 @@
-#include "ir/core/op_kind.h"
+#include "ir/base/op_kind.h"
 
 #include <algorithm>
 #include <array>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep {
 namespace {

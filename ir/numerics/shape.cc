@@ -1,11 +1,11 @@
-#include "ir/core/shape.h"
+#include "ir/numerics/shape.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep {
 

@@ -1,4 +1,6 @@
-#include "ir/core/error.h"
+#include "ir/base/error.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
@@ -41,6 +43,12 @@ std::string didYouMean(std::string_view found, const std::vector<std::string>& c
   };
   const auto alike = std::ranges::find_if(candidates, startsAlike);
   return alike == candidates.end() ? "" : fmt::format("; did you mean '{}'?", *alike);
+}
+
+std::size_t positionOfChoice(std::string_view what, std::string_view name, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, name);
+  if (found != choices.end()) return found - choices.begin();
+  throw Error("'{}' is not a {} ({}){}", name, what, fmt::join(choices, ", "), didYouMean(name, choices));
 }
 
 }  // namespace tilestep

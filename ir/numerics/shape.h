@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/core/dtype.h"
+#include "ir/numerics/dtype.h"
 
 namespace tilestep {
 

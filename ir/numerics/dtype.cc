@@ -1,8 +1,8 @@
-#include "ir/core/dtype.h"
+#include "ir/numerics/dtype.h"
 
 #include <array>
 
-#include "ir/core/error.h"
+#include "ir/base/error.h"
 
 namespace tilestep {
 namespace {
@@ -48,6 +48,12 @@ DType parseDType(std::string_view name) {
 }
 
 DType accumulatorOf(DType dtype) { return isFloat(dtype) && bytesOf(dtype) < 4 ? DType::Float32 : dtype; }
+
+std::string_view nameOf(Partials partials) { return partials == Partials::Half ? "half" : "float"; }
+
+Partials parsePartials(std::string_view name) {
+  return static_cast<Partials>(positionOfChoice("type of partials", name, {"float", "half"}));
+}
 
 DType bitsTypeOf(DType dtype) {
   switch (bytesOf(dtype)) {

@@ -30,4 +30,7 @@ void ensure(bool holds, const char* invariant);
 /// "; did you mean 'x'?" for the candidate nearest to `found`, or "" if none is near.
 std::string didYouMean(std::string_view found, const std::vector<std::string>& candidates);
 
+/// Where `name` stands among `choices`. Otherwise throws, saying that it is not a `what`.
+std::size_t positionOfChoice(std::string_view what, std::string_view name, const std::vector<std::string>& choices);
+
 }  // namespace tilestep

@@ -1,4 +1,4 @@
-#include "emu/machine/thread_team.h"
+#include "ir/base/thread_team.h"
 
 #include <algorithm>
 #include <charconv>
@@ -7,11 +7,10 @@
 #include <system_error>
 #include <utility>
 
-#include "ir/core/error.h"
-#include "ir/core/interruption.h"
-#include "ir/core/shape.h"
+#include "ir/base/error.h"
+#include "ir/base/interruption.h"
 
-namespace tilestep::emu {
+namespace tilestep {
 namespace {
 
 constexpr std::int64_t mostThreads = 256;
@@ -62,7 +61,8 @@ void ThreadTeam::share(std::int64_t count, std::int64_t bytes, const Work& work)
   work_ = &work;
   next_ = 0;
   count_ = count;
-  rangeLength_ = ceilDiv(count, std::max(size_ * rangesPerThread, bytes / mostBytesInRange));
+  const std::int64_t ranges = std::max(size_ * rangesPerThread, bytes / mostBytesInRange);
+  rangeLength_ = (count + ranges - 1) / ranges;
   posted_.notify_all();
   takeRanges(lock);
   finished_.wait(lock, [&] { return running_ == 0; });
@@ -98,4 +98,4 @@ void ThreadTeam::takeRanges(std::unique_lock<std::mutex>& lock) {
   }
 }
 
-}  // namespace tilestep::emu
+}  // namespace tilestep

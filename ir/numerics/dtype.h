@@ -48,6 +48,13 @@ DType parseDType(std::string_view name);
 /// The type that sums of `dtype` are kept in: float32 for floats narrower than that, otherwise `dtype`.
 DType accumulatorOf(DType dtype);
 
+/// What a matrix unit keeps the sums of float16 products in: that accumulator, or float16 itself.
+enum class Partials : std::uint8_t { Float, Half };
+
+/// "float" or "half".
+std::string_view nameOf(Partials partials);
+Partials parsePartials(std::string_view name);
+
 /// The unsigned integer type of the same width.
 DType bitsTypeOf(DType dtype);
 
