@@ -49,7 +49,7 @@ void expectAgreement(unsigned firstSeed, unsigned endSeed) {
     const Program program = systemProgram(seed);
     const std::vector<Interval> fast = intervalsOf(program, smallChip(), {.timingOnly = true, .ioTiles = 2});
     ASSERT_FALSE(fast.empty());
-    ASSERT_EQ(intervalsOf(program, smallChip(), {.timingOnly = true, .ioTiles = 2, .clocked = true}), fast)
+    ASSERT_EQ(intervalsOf(program, smallChip(), {.timingOnly = true, .clocked = true, .ioTiles = 2}), fast)
         << "seed " << seed;
   }
 }

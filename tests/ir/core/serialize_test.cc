@@ -18,12 +18,7 @@ Program sample() {
   const TensorType pair{DType::Float32, {2}};
   Builder main(program, program.addGraph("main"));
   program.entries["main"] = main.graphId();
-  main.context = {1,
-                  TileSet::Io,
-                  3,
-                  Phase::Backward,
-                  {"Type", "name", "scope", "model.py", 12},
-                  {{"real", 0.5}, {"reals", std::vector{1.5}}, {"texts", std::vector<std::string>{"a"}}}};
+  main.context = {1, TileSet::Io, 3, Phase::Backward, {"Type", "name", "scope", "model.py", 12}};
   const Value x = main.load(program.add(Stream{"x", pair, Direction::ToDevice, 3})).named("x");
   const GraphId body = main.subgraph("body", {pair}, [](Builder& inner, const Values& in) {
     return inner.composite("Clip", 13, {in[0], {}, inner.scalar(DType::Float32, 1)});
@@ -36,6 +31,12 @@ Program sample() {
 }
 
 Program load(std::string_view bytes) { return deserializeProgram(bytes, ops::registered()); }
+
+TEST(SavedPrograms, KeepAnnotations) {
+  Program program = sample();
+  program[program.entry("main")].ops[0].context.annotations = {Partials::Half, 0.25, Retention::Recompute, 3};
+  EXPECT_TRUE(load(serialize(program)) == program);
+}
 
 TEST(SavedPrograms, ComeBackEqual) { EXPECT_TRUE(load(serialize(sample())) == sample()); }
 
