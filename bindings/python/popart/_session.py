@@ -26,6 +26,7 @@ from ._errors import OutOfMemoryException, popart_exception, popart_runtime_erro
 from ._executable import make_executable
 from ._export import export_program, load_program
 from ._host_io import HostIO
+from ._internal.from_ir import session_from_ir
 from ._ir_listing import ir_as_json
 from ._model import ModelSource, load_model
 from ._optimizers import Optimizer
@@ -366,9 +367,7 @@ class InferenceSession(Session):
     @classmethod
     def fromIr(cls, ir: Any, deviceInfo: DeviceInfo, name: str = "fromIr") -> Any:
         """A session for a program that was built with PopXL."""
-        from ._internal.session import IrSession  # It imports this package.
-
-        return IrSession(ir, deviceInfo, name)
+        return session_from_ir(ir, deviceInfo, name)
 
     def getAllTensorIds(self) -> set[str]:
         return set(self._types)

@@ -4,10 +4,10 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from popart._internal.emit import Array
-from popart._internal.weights import Weight
 from popxl import dtypes
 from popxl._arguments import check_choice, check_type
+from popxl._graph.emit import Array
+from popxl._graph.weights import Weight
 from popxl.replica_grouping import ReplicaGrouping
 from popxl.utils import to_numpy
 

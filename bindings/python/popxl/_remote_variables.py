@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-import popart._internal.ir as _ir
-from popart._internal.weights import RemoteSlot, Weight, shard_size
+import popxl._graph as _ir
 from popxl import dtypes, ops
 from popxl._arguments import as_int, check_type
+from popxl._graph.weights import RemoteSlot, Weight, shard_size
 from popxl._host_data import RetrievalMode, make_weight, shape_per_group
 from popxl._specs import checked_shape
 from popxl.context import _execution_context, get_ir

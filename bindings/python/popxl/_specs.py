@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import popart._internal.ir as _ir
+import popxl._graph as _ir
 from popxl import dtypes
 from popxl._arguments import as_ints
 

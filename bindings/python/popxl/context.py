@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-import popart._internal.ir as _ir
+import popxl._graph as _ir
+from popart._enums import TileSet
 from popxl._arguments import as_int
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class _Context:
         file, line = self._source_line()
         is_main = self.graph is self.graph.main_graph
         return _ir.Settings(
-            place=_ir.Place(self.ipu_id, _ir.TileSet.IO if self.io_tile_set else _ir.TileSet.Compute),
+            place=_ir.Place(self.ipu_id, TileSet.IO if self.io_tile_set else TileSet.Compute),
             execution_context=self._execution_context if is_main else _ir.ExecutionContext.Normal,
             scope="/".join(self._scopes),
             file=file,

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from popart._internal.emit import Array
 from popxl import dtypes
 from popxl._arguments import as_int
+from popxl._graph.emit import Array
 
 __all__ = ["host_fp8_mse_scale", "host_fp8_mse_scale_pb", "host_pow2scale_cast_from_fp8", "host_pow2scale_cast_to_fp8"]
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
-import popart._internal.ir as _ir
+import popxl._graph as _ir
 from popxl.context import get_current_context
 from popxl.tensor import Constant, Tensor, Variable
 

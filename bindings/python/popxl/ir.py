@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-import popart._internal.ir as _ir
+import popxl._graph as _ir
 from popart._errors import unsupported
-from popart._internal.dot import to_dot
 from popxl._arguments import as_int
+from popxl._graph.dot import to_dot
 from popxl.graph import Graph
 from popxl.module import Module
 from popxl.replica_grouping import ReplicaGrouping

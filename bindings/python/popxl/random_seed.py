@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from popart._internal.emit import Array
+from popxl._graph.emit import Array
 
 __all__ = ["create_seeds", "two_uint32_to_uint64", "uint64_to_two_uint32"]
 

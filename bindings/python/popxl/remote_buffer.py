@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import popart._internal.ir as _ir
-from popart._internal.ir.op.exchange import RemoteBufferInfo
-from popart._internal.weights import shard_size
+import popxl._graph as _ir
 from popxl import dtypes
 from popxl._arguments import as_int
+from popxl._graph.exchange import RemoteBufferInfo
+from popxl._graph.weights import shard_size
 from popxl._specs import checked_shape, checked_spec
 from popxl.context import get_ir
 from popxl.tensor import Tensor

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import popart
-from popart._internal.emit import Array
-from popart._internal.session import IrSession
 from popxl import dtypes
+from popxl._graph.emit import Array
 from popxl._host_data import to_device, to_host
+from popxl._runtime.session import IrSession
 from popxl.ir import Ir
 from popxl.streams import DeviceToHostStream, HostToDeviceStream, _Stream
 from popxl.tensor import Constant, HostScalarTensor, Tensor, Variable

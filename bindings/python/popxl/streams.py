@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypeVar
 
-import popart._internal.ir as _ir
+import popxl._graph as _ir
 from popxl import dtypes
 from popxl._specs import TensorSpec, checked_spec
 from popxl.context import get_current_context, get_main_graph

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, cast
 
 import numpy as np
 
-import popart._internal.ir as _ir
 import popxl  # Its ops are built on this module, so they are looked up when an operator is used.
-from popart._internal.emit import Array
-from popart._internal.weights import Weight
+import popxl._graph as _ir
+from popart._enums import TileSet
 from popxl import dtypes
+from popxl._graph.emit import Array
+from popxl._graph.weights import Weight
 from popxl._host_data import RetrievalMode, make_weight, to_device
 from popxl._specs import TensorSpec, checked_spec
 from popxl.context import get_current_context, get_current_graph
@@ -122,7 +123,7 @@ class Tensor:
 
     @property
     def tile_set(self) -> Literal["compute", "io"]:
-        return "io" if self._place("tile set").tile_set is _ir.TileSet.IO else "compute"
+        return "io" if self._place("tile set").tile_set is TileSet.IO else "compute"
 
     def _place(self, what: str) -> _ir.Place:
         place = self._pb_tensor.place()

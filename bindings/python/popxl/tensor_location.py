@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from popart._enums import ReplicatedTensorSharding, TensorStorage, TileSet
-from popart._internal.ir import ExecutionContext
+from popxl._graph import ExecutionContext
 
 __all__ = ["ExecutionContext", "ReplicatedTensorSharding", "TensorLocation", "TensorStorage", "TileSet"]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from popart._internal.emit import Array
 from popxl import dtypes
+from popxl._graph.emit import Array
 from popxl.fp8_utils import host_pow2scale_cast_from_fp8, host_pow2scale_cast_to_fp8
 
 __all__ = ["table_to_string", "to_numpy"]

@@ -1,1 +1,1 @@
-"""The editable graph behind PopXL (`ir`), its rewrites, and its translation into a Tilestep program."""
+"""Where PopART meets PopXL: `ir` is the name under which programs know the editable graph."""

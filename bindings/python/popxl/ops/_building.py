@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-import popart._internal.ir as _ir
-from popart._internal.emit import Array, Emit, chain, convert
-from popart._internal.ir.op import COMPUTE_OPS, Computation
+import popxl._graph as _ir
 from popxl._arguments import as_float, check_choice
+from popxl._graph.compute import COMPUTE_OPS, Computation
+from popxl._graph.emit import Array, Emit, chain, convert
 from popxl.context import get_current_context
 from popxl.ops._checks import check_tensors, refuse_complex
 from popxl.ops.utils import check_tensor_ipu_and_tile_set

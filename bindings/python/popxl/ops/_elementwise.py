@@ -6,10 +6,10 @@ import math
 import numpy as np
 
 from popart._errors import popart_exception
-from popart._internal import emit
-from popart._internal.emit import Emit, chain, convert, graphcore, onnx
 from popxl import dtypes
 from popxl._arguments import as_float
+from popxl._graph import emit
+from popxl._graph.emit import Emit, chain, convert, graphcore, onnx
 from popxl.ops._building import Fixed, compute, elementwise, factor, on_reals
 from popxl.ops._checks import check_tensors, numbered, refuse_complex
 from popxl.tensor import Tensor

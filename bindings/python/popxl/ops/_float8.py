@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from popart._internal import emit
-from popart._internal.emit import Emit, Value, chain, convert
 from popxl import dtypes
+from popxl._graph import emit
+from popxl._graph.emit import Emit, Value, chain, convert
 from popxl.ops._building import compute
 from popxl.ops._checks import check_tensors
 from popxl.tensor import Tensor

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from popart._enums import ScatterReduction
-from popart._internal import emit
-from popart._internal.emit import Emit, graphcore, onnx
 from popxl import dtypes
 from popxl._arguments import as_int, as_ints, check_choice
+from popxl._graph import emit
+from popxl._graph.emit import Emit, graphcore, onnx
 from popxl.ops._building import Fixed, compute, optional, planning_hints
 from popxl.ops._checks import check_tensors, normalize_axis
 from popxl.ops._elementwise import where

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from popart._internal.emit import chain, convert, graphcore, onnx
 from popxl import dtypes
 from popxl._arguments import as_float, as_int, as_ints
+from popxl._graph.emit import chain, convert, graphcore, onnx
 from popxl.ops._building import Fixed, compute, compute_all, on_reals, planning_hints
 from popxl.ops._float8 import refuse_float8, scaled_product
 from popxl.tensor import Tensor

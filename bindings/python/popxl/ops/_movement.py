@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from popart._errors import popart_exception
-from popart._internal import emit
-from popart._internal.emit import graphcore, onnx, primitive
 from popxl._arguments import as_int, as_ints
+from popxl._graph import emit
+from popxl._graph.emit import graphcore, onnx, primitive
 from popxl.ops._building import compute, compute_all
 from popxl.ops._checks import check_tensors, normalize_axis, numbered
 from popxl.tensor import Tensor

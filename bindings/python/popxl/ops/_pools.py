@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from popart._errors import unsupported
-from popart._internal.emit import onnx
 from popxl._arguments import as_ints, check_choice
+from popxl._graph.emit import onnx
 from popxl.ops._building import compute
 from popxl.ops._windows import PadType, Sizes, unless_all, window_attributes
 from popxl.tensor import Tensor

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from popart._internal import emit
-from popart._internal.emit import graphcore, onnx
 from popart._tensor_info import data_type_of, to_onnx_type
 from popxl import dtypes
 from popxl._arguments import as_float, as_int
+from popxl._graph import emit
+from popxl._graph.emit import graphcore, onnx
 from popxl._specs import checked_shape
 from popxl.ops._building import compute
 from popxl.tensor import Tensor, constant

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from popart._internal import emit
-from popart._internal.emit import chain, convert, graphcore, onnx
 from popxl._arguments import as_int
+from popxl._graph import emit
+from popxl._graph.emit import chain, convert, graphcore, onnx
 from popxl.ops._building import compute, compute_all, integers, planning_hints
 from popxl.ops._checks import check_tensors, normalize_axis
 from popxl.tensor import Tensor

@@ -6,12 +6,15 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-import popart._internal.ir as _ir
-from popart._internal.emit import graphcore
-from popart._internal.ir.op import IoTileCopyOp, IpuCopyOp, exchange, init_op
-from popart._internal.ir.op.exchange import Transfer
+import popxl._graph as _ir
+from popart._enums import TileSet
 from popxl import dtypes
 from popxl._arguments import as_int, check_choice, check_type
+from popxl._graph import exchange
+from popxl._graph.compute import init_op
+from popxl._graph.copies import IoTileCopyOp, IpuCopyOp
+from popxl._graph.emit import graphcore
+from popxl._graph.exchange import Transfer
 from popxl._specs import checked_spec
 from popxl.context import _ipu_index, get_ir
 from popxl.graph import Graph
@@ -126,7 +129,7 @@ def io_tile_copy(t: Tensor) -> Tensor:
     """A copy on the tile set that `t` is not on; if no op has placed `t` yet, on the current one."""
 
     def across(place: _ir.Place) -> _ir.Place:
-        return place._replace(tile_set=_ir.TileSet.Compute if place.tile_set is _ir.TileSet.IO else _ir.TileSet.IO)
+        return place._replace(tile_set=TileSet.Compute if place.tile_set is TileSet.IO else TileSet.IO)
 
     check_tensors(t=t)
     here = settings()

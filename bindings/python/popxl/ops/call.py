@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-import popart._internal.ir as _ir
-from popart._internal.ir.op import CallOp, LoopOp, SubgraphOp
+import popxl._graph as _ir
+from popxl._graph.control_flow import CallOp, LoopOp, SubgraphOp
 from popxl.graph import Graph
 from popxl.ops._binding import Argument, bind
 from popxl.ops._building import add_op, settings

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from popart._internal.ir.op import IfOp
+from popxl._graph.control_flow import IfOp
 from popxl.graph import Graph
 from popxl.ops._binding import Argument, bind
 from popxl.ops._building import add_op, settings

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from popart._internal.emit import Emit, onnx
 from popxl._arguments import as_int, as_ints
+from popxl._graph.emit import Emit, onnx
 from popxl.ops._building import compute, planning_hints
 from popxl.ops._checks import check_tensors
 from popxl.ops._float8 import refuse_float8, scaled_product

@@ -1,7 +1,7 @@
 from typing import Any, Literal, TypeAlias, get_args
 
-from popart._internal.emit import graphcore
 from popxl._arguments import as_int, check_choice
+from popxl._graph.emit import graphcore
 from popxl.ops._building import compute, compute_all
 from popxl.ops._checks import check_tensors
 from popxl.tensor import Tensor

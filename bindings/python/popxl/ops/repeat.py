@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from popart._internal.ir.op import LoopOp
 from popxl import dtypes
 from popxl._arguments import as_int
+from popxl._graph.control_flow import LoopOp
 from popxl.graph import Graph
 from popxl.ops._binding import Argument, bind, check_callable
 from popxl.ops._building import add_op, settings

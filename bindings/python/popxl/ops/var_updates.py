@@ -2,8 +2,8 @@
 
 from typing import Any, TypeAlias
 
-from popart._internal import emit
-from popart._internal.emit import Emit
+from popxl._graph import emit
+from popxl._graph.emit import Emit
 from popxl.ops._building import Fixed, compute, factor, optional
 from popxl.ops._checks import check_tensors
 from popxl.tensor import Tensor

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
-import popart._internal.ir as _ir
-from popart._internal.merge_exchange import merge_exchanges
+import popxl._graph as _ir
+from popxl._graph.merge_exchange import merge_exchanges
 from popxl.context import get_current_graph, in_sequence, io_tiles
 
 

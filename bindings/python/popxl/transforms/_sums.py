@@ -1,5 +1,5 @@
-from popart._internal.sums import decompose_sums
 from popxl._arguments import check_type
+from popxl._graph.sums import decompose_sums
 from popxl.graph import Graph
 
 

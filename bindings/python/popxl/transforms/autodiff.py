@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import popart._internal.ir as _ir
-from popart._internal.autodiff import differentiate
-from popart._internal.ir import ExpectedConnectionType
+import popxl._graph as _ir
 from popxl._arguments import check_type
+from popxl._graph import ExpectedConnectionType
 from popxl.graph import Graph
 from popxl.ops.call import CallSiteInfo
 from popxl.tensor import Tensor
+from popxl.transforms._gradient_graph import differentiate
 
 __all__ = ["ExpectedConnection", "ExpectedConnectionType", "GradGraphInfo", "autodiff"]
 

@@ -1,13 +1,13 @@
-"""The editable graph behind PopXL. Methods in camel case are those that PopART's programs use."""
+"""PopXL's editable graph, under the names that PopART gives it."""
 
 from popart._enums import CollectiveOperator, CommGroupType, DataType, InitType, ScatterReduction, TileSet
 from popart._internal.ir import op, patterns
-from popart._internal.ir._gradient_info import BwdGraphInfo, ExpectedConnection, ExpectedConnectionType
-from popart._internal.ir._graph import Graph, GraphId, TopoCons
-from popart._internal.ir._ir import Ir
-from popart._internal.ir._op import ExecutionContext, Op, Settings
-from popart._internal.ir._tensor import Place, Roots, Spec, Tensor, TensorType
 from popart._replicas import CommGroup
+from popxl._graph.gradient_info import BwdGraphInfo, ExpectedConnection, ExpectedConnectionType
+from popxl._graph.graph import Graph, GraphId, TopoCons
+from popxl._graph.ir import Ir
+from popxl._graph.op import ExecutionContext, Op, Settings
+from popxl._graph.tensor import Tensor, TensorType
 
 __all__ = [
     "BwdGraphInfo",
@@ -23,11 +23,8 @@ __all__ = [
     "InitType",
     "Ir",
     "Op",
-    "Place",
-    "Roots",
     "ScatterReduction",
     "Settings",
-    "Spec",
     "Tensor",
     "TensorType",
     "TileSet",

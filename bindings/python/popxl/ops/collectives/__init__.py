@@ -1,4 +1,5 @@
-from popart._internal.ir import CommGroup, CommGroupType
+from popart._enums import CommGroupType
+from popart._replicas import CommGroup
 from popxl.ops.collectives.collectives import (
     all_reduce,
     all_reduce_identical_grad_inputs,

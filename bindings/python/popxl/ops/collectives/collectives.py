@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
-import popart._internal.ir as _ir
+from popart._enums import CollectiveOperator
 from popart._errors import popart_exception
-from popart._internal import emit
-from popart._internal.emit import Emit, Value, chain, graphcore, onnx
-from popart._internal.ir.op import AllReduceOp
 from popxl._arguments import check_choice, check_type
+from popxl._graph import emit
+from popxl._graph.copies import AllReduceOp
+from popxl._graph.emit import Emit, Value, chain, graphcore, onnx
 from popxl.context import _ipu_index, get_ir
 from popxl.errors import UndefinedValue
 from popxl.ops._building import add_op, compute, settings
@@ -46,8 +46,8 @@ _OPERATORS = {
 }
 
 
-def to_collective_op(op: CollectiveOps) -> _ir.CollectiveOperator:
-    return _ir.CollectiveOperator[_OPERATORS[_checked(op)][0]]
+def to_collective_op(op: CollectiveOps) -> CollectiveOperator:
+    return CollectiveOperator[_OPERATORS[_checked(op)][0]]
 
 
 def _checked(op: CollectiveOps) -> str:

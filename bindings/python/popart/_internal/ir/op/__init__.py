@@ -1,15 +1,13 @@
 """The classes of ops, for `isinstance`. Those of the ops that compute are looked up by name, such as `AddOp`."""
 
-from popart._internal.ir._compute import COMPUTE_OPS, Computation, ComputeOp, GradOp, init_op
-from popart._internal.ir._control_flow import CallOp, IfOp, LoopOp, SubgraphOp
-from popart._internal.ir._copies import AllReduceOp, CopyOp, IoTileCopyOp, IpuCopyOp
 from popart._internal.ir.op import collectives, exchange
+from popxl._graph.compute import COMPUTE_OPS, ComputeOp, GradOp
+from popxl._graph.control_flow import CallOp, IfOp, LoopOp, SubgraphOp
+from popxl._graph.copies import AllReduceOp, CopyOp, IoTileCopyOp, IpuCopyOp
 
 __all__ = [
-    "COMPUTE_OPS",
     "AllReduceOp",
     "CallOp",
-    "Computation",
     "ComputeOp",
     "CopyOp",
     "GradOp",
@@ -20,7 +18,6 @@ __all__ = [
     "SubgraphOp",
     "collectives",
     "exchange",
-    "init_op",
 ]
 
 

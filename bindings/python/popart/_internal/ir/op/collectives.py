@@ -1,5 +1,5 @@
-from popart._internal.ir._compute import COMPUTE_OPS
-from popart._internal.ir._copies import AllReduceOp
+from popxl._graph.compute import COMPUTE_OPS
+from popxl._graph.copies import AllReduceOp
 
 __all__ = [
     "AllReduceOp",

@@ -1,5 +1,5 @@
-from popart._internal.ir._compute import COMPUTE_OPS
-from popart._internal.ir._exchange import (
+from popxl._graph.compute import COMPUTE_OPS
+from popxl._graph.exchange import (
     ExchangeOp,
     HostLoadOp,
     HostStoreOp,
@@ -8,7 +8,6 @@ from popart._internal.ir._exchange import (
     RemoteLoadInplaceOp,
     RemoteLoadOp,
     RemoteStoreOp,
-    Transfer,
 )
 
 __all__ = [
@@ -21,7 +20,6 @@ __all__ = [
     "RemoteLoadInplaceOp",
     "RemoteLoadOp",
     "RemoteStoreOp",
-    "Transfer",
 ]
 
 RemoteCodeLoadOp = COMPUTE_OPS["RemoteCodeLoad"]

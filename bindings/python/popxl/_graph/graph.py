@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from popart._errors import popart_exception
-from popart._internal.emit import Array
-from popart._internal.ir._op import Op
-from popart._internal.ir._tensor import Ports, Spec, Tensor, TensorType
+from popxl._graph.emit import Array
+from popxl._graph.op import Op
+from popxl._graph.tensor import Ports, Spec, Tensor, TensorType
 from tilestep._names import did_you_mean
 
 if TYPE_CHECKING:
-    from popart._internal.ir._control_flow import SubgraphOp
-    from popart._internal.ir._ir import Ir
+    from popxl._graph.control_flow import SubgraphOp
+    from popxl._graph.ir import Ir
 
 AnyOp = TypeVar("AnyOp", bound=Op)
 

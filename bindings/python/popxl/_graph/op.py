@@ -12,11 +12,11 @@ import numpy as np
 
 from popart._enums import TileSet
 from popart._errors import popart_exception
-from popart._internal.ir._tensor import Place, Spec, Tensor
+from popxl._graph.tensor import Place, Spec, Tensor
 from tilestep import _core
 
 if TYPE_CHECKING:
-    from popart._internal.ir._graph import Graph
+    from popxl._graph.graph import Graph
 
 
 class ExecutionContext(enum.Enum):

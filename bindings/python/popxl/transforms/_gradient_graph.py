@@ -8,29 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from popart._errors import popart_exception, translated
-from popart._internal.gradient_rule import GradientRule
-from popart._internal.ir import (
-    BwdGraphInfo,
-    ExpectedConnection,
-    ExpectedConnectionType,
-    Graph,
-    Op,
-    Place,
-    Settings,
-    Tensor,
-)
-from popart._internal.ir.op import (
-    AllReduceOp,
-    CallOp,
-    Computation,
-    ComputeOp,
-    GradOp,
-    IfOp,
-    LoopOp,
-    SubgraphOp,
-    init_op,
-)
-from popart._internal.sums import sum_op
+from popxl._graph import BwdGraphInfo, ExpectedConnection, ExpectedConnectionType, Graph, Op, Place, Settings, Tensor
+from popxl._graph.compute import Computation, ComputeOp, GradOp, init_op
+from popxl._graph.control_flow import CallOp, IfOp, LoopOp, SubgraphOp
+from popxl._graph.copies import AllReduceOp
+from popxl._graph.sums import sum_op
+from popxl.transforms._gradient_rule import GradientRule
 
 _FWD, _FWD_GRAD = ExpectedConnectionType.Fwd, ExpectedConnectionType.FwdGrad
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from popart._internal.ir._op import Op, Settings
-from popart._internal.ir._tensor import Place, Spec, Tensor
+from popxl._graph.op import Op, Settings
+from popxl._graph.tensor import Place, Spec, Tensor
 
 if TYPE_CHECKING:
-    from popart._internal.ir._graph import Graph
+    from popxl._graph.graph import Graph
 
 
 class SubgraphOp(Op):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from popart._internal.ir._op import Op, Settings
-from popart._internal.ir._tensor import Place, Spec, Tensor
+from popxl._graph.op import Op, Settings
+from popxl._graph.tensor import Place, Spec, Tensor
 
 
 @dataclass(eq=False)

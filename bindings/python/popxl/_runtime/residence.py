@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from popart._internal.ir import Op, Roots, Tensor, TensorType
-from popart._internal.ir.op import LoopOp, SubgraphOp
+from popxl._graph import Op, Roots, Tensor, TensorType
+from popxl._graph.control_flow import LoopOp, SubgraphOp
 
 
 def lasting_tensors(main_ops: Sequence[Op]) -> set[Tensor]:

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from popart._devices import DeviceInfo
 from popart._errors import popart_exception, translated
 from popart._executable import make_executable
-from popart._internal.ambiguity import check_unambiguous
-from popart._internal.emit import Array
-from popart._internal.ir import Ir, Tensor
-from popart._internal.lowering import Lowering
-from popart._internal.options import check_supported, set_convolution_partials
-from popart._internal.weights import Weight
 from popart._stepio import HostStream, Sink, Source
+from popxl._graph import Ir, Tensor
+from popxl._graph.emit import Array
+from popxl._graph.weights import Weight
+from popxl._runtime.ambiguity import check_unambiguous
+from popxl._runtime.lowering import Lowering
+from popxl._runtime.options import check_supported, set_convolution_partials
 
 
 class Runner:

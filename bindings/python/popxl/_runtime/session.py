@@ -9,11 +9,12 @@ import numpy as np
 
 from popart._devices import DeviceInfo
 from popart._errors import popart_exception, translated
-from popart._internal.emit import Array
-from popart._internal.ir import Ir, TensorType
-from popart._internal.runner import Runner
-from popart._internal.weights import Weight
+from popart._internal.from_ir import session_from_ir
 from popart._stepio import IStepIO, IWeightsIO
+from popxl._graph import Ir, TensorType
+from popxl._graph.emit import Array
+from popxl._graph.weights import Weight
+from popxl._runtime.runner import Runner
 
 if TYPE_CHECKING:
     import pva
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 class IrSession:
     def __init__(self, ir: Ir, deviceInfo: DeviceInfo, name: str = "fromIr") -> None:
-        if not isinstance(ir, Ir):
-            raise TypeError(f"fromIr takes the `_pb_ir` of a popxl.Ir, but was given {ir!r}")
         if not isinstance(deviceInfo, DeviceInfo):
             raise TypeError(f"fromIr takes a device from popart.DeviceManager, but was given {deviceInfo!r}")
         self._runner = Runner(ir, deviceInfo, name)
@@ -78,6 +77,9 @@ class IrSession:
 
         with translated():
             return pva.Report(self._runner.executable.profile())
+
+
+session_from_ir.register(Ir, IrSession)
 
 
 def _check_size(tensor_id: str, array: Array, shape: tuple[int, ...]) -> None:

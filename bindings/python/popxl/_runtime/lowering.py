@@ -11,13 +11,14 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from popart._errors import popart_exception
-from popart._internal import emit
-from popart._internal.emit import Value
-from popart._internal.ir import ExecutionContext, Graph, Ir, Op, Place, Spec, Tensor, TensorType
-from popart._internal.ir._op import move_to
-from popart._internal.ir.op import AllReduceOp, CallOp, ComputeOp, CopyOp, IfOp, LoopOp, SubgraphOp
-from popart._internal.ir.op.exchange import ExchangeOp, RemoteBufferInfo
-from popart._internal.residence import Residence, lasting_tensors
+from popxl._graph import ExecutionContext, Graph, Ir, Op, Place, Spec, Tensor, TensorType, emit
+from popxl._graph.compute import ComputeOp
+from popxl._graph.control_flow import CallOp, IfOp, LoopOp, SubgraphOp
+from popxl._graph.copies import AllReduceOp, CopyOp
+from popxl._graph.emit import Value
+from popxl._graph.exchange import ExchangeOp, RemoteBufferInfo
+from popxl._graph.op import move_to
+from popxl._runtime.residence import Residence, lasting_tensors
 from tilestep import _core
 
 ENTRIES = {

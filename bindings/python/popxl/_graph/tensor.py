@@ -12,12 +12,12 @@ import numpy as np
 
 from popart._enums import TileSet
 from popart._errors import popart_exception
-from popart._internal.emit import Array
+from popxl._graph.emit import Array
 
 if TYPE_CHECKING:
-    from popart._internal.ir._graph import Graph
-    from popart._internal.ir._op import Op
-    from popart._internal.weights import Weight
+    from popxl._graph.graph import Graph
+    from popxl._graph.op import Op
+    from popxl._graph.weights import Weight
 
 
 class TensorType(enum.Enum):

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from popart._internal.ir import Graph, Op, Roots, Tensor
-from popart._internal.ir.op import COMPUTE_OPS
-from popart._internal.ir.op.exchange import ExchangeOp, MultiExchangeOp
+from popxl._graph import Graph, Op, Roots, Tensor
+from popxl._graph.compute import COMPUTE_OPS
+from popxl._graph.exchange import ExchangeOp, MultiExchangeOp
 
 
 def merge_exchanges(graph: Graph, ops: Sequence[Op]) -> None:

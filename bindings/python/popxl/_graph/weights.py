@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from popart._errors import popart_exception
-from popart._internal.emit import Array
+from popxl._graph.emit import Array
 
 if TYPE_CHECKING:
-    from popart._internal.ir.op.exchange import RemoteBufferInfo
+    from popxl._graph.exchange import RemoteBufferInfo
 
 
 def shard_size(shape: Sequence[int], shards: int) -> int:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from popart._internal.emit import onnx
-from popart._internal.ir import Graph, Op, Settings, Tensor
-from popart._internal.ir.op import COMPUTE_OPS, Computation, ComputeOp
+from popxl._graph import Graph, Op, Settings, Tensor
+from popxl._graph.compute import COMPUTE_OPS, Computation, ComputeOp
+from popxl._graph.emit import onnx
 
 
 def sum_op(settings: Settings) -> ComputeOp:

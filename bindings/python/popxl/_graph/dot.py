@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from popart._internal.ir import Graph, Ir
+from popxl._graph import Graph, Ir
 
 
 def to_dot(ir: Ir) -> str:

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from popart._dataflow import DataFlow
 from popart._enums import VirtualGraphMode
 from popart._errors import popart_exception
-from popart._internal.ir._exchange import ExchangeOp, RemoteBufferInfo
-from popart._internal.ir._graph import Graph
-from popart._internal.ir._op import Op
-from popart._internal.ir._tensor import Place, Tensor, TensorType
 from popart._options import SessionOptions
 from popart._patterns import Patterns
+from popxl._graph.exchange import ExchangeOp, RemoteBufferInfo
+from popxl._graph.graph import Graph
+from popxl._graph.op import Op
+from popxl._graph.tensor import Place, Tensor, TensorType
 
 _ids = itertools.count()
 

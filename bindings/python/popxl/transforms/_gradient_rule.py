@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from popart._internal.emit import Value, scratch_builder
-from popart._internal.ir import Tensor
-from popart._internal.ir.op import ComputeOp
+from popxl._graph import Tensor
+from popxl._graph.compute import ComputeOp
+from popxl._graph.emit import Value, scratch_builder
 from tilestep import _core
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from popart._internal.emit import Array, Emit, Value, identity, scratch_builder
-from popart._internal.ir._op import Op, Settings
-from popart._internal.ir._tensor import Spec, Tensor
+from popxl._graph.emit import Array, Emit, Value, identity, scratch_builder
+from popxl._graph.op import Op, Settings
+from popxl._graph.tensor import Spec, Tensor
 from tilestep import _core
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from popart._enums import SyntheticDataMode
 from popart._errors import unsupported
 from popart._executable import partials_are_half
-from popart._internal.ir import Ir
 from popart._options import SessionOptions
+from popxl._graph import Ir
 
 _CONVOLUTIONS = ("Conv", "ConvGrad", "ConvTranspose", "ConvTransposeGrad")
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from popart._errors import popart_exception
-from popart._internal.emit import Array, scratch_builder
-from popart._internal.ir import Graph, Op, Roots, Tensor
-from popart._internal.ir.op import ComputeOp
+from popxl._graph import Graph, Op, Roots, Tensor
+from popxl._graph.compute import ComputeOp
+from popxl._graph.emit import Array, scratch_builder
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from popart._internal.emit import Emit, Value
-from popart._internal.ir._op import Op, Settings, move_to
-from popart._internal.ir._tensor import Place, Spec, Tensor
+from popxl._graph.emit import Emit, Value
+from popxl._graph.op import Op, Settings, move_to
+from popxl._graph.tensor import Place, Spec, Tensor
 from tilestep import _core
 
 

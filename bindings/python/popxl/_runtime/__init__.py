@@ -1,0 +1,1 @@
+"""Turns the editable graph into a Tilestep program, and runs it."""
