@@ -79,6 +79,7 @@ enum class OpKind : std::uint8_t {
   Sort,          ///< Rows of [B,N], stably, NaN largest, perhaps `descending` -> (values, int32 positions).
   Gather,        ///< (data [B,N,W], indices [B,I]) -> [B,I,W]. A stray index gives zeros, or an error if `strict`.
   Scatter,       ///< (data, indices, updates [B,I,W]) in index order, by `combiner` or replacing; `strict` as above.
+  Custom,        ///< A user's vertex, with the attributes of its operator. See ir/core/custom_vertex.h.
 
   // Placement and replicas. A group is `group_size` replicas, `group_stride` apart.
   // With the flag `mean`, a collective that adds floats gives the sum over `group_size`, even if the sum is out of

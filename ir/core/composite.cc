@@ -51,6 +51,11 @@ void OpTable::add(Composite composite) {
   versions.insert(later, std::move(composite));
 }
 
+void OpTable::replace(Composite composite) {
+  composites_.erase(composite.name);
+  add(std::move(composite));
+}
+
 void OpTable::amend(const std::string& name, const std::function<void(Composite&)>& change) {
   std::ranges::for_each(composites_.at(name), change);
 }

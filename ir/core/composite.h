@@ -10,6 +10,8 @@
 
 namespace tilestep {
 
+struct CustomVertex;
+
 /// One use of a composite, as its definition sees it.
 class CompositeCall {
  public:
@@ -69,11 +71,16 @@ struct Composite {
   /// Optional. Given the op that makes operand 0: an operand of that op to which `gradient` can go directly, if it is
   /// appended to this one's. Unset if there is none.
   std::function<ValueId(const Op& op, const Op& before)> shortcut;
+
+  bool isUsers = false;                        ///< Registered from outside Tilestep.
+  std::shared_ptr<const CustomVertex> vertex;  ///< If set, `expand` emits one Custom primitive, which runs it.
 };
 
 class OpTable {
  public:
   void add(Composite composite);
+  /// Makes it the only definition of its name.
+  void replace(Composite composite);
   /// Changes every definition of an operator.
   void amend(const std::string& name, const std::function<void(Composite&)>& change);
   /// The definition in force at opset `version`, or null.
