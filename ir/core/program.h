@@ -123,13 +123,20 @@ struct ReplicaGroups {
   bool operator==(const ReplicaGroups&) const = default;
 };
 
+/// How replicas share a tensor. It is flattened, padded with zeros and cut evenly.
+struct Shards {
+  Shape whole;
+  std::vector<Ints> groups;  ///< Of one size, with every replica once. Member i of a group holds part i.
+
+  bool operator==(const Shards&) const = default;
+};
+
 /// Where a variable is kept. By default it is whole on each replica, on the tiles of the ops that read and write it.
 struct Location {
   /// If set, it is off the chip in this entry of a buffer, and ops reach it only by remote loads and stores.
   RemoteBufferId buffer;
   std::int64_t entry = 0;
-  /// Each member of a group holds one equal part of it: flat, and padded with zeros.
-  ReplicaGroups shards;
+  std::optional<Shards> shards;
 
   bool operator==(const Location&) const = default;
 };
@@ -137,8 +144,8 @@ struct Location {
 /// State that lasts from run to run. Each replica has its own.
 struct Variable {
   std::string name;
-  TensorType type;
-  Tensor initial;  ///< Of `type`, or a rank-0 fill.
+  TensorType type;  ///< Of what one replica holds, which may be a shard.
+  Tensor initial;   ///< Of `type`, or a rank-0 fill. One that is remote or sharded is zero until the host writes it.
   Location location;
 
   bool operator==(const Variable&) const = default;
