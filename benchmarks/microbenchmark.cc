@@ -19,7 +19,6 @@ namespace tilestep {
 namespace {
 
 using emu::Access;
-using emu::Cycles;
 using emu::Layout;
 using emu::Target;
 using traces::StepKind;
@@ -119,7 +118,7 @@ class LastEvents final : public traces::Recorder {
 
   void beginRun(const std::string& /*entry*/) override {}
   void record(const traces::Event& event) override {
-    cyclesOf[program_.steps[event.step].kind] = event.end - event.start;
+    cyclesOf[program_.steps[event.step].kind] = Cycles{event.end - event.start};
   }
   void endRun(std::int64_t /*cycles*/) override {}
 
@@ -138,7 +137,7 @@ Cycles timeProgram(const Target& target, std::int64_t replicas, std::optional<St
   LastEvents events(emulator.staticProgram());
   emulator.recorders.push_back(&events);
   emulator.run("main", {});
-  return kind ? events.cyclesOf.at(*kind) : emulator.cycles();
+  return kind ? events.cyclesOf.at(*kind) : Cycles{emulator.cycles()};
 }
 
 Value resident(Builder& builder, const TensorType& type, std::int64_t ipu = 0) {

@@ -48,7 +48,7 @@ void Emulator::run(const std::string& entry, const RunHooks& hooks) {
   Hardware& machine = hardware();
   for (traces::Recorder* const recorder : recorders) recorder->beginRun(entry);
   cycles_ = simulate(*device_, machine, options_, root, hooks, recorders);
-  for (traces::Recorder* const recorder : recorders) recorder->endRun(cycles_);
+  for (traces::Recorder* const recorder : recorders) recorder->endRun(cycles());
 }
 
 void Emulator::seedRounding(std::uint64_t seed) {

@@ -43,7 +43,7 @@ class Emulator final : public Engine {
   /// Starts stochastic rounding afresh, as if RunOptions::seed had been `seed`.
   void seedRounding(std::uint64_t seed);
   /// The length of the last run.
-  Cycles cycles() const { return cycles_; }
+  std::int64_t cycles() const { return cycles_.count(); }
 
   Tensor read(VariableId variable, std::int64_t replica) override;
   void write(VariableId variable, std::int64_t replica, const Tensor& value) override;
@@ -57,7 +57,7 @@ class Emulator final : public Engine {
   RunOptions options_;
   std::unique_ptr<DeviceProgram> device_;
   std::unique_ptr<Hardware> hardware_;
-  Cycles cycles_ = 0;
+  Cycles cycles_;
 };
 
 }  // namespace tilestep::emu

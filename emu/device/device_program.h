@@ -11,7 +11,7 @@
 
 #include "emu/device/layout.h"
 #include "emu/device/transfer.h"
-#include "emu/vertices/vertex.h"
+#include "emu/device/vertex.h"
 #include "traces/profile.h"
 
 namespace tilestep::emu {
@@ -35,8 +35,8 @@ struct Buffer {
   StepId routine;  ///< The entry point or called graph whose frame holds it; unset if it is always live.
   Place place;
   TileRange tiles;
-  std::int64_t bytes = 0;
-  std::int64_t address = 0;
+  Bytes bytes;
+  Bytes address;
   /// The first and last of DeviceProgram::order at which a buffer of a routine is live.
   std::int64_t firstLive = -1;
   std::int64_t lastLive = -1;
@@ -47,7 +47,7 @@ struct Buffer {
 
 struct VertexOperand {
   BufferId buffer;
-  std::int64_t offset = 0;
+  Bytes offset;
 };
 
 /// A value inside a fused vertex, for RunHooks::observe.
@@ -83,7 +83,7 @@ struct LinkExchange {
   struct Load {
     std::int64_t fromIpu;
     std::int64_t toIpu;
-    std::int64_t bytes;
+    Bytes bytes;
   };
   std::vector<Load> loads;
 };
@@ -108,7 +108,7 @@ struct HostTransfer {
 /// Begin, mid and end.
 struct StreamCopy {
   std::vector<HostTransfer> transfers;
-  std::int64_t wireBytes = 0;  ///< With packet headers.
+  Bytes wireBytes;  ///< With packet headers.
 };
 
 /// Shows a value to RunHooks::observe. It takes no time, and is in no profile.
@@ -135,7 +135,7 @@ struct Step {
 
   /// What is known before a run: all of a compute set or exchange, the barrier of a branch, and the time that the
   /// tiles' own ports need in a link exchange or stream copy.
-  Cycles cycles = 0;
+  Cycles cycles;
   /// For each of `places`, a table of DeviceProgram::description.
   Ints cyclesByTile;
   /// The number of its first step in the profile.

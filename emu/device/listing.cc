@@ -24,7 +24,7 @@ std::string workOf(const Step& step) {
   if (const auto* copy = step.as<StreamCopy>()) {
     return fmt::format("{} transfers, {} bytes on the link", copy->transfers.size(), copy->wireBytes);
   }
-  std::int64_t bytes = 0;
+  Bytes bytes;
   for (const Transfer& transfer : *transfersOf(step)) bytes += transfer.plan->receivedBytes;
   return step.is<LinkExchange>() ? fmt::format("{} bytes", bytes)
                                  : fmt::format("{} cycles, {} bytes", step.cycles, bytes);

@@ -6,12 +6,11 @@
 #include <cmath>
 
 #include "emu/device/device_program.h"
-#include "emu/vertices/costs.h"
 
 namespace tilestep::emu {
 
 /// The fabric moves whole words.
-constexpr std::int64_t wordBytes = 4;
+constexpr Bytes wordBytes{4};
 
 /// A row has this many tiles in each column.
 constexpr std::int64_t tilesPerColumn = 4;
@@ -36,8 +35,8 @@ inline Cycles longestFabricLatency(const Target& target) {
 inline std::int64_t contextOf(const Target& target, std::int64_t tile) { return tile / 2 % target.hostLink.contexts; }
 
 /// How long `bytes` hold a link.
-inline Cycles occupancy(const Target& target, double bytesPerSecond, std::int64_t bytes) {
-  return static_cast<Cycles>(std::ceil(static_cast<long double>(bytes) * target.clockHz / bytesPerSecond));
+inline Cycles occupancy(const Target& target, double bytesPerSecond, Bytes bytes) {
+  return Cycles{std::llround(std::ceil(static_cast<long double>(bytes.count()) * target.clockHz / bytesPerSecond))};
 }
 
 /// The cost of one tile's copy vertex; nothing if the tile has none.

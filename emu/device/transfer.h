@@ -23,23 +23,23 @@ struct Message {
   std::int32_t pattern = 0;  ///< In TransferPlan::patterns.
   std::int32_t sourceOffset = 0;
   std::int64_t targetOffset = 0;
-  Cycles start = 0;   ///< When its first word leaves, counted from the start of its transfer.
-  Cycles cycles = 0;  ///< How long it holds a port.
+  Cycles start;   ///< When its first word leaves, counted from the start of its transfer.
+  Cycles cycles;  ///< How long it holds a port.
 };
 
 /// One box of a tensor, and the tiles that listen to its messages.
 struct Delivery {
   std::int64_t firstMessage = 0;
   std::int64_t endMessage = 0;
-  std::int64_t bytes = 0;
+  Bytes bytes;
   std::vector<std::int32_t> listeners;
 };
 
 /// From a port's first word in a transfer to the end of its last.
 struct PortUse {
-  Cycles begin = std::numeric_limits<Cycles>::max();
-  Cycles end = 0;
-  Cycles busy = 0;
+  Cycles begin{std::numeric_limits<std::int64_t>::max()};
+  Cycles end;
+  Cycles busy;
 };
 
 /// How boxes of a tensor reach the tiles that need them. It names no buffer, so that equal ops share one.
@@ -52,7 +52,7 @@ struct TransferPlan {
   /// Set if every box already is one dense piece of one source on its own tile, always at this offset.
   struct InPlace {
     std::int64_t source = 0;
-    std::int64_t offset = 0;
+    Bytes offset;
   };
   std::optional<InPlace> inPlace;
   /// No byte changes tile, so copy vertices do the work and there is no barrier.
@@ -60,15 +60,15 @@ struct TransferPlan {
   /// If set, the messages land packed in their senders' order, and this local plan then puts them in place.
   std::shared_ptr<const TransferPlan> rearrangement;
 
-  std::int64_t largestBoxBytes = 0;
-  std::int64_t receivedBytes = 0;
-  Ints sentBytesBySource;
+  Bytes largestBoxBytes;
+  Bytes receivedBytes;
+  std::vector<Bytes> sentBytesBySource;
   // By tile. A local plan has only the last; an exchange has the others.
   std::vector<PortUse> sending;
   std::vector<PortUse> receiving;
-  Ints sentBytesByTile;
+  std::vector<Bytes> sentBytesByTile;
   Ints copyIssuesByTile;
-  Cycles duration = 0;
+  Cycles duration;
 };
 
 /// Where messages come from: a buffer, or else one element that each listener holds in its code.
@@ -80,8 +80,8 @@ struct Source {
 struct Transfer {
   std::shared_ptr<const TransferPlan> plan;
   std::vector<Source> sources;
-  BufferId target;   ///< Unset if the one box is the whole tensor, in the host's memory.
-  Cycles start = 0;  ///< Within its exchange.
+  BufferId target;  ///< Unset if the one box is the whole tensor, in the host's memory.
+  Cycles start;     ///< Within its exchange.
 };
 
 }  // namespace tilestep::emu

@@ -15,8 +15,9 @@ class Describer {
   explicit Describer(DeviceProgram& device) : device_(device), target_(device.target), out_(device.description) {}
 
   void run() {
-    out_.machine = {target_.name,    toToml(target_),          target_.clockHz,        target_.tile.count,
-                    device_.ioTiles, target_.tile.memoryBytes, device_.ipusPerReplica, device_.replicas};
+    out_.machine = {target_.name,           toToml(target_), target_.clockHz,
+                    target_.tile.count,     device_.ioTiles, target_.tile.memoryBytes.count(),
+                    device_.ipusPerReplica, device_.replicas};
     for (const auto& [name, root] : device_.entries) out_.entries[name] = add(root);
     // A stream copy's buffers are live through all three of its steps.
     Ints positions;
@@ -86,16 +87,16 @@ class Describer {
     countBytes(step, exchange.transfers, out);
     std::vector<const TransferPlan*> plans;
     for (const Transfer& transfer : exchange.transfers) plans.push_back(transfer.plan.get());
-    const auto [entry, isNew] = busiestPorts_.try_emplace(plans, 0);
+    const auto [entry, isNew] = busiestPorts_.try_emplace(plans);
     for (std::int64_t tile = 0; isNew && tile < target_.tile.count; ++tile) {
-      Cycles sending = 0, receiving = 0;
+      Cycles sending, receiving;
       for (const TransferPlan* const plan : plans) {
         sending += plan->sending[tile].busy;
         receiving += plan->receiving[tile].busy;
       }
       entry->second = std::max({entry->second, sending, receiving});
     }
-    out.lowerBound = static_cast<double>(entry->second);
+    out.lowerBound = entry->second.real();
   }
 
   void detail(const Step& step, const LinkExchange& exchange, traces::Step& out) const {
@@ -103,8 +104,7 @@ class Describer {
     countBytes(step, exchange.transfers, out);
     for (const LinkExchange::Load& load : exchange.loads) {
       if (load.fromIpu == load.toIpu && !exchange.ring) continue;
-      out.lowerBound =
-          std::max(out.lowerBound, static_cast<double>(load.bytes) * target_.clockHz / target_.ipuLink.bytesPerSecond);
+      out.lowerBound = std::max(out.lowerBound, load.bytes.real() * target_.clockHz / target_.ipuLink.bytesPerSecond);
     }
   }
 
@@ -127,9 +127,9 @@ class Describer {
       return out.parts[std::ranges::find(step.places, device_[buffer].place) - step.places.begin()];
     };
     for (const Transfer& transfer : transfers) {
-      partOf(transfer.target).bytesIn += transfer.plan->receivedBytes;
-      for (std::size_t i = 0; const std::int64_t bytes : transfer.plan->sentBytesBySource) {
-        if (const BufferId source = transfer.sources[i++].buffer) partOf(source).bytesOut += bytes;
+      partOf(transfer.target).bytesIn += transfer.plan->receivedBytes.count();
+      for (std::size_t i = 0; const Bytes bytes : transfer.plan->sentBytesBySource) {
+        if (const BufferId source = transfer.sources[i++].buffer) partOf(source).bytesOut += bytes.count();
       }
     }
   }
@@ -144,7 +144,7 @@ class Describer {
     for (const Buffer& buffer : device_.buffers) {
       if (buffer.tiles.count == 0 || (!buffer.isAlwaysLive() && (buffer.firstLive < 0 || last < 0))) continue;
       out_.buffers.push_back({buffer.name, buffer.kind, buffer.operation, buffer.place.ipu,
-                              tableOf(buffer.tiles, buffer.bytes), buffer.address});
+                              tableOf(buffer.tiles, buffer.bytes), buffer.address.count()});
       if (!buffer.isAlwaysLive()) {
         out_.buffers.back().live = {
             {positions[std::min(buffer.firstLive, last)], positions[std::min(buffer.lastLive, last) + 1]}};
@@ -152,9 +152,9 @@ class Describer {
     }
   }
 
-  std::int64_t tableOf(TileRange tiles, std::int64_t bytes) {
+  std::int64_t tableOf(TileRange tiles, Bytes bytes) {
     const auto [entry, isNew] = uniformTables_.try_emplace({tiles, bytes}, std::ssize(out_.tables));
-    if (isNew) out_.tables.push_back({tiles.first, Ints(tiles.count, bytes)});
+    if (isNew) out_.tables.push_back({tiles.first, Ints(tiles.count, bytes.count())});
     return entry->second;
   }
 
@@ -162,7 +162,7 @@ class Describer {
   const Target& target_;
   traces::StaticProgram& out_;
   std::map<std::vector<const TransferPlan*>, Cycles> busiestPorts_;
-  std::map<std::pair<TileRange, std::int64_t>, std::int64_t> uniformTables_;
+  std::map<std::pair<TileRange, Bytes>, std::int64_t> uniformTables_;
 };
 
 }  // namespace

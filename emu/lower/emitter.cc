@@ -18,7 +18,7 @@ std::string joined(std::string path, std::string_view part) {
 
 bool isIdentity(const Transfer& transfer) {
   const auto& inPlace = transfer.plan->inPlace;
-  return inPlace && inPlace->offset == 0 && transfer.sources[inPlace->source].buffer == transfer.target;
+  return inPlace && inPlace->offset == 0_bytes && transfer.sources[inPlace->source].buffer == transfer.target;
 }
 
 }  // namespace
@@ -125,7 +125,7 @@ std::vector<VertexOperand> Emitter::fetch(const std::vector<Read>& operands, con
     transfer.target =
         storage.addBuffer(fmt::format("{} (operand {})", label, fetched.size()), traces::BufferKind::Message, place_,
                           grid.tiles(), transfer.plan->largestBoxBytes);
-    fetched.push_back({transfer.target, 0});
+    fetched.push_back({transfer.target});
     transfers.push_back(std::move(transfer));
   }
   carryOut(std::move(transfers));

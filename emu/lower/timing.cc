@@ -11,7 +11,7 @@ namespace tilestep::emu {
 namespace {
 
 struct Timing {
-  Cycles cycles = 0;
+  Cycles cycles;
   Ints tables;
   std::vector<Cycles> starts;
 };
@@ -27,7 +27,8 @@ class StepTimer {
       parts.push_back(set.grid.parts(loop));
       edges.push_back(set.grid.shape[loop] % set.grid.block[loop] == 0 ? 1 : 2);
     }
-    Ints costs, isEdge(edges.size(), 0);
+    std::vector<Cycles> costs;
+    Ints isEdge(edges.size(), 0);
     do {
       Shape block = set.grid.block;
       for (std::size_t loop = 0; loop < block.size(); ++loop) {
@@ -35,14 +36,15 @@ class StepTimer {
       }
       costs.push_back(set.vertex->cost(target_, block).total(target_));
     } while (nextIndex(isEdge, edges));
-    for (const Ints* more : {&parts, &edges, &costs}) key.insert(key.end(), more->begin(), more->end());
+    for (const Ints* more : {&parts, &edges}) key.insert(key.end(), more->begin(), more->end());
+    for (const Cycles cost : costs) key.push_back(cost.count());
     key.insert(key.end(), {set.grid.firstTile, set.grid.rank()});
 
     const auto [entry, isNew] = computeSets_.try_emplace(key);
     if (isNew) {
       const TileRange tiles = set.grid.tiles();
       const Ints order = stridesOf(edges);
-      Ints cycles;
+      std::vector<Cycles> cycles;
       Box box;
       for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
         set.grid.boxOn(tile, box);
@@ -61,10 +63,10 @@ class StepTimer {
     const auto [entry, isNew] = transfers_.try_emplace(keyOf(step, copy.transfers));
     if (isNew) {
       const TileRange tiles = device_.tilesOf(step.places[0].tileSet);
-      Ints cycles;
+      std::vector<Cycles> cycles;
       for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
         const std::optional<VertexCost> cost = copyCostOn(target_, copy, tile);
-        cycles.push_back(cost ? cost->total(target_) : 0);
+        cycles.push_back(cost ? cost->total(target_) : 0_cycles);
       }
       entry->second = {std::ranges::max(cycles), {addTable(tiles.first, cycles)}};
     }
@@ -79,9 +81,10 @@ class StepTimer {
       for (const Transfer& transfer : exchange.transfers) timing.starts.push_back(ports.add(*transfer.plan));
       for (const Place place : step.places) {
         const TileRange tiles = device_.tilesOf(place.tileSet);
-        Ints cycles;
+        std::vector<Cycles> cycles;
         for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
-          const Cycles heard = ports.receiveEnd(tile) == 0 ? 0 : ports.receiveEnd(tile) + fabricLatency(target_, tile);
+          const Cycles heard =
+              ports.receiveEnd(tile) == 0_cycles ? 0_cycles : ports.receiveEnd(tile) + fabricLatency(target_, tile);
           cycles.push_back(target_.sync.internalCycles + std::max(heard, ports.sendEnd(tile)));
         }
         timing.cycles = std::max(timing.cycles, std::ranges::max(cycles));
@@ -93,13 +96,13 @@ class StepTimer {
   }
 
   void time(Step& step, LinkExchange& exchange) const {
-    std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> bytes;
+    std::map<std::pair<std::int64_t, std::int64_t>, Bytes> bytes;
     std::vector<Cycles> sending(device_.ipusPerReplica), receiving(device_.ipusPerReplica);
     for (const Transfer& transfer : exchange.transfers) {
       const std::int64_t to = device_[transfer.target].place.ipu;
       std::set<std::int64_t> senders;
       for (std::size_t i = 0; i < transfer.plan->sentBytesBySource.size(); ++i) {
-        if (transfer.plan->sentBytesBySource[i] == 0) continue;
+        if (transfer.plan->sentBytesBySource[i] == 0_bytes) continue;
         const std::int64_t from = device_[transfer.sources[i].buffer].place.ipu;
         bytes[{from, to}] += transfer.plan->sentBytesBySource[i];
         senders.insert(from);
@@ -114,22 +117,22 @@ class StepTimer {
   /// Each tile sends or hears its own packets, and the tiles of an exchange-block context take turns.
   void time(Step& step, StreamCopy& copy) const {
     const Target::HostLink& link = target_.hostLink;
-    Ints contextBytes(link.contexts);
+    std::vector<Bytes> contextBytes(link.contexts);
     for (const HostTransfer& transfer : copy.transfers) {
-      const std::int64_t packetBytes = transfer.toDevice() ? link.readPacketBytes : link.writePacketBytes;
-      for (std::int64_t tile = 0; const std::int64_t payload : transfer.data.transfer.plan->sentBytesByTile) {
-        const std::int64_t bytes = roundUp(payload, wordBytes) + ceilDiv(payload, packetBytes) * link.packetHeaderBytes;
+      const Bytes packetBytes = transfer.toDevice() ? link.readPacketBytes : link.writePacketBytes;
+      for (std::int64_t tile = 0; const Bytes payload : transfer.data.transfer.plan->sentBytesByTile) {
+        const Bytes bytes = roundUp(payload, wordBytes) + ceilDiv(payload, packetBytes) * link.packetHeaderBytes;
         copy.wireBytes += bytes;
         contextBytes[contextOf(target_, tile++)] += bytes;
       }
     }
-    step.cycles = ceilDiv(std::ranges::max(contextBytes), target_.exchange.bytesPerCycle);
+    step.cycles = cyclesToMove(std::ranges::max(contextBytes), target_.exchange.bytesPerCycle);
   }
 
   /// A barrier, and then one word from the tile that holds the condition.
   void time(Step& step, const Branch& /*branch*/) const {
     const Cycles sync = device_.ipusPerReplica > 1 ? target_.sync.externalCycles : target_.sync.internalCycles;
-    step.cycles = sync + longestFabricLatency(target_) + 1;
+    step.cycles = sync + longestFabricLatency(target_) + 1_cycles;
   }
 
   /// Other steps take no time of their own.
@@ -152,7 +155,9 @@ class StepTimer {
     step.cyclesByTile = timing.tables;
   }
 
-  std::int64_t addTable(std::int64_t firstTile, Ints values) {
+  std::int64_t addTable(std::int64_t firstTile, const std::vector<Cycles>& cycles) {
+    Ints values;
+    for (const Cycles each : cycles) values.push_back(each.count());
     while (!values.empty() && values.back() == 0) values.pop_back();
     device_.description.tables.push_back({firstTile, std::move(values)});
     return std::ssize(device_.description.tables) - 1;

@@ -12,10 +12,9 @@ ClockedChip::ClockedChip(const sc_core::sc_module_name& name, Run& run)
   }
 }
 
-void ClockedChip::checkAccess(const Step& step, std::int64_t tile, BufferId buffer, std::int64_t offset,
-                              std::int64_t bytes) const {
+void ClockedChip::checkAccess(const Step& step, std::int64_t tile, BufferId buffer, Bytes offset, Bytes bytes) const {
   const Buffer& held = run_.device[buffer];
-  if (held.tiles.contains(tile) && offset >= 0 && offset + bytes <= held.bytes) return;
+  if (held.tiles.contains(tile) && offset >= 0_bytes && offset + bytes <= held.bytes) return;
   throw std::logic_error(
       fmt::format("internal error: '{}' has tile {} reach outside its part of '{}'", step.name, tile, held.name));
 }
@@ -23,10 +22,11 @@ void ClockedChip::checkAccess(const Step& step, std::int64_t tile, BufferId buff
 void ClockedChip::checkMessage(const Step& step, const Transfer& transfer, const Message& message,
                                std::int64_t listener) const {
   const auto [source, target] = transfer.plan->patterns[message.pattern].reach();
-  checkAccess(step, listener, transfer.target, message.targetOffset + target.first, target.second - target.first);
+  checkAccess(step, listener, transfer.target, Bytes{message.targetOffset + target.first},
+              Bytes{target.second - target.first});
   if (const BufferId buffer = transfer.sources[message.source].buffer) {
     const std::int64_t sender = message.sender == Message::self ? listener : message.sender;
-    checkAccess(step, sender, buffer, message.sourceOffset + source.first, source.second - source.first);
+    checkAccess(step, sender, buffer, Bytes{message.sourceOffset + source.first}, Bytes{source.second - source.first});
   }
 }
 
@@ -63,8 +63,8 @@ void ClockedChip::compute(const Step& step, Completion& completion) {
   Box box;
   for (std::int64_t tile = set.grid.firstTile, end = set.grid.tiles().end(); tile < end; ++tile) {
     set.grid.boxOn(tile, box);
-    for (const VertexOperand& input : set.inputs) checkAccess(step, tile, input.buffer, input.offset, 1);
-    for (const BufferId output : set.outputs) checkAccess(step, tile, output, 0, 1);
+    for (const VertexOperand& input : set.inputs) checkAccess(step, tile, input.buffer, input.offset, 1_bytes);
+    for (const BufferId output : set.outputs) checkAccess(step, tile, output, 0_bytes, 1_bytes);
     tiles_[tile]->compute(set.vertex->cost(target, box.size), completion);
   }
 }

@@ -21,7 +21,7 @@ class ClockedChip : public sc_core::sc_module {
 
  private:
   /// Throws unless the bytes lie within a buffer that the tile has.
-  void checkAccess(const Step& step, std::int64_t tile, BufferId buffer, std::int64_t offset, std::int64_t bytes) const;
+  void checkAccess(const Step& step, std::int64_t tile, BufferId buffer, Bytes offset, Bytes bytes) const;
   void checkMessage(const Step& step, const Transfer& transfer, const Message& message, std::int64_t listener) const;
 
   Run& run_;

@@ -7,7 +7,7 @@
 
 namespace tilestep::emu {
 
-Buses::Buses(const Target& target) : target_(target), depth_(longestFabricLatency(target) + 1) {
+Buses::Buses(const Target& target) : target_(target), depth_(longestFabricLatency(target).count() + 1) {
   constexpr std::int64_t mostSlots = std::int64_t{1} << 26;
   if (depth_ > mostSlots / target.tile.count) {
     throw Error("an exchange latency of {} cycles is too long for the clocked mode", depth_ - 1);
@@ -17,7 +17,7 @@ Buses::Buses(const Target& target) : target_(target), depth_(longestFabricLatenc
 
 const Message* Buses::sample(std::int64_t sender, std::int64_t receiver) {
   const Cycles left = now() - fabricLatency(target_, receiver);
-  return left >= 0 && slot(sender, left).drivenAt == left ? slot(sender, left).word : nullptr;
+  return left >= 0_cycles && slot(sender, left).drivenAt == left ? slot(sender, left).word : nullptr;
 }
 
 Tile::Tile(const sc_core::sc_module_name& name, Run& run, Clock& clock, Buses& buses, std::int64_t index)
@@ -52,7 +52,7 @@ void Tile::exchange(Cycles start, std::vector<PortInstruction> sends, std::vecto
                     Completion& completion) {
   begin(Syncing, completion);
   countdown_ = run_.device.target.sync.internalCycles;
-  exchangeCycle_ = 0;
+  exchangeCycle_ = {};
   std::ranges::sort(sends, {}, &PortInstruction::cycle);
   std::ranges::sort(receives, {}, &PortInstruction::cycle);
   sendPort_ = {.code = std::move(sends)};
@@ -74,8 +74,8 @@ void Tile::onTick() {
 }
 
 bool Tile::spendCycle() {
-  if (countdown_ > 0) {
-    --countdown_;
+  if (countdown_ > 0_cycles) {
+    countdown_ -= 1_cycles;
     return true;
   }
   if (state_ == Supervising) state_ = Working;
@@ -96,7 +96,7 @@ const Message* Tile::stepPort(Port& port, const char* rule) {
   for (; port.next < port.code.size() && port.code[port.next].cycle == exchangeCycle_; ++port.next) {
     if (port.wordsLeft > 0) violate(rule);
     port.current = port.code[port.next].message;
-    port.wordsLeft = port.current->cycles;
+    port.wordsLeft = port.current->cycles.count();
   }
   if (port.wordsLeft == 0) return nullptr;
   --port.wordsLeft;
@@ -115,7 +115,7 @@ bool Tile::moveWords() {
   pins.hearing = expected == nullptr                 ? -1
                  : expected->sender == Message::self ? static_cast<int>(index_)
                                                      : expected->sender;
-  ++exchangeCycle_;
+  exchangeCycle_ += 1_cycles;
   return true;
 }
 

@@ -13,13 +13,13 @@ namespace tilestep::emu {
 class Clock {
  public:
   const sc_core::sc_event& nextTick() {
-    if (std::exchange(askedAt_, now()) != now()) tick_.notify(timeOf(1));
+    if (std::exchange(askedAt_, now()) != now()) tick_.notify(timeOf(1_cycles));
     return tick_;
   }
 
  private:
   sc_core::sc_event tick_;
-  Cycles askedAt_ = -1;
+  Cycles askedAt_{-1};
 };
 
 /// The wires of the fabric. A word that a tile puts on its bus passes the tiles of each row in turn, one cycle for each
@@ -35,10 +35,10 @@ class Buses {
 
  private:
   struct Slot {
-    Cycles drivenAt = -1;
+    Cycles drivenAt{-1};
     const Message* word = nullptr;
   };
-  Slot& slot(std::int64_t sender, Cycles cycle) { return slots_[sender * depth_ + cycle % depth_]; }
+  Slot& slot(std::int64_t sender, Cycles cycle) { return slots_[sender * depth_ + cycle.count() % depth_]; }
 
   const Target& target_;
   std::int64_t depth_;
@@ -76,7 +76,7 @@ class Tile : public sc_core::sc_module {
     std::vector<PortInstruction> code;
     std::size_t next = 0;
     const Message* current = nullptr;
-    Cycles wordsLeft = 0;
+    std::int64_t wordsLeft = 0;
 
     bool isDone() const { return next == code.size() && wordsLeft == 0; }
   };
@@ -98,10 +98,10 @@ class Tile : public sc_core::sc_module {
   sc_core::sc_event woken_;
   Completion* completion_ = nullptr;
   State state_ = Idle;
-  Cycles countdown_ = 0;  ///< Of the supervisor's cycles, or of the barrier's.
-  Ints issuesLeft_;       ///< By worker.
+  Cycles countdown_;  ///< Of the supervisor's cycles, or of the barrier's.
+  Ints issuesLeft_;   ///< By worker.
   std::int64_t slot_ = 0;
-  Cycles exchangeCycle_ = 0;
+  Cycles exchangeCycle_;
   Port sendPort_;
   Port receivePort_;
 };

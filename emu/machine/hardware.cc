@@ -10,7 +10,7 @@
 namespace tilestep::emu {
 namespace {
 
-constexpr std::int64_t cacheLine = 64;
+constexpr Bytes cacheLine{64};
 
 bool isOnTiles(const DeviceProgram& device, const DeviceVariable& variable, bool timingOnly) {
   return variable.view && (!timingOnly || device[variable.view->transfer.sources[0].buffer].steersControl);
@@ -18,10 +18,10 @@ bool isOnTiles(const DeviceProgram& device, const DeviceVariable& variable, bool
 
 }  // namespace
 
-Sram::Sram(std::int64_t tiles, std::int64_t firstAddress, std::int64_t endAddress)
+Sram::Sram(std::int64_t tiles, Bytes firstAddress, Bytes endAddress)
     // An odd number of cache lines keeps one address of all the tiles from falling into one cache set.
-    : window_{nullptr, firstAddress / cacheLine * cacheLine,
-              roundUp(endAddress - firstAddress + cacheLine, 2 * cacheLine) + cacheLine},
+    : window_{nullptr, firstAddress / cacheLine.count() * cacheLine.count(),
+              (roundUp(endAddress - firstAddress + cacheLine, 2 * cacheLine) + cacheLine).count()},
       bytes_(tiles * window_.tileStride) {
   void* const mapping =
       mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -37,7 +37,7 @@ Hardware::Hardware(const DeviceProgram& device, bool timingOnly)
       device_(device),
       timingOnly_(timingOnly) {
   for (const std::int64_t ipu : range(device.replicas * device.ipusPerReplica)) {
-    std::int64_t end = device.target.tile.reservedBytes;
+    Bytes end = device.target.tile.reservedBytes;
     for (const Buffer& buffer : device.buffers) {
       const bool holdsData = buffer.place.ipu == ipu % device.ipusPerReplica && (!timingOnly || buffer.steersControl);
       if (holdsData) end = std::max(end, buffer.address + buffer.bytes);

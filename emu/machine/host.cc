@@ -13,11 +13,11 @@ Cycles Host::serve(HostAccess& access, Cycles start) {
 
   const Target& target = run_.device.target;
   const Stream& stream = run_.device.streams[access.transfer->stream.index];
-  if (stream.prefetchDepth <= 0) return start + (access.kind == Refill ? 0 : target.hostLink.turnaroundCycles);
+  if (stream.prefetchDepth <= 0) return start + (access.kind == Refill ? 0_cycles : target.hostLink.turnaroundCycles);
   std::deque<Cycles>& refills = refills_[{access.transfer->stream, access.replica}];
   if (access.kind == Refill) {
     const Cycles hostFree = refills.empty() ? start : std::max(start, refills.back());
-    refills.push_back(hostFree + occupancy(target, target.hostLink.refillBytesPerSecond, stream.type.bytes()));
+    refills.push_back(hostFree + occupancy(target, target.hostLink.refillBytesPerSecond, Bytes{stream.type.bytes()}));
   } else if (access.kind == Begin && std::ssize(refills) >= stream.prefetchDepth) {
     start = std::max(start, refills.front());
     refills.pop_front();
@@ -66,9 +66,9 @@ Cycles HostLink::serve(Order& order, Cycles start) {
   if (!run_.options.vcd.empty()) activity.add(onLink, freeAt_);
   const Cycles moved = std::max(freeAt_, onLink + order.step->cycles) + link.latencyCycles;
   // Loads cross first, and the host may refill each one's buffer as soon as it has.
-  for (std::int64_t loaded = 0; const HostTransfer& transfer : copy.transfers) {
+  for (Bytes loaded; const HostTransfer& transfer : copy.transfers) {
     if (!transfer.toDevice()) continue;
-    loaded += transfer.data.type.bytes();
+    loaded += Bytes{transfer.data.type.bytes()};
     HostAccess access{HostAccess::Kind::Refill, &transfer, replica};
     transact(host[0], access, onLink + occupancy(target, link.bytesPerSecond, loaded) + link.latencyCycles);
   }

@@ -53,7 +53,7 @@ class HostLink : public Server<Order> {
   void carry(const HostTransfer& transfer, std::int64_t replica, Cycles start);
 
   Run& run_;
-  Cycles freeAt_ = 0;
+  Cycles freeAt_;
 };
 
 }  // namespace tilestep::emu

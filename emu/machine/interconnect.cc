@@ -68,7 +68,7 @@ Cycles Ladder::serve(Order& order, Cycles start) {
   return end;
 }
 
-Cycles Ladder::route(std::int64_t from, std::int64_t to, std::int64_t bytes, Cycles start, Cycles portCycles) {
+Cycles Ladder::route(std::int64_t from, std::int64_t to, Bytes bytes, Cycles start, Cycles portCycles) {
   const Target& target = run_.device.target;
   if (from == to) return start + portCycles + longestFabricLatency(target);
   // Packets cut through: the first moves on as soon as the next link is free, and the last is one occupancy behind.
@@ -78,10 +78,10 @@ Cycles Ladder::route(std::int64_t from, std::int64_t to, std::int64_t bytes, Cyc
     const bool isRung = from / 2 == to / 2;
     const std::int64_t next = isRung ? to : from + (to > from ? 2 : -2);
     head = transact(hops_[linkBetween_.at({from, next})], packets, head);
-    latency += target.ipuLink.hopCycles + (isRung ? target.ipuLink.rungCycles - target.ipuLink.railCycles : 0);
+    latency += target.ipuLink.hopCycles + (isRung ? target.ipuLink.rungCycles - target.ipuLink.railCycles : 0_cycles);
     from = next;
   }
-  return std::max(head + packets.occupancy, start + portCycles) + std::max<Cycles>(latency, 0);
+  return std::max(head + packets.occupancy, start + portCycles) + std::max(latency, 0_cycles);
 }
 
 }  // namespace tilestep::emu

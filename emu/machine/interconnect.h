@@ -33,7 +33,7 @@ class IpuLink : public Server<Packets> {
   Cycles serve(Packets& packets, Cycles start) override;
 
   const Run& run_;
-  Cycles freeAt_ = 0;
+  Cycles freeAt_;
 };
 
 /// The system's links. IPUs 2i and 2i + 1 are the ends of rung i, and two rails join each rung to the next.
@@ -47,7 +47,7 @@ class Ladder : public Server<Order> {
  private:
   Cycles serve(Order& order, Cycles start) override;
   /// Sends bytes along the rail and then, if need be, across a rung. Returns when the last has arrived.
-  Cycles route(std::int64_t from, std::int64_t to, std::int64_t bytes, Cycles start, Cycles portCycles);
+  Cycles route(std::int64_t from, std::int64_t to, Bytes bytes, Cycles start, Cycles portCycles);
 
   Run& run_;
   Initiator hops_{"hops"};

@@ -57,7 +57,7 @@ void deliver(const DeviceProgram& device, const Transfer& transfer, const Window
       }
     }
   };
-  team.share(std::ssize(plan.deliveries), drops ? 0 : plan.receivedBytes + 64 * std::ssize(plan.messages),
+  team.share(std::ssize(plan.deliveries), drops ? 0 : plan.receivedBytes.count() + 64 * std::ssize(plan.messages),
              [&](std::int64_t begin, std::int64_t end) {
                for (const Delivery& delivery : std::span(plan.deliveries).subspan(begin, end - begin)) {
                  const std::int64_t first = delivery.listeners.front();
@@ -68,7 +68,8 @@ void deliver(const DeviceProgram& device, const Transfer& transfer, const Window
                    if (plan.isLocal) {
                      hear(delivery, tile);
                    } else {
-                     std::memcpy(window.at(tile, target.address), window.at(first, target.address), delivery.bytes);
+                     std::memcpy(window.at(tile, target.address), window.at(first, target.address),
+                                 delivery.bytes.count());
                    }
                  }
                }

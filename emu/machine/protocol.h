@@ -18,8 +18,9 @@
 namespace tilestep::emu {
 
 /// SystemC's unit of time stands for one tile cycle.
-inline Cycles now() { return static_cast<Cycles>(sc_core::sc_time_stamp().value()); }
-inline sc_core::sc_time timeOf(Cycles cycles) { return sc_core::sc_time::from_value(cycles); }
+inline Cycles cyclesOf(const sc_core::sc_time& time) { return Cycles{static_cast<std::int64_t>(time.value())}; }
+inline Cycles now() { return cyclesOf(sc_core::sc_time_stamp()); }
+inline sc_core::sc_time timeOf(Cycles cycles) { return sc_core::sc_time::from_value(cycles.count()); }
 
 class ClockedChip;
 
@@ -103,7 +104,7 @@ class Activity {
 
 /// Bytes that cross one IPU link.
 struct Packets {
-  Cycles occupancy = 0;
+  Cycles occupancy;
 };
 
 template <class Request>
@@ -131,7 +132,7 @@ Cycles transact(tlm::tlm_fw_transport_if<>* target, Request& request, Cycles sta
     throw;
   }
   payload.clear_extension(&carrier);
-  return now() + static_cast<Cycles>(delay.value());
+  return now() + cyclesOf(delay);
 }
 
 /// A module that serves one kind of request on its `socket`.
@@ -150,8 +151,7 @@ class Server : public sc_core::sc_module {
 
  private:
   void transport(int /*initiator*/, tlm::tlm_generic_payload& payload, sc_core::sc_time& delay) {
-    const Cycles end =
-        serve(*payload.get_extension<Carrier<Request>>()->request, now() + static_cast<Cycles>(delay.value()));
+    const Cycles end = serve(*payload.get_extension<Carrier<Request>>()->request, now() + cyclesOf(delay));
     delay = timeOf(end - now());
     payload.set_response_status(tlm::TLM_OK_RESPONSE);
   }

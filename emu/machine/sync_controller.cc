@@ -85,7 +85,7 @@ void SyncController::complete(const Step& step, const Ints& replicas, Cycles sta
   const Target::Sync& sync = run_.device.target.sync;
   const auto firstIpu = static_cast<int>(run_.ipuOf(replicas[0], step.places[0].ipu));
   Order order{&step, replicas};
-  Cycles completed = 0;
+  Cycles completed;
   if (step.is<StreamCopy>()) {
     transact(hostLinks[firstIpu], order, start);
     completed = order.times[1];

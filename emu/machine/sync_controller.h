@@ -23,7 +23,7 @@ class SyncController : public Server<Arrival> {
   /// The barriers that one IPU has been through.
   struct Progress {
     std::int64_t count = 0;
-    Cycles lastCompleted = 0;
+    Cycles lastCompleted;
   };
 
   Cycles serve(Arrival& arrival, Cycles start) override;

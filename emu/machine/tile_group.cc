@@ -18,7 +18,7 @@ TileGroup::TileGroup(const sc_core::sc_module_name& name, Run& run, std::int64_t
       stepsInAll_(run.device[entry].stepCount) {
   memory.register_get_direct_mem_ptr(this, &TileGroup::grantMemory);
   computing_.finish = [this] {
-    intervals_.back().end = now();
+    intervals_.back().end = now().count();
     computed_.notify(sc_core::SC_ZERO_TIME);
   };
   enter(run.device[entry]);
@@ -30,12 +30,12 @@ void TileGroup::advance() {
   run_.guard([&] {
     if (isWaiting_) leaveBarrier();
     while (true) {
-      for (; !intervals_.empty() && intervals_.back().end == now(); intervals_.pop_back()) {
+      for (; !intervals_.empty() && Cycles{intervals_.back().end} == now(); intervals_.pop_back()) {
         lastEnd_ = now();
         for (traces::Recorder* const recorder : run_.recorders) recorder->record(intervals_.back());
       }
       if (!intervals_.empty()) {
-        next_trigger(timeOf(intervals_.back().end - now()));
+        next_trigger(timeOf(Cycles{intervals_.back().end} - now()));
         return;
       }
       const Step* const step = nextStep();
@@ -93,11 +93,11 @@ void TileGroup::compute(const Step& step) {
     }
     return;
   }
-  intervals_.push_back({step.profileStep, ipu_, place_.tileSet == TileSet::Io, now(), now()});
+  intervals_.push_back({step.profileStep, ipu_, place_.tileSet == TileSet::Io, now().count(), now().count()});
   if (run_.options.clocked) {
     run_.chips[ipu_]->compute(step, computing_);
   } else {
-    intervals_.back().end += step.cycles;
+    intervals_.back().end += step.cycles.count();
   }
   if (!run_.carriesData(step)) return;
 
@@ -144,8 +144,8 @@ void TileGroup::leaveBarrier() {
     if (std::exchange(previous, place.ipu) != place.ipu) ++barriersBefore_[place.ipu];
   }
   for (std::int64_t part = step.profileStepCount(); part-- > 0;) {
-    intervals_.push_back({step.profileStep + part, ipu_, place_.tileSet == TileSet::Io, arrival_.times.at(part),
-                          arrival_.times.at(part + 1)});
+    intervals_.push_back({step.profileStep + part, ipu_, place_.tileSet == TileSet::Io, arrival_.times.at(part).count(),
+                          arrival_.times.at(part + 1).count()});
   }
   if (step.is<Branch>()) {
     const std::int64_t arm = arrival_.isTaken ? 0 : 1;

@@ -42,7 +42,7 @@ class TileGroup : public sc_core::sc_module {
   Ints barriersBefore_;
   double stepsPassed_ = 0;
   double stepsInAll_;
-  Cycles lastEnd_ = 0;
+  Cycles lastEnd_;
 
   Arrival arrival_;
   bool isWaiting_ = false;

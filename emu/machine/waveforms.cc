@@ -41,11 +41,11 @@ void Waveforms::simulate() {
   sc_core::sc_start(sc_core::SC_ZERO_TIME);
   do {
     while (sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::SC_ZERO_TIME);
-    const bool isChosen = now() >= first && now() < end;
+    const bool isChosen = now() >= Cycles{first} && now() < Cycles{end};
     for (Signal& signal : signals_) signal.value = isChosen ? signal.read() : 0;
     if (!sc_core::sc_pending_activity()) return;
-    sc_core::sc_start(isChosen ? timeOf(1) : sc_core::sc_time_to_pending_activity());
-  } while (now() <= end);
+    sc_core::sc_start(isChosen ? timeOf(1_cycles) : sc_core::sc_time_to_pending_activity());
+  } while (now() <= Cycles{end});
   if (sc_core::sc_pending_activity()) sc_core::sc_start();
 }
 

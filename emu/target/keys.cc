@@ -53,13 +53,18 @@ void assign(Target& target, std::string_view name, std::optional<double> value, 
   const std::vector<Key> keys = keysOf(target);
   const auto key = std::ranges::find(keys, name, &Key::name);
   if (key == keys.end()) throw Error("'{}' is not a target key{}", name, didYouMean(name, targetKeys()));
-  const bool isWhole = std::holds_alternative<std::int64_t*>(key->field);
+  const bool isWhole = !std::holds_alternative<double*>(key->field);
   const bool inRange = value && *value >= key->least && *value <= key->most;
   if (!inRange || (isWhole && *value != std::floor(*value))) {
     throw Error("{} must be a {}number from {} to {}, but is {}", name, isWhole ? "whole " : "", key->least, key->most,
                 written);
   }
-  std::visit([&]<class T>(T* field) { *field = static_cast<T>(*value); }, key->field);
+  std::visit(
+      [&]<class T>(T* field) {
+        using Number = std::conditional_t<std::is_floating_point_v<T>, double, std::int64_t>;
+        *field = T{static_cast<Number>(*value)};
+      },
+      key->field);
 }
 
 std::vector<std::string> targetKeys() {

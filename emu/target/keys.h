@@ -9,7 +9,7 @@ namespace tilestep::emu {
 
 struct Key {
   std::string_view name;
-  std::variant<std::int64_t*, double*> field;
+  std::variant<std::int64_t*, double*, Cycles*, Bytes*> field;
   double least;
   double most;
 };

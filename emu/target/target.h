@@ -5,10 +5,9 @@
 #include <string_view>
 #include <vector>
 
-namespace tilestep::emu {
+#include "ir/base/units.h"
 
-/// Time, in ticks of the tile clock.
-using Cycles = std::int64_t;
+namespace tilestep::emu {
 
 /// One kind of machine. docs/machine.md explains each key; the presets give each value's source.
 struct Target {
@@ -17,53 +16,53 @@ struct Target {
 
   struct Tile {
     std::int64_t count = 0;
-    std::int64_t memoryBytes = 0;
-    std::int64_t reservedBytes = 0;
+    Bytes memoryBytes;
+    Bytes reservedBytes;
     std::int64_t workers = 0;
-    Cycles dispatchCycles = 0;
-    std::int64_t copyBytesPerCycle = 0;
+    Cycles dispatchCycles;
+    Bytes copyBytesPerCycle;
   } tile;
 
   struct Amp {
     std::int64_t float16MacsPerCycle = 0;
     std::int64_t mixedMacsPerCycle = 0;
     std::int64_t float32MacsPerCycle = 0;
-    std::int64_t weightBytesPerCycle = 0;
+    Bytes weightBytesPerCycle;
   } amp;
 
   struct Exchange {
-    std::int64_t bytesPerCycle = 0;
-    std::int64_t pairedBytesPerCycle = 0;
-    Cycles latencyCycles = 0;
-    Cycles cyclesPerRow = 0;
-    Cycles cyclesPerColumn = 0;
+    Bytes bytesPerCycle;
+    Bytes pairedBytesPerCycle;
+    Cycles latencyCycles;
+    Cycles cyclesPerRow;
+    Cycles cyclesPerColumn;
     std::int64_t tilesPerRow = 0;
   } exchange;
 
   struct Sync {
-    Cycles internalCycles = 0;
-    Cycles externalCycles = 0;
+    Cycles internalCycles;
+    Cycles externalCycles;
   } sync;
 
   struct HostLink {
     double bytesPerSecond = 0;
     std::int64_t ipus = 0;
-    Cycles latencyCycles = 0;
-    Cycles beginCycles = 0;
-    Cycles endCycles = 0;
-    Cycles turnaroundCycles = 0;
+    Cycles latencyCycles;
+    Cycles beginCycles;
+    Cycles endCycles;
+    Cycles turnaroundCycles;
     double refillBytesPerSecond = 0;
     std::int64_t contexts = 0;
-    std::int64_t packetHeaderBytes = 0;
-    std::int64_t readPacketBytes = 0;
-    std::int64_t writePacketBytes = 0;
+    Bytes packetHeaderBytes;
+    Bytes readPacketBytes;
+    Bytes writePacketBytes;
   } hostLink;
 
   struct IpuLink {
     double bytesPerSecond = 0;
-    Cycles railCycles = 0;
-    Cycles rungCycles = 0;
-    Cycles hopCycles = 0;
+    Cycles railCycles;
+    Cycles rungCycles;
+    Cycles hopCycles;
   } ipuLink;
 };
 

@@ -12,7 +12,7 @@ namespace tilestep::emu {
 namespace {
 
 /// Cycles that the matrix unit takes for each row that streams past its weights (PopLibs).
-Cycles ampCyclesPerRow(DType dtype) { return dtype == DType::Float16 ? 4 : 8; }
+Cycles ampCyclesPerRow(DType dtype) { return dtype == DType::Float16 ? 4_cycles : 8_cycles; }
 
 std::int64_t ampMacsPerCycle(const Target& target, const Contraction& contraction) {
   if (contraction.operandType != DType::Float16) return target.amp.float32MacsPerCycle;
@@ -79,9 +79,10 @@ class ContractionVertex final : public Vertex {
 
     // Either operand can be the one that is held as weights. A window is either walked tap by tap, or first unfolded
     // into more input channels by a copy.
-    const std::int64_t unfolding = size.taps == 1 ? 0
-                                                  : ceilDiv(size.groups * rows * inner * bytesOf(spec_.operandType),
-                                                            target.tile.copyBytesPerCycle);
+    const std::int64_t unfolding =
+        size.taps == 1
+            ? 0
+            : ceilDiv(Bytes{size.groups * rows * inner * bytesOf(spec_.operandType)}, target.tile.copyBytesPerCycle);
     consider(onAmp(target, size.groups * size.taps, {rows, size.in, size.out}, 0));
     consider(onAmp(target, size.groups, {rows, inner, size.out}, unfolding));
     consider(onAmp(target, size.groups, {size.out, inner, rows}, unfolding));
@@ -124,11 +125,12 @@ class ContractionVertex final : public Vertex {
   /// One float16 block of N rows takes 4N + 330 cycles on silicon, dispatch included (tessellate-ipu). How the fixed
   /// part divides between the vertex and each block is fitted to PopLibs' matrix multiplications.
   VertexCost onAmp(const Target& target, std::int64_t products, GemmShape each, std::int64_t copyIssues) const {
-    constexpr Cycles vertexCycles = 78, blockCycles = 18;
+    constexpr Cycles vertexCycles{78}, blockCycles{18};
     constexpr std::int64_t vertexIssues = 8, blockIssues = 12;
     const AmpBlock block = ampBlockOf(target, spec_);
     const std::int64_t blocks = products * ceilDiv(each.inner, block.in) * ceilDiv(each.columns, block.out);
-    const Cycles load = ceilDiv(block.in * block.out * bytesOf(spec_.operandType), target.amp.weightBytesPerCycle);
+    const Cycles load =
+        cyclesToMove(Bytes{block.in * block.out * bytesOf(spec_.operandType)}, target.amp.weightBytesPerCycle);
     const std::int64_t stream =
         ceilDiv(each.rows, target.tile.workers) * ceilDiv(block.in * block.out, ampMacsPerCycle(target, spec_));
     return {vertexCycles + blocks * (blockCycles + load),
@@ -201,7 +203,7 @@ class ContractionVertex final : public Vertex {
 
 AmpBlock ampBlockOf(const Target& target, const Contraction& contraction) {
   const std::int64_t in = contraction.operandType == DType::Float16 ? 16 : 8;
-  return {in, ceilDiv(ampMacsPerCycle(target, contraction) * ampCyclesPerRow(contraction.operandType), in)};
+  return {in, ceilDiv(ampMacsPerCycle(target, contraction) * ampCyclesPerRow(contraction.operandType).count(), in)};
 }
 
 std::shared_ptr<const Vertex> contractionVertex(Contraction contraction) {

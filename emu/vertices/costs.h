@@ -2,13 +2,13 @@
 
 // What the costs of all vertices share.
 
-#include "emu/vertices/vertex.h"
+#include "emu/device/vertex.h"
 
 namespace tilestep::emu {
 
 /// PopLibs' estimate for a float32 add is 11 + 6 x (29 + 3 x vectors) cycles, with 26 for 29 in float16. Every vertex
 /// whose own overheads are not known is assumed to have these.
-constexpr Cycles supervisorCycles = 11;
+constexpr Cycles supervisorCycles = 11_cycles;
 constexpr std::int64_t setUpIssues = 29;
 constexpr std::int64_t float16SetUpIssues = 26;
 
@@ -21,12 +21,6 @@ constexpr std::int64_t lanesOf(DType dtype) {
 /// The vectors that the busiest worker gets when `elements` are shared out.
 inline std::int64_t vectorsPerWorker(const Target& target, DType dtype, std::int64_t elements) {
   return ceilDiv(ceilDiv(elements, target.tile.workers), lanesOf(dtype));
-}
-
-/// The cost of the copy vertex whose workers issue this often between them.
-inline VertexCost copyCost(const Target& target, std::int64_t issues) {
-  // With the dispatch, an empty copy takes the 288 cycles that ipu-stack measured.
-  return {8, 33 + ceilDiv(issues, target.tile.workers)};
 }
 
 }  // namespace tilestep::emu

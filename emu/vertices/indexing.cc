@@ -41,7 +41,7 @@ class GatherVertex final : public Vertex {
   std::string name() const override { return "gather"; }
 
   VertexCost cost(const Target& target, const Shape& block) const override {
-    const std::int64_t copy = ceilDiv(block[3] * bytesOf(indexing_.dataType), target.tile.copyBytesPerCycle);
+    const std::int64_t copy = ceilDiv(Bytes{block[3] * bytesOf(indexing_.dataType)}, target.tile.copyBytesPerCycle);
     return copyCost(target, block[1] * block[2] * (issuesPerIndex + copy));
   }
 
@@ -67,9 +67,9 @@ class ScatterVertex final : public Vertex {
   std::string name() const override { return combiner_ ? fmt::format("scatter({})", nameOf(*combiner_)) : "scatter"; }
 
   VertexCost cost(const Target& target, const Shape& block) const override {
-    const std::int64_t update = combiner_
-                                    ? 3 * ceilDiv(block[2], lanesOf(updateType_))
-                                    : ceilDiv(block[2] * bytesOf(indexing_.dataType), target.tile.copyBytesPerCycle);
+    const std::int64_t update =
+        combiner_ ? 3 * ceilDiv(block[2], lanesOf(updateType_))
+                  : ceilDiv(Bytes{block[2] * bytesOf(indexing_.dataType)}, target.tile.copyBytesPerCycle);
     return copyCost(target, block[0] * count_ * (issuesPerIndex + update));
   }
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "emu/vertices/vertex.h"
+#include "emu/device/vertex.h"
 #include "ir/numerics/elementwise.h"
 
 namespace tilestep::emu {

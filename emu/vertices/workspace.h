@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "emu/vertices/vertex.h"
+#include "emu/device/vertex.h"
 
 namespace tilestep::emu {
 

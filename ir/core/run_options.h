@@ -56,6 +56,10 @@ struct RunOptions {
   Strategy strategy = Strategy::JustInTime;
   Partials partials = Partials::Float;  ///< Of float16 products that have none of their own.
   bool stochasticRounding = false;
+  /// The share of a tile's memory for the temporaries of products that have none of their own. Unset, they may take
+  /// all the room that is left.
+  std::optional<double> memoryProportion;
+  bool outlining = true;  ///< Equal steps share their code.
 
   std::string profile;  ///< A folder for profile.pop.
 };

@@ -40,7 +40,7 @@ Program systemProgram(unsigned seed) {
 emu::Target smallChip() {
   emu::Target target = mk2With(14);
   target.exchange.tilesPerRow = 8;
-  target.exchange.cyclesPerColumn = 3;
+  target.exchange.cyclesPerColumn = 3_cycles;
   return target;
 }
 
@@ -87,7 +87,7 @@ std::string verdictOn(const std::function<void(emu::Message&)>& spoil) {
 
 TEST(Clocked, AssertsTheRulesOfTheHardware) {
   EXPECT_EQ(verdictOn([](emu::Message&) {}), "");
-  EXPECT_THAT(verdictOn([](emu::Message& message) { message.start = 0; }),
+  EXPECT_THAT(verdictOn([](emu::Message& message) { message.start = 0_cycles; }),
               testing::ContainsRegex("one source at a time|one word a cycle"));
   EXPECT_THAT(verdictOn([](emu::Message& message) { message.targetOffset += 4096; }),
               testing::HasSubstr("reach outside"));
@@ -115,9 +115,9 @@ TEST(Links, MoreBandwidthOrLessLatencyNeverCostsCycles) {
   const std::vector<std::function<void(emu::Target&)>> improvements{
       [](emu::Target& target) { target.hostLink.bytesPerSecond *= 1.5; },
       [](emu::Target& target) { target.ipuLink.bytesPerSecond *= 3; },
-      [](emu::Target& target) { target.hostLink.latencyCycles -= 700; },
-      [](emu::Target& target) { target.ipuLink.hopCycles -= 200; },
-      [](emu::Target& target) { target.sync.externalCycles -= 500; },
+      [](emu::Target& target) { target.hostLink.latencyCycles -= 700_cycles; },
+      [](emu::Target& target) { target.ipuLink.hopCycles -= 200_cycles; },
+      [](emu::Target& target) { target.sync.externalCycles -= 500_cycles; },
   };
   const RunOptions options{.timingOnly = true, .ioTiles = 2};
   for (unsigned seed = 0; seed < 60; ++seed) {
@@ -128,7 +128,7 @@ TEST(Links, MoreBandwidthOrLessLatencyNeverCostsCycles) {
       emulator.run("main", {});
       return emulator.cycles();
     };
-    const emu::Cycles before = cyclesOn(smallChip());
+    const std::int64_t before = cyclesOn(smallChip());
     for (const auto& improve : improvements) {
       emu::Target better = smallChip();
       improve(better);

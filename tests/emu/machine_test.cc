@@ -49,7 +49,7 @@ TEST(Faults, AFlippedBitOfSramGivesAWrongOutput) {
 
 TEST(Memory, AProgramThatDoesNotFitNamesTheTileAndTheTensor) {
   emu::Target target = mk2With(4);
-  target.tile.memoryBytes = 64 << 10;
+  target.tile.memoryBytes = 64_KiB;
   const Program program = streamed({{DType::Float32, {1 << 18}}},
                                    [](Builder&, const Values& in) { return Values{(-in[0]).named("huge")}; });
   emu::Emulator emulator(program, target);
@@ -62,7 +62,7 @@ TEST(Memory, AProgramThatDoesNotFitNamesTheTileAndTheTensor) {
 
 TEST(Memory, WithNextToNoneEveryProgramIsRefusedCleanly) {
   emu::Target target = mk2With(4);
-  target.tile.memoryBytes = target.tile.reservedBytes + 16;
+  target.tile.memoryBytes = target.tile.reservedBytes + 16_bytes;
   for (unsigned seed = 0; seed < 40; ++seed) {
     const Program program =
         streamed({matrix}, [](Builder&, const Values& in) { return Values{reduceSum(in[0], {0, 1})}; });
@@ -73,7 +73,7 @@ TEST(Memory, WithNextToNoneEveryProgramIsRefusedCleanly) {
 
 std::int64_t peakBytes(const emu::Emulator& emulator) {
   return std::ranges::max(emulator.staticProgram().memory[0].includingGaps) -
-         emulator.deviceProgram().target.tile.reservedBytes;
+         emulator.deviceProgram().target.tile.reservedBytes.count();
 }
 
 TEST(Memory, DeadTensorsGiveTheirRoomBack) {
@@ -184,7 +184,7 @@ TEST(Observing, SeesInsideFusedVerticesAndChangesNoCycle) {
 
 TEST(Memory, AProductTooLargeForItsBudgetIsDoneInTurns) {
   emu::Target target = mk2With(16);
-  target.tile.memoryBytes = target.tile.reservedBytes + (40 << 10);
+  target.tile.memoryBytes = target.tile.reservedBytes + 40_KiB;
   const Program program =
       streamed({{DType::Int32, {128, 256}}, {DType::Int32, {256, 128}}}, [](Builder& main, const Values& in) {
         main.context.annotations.memoryProportion = 0.3;
@@ -197,7 +197,7 @@ TEST(Memory, AProductTooLargeForItsBudgetIsDoneInTurns) {
 
 TEST(Memory, RowsWindowsAndUpdatesTooLongForATileAreDoneInPieces) {
   emu::Target target = mk2With(64);
-  target.tile.memoryBytes = target.tile.reservedBytes + (12 << 10);
+  target.tile.memoryBytes = target.tile.reservedBytes + 12_KiB;
   const std::vector<GraphBody> bodies{
       [](Builder&, const Values& in) { return Values{scan(OpKind::Add, in[0], 1), scan(OpKind::Min, in[0], 1)}; },
       [](Builder&, const Values& in) {

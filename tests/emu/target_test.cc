@@ -40,14 +40,14 @@ TEST(Target, ReadsFilesAsWindowsSavesThem) {
       "mine.toml");
   EXPECT_EQ(target.name, "mine");
   EXPECT_EQ(target.tile.count, 7);
-  EXPECT_EQ(target.tile.memoryBytes, 256 << 10);
+  EXPECT_EQ(target.tile.memoryBytes, 256_KiB);
 }
 
 TEST(Target, OpensAFileOfFormatOne) {
   const emu::Target target = emu::loadTarget(TILESTEP_TESTS_DIR "/emu/target_format1.toml");
   EXPECT_EQ(target.name, "sample");
   EXPECT_EQ(target.tile.count, 96);
-  EXPECT_EQ(target.ipuLink.hopCycles, 213);
+  EXPECT_EQ(target.ipuLink.hopCycles, 213_cycles);
 }
 
 TEST(Target, FaultsNameTheFileLineAndKey) {
@@ -69,7 +69,7 @@ TEST(Target, TakesOtherScriptsOnlyInStringsAndComments) {
 TEST(Target, SetTakesANumberInRange) {
   emu::Target target = emu::loadTarget("mk2");
   emu::setKey(target, "tile.memory_bytes", "1e5");
-  EXPECT_EQ(target.tile.memoryBytes, 100'000);
+  EXPECT_EQ(target.tile.memoryBytes, 100'000_bytes);
   EXPECT_THAT(errorOf([&] { emu::setKey(target, "exchange.bytes_per_cycle", "0"); }), HasSubstr("from 1 to"));
   EXPECT_THAT(errorOf([&] { emu::setKey(target, "clock_hz", "1.3GHz"); }), HasSubstr("'1.3GHz'"));
 }

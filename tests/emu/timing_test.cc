@@ -11,10 +11,9 @@ namespace tilestep::test {
 namespace {
 
 using emu::Access;
-using emu::Cycles;
 using emu::Layout;
 
-constexpr Cycles internalSync = 100, fabricLatency = 170, dispatch = 82;
+constexpr std::int64_t internalSync = 100, fabricLatency = 170, dispatch = 82;
 
 /// `words` words on each of `senders` tiles from `from`, all of which go to each of `receivers` tiles from `to`.
 struct Flow {
@@ -25,7 +24,7 @@ struct Flow {
   std::int64_t words = 1024;
 };
 
-Cycles timeExchange(const Flow& flow, const std::string& preset = "mk2") {
+std::int64_t timeExchange(const Flow& flow, const std::string& preset = "mk2") {
   emu::DeviceProgram device{.target = emu::loadTarget(preset)};
   emu::Emitter emitter(device, true);
   const emu::StepId main = device.entries["main"] = emitter.sequence("main", [&](emu::StepId) {
@@ -37,7 +36,7 @@ Cycles timeExchange(const Flow& flow, const std::string& preset = "mk2") {
   emu::allocate(device);
   emu::describe(device);
   emu::Hardware hardware(device, false);
-  return emu::simulate(device, hardware, {}, main, {}, {});
+  return emu::simulate(device, hardware, {}, main, {}, {}).count();
 }
 
 TEST(Exchange, OneTransferTakesACycleAWordAndTwoMoreForEachRow) {
@@ -85,9 +84,9 @@ TEST(Exchange, ChangingSourceCostsNothing) {
             internalSync + fabricLatency + 1216);
 }
 
-Cycles cyclesOf(const std::shared_ptr<const emu::Vertex>& vertex, const Shape& block) {
+std::int64_t cyclesOf(const std::shared_ptr<const emu::Vertex>& vertex, const Shape& block) {
   const emu::Target target = mk2With(1);
-  return vertex->cost(target, block).total(target);
+  return vertex->cost(target, block).total(target).count();
 }
 
 std::shared_ptr<const emu::Vertex> chain(DType dtype, const std::vector<OpKind>& kinds) {
@@ -121,7 +120,7 @@ TEST(Vertex, ReduceWindowAndScan) {
 
 TEST(Vertex, CopyGatherScatterAndSort) {
   const emu::Indexing indexing{DType::Float32, DType::Int32, 100, false};
-  EXPECT_EQ(emu::copyCost(mk2With(1), 0).total(mk2With(1)), 288);
+  EXPECT_EQ(emu::copyCost(mk2With(1), 0).total(mk2With(1)), 288_cycles);
   // 12 indices, each of 6 issues and 8 more for its 64 bytes; or 24 more to add them.
   EXPECT_EQ(cyclesOf(emu::gatherVertex(indexing), {100, 1, 12, 16}), 288 + 12 * (6 + 8));
   EXPECT_EQ(cyclesOf(emu::scatterVertex(indexing, 12, OpKind::Add, indexing.dataType), {1, 100, 16}),
@@ -136,7 +135,7 @@ emu::Target withSlowLinks(std::int64_t tiles) {
   return target;
 }
 
-Cycles timeOf(const Program& program, const emu::Target& target, std::int64_t ioTiles = 0) {
+std::int64_t timeOf(const Program& program, const emu::Target& target, std::int64_t ioTiles = 0) {
   emu::Emulator emulator(program, target, {.timingOnly = true, .ioTiles = ioTiles});
   emulator.run("main", {});
   return emulator.cycles();
@@ -144,7 +143,7 @@ Cycles timeOf(const Program& program, const emu::Target& target, std::int64_t io
 
 const TensorType fourKiB{DType::Float32, {1024}};
 /// Begin, latency, four read packets with their headers, and end.
-constexpr Cycles loadFourKiB = 155 + 1500 + 4 * (1024 + 8) + 87;
+constexpr std::int64_t loadFourKiB = 155 + 1500 + 4 * (1024 + 8) + 87;
 
 Program loading(std::int64_t replicas = 1) {
   return streamed({fourKiB}, [](Builder&, const Values&) { return Values{}; }, replicas);
@@ -178,7 +177,7 @@ Program repeated(std::int64_t trips, const std::function<void(Builder&)>& body) 
 
 TEST(HostLink, FiveGibibytesAtAByteACycleAreCountedExactly) {
   emu::Target target = withSlowLinks(64);
-  target.hostLink.packetHeaderBytes = 0;
+  target.hostLink.packetHeaderBytes = 0_bytes;
   const Program program = repeated(5 * 1024, [](Builder& trip) {
     trip.load(trip.program().add(Stream{"x", {DType::UInt8, {1 << 20}}, Direction::ToDevice, 2}));
   });
@@ -200,7 +199,7 @@ TEST(HostLink, ASecondBufferHidesTheHostsRefill) {
   EXPECT_EQ(withDepth(2), 3 * loadFourKiB);
 }
 
-Cycles timeLinkCopy(std::int64_t toIpu) {
+std::int64_t timeLinkCopy(std::int64_t toIpu) {
   const Program program = streamed({fourKiB}, [&](Builder&, const Values& in) {
     copyTo(in[0], {toIpu});
     return Values{};
@@ -209,7 +208,7 @@ Cycles timeLinkCopy(std::int64_t toIpu) {
 }
 
 TEST(IpuLink, LatencyFollowsTheLadder) {
-  constexpr Cycles externalSync = 600, rung = 413, rail = 238, hop = 256;
+  constexpr std::int64_t externalSync = 600, rung = 413, rail = 238, hop = 256;
   EXPECT_EQ(timeLinkCopy(1), externalSync + 4096 + rung);
   EXPECT_EQ(timeLinkCopy(2), externalSync + 4096 + rail);
   EXPECT_EQ(timeLinkCopy(6), externalSync + 4096 + rail + 2 * hop);
@@ -236,7 +235,7 @@ TEST(LowerBounds, AProductNeverBeatsThePeakAtEitherExtremeOfBandwidth) {
   for (const std::int64_t rows : {1, 256}) {
     for (const std::int64_t bytesPerCycle : {1, 65536}) {
       emu::Target target = mk2With(64);
-      target.exchange.bytesPerCycle = bytesPerCycle;
+      target.exchange.bytesPerCycle = Bytes{bytesPerCycle};
       const Program program = streamed({}, [&](Builder& main, const Values&) {
         matmul(main.fill({DType::Float32, {rows, 768}}, 1), main.fill({DType::Float32, {768, 256}}, 1));
         return Values{};

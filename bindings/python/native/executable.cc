@@ -36,7 +36,7 @@ void bindTarget(nb::module_& module) {
       .def_ro("name", &emu::Target::name)
       .def_ro("clock_hz", &emu::Target::clockHz)
       .def_prop_ro("tile_count", [](const emu::Target& self) { return self.tile.count; })
-      .def_prop_ro("tile_memory_bytes", [](const emu::Target& self) { return self.tile.memoryBytes; })
+      .def_prop_ro("tile_memory_bytes", [](const emu::Target& self) { return self.tile.memoryBytes.count(); })
       .def_prop_ro("host_bytes_per_second", [](const emu::Target& self) { return self.hostLink.bytesPerSecond; });
   module.def("preset_names", &emu::presetNames);
   module.def("preset_text", &emu::presetText, "name"_a);

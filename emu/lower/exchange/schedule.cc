@@ -25,7 +25,7 @@ void scheduleMessages(TransferPlan& plan, std::int64_t tileCount, bool paired) {
     return plan.sending[message.sender - (paired ? message.sender % 2 : 0)];
   };
   const auto senderFree = [&](const Message& message) {
-    return message.sender == Message::self ? 0 : busOf(message).end;
+    return message.sender == Message::self ? 0_cycles : busOf(message).end;
   };
 
   using Turn = std::pair<Cycles, std::int64_t>;
@@ -36,7 +36,7 @@ void scheduleMessages(TransferPlan& plan, std::int64_t tileCount, bool paired) {
     // Boxes that draw on the same senders start at different ones.
     const auto first = plan.messages.begin() + delivery.firstMessage, end = plan.messages.begin() + delivery.endMessage;
     std::rotate(first, first + std::ssize(next) % (end - first), end);
-    turns.emplace(0, std::ssize(next));
+    turns.emplace(0_cycles, std::ssize(next));
     next.push_back(delivery.firstMessage);
   }
 
@@ -68,14 +68,14 @@ void scheduleMessages(TransferPlan& plan, std::int64_t tileCount, bool paired) {
 }
 
 Cycles PortTimeline::add(const TransferPlan& plan) {
-  Cycles start = 0;
+  Cycles start;
   for (std::size_t tile = 0; tile < plan.sending.size(); ++tile) {
     start =
         std::max({start, sendEnd_[tile] - plan.sending[tile].begin, receiveEnd_[tile] - plan.receiving[tile].begin});
   }
   for (std::size_t tile = 0; tile < plan.sending.size(); ++tile) {
-    if (plan.sending[tile].end > 0) sendEnd_[tile] = start + plan.sending[tile].end;
-    if (plan.receiving[tile].end > 0) receiveEnd_[tile] = start + plan.receiving[tile].end;
+    if (plan.sending[tile].end > 0_cycles) sendEnd_[tile] = start + plan.sending[tile].end;
+    if (plan.receiving[tile].end > 0_cycles) receiveEnd_[tile] = start + plan.receiving[tile].end;
   }
   return start;
 }

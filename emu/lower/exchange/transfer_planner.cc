@@ -56,17 +56,17 @@ struct Runs {
       length *= loop->count;
     }
     for (; loop != loops.rend(); ++loop) count *= loop->count;
-    bytes = length * elementBytes;
+    bytes = Bytes{length * elementBytes};
   }
 
   std::int64_t count = 1;
-  std::int64_t bytes = 0;
+  Bytes bytes;
 };
 
 /// Collects patches as the messages of a plan.
 class PlanBuilder {
  public:
-  PlanBuilder(const Target& target, std::int64_t elementBytes, std::int64_t portBytes, bool keepPatterns)
+  PlanBuilder(const Target& target, std::int64_t elementBytes, Bytes portBytes, bool keepPatterns)
       : target_(target), elementBytes_(elementBytes), portBytes_(portBytes), keepPatterns_(keepPatterns) {
     plan.sentBytesByTile.resize(target.tile.count);
     plan.copyIssuesByTile.resize(target.tile.count);
@@ -74,13 +74,13 @@ class PlanBuilder {
 
   void add(const Patch& patch) {
     const Runs runs(patch.loops, elementBytes_);
-    const std::int64_t bytes = runs.count * runs.bytes;
+    const Bytes bytes = runs.count * runs.bytes;
     plan.messages.push_back({.sender = static_cast<std::int32_t>(patch.tile),
                              .source = static_cast<std::int32_t>(patch.leaf),
                              .pattern = keepPatterns_ ? intern(patch.loops) : 0,
                              .sourceOffset = static_cast<std::int32_t>(patch.sourceOffset * elementBytes_),
                              .targetOffset = patch.targetOffset * elementBytes_,
-                             .cycles = ceilDiv(runs.count * roundUp(runs.bytes, wordBytes), portBytes_)});
+                             .cycles = cyclesToMove(runs.count * roundUp(runs.bytes, wordBytes), portBytes_)});
     // A transposition moves a word an issue: it swaps the halves of words in registers.
     issues_ +=
         issuesPerPatch + (runs.bytes < wordBytes ? ceilDiv(bytes, wordBytes)
@@ -102,7 +102,8 @@ class PlanBuilder {
     plan.largestBoxBytes = std::max(plan.largestBoxBytes, boxBytes_);
     plan.receivedBytes += boxBytes_ * std::ssize(listeners);
     plan.deliveries.push_back({first, std::ssize(plan.messages), boxBytes_, std::move(listeners)});
-    issues_ = boxBytes_ = 0;
+    issues_ = 0;
+    boxBytes_ = {};
   }
 
   /// Sets isLocal and inPlace.
@@ -120,7 +121,7 @@ class PlanBuilder {
     const auto isAlike = [&](const Message& message) {
       return message.source == first.source && message.sourceOffset == first.sourceOffset;
     };
-    if (std::ranges::all_of(plan.messages, isAlike)) plan.inPlace = {first.source, first.sourceOffset};
+    if (std::ranges::all_of(plan.messages, isAlike)) plan.inPlace = {first.source, Bytes{first.sourceOffset}};
   }
 
   std::shared_ptr<const TransferPlan> finish() {
@@ -144,10 +145,10 @@ class PlanBuilder {
 
   const Target& target_;
   std::int64_t elementBytes_;
-  std::int64_t portBytes_;
+  Bytes portBytes_;
   bool keepPatterns_;
   std::int64_t issues_ = 0;
-  std::int64_t boxBytes_ = 0;
+  Bytes boxBytes_;
   bool isDense_ = true;
   std::string key_;
   std::unordered_map<std::string, std::int32_t> patterns_;
@@ -187,14 +188,14 @@ std::vector<Demand> demandsOf(const Layout& grid, const Access& access) {
 
 /// A receiver writes words one after another, so it cannot transpose what it hears.
 bool mostlyTransposes(const View& view, const Box& box) {
-  std::int64_t balance = 0;
+  Bytes balance;
   forEachPatch(view, box, [&](const Patch& patch) {
     const auto readsOn = std::ranges::find(patch.loops, 1, &Loop::sourceStride);
     const Runs runs(patch.loops, 1);
-    const bool transposes = readsOn != patch.loops.end() && readsOn != patch.loops.end() - 1 && runs.bytes == 1;
+    const bool transposes = readsOn != patch.loops.end() && readsOn != patch.loops.end() - 1 && runs.bytes == 1_bytes;
     balance += runs.count * runs.bytes * (transposes ? 1 : -1);
   });
-  return balance > 0;
+  return balance > 0_bytes;
 }
 
 /// Sends a patch in its source's order, to land packed at `offset`, and has `arranging` copy it into place from there.
@@ -235,13 +236,13 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
 
   const bool paired = onSameIpu && isReadInPairs(target_, grid, access);
   const auto newBuilder = [&] {
-    const std::int64_t portBytes = paired ? target_.exchange.pairedBytesPerCycle : target_.exchange.bytesPerCycle;
+    const Bytes portBytes = paired ? target_.exchange.pairedBytesPerCycle : target_.exchange.bytesPerCycle;
     return PlanBuilder(target_, view->elementBytes, portBytes, keepMessages_);
   };
   PlanBuilder direct = newBuilder();
   // A box that no tile could hold is not worth cutting up: the program will be refused.
-  direct.plan.largestBoxBytes = access.elements(grid.block) * view->elementBytes;
-  const bool fits = direct.plan.largestBoxBytes <= 4 * target_.tile.memoryBytes + (1 << 20);
+  direct.plan.largestBoxBytes = Bytes{access.elements(grid.block) * view->elementBytes};
+  const bool fits = direct.plan.largestBoxBytes <= 4 * target_.tile.memoryBytes + 1024_KiB;
   const std::vector<Demand> demands = fits ? demandsOf(grid, access) : std::vector<Demand>();
   for (const Demand& demand : demands) {
     forEachPatch(view, demand.box, [&](const Patch& patch) { direct.add(patch); });

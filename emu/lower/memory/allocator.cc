@@ -10,26 +10,31 @@ namespace tilestep::emu {
 namespace {
 
 /// The widest load.
-constexpr std::int64_t alignment = 8;
+constexpr Bytes alignment{8};
 
-std::int64_t footprintOf(const Buffer& buffer) { return roundUp(buffer.bytes, alignment); }
+Bytes footprintOf(const Buffer& buffer) { return roundUp(buffer.bytes, alignment); }
+
+Ints countsOf(const std::vector<Bytes>& figures) {
+  Ints counts;
+  for (const Bytes bytes : figures) counts.push_back(bytes.count());
+  return counts;
+}
 
 /// A figure for each tile of a replica. Most routines touch one IPU, so an IPU's are only made when first asked for.
 class TileFigures {
  public:
-  TileFigures(const DeviceProgram& device, std::int64_t initial)
-      : tiles_(device.target.tile.count), initial_(initial) {}
+  TileFigures(const DeviceProgram& device, Bytes initial = {}) : tiles_(device.target.tile.count), initial_(initial) {}
 
-  Ints& operator[](std::int64_t ipu) { return byIpu_.try_emplace(ipu, tiles_, initial_).first->second; }
-  std::span<std::int64_t> under(const Buffer& buffer) {
+  std::vector<Bytes>& operator[](std::int64_t ipu) { return byIpu_.try_emplace(ipu, tiles_, initial_).first->second; }
+  std::span<Bytes> under(const Buffer& buffer) {
     return std::span((*this)[buffer.place.ipu]).subspan(buffer.tiles.first, buffer.tiles.count);
   }
-  const std::map<std::int64_t, Ints>& made() const { return byIpu_; }
+  const std::map<std::int64_t, std::vector<Bytes>>& made() const { return byIpu_; }
 
  private:
   std::int64_t tiles_;
-  std::int64_t initial_;
-  std::map<std::int64_t, Ints> byIpu_;
+  Bytes initial_;
+  std::map<std::int64_t, std::vector<Bytes>> byIpu_;
 };
 
 /// Orders everything that lifetimes are compared with: steps, calls, and the ends of loops and routines. Positions in
@@ -49,7 +54,7 @@ struct LiveBuffer {
 
 /// An entry point or a called graph.
 struct Routine {
-  explicit Routine(const DeviceProgram& device) : top(device, 0), peak(device, 0) {}
+  explicit Routine(const DeviceProgram& device) : top(device), peak(device) {}
 
   Lifetime whole{};
   std::vector<Lifetime> loops;
@@ -72,24 +77,24 @@ class Allocator {
     placeAlwaysLive();
     for (const StepId id : calleesFirst_) place(routines_.at(id));
 
-    TileFigures peak(device_, 0), top = floor_;
+    TileFigures peak(device_), top = floor_;
     for (const auto& [id, routine] : routines_) {
       for (const auto& [ipu, bytes] : routine.top.made()) raise(top[ipu], bytes);
       for (const auto& [ipu, bytes] : routine.peak.made()) raise(peak[ipu], bytes);
     }
     for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
-      for (std::int64_t& bytes : peak[ipu]) bytes += device_.target.tile.reservedBytes;
-      device_.description.memory.push_back({top[ipu], peak[ipu]});
+      for (Bytes& bytes : peak[ipu]) bytes += device_.target.tile.reservedBytes;
+      device_.description.memory.push_back({countsOf(top[ipu]), countsOf(peak[ipu])});
     }
     for (const Buffer& buffer : device_.buffers) {
       for (std::int64_t tile = buffer.tiles.first; buffer.isAlwaysLive() && tile < buffer.tiles.end(); ++tile) {
-        device_.description.memory[buffer.place.ipu].excludingGaps[tile] += buffer.bytes;
+        device_.description.memory[buffer.place.ipu].excludingGaps[tile] += buffer.bytes.count();
       }
     }
   }
 
  private:
-  static void raise(std::span<std::int64_t> figures, std::span<const std::int64_t> to) {
+  static void raise(std::span<Bytes> figures, std::span<const Bytes> to) {
     for (std::size_t i = 0; i < figures.size(); ++i) figures[i] = std::max(figures[i], to[i]);
   }
 
@@ -174,12 +179,12 @@ class Allocator {
 
   void place(Routine& routine) {
     std::ranges::stable_sort(routine.buffers, {}, [&](BufferId id) { return lifetimes_.at(id).first; });
-    TileFigures liveBytes(device_, 0);
+    TileFigures liveBytes(device_);
     std::vector<LiveBuffer> live;  // By address.
     const auto retireBefore = [&](Moment moment) {
       std::erase_if(live, [&](const LiveBuffer& each) {
         if (each.until >= moment) return false;
-        for (std::int64_t& bytes : liveBytes.under(*each.buffer)) bytes -= each.buffer->bytes;
+        for (Bytes& bytes : liveBytes.under(*each.buffer)) bytes -= each.buffer->bytes;
         return true;
       });
     };
@@ -199,8 +204,8 @@ class Allocator {
       buffer.address = firstFit(buffer, lowestAddress(buffer, life, routine), live);
       const auto addressOf = [](const LiveBuffer& each) { return each.buffer->address; };
       live.insert(std::ranges::upper_bound(live, buffer.address, {}, addressOf), {&buffer, life.last});
-      for (std::int64_t& top : routine.top.under(buffer)) top = std::max(top, buffer.address + footprintOf(buffer));
-      for (std::int64_t& bytes : liveBytes.under(buffer)) bytes += buffer.bytes;
+      for (Bytes& top : routine.top.under(buffer)) top = std::max(top, buffer.address + footprintOf(buffer));
+      for (Bytes& bytes : liveBytes.under(buffer)) bytes += buffer.bytes;
       raise(routine.peak.under(buffer), liveBytes.under(buffer));
     }
     countCallsBefore(routine.whole.last);
@@ -209,14 +214,14 @@ class Allocator {
   static void addCallee(Routine& caller, const Routine& callee, TileFigures& liveBytes) {
     for (const auto& [ipu, top] : callee.top.made()) raise(caller.top[ipu], top);
     for (const auto& [ipu, peak] : callee.peak.made()) {
-      Ints both = peak;
+      std::vector<Bytes> both = peak;
       std::ranges::transform(both, liveBytes[ipu], both.begin(), std::plus());
       raise(caller.peak[ipu], both);
     }
   }
 
-  std::int64_t lowestAddress(const Buffer& buffer, Lifetime life, const Routine& routine) {
-    std::int64_t lowest = std::ranges::max(floor_.under(buffer));
+  Bytes lowestAddress(const Buffer& buffer, Lifetime life, const Routine& routine) {
+    Bytes lowest = std::ranges::max(floor_.under(buffer));
     std::set<StepId> callees;
     for (auto call = routine.calls.lower_bound({life.first, {}});
          call != routine.calls.end() && call->first <= life.last; ++call) {
@@ -228,7 +233,7 @@ class Allocator {
     return lowest;
   }
 
-  static std::int64_t firstFit(const Buffer& buffer, std::int64_t address, const std::vector<LiveBuffer>& live) {
+  static Bytes firstFit(const Buffer& buffer, Bytes address, const std::vector<LiveBuffer>& live) {
     for (const auto& [other, until] : live) {
       if (other->place.ipu != buffer.place.ipu || !other->tiles.overlaps(buffer.tiles)) continue;
       if (other->address >= address + footprintOf(buffer)) break;

@@ -15,7 +15,7 @@ void checkFits(const DeviceProgram& device) {
       std::tie(ipu, tile, needed) = std::tuple(candidate, fullest - bytes.begin(), *fullest);
     }
   }
-  if (needed <= device.target.tile.memoryBytes) return;
+  if (Bytes{needed} <= device.target.tile.memoryBytes) return;
 
   std::vector<const Buffer*> buffers;
   for (const Buffer& buffer : device.buffers) {

@@ -34,8 +34,7 @@ Shape shortestRun(const Shape& shape, std::int64_t tiles, std::int64_t least) {
 
 }  // namespace
 
-BufferId Storage::addBuffer(std::string name, traces::BufferKind kind, Place place, TileRange tiles,
-                            std::int64_t bytes) {
+BufferId Storage::addBuffer(std::string name, traces::BufferKind kind, Place place, TileRange tiles, Bytes bytes) {
   const bool isAlwaysLive = kind == traces::BufferKind::Variable || kind == traces::BufferKind::Constant;
   device_.buffers.push_back({std::move(name), kind, operation, isAlwaysLive ? StepId{} : routine, place, tiles, bytes});
   return {std::ssize(device_.buffers) - 1};
@@ -43,14 +42,14 @@ BufferId Storage::addBuffer(std::string name, traces::BufferKind kind, Place pla
 
 View Storage::addBlocks(std::string name, Place place, Layout layout, std::int64_t elementBytes) {
   const BufferId buffer = addBuffer(std::move(name), traces::BufferKind::Activation, place, layout.tiles(),
-                                    product(layout.block) * elementBytes);
+                                    Bytes{product(layout.block) * elementBytes});
   return blocksView(buffer, std::move(layout), elementBytes);
 }
 
 View Storage::addUnlaid(std::string name, traces::BufferKind kind, std::optional<Place> place, Shape shape,
                         std::int64_t elementBytes) {
   if (product(shape) == 0) return constantView(Tensor::zeros({DType::UInt8, {}}), std::move(shape));
-  const BufferId buffer = addBuffer(std::move(name), kind, place.value_or(Place{}), {}, 0);
+  const BufferId buffer = addBuffer(std::move(name), kind, place.value_or(Place{}), {}, 0_bytes);
   slots_[buffer].place = place;
   return unlaidView(buffer, std::move(shape), elementBytes);
 }
@@ -94,7 +93,7 @@ bool Storage::layOut(const View& view, Place consumer, Layout layout) {
   Buffer& buffer = device_[leaf->buffer];
   buffer.place = slot.place.value_or(consumer);
   buffer.tiles = layout.tiles();
-  buffer.bytes = product(layout.block) * view->elementBytes;
+  buffer.bytes = Bytes{product(layout.block) * view->elementBytes};
   const View blocks = blocksView(leaf->buffer, std::move(layout), view->elementBytes);
   slot = {buffer.place, view, blocks, undoRearrangements(view, blocks)};
   return true;

@@ -17,7 +17,7 @@ class Storage {
   std::int64_t operation = -1;
   StepId routine;
 
-  BufferId addBuffer(std::string name, traces::BufferKind kind, Place place, TileRange tiles, std::int64_t bytes);
+  BufferId addBuffer(std::string name, traces::BufferKind kind, Place place, TileRange tiles, Bytes bytes);
   View addBlocks(std::string name, Place place, Layout layout, std::int64_t elementBytes);
   /// Without a place, it goes where its first consumer is.
   View addUnlaid(std::string name, traces::BufferKind kind, std::optional<Place> place, Shape shape,

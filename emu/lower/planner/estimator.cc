@@ -11,7 +11,7 @@ Estimator::Estimator(const Target& target, const Kernel& kernel, std::int64_t ti
     : target_(target),
       kernel_(kernel),
       tiles_(tiles),
-      budget_(kernel.memoryProportion * static_cast<double>(target.tile.memoryBytes - target.tile.reservedBytes)) {}
+      budget_(kernel.memoryProportion * (target.tile.memoryBytes - target.tile.reservedBytes).real()) {}
 
 KernelLowering::Plan Estimator::planOf(const Shape& block) const {
   const auto [cycles, bytes] = estimate(block, {});
@@ -34,7 +34,7 @@ double Estimator::costOf(const Shape& block, const std::vector<bool>& resident) 
 
 double Estimator::exchangeCycles(double portCycles) const {
   if (portCycles == 0) return 0;
-  return static_cast<double>(target_.sync.internalCycles + target_.exchange.latencyCycles) + portCycles;
+  return (target_.sync.internalCycles + target_.exchange.latencyCycles).real() + portCycles;
 }
 
 Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bool>& resident) const {
@@ -58,11 +58,12 @@ Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bo
     bytes += boxBytes;
     if (i < resident.size() && resident[i]) continue;
     const bool paired = canPair && !access.uses(innermostCut);
-    portCycles += boxBytes / static_cast<double>(std::max(target_.exchange.bytesPerCycle,
-                                                          paired ? target_.exchange.pairedBytesPerCycle : 0));
+    portCycles +=
+        boxBytes /
+        std::max(target_.exchange.bytesPerCycle, paired ? target_.exchange.pairedBytesPerCycle : 0_bytes).real();
   }
   const Vertex& vertex = partials > 1 ? *kernel_.partialVertex : *kernel_.vertex;
-  double cycles = exchangeCycles(portCycles) + static_cast<double>(vertex.cost(target_, block).total(target_));
+  double cycles = exchangeCycles(portCycles) + vertex.cost(target_, block).total(target_).real();
   const auto resultBytes =
       static_cast<double>(results * (partials > 1 ? kernel_.partialBytes : kernel_.outputBytes[0]));
   if (partials > 1) cycles += reductionCycles(resultBytes, partials, parts);
@@ -74,9 +75,9 @@ Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bo
 double Estimator::reductionCycles(double sentBytes, std::int64_t partials, std::int64_t parts) const {
   const double heardBytes = std::max(sentBytes * static_cast<double>(parts) / static_cast<double>(tiles_),
                                      static_cast<double>(partials * kernel_.partialBytes));
-  const auto issues = static_cast<std::int64_t>(heardBytes) / target_.tile.copyBytesPerCycle;
-  return exchangeCycles(std::max(sentBytes, heardBytes) / static_cast<double>(target_.exchange.bytesPerCycle)) +
-         static_cast<double>(copyCost(target_, issues).total(target_));
+  const auto issues = static_cast<std::int64_t>(heardBytes) / target_.tile.copyBytesPerCycle.count();
+  return exchangeCycles(std::max(sentBytes, heardBytes) / target_.exchange.bytesPerCycle.real()) +
+         copyCost(target_, issues).total(target_).real();
 }
 
 }  // namespace tilestep::emu

@@ -103,8 +103,8 @@ Layout KernelLowering::chooseGrid(const Kernel& kernel, const Layout& planned) c
     for (const std::int64_t i : kernel.expendable) {
       const View& view = kernel.inputs[i].view;
       if (view->kind != Kind::Blocks || !emitter.device[view->buffer].isAlwaysLive() || resident[i]) continue;
-      writeBack = estimator.exchangeCycles(static_cast<double>(emitter.device[view->buffer].bytes) /
-                                           static_cast<double>(emitter.device.target.exchange.bytesPerCycle));
+      writeBack = estimator.exchangeCycles(emitter.device[view->buffer].bytes.real() /
+                                           emitter.device.target.exchange.bytesPerCycle.real());
     }
     return estimator.costOf(grid.block, resident) + writeBack;
   };
@@ -170,7 +170,7 @@ View KernelLowering::outputOf(const Kernel& kernel, const Layout& layout, std::v
   }
   if (!kernel.updatesFirstInput) return emitter.storage.addBlocks(emitter.label, emitter.place(), layout, elementBytes);
   View copy = emitter.copyInto(kernel.inputs[0].view, layout);
-  inputs[0] = {copy->buffer, 0};
+  inputs[0] = {copy->buffer};
   return copy;
 }
 

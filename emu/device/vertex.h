@@ -12,13 +12,19 @@ namespace tilestep::emu {
 
 /// What one tile spends on one vertex. Each worker owns one slot of the barrel, so it issues once a rotation.
 struct VertexCost {
-  Cycles supervisor = 0;
+  Cycles supervisor;
   std::int64_t workerIssues = 0;  ///< Of the busiest worker.
 
   Cycles total(const Target& target) const {
-    return target.tile.dispatchCycles + supervisor + target.tile.workers * workerIssues;
+    return target.tile.dispatchCycles + supervisor + Cycles{target.tile.workers * workerIssues};
   }
 };
+
+/// The cost of the copy vertex whose workers issue this often between them.
+inline VertexCost copyCost(const Target& target, std::int64_t issues) {
+  // With the dispatch, an empty copy takes the 288 cycles that ipu-stack measured.
+  return {8_cycles, 33 + ceilDiv(issues, target.tile.workers)};
+}
 
 /// All that a running vertex can see: its own tile's bytes.
 struct VertexCall {
