@@ -1,8 +1,26 @@
 #include "interp/evaluation.h"
 
 #include "interp/kernels.h"
+#include "ir/core/custom_op.h"
 
 namespace tilestep::interp {
+
+std::vector<Tensor> compute(const Visit& at, const std::vector<Tensor>& operands) {
+  if (at.op.kind != OpKind::Custom) return compute(at.op, operands, at.graph[at.op.outputs[0]].type);
+  std::vector<Tensor> results = referenceOf(at, operands);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    results[i] = results[i].converted(at.graph[at.op.outputs[i]].type.dtype);
+  }
+  return results;
+}
+
+std::vector<Tensor> referenceOf(const Visit& at, const std::vector<Tensor>& operands) {
+  try {
+    return CustomOp(at.program, at.op).reference(operands, at.graph.typesOf(at.op.outputs));
+  } catch (const Error& error) {
+    throw Error("{}: {}", describe(at.op), error.what());
+  }
+}
 
 Memory::Memory(const Program& program) : remote(program.remoteBuffers) {
   std::vector<Tensor> initial;
@@ -41,7 +59,7 @@ std::vector<Tensor> Evaluation::perform(const Visit& at, const std::vector<Tenso
       printValue(hooks_, op.attributes.text("title", ""), operands[0]);
       return {};
     default:
-      return compute(op, operands, at.graph[op.outputs[0]].type);
+      return compute(at, operands);
   }
 }
 

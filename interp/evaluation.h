@@ -5,6 +5,11 @@
 
 namespace tilestep::interp {
 
+/// The results of any op that has no effect and calls no graph.
+std::vector<Tensor> compute(const Visit& at, const std::vector<Tensor>& operands);
+/// Those of a Custom op, from its reference kernel, with floats still in float64.
+std::vector<Tensor> referenceOf(const Visit& at, const std::vector<Tensor>& operands);
+
 /// What lasts from run to run.
 struct Memory {
   /// As it is before the first.

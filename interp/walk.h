@@ -16,6 +16,7 @@ namespace tilestep::interp {
 
 /// An op, as one replica comes to it.
 struct Visit {
+  const Program& program;
   const Graph& graph;
   const Op& op;
   std::int64_t replica;
@@ -76,6 +77,7 @@ class Walk {
 
  private:
   struct Frame {
+    const Program* program;
     const Graph* graph;
     std::vector<Value> values;
     std::vector<std::size_t> lastUse;  ///< By value: the op after which its memory is given back.
@@ -86,7 +88,7 @@ class Walk {
 
     bool hasEnded() const { return next == graph->ops.size(); }
     const Op& op() const { return graph->ops[next]; }
-    Visit visit(std::int64_t replica) const { return {*graph, op(), replica}; }
+    Visit visit(std::int64_t replica) const { return {*program, *graph, op(), replica}; }
 
     std::vector<Value> get(const std::vector<ValueId>& ids) const {
       std::vector<Value> found;
@@ -174,7 +176,8 @@ class Walk {
       for (const ValueId id : body.ops[i].inputs) lastUse[id.index] = i;
     }
     for (const ValueId id : body.results) lastUse[id.index] = body.ops.size();
-    replica.frames.push_back({.graph = &body,
+    replica.frames.push_back({.program = &program_,
+                              .graph = &body,
                               .values = std::vector<Value>(body.values.size()),
                               .lastUse = std::move(lastUse),
                               .trips = trips,

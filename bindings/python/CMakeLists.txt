@@ -4,7 +4,7 @@ find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_dir}/cmake NO_DEFAULT_PAT
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP ${sources})
 target_compile_options(_core PRIVATE ${TILESTEP_COMPILE_OPTIONS})
-target_link_libraries(_core PRIVATE tilestep)
+target_link_libraries(_core PRIVATE tilestep ${CMAKE_DL_LIBS})
 
 if(SKBUILD)
   set(package ${CMAKE_CURRENT_BINARY_DIR})

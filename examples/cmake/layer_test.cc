@@ -1,7 +1,9 @@
 // layer.onnx computes y = Relu(MatMul(x, w)), for x of float32[rows,2] and w = [[1, -1], [2, 0.5]].
+// operators.onnx computes y = UnitRows(Swish(x)), for x of float32[64,8].
 
 #include <tilestep/check.h>
 #include <tilestep/gtest.h>
+#include <tilestep/operators.h>
 #include <tilestep/session.h>
 
 namespace {
@@ -24,6 +26,14 @@ TEST(Layer, GivesTheRightValuesWithinItsBudget) {
 TEST(Layer, AgreesWithTheInterpreterOpByOp) {
   const auto model = tilestep::onnx::Model::load("layer.onnx");
   const tilestep::CheckResult result = tilestep::check(model, {{"x", twoByTwo({1, 2, 3, 4})}}, fourTiles);
+  EXPECT_FALSE(result.firstDifference) << toString(result);
+}
+
+TEST(OwnOperators, TheVertexAgreesWithItsReference) {
+  std::vector<tilestep::Operator> operators;
+  tilestepOperators(operators);
+  for (const tilestep::Operator& each : operators) tilestep::registerOperator(each);
+  const tilestep::CheckResult result = tilestep::check(tilestep::onnx::Model::load("operators.onnx"), {}, fourTiles);
   EXPECT_FALSE(result.firstDifference) << toString(result);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/base/error.h"
+#include "ir/core/custom_op.h"
 #include "ir/core/verifier.h"
 
 namespace tilestep {
@@ -370,6 +371,8 @@ Types inferResultTypes(const Program& program, const Op& op, const Types& operan
       return {indexedType(operands[0], operands[1])};
     case OpKind::Scatter:
       return {scatteredType(op, operands)};
+    case OpKind::Custom:
+      return CustomOp(program, op).resultTypes(operands);
     case OpKind::Copy:
       return {onlyOperand(operands)};
     case OpKind::ReplicaIndex:

@@ -59,7 +59,7 @@ ImportedModel importModel(const Model& model, const ImportOptions& options = {})
 /// Throws if the model has operators, inputs or outputs that cannot be imported, whatever it is given.
 void checkSupported(const Model& model);
 
-/// The operators that can be imported, each with the opsets in which it took on a meaning.
+/// The built-in operators that can be imported, each with the opsets in which it took on a meaning.
 std::map<std::string, Ints> supportedOperators();
 
 }  // namespace tilestep::onnx

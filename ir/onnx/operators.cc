@@ -14,10 +14,8 @@ namespace {
 
 std::array<std::span<const Form>, 3> allForms() { return {controlFlowForms(), loopForms(), sequenceForms()}; }
 
-/// The OpTable also has domains that are internal to a front end.
-bool isImportable(std::string_view name) {
-  return name.find("::") == std::string_view::npos || name.starts_with("ai.graphcore::");
-}
+/// The OpTable also has a domain that is internal to PopXL.
+bool isImportable(std::string_view name) { return !name.starts_with("popxl::"); }
 
 std::string adviceOn(const std::string& name, std::int64_t version) {
   const std::map<std::string, Ints> supported = supportedOperators();
@@ -26,6 +24,10 @@ std::string adviceOn(const std::string& name, std::int64_t version) {
   }
   std::vector<std::string> names;
   for (const auto& [known, versions] : supported) names.push_back(known);
+  const std::shared_ptr<const OpTable> table = ops::registered();
+  for (const auto& [known, definitions] : table->all()) {
+    if (definitions.front().isUsers && known != name) names.push_back(known);
+  }
   return didYouMean(name, names);
 }
 
@@ -95,14 +97,18 @@ void checkOperators(const Import& import) {
   if (survey.unknown.empty()) return;
   std::string lines;
   for (const auto& [name, line] : survey.unknown) lines += "\n  " + line;
-  throw Error("it uses operators that Tilestep does not have:{}", lines);
+  throw Error(
+      "it uses operators that Tilestep does not have:{}\n"
+      "To define one, use tilestep.operator in Python or tilestep::registerOperator in C++: see "
+      "docs/adding-an-operator.md",
+      lines);
 }
 
 std::map<std::string, Ints> supportedOperators() {
   std::map<std::string, Ints> supported;
   const std::shared_ptr<const OpTable> table = ops::registered();
   for (const auto& [name, definitions] : table->all()) {
-    if (!isImportable(name)) continue;
+    if (!isImportable(name) || definitions.front().isUsers) continue;
     for (const Composite& definition : definitions) supported[name].push_back(definition.since);
   }
   for (const std::span<const Form> forms : allForms()) {

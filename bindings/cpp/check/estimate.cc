@@ -1,7 +1,7 @@
 #include "bindings/cpp/check/estimate.h"
 
 #include "bindings/cpp/check/slack_rules.h"
-#include "interp/kernels.h"
+#include "interp/evaluation.h"
 
 namespace tilestep {
 namespace {
@@ -87,7 +87,7 @@ Tensor slackBetween(const Tensor& result, const Tensor& lower, const Tensor& upp
 
 std::vector<Tensor> valuesOf(const interp::Visit& at, const std::vector<Tensor>& operands, const Leeway& leeway) {
   if (leeway.skipsRoundings) return computeInFloat64(at, operands);
-  return interp::compute(at.op, operands, at.graph[at.op.outputs[0]].type);
+  return interp::compute(at, operands);
 }
 
 std::vector<Estimate> estimate(const interp::Visit& at, const std::vector<Estimate>& operands, const Leeway& leeway) {
@@ -102,7 +102,7 @@ std::vector<Estimate> estimate(const interp::Visit& at, const std::vector<Estima
     if (leeway.isForeign && call.isStep()) results[0].terms = termsOf(call);
     return results;
   }
-  const std::vector<Tensor> slacks = structuredSlack(call);
+  const std::vector<Tensor> slacks = at.op.kind == OpKind::Custom ? customSlack(call, at) : structuredSlack(call);
   const bool onlyMoves = isMovement(at.op.kind) || at.op.kind == OpKind::Copy;
   for (std::size_t i = 0; i < slacks.size(); ++i)
     results[i].slack = onlyMoves ? slacks[i] : settled(call, i, slacks[i]);

@@ -68,6 +68,9 @@ std::optional<Tensor> elementwiseSlack(const Application& call);
 /// See Estimate::terms.
 std::optional<Tensor> termsOf(const Application& call);
 
+/// For a user's vertex: one for each result.
+std::vector<Tensor> customSlack(const Application& call, const interp::Visit& at);
+
 /// For every other primitive: one for each result, or none if they are exact.
 std::vector<Tensor> structuredSlack(const Application& call);
 

@@ -6,9 +6,7 @@ set(headers ${CMAKE_INSTALL_INCLUDEDIR}/tilestep)
 set(config ${CMAKE_INSTALL_LIBDIR}/cmake/Tilestep)
 
 install(DIRECTORY ../include/tilestep/ DESTINATION ${headers})
-# The few headers of the other layers that the public ones need.
-foreach(header ir/numerics/dtype.h ir/base/error.h ir/numerics/shape.h ir/numerics/tensor.h ir/core/run_options.h ir/onnx/model.h traces/profile.h
-               traces/summary.h)
+foreach(header IN LISTS layer_headers)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${headers}/layers/${folder})
 endforeach()
@@ -26,6 +24,9 @@ if(TILESTEP_TESTS AND TILESTEP_PYTHON)
   # Never built here: it only tells clang-tidy and editors how the example compiles.
   add_library(cmake_example OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cmake/layer_test.cc)
   target_link_libraries(cmake_example PRIVATE tilestep)
+  # The Python tests load this.
+  add_library(example_operators MODULE ${PROJECT_SOURCE_DIR}/examples/cmake/operators.cc)
+  target_link_libraries(example_operators PRIVATE tilestep)
 
   set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
   add_test(NAME package/install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})

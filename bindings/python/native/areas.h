@@ -8,6 +8,7 @@ namespace tilestep::python {
 void bindProgram(nanobind::module_& module);
 void bindGraphs(nanobind::module_& module);
 void bindBuilder(nanobind::module_& module);
+void bindOperators(nanobind::module_& module);
 void bindOnnx(nanobind::module_& module);
 void bindRunOptions(nanobind::module_& module);
 void bindPasses(nanobind::module_& module);

@@ -1,4 +1,4 @@
-// The Builder, as PopXL's front end uses it. A value is its index in the graph, and None is an unset one.
+// The Builder, as PopXL's front end uses it.
 
 #include "ir/core/builder.h"
 
@@ -11,6 +11,7 @@
 
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
+#include "bindings/python/native/values.h"
 #include "interp/interpreter.h"
 #include "ir/base/error.h"
 #include "ir/core/emit.h"
@@ -22,14 +23,7 @@ namespace {
 
 namespace nb = nanobind;
 using nb::literals::operator""_a;
-using OptionalIds = std::vector<std::optional<ValueId>>;
 using Ids = std::vector<ValueId>;
-
-Values valuesOf(Builder& builder, const OptionalIds& ids) {
-  Values values;
-  for (const auto& id : ids) values.push_back(id ? builder.value(*id) : Value());
-  return values;
-}
 
 /// For each parameter, whether a result depends on it.
 std::vector<bool> usedParameters(const Builder& builder) {
@@ -45,12 +39,8 @@ std::vector<bool> usedParameters(const Builder& builder) {
 
 OptionalIds backpropagate(Builder& builder, const Builder& forward, const OptionalIds& arguments,
                           const OptionalIds& results, const OptionalIds& gradients, const std::vector<bool>& wanted) {
-  OptionalIds ids;
-  for (const Value gradient : passes::backpropagate(builder, forward.graph(), valuesOf(builder, arguments),
-                                                    valuesOf(builder, results), valuesOf(builder, gradients), wanted)) {
-    ids.push_back(gradient ? std::optional(gradient.id()) : std::nullopt);
-  }
-  return ids;
+  return optionalIdsOf(passes::backpropagate(builder, forward.graph(), valuesOf(builder, arguments),
+                                             valuesOf(builder, results), valuesOf(builder, gradients), wanted));
 }
 
 void bindContext(nb::class_<Builder>& builder) {

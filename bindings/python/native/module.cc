@@ -37,6 +37,7 @@ NB_MODULE(_core, module) {
   bindProgram(module);
   bindGraphs(module);
   bindBuilder(module);
+  bindOperators(module);
   bindOnnx(module);
   bindRunOptions(module);
   bindPasses(module);

@@ -217,7 +217,7 @@ class Builder(Annotations):
         numOutputs: int = 1,
         name: str = "",
     ) -> list[str]:
-        """Adds any node. A session runs only those operators that Tilestep defines."""
+        """Adds any node. A session runs the operators that Tilestep defines, and those registered with it."""
         domain = "" if domain in ONNX_DOMAINS else domain
         if domain not in ("", GRAPHCORE_DOMAIN):
             self._opsets.setdefault(domain, integer(opVersion))

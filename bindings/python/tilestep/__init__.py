@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from tilestep import backend as backend
     from tilestep._check import check
     from tilestep._core import CheckResult, Disagreement, Error, OutOfMemory
+    from tilestep._operators import load_operators, operator
     from tilestep._options import RunOptions
     from tilestep._session import Session
     from tilestep._settings import configure
+    from tilestep._values import Value, op
     from tilestep.profile import Profile
     from tilestep.studies import SweepResults, sweep
 
@@ -24,8 +26,12 @@ __all__ = [
     "RunOptions",
     "Session",
     "SweepResults",
+    "Value",
     "check",
     "configure",
+    "load_operators",
+    "op",
+    "operator",
     "sweep",
 ]
 
@@ -40,8 +46,12 @@ _HOMES = {
     "RunOptions": "_options",
     "Session": "_session",
     "SweepResults": "studies",
+    "Value": "_values",
     "check": "_check",
     "configure": "_settings",
+    "load_operators": "_operators",
+    "op": "_values",
+    "operator": "_operators",
     "sweep": "studies",
 }
 

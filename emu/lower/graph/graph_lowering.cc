@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "emu/lower/primitives/custom.h"
 #include "ir/base/error.h"
 #include "ir/base/interruption.h"
 #include "ir/numerics/reduce.h"
@@ -121,6 +122,8 @@ std::vector<View> GraphLowering::compute(const Op& op) {
       return {lowerScan(kernels, op.combiner(), operands[0], result.dtype)};
     case OpKind::Sort:
       return lowerSort(kernels, operands[0], result.dtype, attributes.flag("descending"));
+    case OpKind::Custom:
+      return lowerCustom(kernels, whole_.program, graph_, op, operands);
     case OpKind::Gather:
       return {readsNothing ? zeros(result) : lowerGather(kernels, operands[0], operands[1], indexing())};
     case OpKind::Scatter: {

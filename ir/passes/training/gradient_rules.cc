@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "ir/base/error.h"
+#include "ir/core/custom_op.h"
 #include "ir/core/emit.h"
 
 namespace tilestep::passes {
@@ -398,6 +399,9 @@ Values gradientsByRule(const GradientSite& site, const Values& inputs, Value y, 
 }  // namespace
 
 Values primitiveGradients(const GradientSite& site) {
+  if (site.op.kind == OpKind::Custom) {
+    throw Error("the vertex '{}' was registered without a gradient; give it one", CustomOp::operatorOf(site.op));
+  }
   const Value y = site.outputs.front(), g = site.outputGradients.front();
   if (!g) return {};
   if (!needsRoom(site.op)) return gradientsByRule(site, site.inputs, y, g);

@@ -1,6 +1,7 @@
 """The ops. Each adds itself to the current graph and checks its operands at once. A last underscore means in place."""
 
 from popxl.ops import collectives, utils, var_updates
+from popxl.ops._custom import custom_op
 from popxl.ops._elementwise import (
     abs,
     add,
@@ -156,6 +157,7 @@ __all__ = [
     "conv_transpose_pow2scaled",
     "cos",
     "cumsum",
+    "custom_op",
     "detach",
     "detach_",
     "div",

@@ -26,11 +26,17 @@ def _print_version(asked: bool) -> None:
 
 def _tilestep(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    operators: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Register the operators of a Python file or a shared library. Repeatable."),
+    ] = None,
 ) -> None:
     """A reference interpreter and a cycle-accurate emulator for IPU-class machines.
 
     Exit status: 0 success, 1 a check found a difference, 2 bad input or a program that does not fit.
     """
+    for file in operators or []:
+        tilestep.load_operators(file)
 
 
 def _application(arguments: Sequence[str]) -> typer.Typer:

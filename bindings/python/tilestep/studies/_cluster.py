@@ -33,6 +33,7 @@ from distributed.comm.core import connect
 
 from tilestep import _settings
 from tilestep._core import Error
+from tilestep._operators import Registrations
 from tilestep.studies._study import FAILED, Outcome, Point, Study
 
 _CONNECT_SECONDS = 10
@@ -115,7 +116,7 @@ def _needing_scheduler() -> Iterator[None]:
 
 @dataclasses.dataclass(frozen=True)
 class _Packed:
-    """A study as workers get it, with the machine and the mode that were chosen where the sweep began."""
+    """A study as workers get it, with the operators, machine and mode of the process where the sweep began."""
 
     study: bytes
     settings: _settings.Settings
@@ -133,25 +134,26 @@ class _Packed:
 
 @functools.lru_cache(maxsize=1)
 def _unpacked(pickled: bytes) -> tuple[Study, list[Point]]:
-    study: Study = pickle.loads(pickled)
+    study, operators = pickle.loads(pickled)
+    operators.repeat()
     return study, study.points()
 
 
 def _pack(study: Study) -> _Packed:
-    """The user's own module travels by value if it can, since workers may be unable to import it."""
-    function = getattr(study, "function", None)
-    module = sys.modules.get(getattr(getattr(function, "func", function), "__module__", ""))
-    if module is not None and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-        cloudpickle.register_pickle_by_value(module)
-        try:
-            with contextlib.suppress(TypeError, pickle.PicklingError):
-                return _Packed(cloudpickle.dumps(study), _settings.ambient())
-        finally:
-            cloudpickle.unregister_pickle_by_value(module)
+    """The user's own modules travel by value if they can, since workers may be unable to import them."""
+    operators = Registrations()
+    functions = [getattr(study, "function", None), *operators.functions()]
+    names = {getattr(getattr(function, "func", function), "__module__", "") for function in functions}
+    with contextlib.ExitStack() as stack, contextlib.suppress(TypeError, pickle.PicklingError):
+        for module in filter(None, map(sys.modules.get, names - cloudpickle.list_registry_pickle_by_value())):
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return _Packed(cloudpickle.dumps((study, operators)), _settings.ambient())
     try:
-        return _Packed(cloudpickle.dumps(study), _settings.ambient())
+        return _Packed(cloudpickle.dumps((study, operators)), _settings.ambient())
     except (TypeError, pickle.PicklingError) as error:
-        raise Error(f"cannot send {study.name} to the workers ({error}); make such objects inside it") from None
+        what = f"{study.name} and the registered operators" if operators.sources else study.name
+        raise Error(f"cannot send {what} to the workers ({error}); make such objects inside it") from None
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from tilestep import _settings
 from tilestep._arguments import check_type
 from tilestep._core import Error
 from tilestep._files import check_destinations, scratch_folder
+from tilestep._operators import Registrations
 from tilestep._options import RunOptions, files_of, files_read
 from tilestep._stopping import unwinding_if_stopped
 from tilestep._words import count
@@ -105,7 +106,8 @@ class _Table:
         self._labels = [{axis: cell(value) for axis, value in point.items()} for point in self.points]
 
         settings = _settings.ambient()
-        machine = _fingerprints.of_value((_fingerprints.of_emulator(), settings, settings.load_target().to_toml()))
+        target = settings.load_target().to_toml()
+        machine = _fingerprints.of_value((_fingerprints.of_emulator(), settings, target, Registrations()))
         self._keys = [_fingerprints.of_value((machine, study.depends_on(point))) for point in self.points]
         saved = {} if restart else journal.outcomes
         self.outcomes = {n: saved[key] for n, key in enumerate(self._keys) if key in saved and saved[key].is_final}
