@@ -1,6 +1,7 @@
 // The arithmetic of optimizers. Each gives the new content of its first operand, or an update to apply.
 
 #include "ir/ops/definition.h"
+#include "ir/ops/optimizer_math.h"
 #include "ir/ops/popxl/families.h"
 
 namespace tilestep::ops::popxl {
@@ -54,7 +55,7 @@ Value accumulate(const CompositeCall& call) {
   if (rule == "copy") return operands.rounded(x);
   const Value factor = operands.scalar(2);
   if (rule == "mean") return operands.rounded((factor * t + x) / (factor + 1.0));
-  if (rule == "moving_average") return operands.rounded(factor * t + (1.0 - factor) * x);
+  if (rule == "moving_average") return operands.rounded(movingAverage(Term(t), Term(x), Term(factor)).operand.value);
   throw Error("unknown rule '{}': use sum, copy, mean or moving_average", rule);
 }
 
@@ -89,16 +90,12 @@ Value sparseAccumulate(const CompositeCall& call) {
 Values adamUpdater(const CompositeCall& call) {
   enum : std::int64_t { M, V, Weight, Step, WeightDecay, Beta1, Beta2, Epsilon };
   const Operands operands(call, /*needsReals=*/true);
-  const bool isAdaMax = call.attributes.flag("adamax");
-  Value m = operands.tensor(M);
-  Value v = operands.tensor(V);
-  if (call.has(Step)) {
-    const Value step = operands.scalar(Step) + 1.0;
-    m = m / (1.0 - power(operands.scalar(Beta1), step));
-    if (!isAdaMax) v = v / (1.0 - power(operands.scalar(Beta2), step));
-  }
-  Value update = m / ((isAdaMax ? v : sqrt(v)) + operands.scalar(Epsilon));
-  if (call.has(WeightDecay)) update = update + operands.scalar(WeightDecay) * operands.tensor(Weight);
+  const auto scalar = [&](std::int64_t index) { return Term(operands.scalar(index)); };
+  const Term m(operands.tensor(M)), v(operands.tensor(V));
+  Adam adam{.epsilon = scalar(Epsilon), .isAdaMax = call.attributes.flag("adamax")};
+  if (call.has(Step)) adam.correction = {operands.scalar(Step) + 1.0, scalar(Beta1), adam.isAdaMax ? 0 : scalar(Beta2)};
+  const Term decay = call.has(WeightDecay) ? scalar(WeightDecay) * Term(operands.tensor(Weight)) : 0;
+  const Value update = adam.update(m, v, decay).operand.value;
   Values results = {convert(update, call.input(call.has(Weight) ? Weight : M).dtype())};
   if (call.has(Step)) results.push_back(call.input(Step) + 1.0);
   return results;
@@ -110,10 +107,9 @@ Value adamVarUpdate(const CompositeCall& call) {
   const Operands operands(call, /*needsReals=*/true);
   Value rate = operands.scaled(call.builder.scalar(operands.any(Weight).dtype(), 1), LearningRate);
   if (call.has(WeightSquares) && call.has(UpdateSquares)) {
-    Value weightNorm = sqrt(operands.scalar(WeightSquares));
-    if (call.has(MaxWeightNorm)) weightNorm = minimum(weightNorm, operands.scalar(MaxWeightNorm));
-    const Value updateNorm = sqrt(operands.scalar(UpdateSquares));
-    rate = rate * select(equal(weightNorm, 0.0) | equal(updateNorm, 0.0), 1.0, weightNorm / updateNorm);
+    std::optional<Term> maxNorm;
+    if (call.has(MaxWeightNorm)) maxNorm = Term(operands.scalar(MaxWeightNorm));
+    rate = rate * trustRatio(operands.scalar(WeightSquares), operands.scalar(UpdateSquares), maxNorm).operand;
   }
   return operands.rounded(operands.tensor(Weight) - rate * operands.tensor(Update));
 }

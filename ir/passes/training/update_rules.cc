@@ -3,44 +3,14 @@
 #include <optional>
 
 #include "ir/base/error.h"
+#include "ir/ops/optimizer_math.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/reserved_names.h"
 
 namespace tilestep::passes {
 namespace {
 
-/// A number or a value. Arithmetic on numbers, by 0 and by 1 emits nothing, so that the equations below can be written
-/// in full and still cost only what their hyper-parameters need.
-struct Term {
-  Term(double number) : operand(number) {}  // NOLINT(google-explicit-constructor)
-  explicit Term(Operand given) : operand(given) {}
-
-  bool isNumber() const { return !operand.value; }
-  bool is(double number) const { return isNumber() && operand.number == number; }
-
-  Operand operand;
-};
-
-Term operator+(Term a, Term b) {
-  if (a.isNumber() && b.isNumber()) return a.operand.number + b.operand.number;
-  return a.is(0) ? b : b.is(0) ? a : Term(a.operand + b.operand);
-}
-
-Term operator-(Term a, Term b) {
-  if (a.isNumber() && b.isNumber()) return a.operand.number - b.operand.number;
-  return b.is(0) ? a : Term(a.operand - b.operand);
-}
-
-Term operator*(Term a, Term b) {
-  if (a.isNumber() && b.isNumber()) return a.operand.number * b.operand.number;
-  if (a.is(0) || b.is(0)) return 0;
-  return a.is(1) ? b : b.is(1) ? a : Term(a.operand * b.operand);
-}
-
-Term operator/(Term a, Term b) {
-  if (a.isNumber() && b.isNumber()) return a.operand.number / b.operand.number;
-  return a.is(0) || b.is(1) ? a : Term(a.operand / b.operand);
-}
+using ops::Term;
 
 /// Whether a hyper-parameter is, or may become, other than 0.
 bool isOn(const Optimizer& optimizer, const std::string& name, const std::string& weight) {
@@ -140,27 +110,22 @@ class WeightUpdate {
     const Term w = read(id_), b1 = hyper("beta1"), b2 = hyper("beta2"), eps = hyper("eps");
     const VariableId step = variables_.state({prefix::step + weight_.name, {DType::Float32, {}}, Tensor::zeros({})});
     const Term t = advance(step, [](Term old) { return old + 1; });
-    const auto unbiased = [&](Term average, Term beta) {
-      return optimizer_.biasCorrection ? average / (1 - Term(power(beta.operand, t.operand))) : average;
-    };
-    const Term m = advance(moment(0), [&](Term old) { return b1 * old + (1 - b1) * g; });
-    const bool isMax = optimizer_.rule == UpdateRule::AdaMax;
+    ops::Adam rule{.epsilon = eps, .isAdaMax = optimizer_.rule == UpdateRule::AdaMax};
+    if (optimizer_.biasCorrection) rule.correction = {valueOf(t), b1, b2};
+    const Term m = advance(moment(0), [&](Term old) { return movingAverage(old, g, b1); });
     const Term v = advance(moment(1), [&](Term old) {
-      return isMax ? Term(maximum((b2 * old).operand, abs(valueOf(g)))) : b2 * old + (1 - b2) * (g * g);
+      return rule.isAdaMax ? Term(maximum((b2 * old).operand, abs(valueOf(g)))) : movingAverage(old, g * g, b2);
     });
-    const Term u = unbiased(m, b1) / ((isMax ? v : root(unbiased(v, b2))) + eps) + decay() * w;
+    const Term u = rule.update(m, Term(valueOf(v)), decay() * w);
     expose(valueOf(u), prefix::adamUpdater + weight_.name);
     const Term trust = optimizer_.rule == UpdateRule::Lamb ? trustRatio(w, u) : 1;
     writeWeight(w - hyper("learningRate") * trust * u);
   }
 
   Term trustRatio(Term w, Term u) const {
-    const auto norm = [&](Term x, const std::string& namePrefix) {
-      return sqrt(squaredNorm(valueOf(x)).named(namePrefix + weight_.name));
-    };
-    const Value weightNorm = minimum(norm(w, prefix::squaredWeightNorm), hyper("maxWeightNorm").operand);
-    const Value updateNorm = norm(u, prefix::squaredUpdateNorm);
-    return Term(select(equal(weightNorm, 0) | equal(updateNorm, 0), 1, weightNorm / updateNorm));
+    const Value weightSquares = squaredNorm(valueOf(w)).named(prefix::squaredWeightNorm + weight_.name);
+    const Value updateSquares = squaredNorm(valueOf(u)).named(prefix::squaredUpdateNorm + weight_.name);
+    return ops::trustRatio(weightSquares, updateSquares, hyper("maxWeightNorm"));
   }
 
   void adaptive(Term g) const {
@@ -168,7 +133,7 @@ class WeightUpdate {
     const Term w = read(id_), a = hyper("alpha"), eps = hyper("eps"), lr = hyper("learningRate");
     const bool tensorFlow = optimizer_.tensorFlowVariant;
     const auto average = [&](VariableId variable, Term x) {
-      return advance(variable, [&](Term old) { return a * old + (1 - a) * x; });
+      return advance(variable, [&](Term old) { return movingAverage(old, x, a); });
     };
     const VariableId squares = moment(0, tensorFlow ? 1 : 0);
     Term s =
