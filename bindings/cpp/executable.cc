@@ -1,6 +1,7 @@
 #include "bindings/cpp/executable.h"
 
 #include "bindings/cpp/check/checked_run.h"
+#include "bindings/cpp/weights.h"
 #include "interp/interpreter.h"
 #include "ir/base/error.h"
 #include "ir/passes/probes.h"
@@ -90,13 +91,13 @@ void Executable::seedRounding(std::uint64_t seed) {
 Tensor Executable::read(VariableId variable, std::int64_t replica) {
   checkReplica(replica);
   const auto turn = turns_.take();
-  return engine_->read(variable, replica);
+  return readWeight(*engine_, program_, variable, replica);
 }
 
 void Executable::write(VariableId variable, std::int64_t replica, const Tensor& value) {
   checkReplica(replica);
   const auto turn = turns_.take();
-  engine_->write(variable, replica, value);
+  writeWeight(*engine_, program_, variable, replica, value);
 }
 
 Tensor Executable::read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) {

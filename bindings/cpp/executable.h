@@ -48,6 +48,7 @@ class Executable final : public Engine {
   /// The interpreter always rounds to nearest, and ignores this.
   void seedRounding(std::uint64_t seed);
 
+  /// These two deal in the whole tensor, wherever it is kept: see weights.h.
   Tensor read(VariableId variable, std::int64_t replica) override;
   void write(VariableId variable, std::int64_t replica, const Tensor& value) override;
   Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) override;

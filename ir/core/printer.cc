@@ -38,6 +38,16 @@ std::string comment(const OpContext& context) {
   return notes.empty() ? "" : fmt::format("  // {}", fmt::join(notes, ", "));
 }
 
+std::string textOf(const Location& location) {
+  std::string text;
+  if (location.shards) {
+    text += fmt::format(", a shard of {} over", toString(location.shards->whole));
+    for (const Ints& group : location.shards->groups) text += " " + toString(group);
+  }
+  if (location.buffer) text += fmt::format(", in entry {} of buffer {}", location.entry, location.buffer.index);
+  return text;
+}
+
 std::string lineOf(const Program& program, const Graph& graph, const Op& op) {
   std::string text = op.outputs.empty() ? "  " : fmt::format("  {} = ", definitions(graph, op.outputs));
   text += op.kind == OpKind::Composite ? fmt::format("{}-{}", op.composite, op.version) : std::string(nameOf(op.kind));
@@ -63,7 +73,7 @@ std::string toText(const Program& program, GraphId graph) {
 std::string toText(const Program& program) {
   std::string text = program.replicas > 1 ? fmt::format("replicas {}\n", program.replicas) : "";
   for (int index = 0; const Variable& variable : program.variables) {
-    text += fmt::format("variable {} '{}': {}\n", index++, variable.name, variable.type);
+    text += fmt::format("variable {} '{}': {}{}\n", index++, variable.name, variable.type, textOf(variable.location));
   }
   for (int index = 0; const Stream& stream : program.streams) {
     const char* const way = stream.direction == Direction::ToDevice ? "from" : "to";

@@ -10,7 +10,7 @@ namespace tilestep {
 namespace {
 
 constexpr std::string_view formatName = "tilestep program";
-constexpr std::int64_t formatVersion = 1;
+constexpr std::int64_t formatVersion = 2;
 constexpr std::size_t maxMessageBytes = std::numeric_limits<int>::max();
 
 using SavedIds = google::protobuf::RepeatedField<std::int64_t>;
@@ -144,6 +144,28 @@ Op load(const saved::Op& in) {
           load(in.context())};
 }
 
+void save(const Location& location, saved::Location* out) {
+  if (location.buffer) out->set_buffer(location.buffer.index);
+  out->set_entry(location.entry);
+  if (!location.shards) return;
+  saved::Shards* const shards = out->mutable_shards();
+  shards->mutable_whole()->Assign(location.shards->whole.begin(), location.shards->whole.end());
+  for (const Ints& group : location.shards->groups) {
+    shards->add_groups()->mutable_replicas()->Assign(group.begin(), group.end());
+  }
+}
+
+Location load(const saved::Location& in) {
+  Location location{.buffer = in.has_buffer() ? RemoteBufferId{in.buffer()} : RemoteBufferId{}, .entry = in.entry()};
+  if (!in.has_shards()) return location;
+  Shards& shards = location.shards.emplace();
+  shards.whole.assign(in.shards().whole().begin(), in.shards().whole().end());
+  for (const auto& group : in.shards().groups()) {
+    shards.groups.emplace_back(group.replicas().begin(), group.replicas().end());
+  }
+  return location;
+}
+
 /// The fields that values, variables, streams and remote buffers share.
 template <class Item, class Saved>
 Saved* saveNamed(const Item& item, Saved* out) {
@@ -177,7 +199,9 @@ std::string serialize(const Program& program) {
   out.set_replicas(program.replicas);
   for (const Graph& graph : program.graphs) save(graph, out.add_graphs());
   for (const Variable& variable : program.variables) {
-    save(variable.initial, saveNamed(variable, out.add_variables())->mutable_initial());
+    saved::Variable* const entry = saveNamed(variable, out.add_variables());
+    save(variable.initial, entry->mutable_initial());
+    save(variable.location, entry->mutable_location());
   }
   for (const Stream& stream : program.streams) {
     saved::Stream* const entry = saveNamed(stream, out.add_streams());
@@ -209,7 +233,7 @@ Program deserializeProgram(std::string_view bytes, std::shared_ptr<const OpTable
   Program program{.replicas = in.replicas(), .operators = std::move(operators)};
   for (const saved::Graph& graph : in.graphs()) program.graphs.push_back(load(graph));
   for (const saved::Variable& variable : in.variables()) {
-    program.add(Variable{variable.name(), load(variable.type()), load(variable.initial())});
+    program.add(Variable{variable.name(), load(variable.type()), load(variable.initial()), load(variable.location())});
   }
   for (const saved::Stream& stream : in.streams()) {
     const Direction direction = stream.to_host() ? Direction::ToHost : Direction::ToDevice;

@@ -294,7 +294,9 @@ Types effectTypes(const Program& program, const Op& op, Types operands) {
   if (op.kind == Print) {
     item = onlyOperand(operands);
   } else if (op.kind == VariableRead || op.kind == VariableWrite) {
-    item = lookUp(program.variables, op.variable(), "variable").type;
+    const Variable& variable = lookUp(program.variables, op.variable(), "variable");
+    if (variable.location.buffer) throw Error("the variable '{}' is off the chip: use its buffer", variable.name);
+    item = variable.type;
   } else if (op.kind == HostLoad || op.kind == HostStore) {
     const Stream& stream = lookUp(program.streams, op.stream(), "stream");
     if ((stream.direction == Direction::ToDevice) != (op.kind == HostLoad)) {

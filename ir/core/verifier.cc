@@ -1,5 +1,7 @@
 #include "ir/core/verifier.h"
 
+#include <algorithm>
+
 #include "ir/base/error.h"
 #include "ir/core/composite.h"
 
@@ -55,6 +57,48 @@ class GraphVerifier {
   std::vector<bool> defined_;
 };
 
+void checkShards(const Program& program, const TensorType& held, const Shards& shards) {
+  checkShape(shards.whole);
+  Ints members;
+  for (const Ints& group : shards.groups) {
+    if (group.size() != shards.groups[0].size()) throw Error("is sharded over groups of unequal sizes");
+    members.insert(members.end(), group.begin(), group.end());
+  }
+  std::ranges::sort(members);
+  if (members != range(program.replicas)) {
+    throw Error("is sharded over groups that do not have each of the {} replicas once", program.replicas);
+  }
+  const std::int64_t parts = std::ssize(shards.groups[0]);
+  if (held.elements() != ceilDiv(product(shards.whole), parts)) {
+    throw Error("is {}, which is not one of {} shards of {}", held, parts, toString(shards.whole));
+  }
+}
+
+void checkEntry(const Program& program, const TensorType& held, const Location& location) {
+  if (location.buffer.index >= std::ssize(program.remoteBuffers)) {
+    throw Error("is in the remote buffer {}, which the program does not have", location.buffer.index);
+  }
+  const RemoteBuffer& buffer = program[location.buffer];
+  if (location.entry < 0 || location.entry >= buffer.entries) {
+    throw Error("has no place: offset {} is out of range for the remote buffer '{}', which has {} entries",
+                location.entry, buffer.name, buffer.entries);
+  }
+  if (held != buffer.type) throw Error("is {}, but the remote buffer '{}' holds {}", held, buffer.name, buffer.type);
+}
+
+void checkVariable(const Program& program, const Variable& variable) {
+  const auto& [name, type, initial, location] = variable;
+  checkShape(type.shape);
+  if (initial.type() != type && initial.type() != TensorType{type.dtype, {}}) {
+    throw Error("is {}, but starts as {}", type, initial.type());
+  }
+  if (location.shards) checkShards(program, type, *location.shards);
+  if (location.buffer) checkEntry(program, type, location);
+  if ((location.shards || location.buffer) && initial != Tensor::zeros({type.dtype, {}})) {
+    throw Error("is remote or sharded, so it must start as a fill of zero");
+  }
+}
+
 }  // namespace
 
 void verify(const Program& program) {
@@ -63,9 +107,10 @@ void verify(const Program& program) {
     throw Error("a program needs from 1 to {} replicas, not {}", maxReplicas, program.replicas);
   }
   for (const Variable& variable : program.variables) {
-    checkShape(variable.type.shape);
-    if (variable.initial.type() != variable.type && variable.initial.type() != TensorType{variable.type.dtype, {}}) {
-      throw Error("the variable '{}' is {}, but starts as {}", variable.name, variable.type, variable.initial.type());
+    try {
+      checkVariable(program, variable);
+    } catch (const Error& error) {
+      throw Error("the variable '{}' {}", variable.name, error.what());
     }
   }
   for (const Stream& stream : program.streams) checkShape(stream.type.shape);

@@ -6,10 +6,11 @@
 
 #include "ir/core/rewrite.h"
 #include "ir/core/verifier.h"
+#include "ir/passes/aliasing/functionalize.h"
+#include "ir/passes/aliasing/residence.h"
 #include "ir/passes/copies.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/fold.h"
-#include "ir/passes/functionalize.h"
 #include "ir/passes/host_io.h"
 #include "ir/passes/inline_calls.h"
 #include "ir/passes/merge_transfers.h"
@@ -227,6 +228,7 @@ struct Pass {
 };
 
 constexpr auto passes = std::to_array<Pass>({
+    {"residence", Needs::Anything, [](Compilation& c) { resolveReferences(c.program); }},
     {"functionalize", Needs::Anything, [](Compilation& c) { functionalize(c.program); }},
     {"fold", Needs::Model, foldModel},
     {"placement", Needs::Model, place},

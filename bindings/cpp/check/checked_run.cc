@@ -12,7 +12,7 @@ void runChecked(emu::Emulator& emulator, const Reference& reference, const Leewa
   memory.remote = emulator.hardware().remote;
   for (const std::int64_t replica : range(program.replicas)) {
     for (VariableId id{0}; id.index < std::ssize(program.variables); ++id.index) {
-      memory.variables[replica][id.index] = emulator.read(id, replica);
+      if (!program[id].location.buffer) memory.variables[replica][id.index] = emulator.read(id, replica);
     }
   }
 

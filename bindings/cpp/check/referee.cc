@@ -140,6 +140,7 @@ void Referee::inspect(Engine& engine) {
   const Program& program = reference_.program();
   for (std::int64_t replica = 0; !findings_.differ() && replica < program.replicas; ++replica) {
     for (VariableId id{0}; id.index < std::ssize(program.variables); ++id.index) {
+      if (program[id].location.buffer) continue;  // Its entry is judged below, if the run wrote it.
       const Followed& expected =
           written_.try_emplace({id, replica, 0}, source(memory_.variables[replica][id.index], false)).first->second;
       judge(id, siteOf(program[id].name + " (after the run)", expected, "tile memory", replica),

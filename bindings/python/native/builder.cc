@@ -16,6 +16,7 @@
 #include "ir/base/error.h"
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
+#include "ir/passes/aliasing/ambiguity.h"
 #include "ir/passes/training/autodiff.h"
 
 namespace tilestep::python {
@@ -41,6 +42,22 @@ OptionalIds backpropagate(Builder& builder, const Builder& forward, const Option
                           const OptionalIds& results, const OptionalIds& gradients, const std::vector<bool>& wanted) {
   return optionalIdsOf(passes::backpropagate(builder, forward.graph(), valuesOf(builder, arguments),
                                              valuesOf(builder, results), valuesOf(builder, gradients), wanted));
+}
+
+using Site = std::pair<std::int64_t, std::int64_t>;
+
+/// For each action, `accesses` has its values and whether it writes them. The write comes first in the result.
+std::optional<std::pair<Site, Site>> findAmbiguity(const Builder& builder,
+                                                   const std::vector<std::vector<std::pair<ValueId, bool>>>& accesses,
+                                                   const std::vector<Ints>& befores) {
+  std::vector<passes::Action> actions(accesses.size());
+  for (std::size_t i = 0; i < actions.size(); ++i) {
+    for (const auto& [value, writes] : accesses[i]) actions[i].accesses.push_back({value, writes});
+    actions[i].befores = befores.at(i);
+  }
+  const auto found = passes::findAmbiguity(builder.program(), builder.graphId(), actions, interp::evaluate);
+  if (!found) return {};
+  return {{{found->write.action, found->write.access}, {found->other.action, found->other.access}}};
 }
 
 void bindContext(nb::class_<Builder>& builder) {
@@ -86,12 +103,7 @@ void bindValues(nb::class_<Builder>& builder) {
           "set_name", [](Builder& self, ValueId value, std::string name) { self.value(value).named(std::move(name)); },
           "value"_a, "name"_a)
       .def("used_parameters", usedParameters)
-      .def(
-          "evaluate",
-          [](Builder& self, const std::vector<Tensor>& arguments) {
-            return interp::evaluate(self.program(), self.graphId(), arguments);
-          },
-          "arguments"_a);
+      .def("find_ambiguity", findAmbiguity, "accesses"_a, "befores"_a);
 }
 
 void bindOps(nb::class_<Builder>& builder) {

@@ -87,11 +87,10 @@ void run(Executable& self, const std::string& entry, const std::string& name, co
 }
 
 /// The array is copied here, since a caster would report a lack of memory as an argument of the wrong type.
-template <class... Place>
-void write(Executable& self, Place... place, nb::handle array) {
+void write(Executable& self, VariableId variable, std::int64_t replica, nb::handle array) {
   const Tensor value = tensorFromPython(array);
   const GilRelease release;
-  self.write(place..., value);
+  self.write(variable, replica, value);
 }
 
 }  // namespace
@@ -113,11 +112,7 @@ void bindExecutable(nb::module_& module) {
       .def("seed_rounding", &Executable::seedRounding, "seed"_a, WithoutGil())
       .def("read_variable", nb::overload_cast<VariableId, std::int64_t>(&Executable::read), "variable"_a, "replica"_a,
            WithoutGil())
-      .def("write_variable", &write<VariableId, std::int64_t>, "variable"_a, "replica"_a, "value"_a)
-      .def("read_remote", nb::overload_cast<RemoteBufferId, std::int64_t, std::int64_t>(&Executable::read), "buffer"_a,
-           "replica"_a, "entry"_a, WithoutGil())
-      .def("write_remote", &write<RemoteBufferId, std::int64_t, std::int64_t>, "buffer"_a, "replica"_a, "entry"_a,
-           "value"_a)
+      .def("write_variable", &write, "variable"_a, "replica"_a, "value"_a)
       .def("summary", &Executable::summary, WithoutGil())
       .def("profile", &Executable::profile, WithoutGil());
 }

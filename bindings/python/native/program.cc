@@ -1,4 +1,5 @@
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -27,8 +28,14 @@ void bindDeclarations(nb::module_& module) {
           "__eq__", [](const TensorType& lhs, const TensorType& rhs) { return lhs == rhs; }, nb::is_operator())
       .def("__repr__", [](const TensorType& type) { return toString(type); });
 
+  nb::class_<Shards>(module, "Shards").def(nb::init<Shape, std::vector<Ints>>(), "whole"_a, "groups"_a);
+  nb::class_<Location>(module, "Location")
+      .def(nb::init<>())
+      .def(nb::init<RemoteBufferId, std::int64_t, std::optional<Shards>>(), "buffer"_a, "entry"_a, "shards"_a.none());
+
   nb::class_<Variable>(module, "Variable")
-      .def(nb::init<std::string, TensorType, Tensor>(), "name"_a, "type"_a, "initial"_a)
+      .def(nb::init<std::string, TensorType, Tensor, Location>(), "name"_a, "type"_a, "initial"_a,
+           "location"_a = Location{})
       .def_ro("name", &Variable::name)
       .def_ro("type", &Variable::type)
       .def_ro("initial", &Variable::initial);

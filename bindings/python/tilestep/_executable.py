@@ -91,13 +91,6 @@ class Executable:
         for each in self._replicas(replica):
             self._native.write_variable(variable, each, value)
 
-    def read_remote(self, buffer: int, entry: int, replica: int = 0) -> NDArray[Any]:
-        return self._native.read_remote(buffer, replica, entry)
-
-    def write_remote(self, buffer: int, entry: int, value: NDArray[Any], replica: int | None = None) -> None:
-        for each in self._replicas(replica):
-            self._native.write_remote(buffer, each, entry, value)
-
     @property
     def cycles(self) -> int:
         """The length of the last run; 0 on the interpreter."""

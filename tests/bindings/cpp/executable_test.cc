@@ -51,6 +51,27 @@ RunHooks feedingOnes() {
 
 class EveryBackend : public testing::TestWithParam<Backend> {};
 
+TEST_P(EveryBackend, TheHostSeesAShardedVariableWholeOnTheChipOrOffIt) {
+  Program program{.replicas = 4};
+  const TensorType pair{DType::Float32, {2}};
+  const Shards shards{{3, 1}, {{0, 3}, {2, 1}}};
+  const RemoteBufferId buffer = program.add(RemoteBuffer{"buffer", pair, 2});
+  const VariableId near = program.add(Variable{"near", pair, floats({}, {0}), {.shards = shards}});
+  const VariableId far = program.add(Variable{"far", pair, floats({}, {0}), {buffer, 1, shards}});
+  Builder main(program, program.entries["main"] = program.addGraph("main"));
+  main.write(near, main.read(near) + main.load(buffer, main.scalar(DType::Int32, 1)));
+
+  Executable executable(program, on(GetParam()), program);
+  executable.write(near, 1, floats({3, 1}, {10, 20, 30}));
+  executable.write(far, 2, floats({3, 1}, {1, 2, 3}));
+  EXPECT_EQ(executable.read(buffer, 1, 1), floats({2}, {3, 0}));
+  executable.run("main", {});
+  EXPECT_EQ(executable.read(near, 2), floats({3, 1}, {11, 22, 33}));
+  EXPECT_EQ(executable.read(far, 1), floats({3, 1}, {1, 2, 3}));
+  EXPECT_EQ(executable.read(far, 3), floats({3, 1}, {0, 0, 0}));
+  EXPECT_THAT(errorOf([&] { executable.write(far, 0, floats({2}, {1, 2})); }), HasSubstr("'far' is float32[3,1]"));
+}
+
 TEST_P(EveryBackend, ArraysHaveACursorForEachReplicaThatWraps) {
   Program program = accumulator(3);
   program.replicas = 2;

@@ -183,6 +183,13 @@ class TestVariables:
 
         assert run(build, replicas=4).tolist() == [5, 6, 6, 5]
 
+    def test_a_variable_can_be_sharded_over_a_grouping_without_a_stride(self):
+        def build():
+            grouping = popxl.gir().replica_grouping_from_assignments([0, 1, 1, 0])
+            return popxl.replica_sharded_variable([[1, 2, 3], [4, 5, 6]], replica_grouping=grouping)[1]
+
+        assert run(build, replicas=4).tolist() == [[1, 2], [4, 5], [6, 0], [3, 0]]
+
     def test_a_variable_can_be_sharded_over_part_of_its_group(self):
         def build():
             _, shard = popxl.replica_sharded_variable(np.arange(5), shard_over=2)

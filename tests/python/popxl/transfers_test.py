@@ -43,6 +43,12 @@ class TestRemoteBuffers:
         with pytest.raises(popart.popart_exception, match=f"{offset}"):
             run(build, np.int64(offset))
 
+    def test_a_remote_variable_must_be_in_an_entry_of_its_buffer(self, ir):
+        popxl.remote_variable(1, popxl.remote_buffer((), popxl.int32, 3), 3, name="w")
+        store(popxl.constant(1))
+        with pytest.raises(popart.popart_exception, match=r"'w'.* offset 3 is out of range .* 'remote_buffer_1'"):
+            popxl.Session(ir)
+
     def test_a_remote_variable_is_only_a_handle(self):
         with pytest.raises(popart.popart_exception, match="Compute on what remote_load returns"):
             run(lambda: popxl.remote_variable(1, popxl.remote_buffer((), popxl.int32)) + 1)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 class SubgraphOp(Op):
     """Arguments are passed by value, and those whose indices are in `modified` are copied back."""
 
+    reserved_inputs = 0
+    """How many leading inputs of a callee the op leaves unconnected."""
     hidden_outputs = 0
     """How many leading outputs of a callee the op does not have."""
 

@@ -1,9 +1,9 @@
-"""The host's copy of a variable, and how it is spread over replicas and remote buffers."""
+"""The host's copy of a variable, and which replicas hold what."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -58,7 +58,7 @@ class Weight:
     def retrieve(self, replicas: int) -> Array:
         if not self.retrieves_all_replicas or (replicas > 1 and len(self.groups(replicas)) == replicas):
             return self.data
-        return np.stack([self._held_by(replica) for replica in range(replicas)])
+        return np.stack([self.held_by(replica) for replica in range(replicas)])
 
     def replace(self, data: Array, in_file: bool = True) -> None:
         """Arrays that were retrieved earlier keep their contents, unless they are the memory map."""
@@ -69,36 +69,23 @@ class Weight:
         else:
             self.data = data
 
-    def scatter(self, replicas: int) -> Iterator[tuple[int, Array]]:
-        """Each replica, with what it is to hold."""
-        for members in self._shard_groups(replicas):
-            whole = self._held_by(members[0])
-            if self.remote is None:
-                yield members[0], whole
-                continue
-            spec = self.remote.buffer.spec
-            padding = spec.size * len(members) - whole.size
-            flat = np.concatenate([whole.reshape(-1), np.zeros(padding, whole.dtype)]) if padding else whole
-            shards = flat.reshape(len(members), *spec.shape)
-            yield from ((member, shards[rank, ...]) for rank, member in enumerate(members))
-
     def gather(self, replicas: int, read: Callable[[int], Array]) -> None:
-        """Updates the host's copy, given a way to read what a replica holds."""
+        """Updates the host's copy, given a way to read the whole tensor that a replica holds or shares."""
         leaders = [group[0] for group in self.groups(replicas)]
         wholes: dict[int, Array] = {}
-        for members in self._shard_groups(replicas):
+        for members in self.shard_groups(replicas):
             if self.retrieves_all_replicas or members[0] in leaders:
-                flat = np.concatenate([read(member).reshape(-1) for member in members])
-                wholes |= dict.fromkeys(members, flat[: self.data.size // len(leaders)].reshape(self.shape))
+                wholes |= dict.fromkeys(members, read(members[0]))
         self.replace(np.stack([wholes[leader] for leader in leaders]).reshape(self.data.shape))
         if self.retrieves_all_replicas:
             self._per_replica = np.stack([wholes[replica] for replica in range(replicas)])
 
-    def _held_by(self, replica: int) -> Array:
+    def held_by(self, replica: int) -> Array:
         if self._per_replica is not None:
             return self._per_replica[replica, ...]
         return self.data[self.assignment[replica], ...] if self.assignment and max(self.assignment) else self.data
 
-    def _shard_groups(self, replicas: int) -> list[list[int]]:
+    def shard_groups(self, replicas: int) -> list[list[int]]:
+        """The replicas that hold one copy between them."""
         shards = self.remote.shards if self.remote else 1
         return [group[i : i + shards] for group in self.groups(replicas) for i in range(0, len(group), shards)]

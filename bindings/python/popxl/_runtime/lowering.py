@@ -1,12 +1,12 @@
 """Translates the editable graph into a Tilestep program.
 
-Ops are emitted on values that still name storage, with `popxl::Assign` for each write; `functionalize` then makes
-the program pure.
+Ops are emitted on values that still name storage, with `popxl::Assign` for each write, and with variables and
+arguments `by_reference`. The passes in ir/passes/aliasing then make the program pure.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from popxl._graph.copies import AllReduceOp, CopyOp
 from popxl._graph.emit import Value
 from popxl._graph.exchange import ExchangeOp, RemoteBufferInfo
 from popxl._graph.op import move_to
-from popxl._runtime.residence import Residence, lasting_tensors
+from popxl._graph.weights import RemoteSlot
+from popxl._runtime.ambiguity import check_unambiguous
 from tilestep import _core
 
 ENTRIES = {
@@ -36,7 +37,7 @@ class Lowering:
     """The program for an Ir, and the ids that it gives to the Ir's variables, streams and remote buffers."""
 
     def __init__(self, ir: Ir) -> None:
-        self._ir = ir
+        self.ir = ir
         self.program = _core.Program()
         self.program.replicas = ir.replicas
         self.variables: dict[Tensor, int] = {}
@@ -48,24 +49,31 @@ class Lowering:
             )
             for buffer in ir.remote_buffers
         }
-        self._functions: dict[Graph, tuple[int, list[int]]] = {}
+        self.lasting: list[Tensor] = []
+        """The tensors that one phase of the main graph leaves for another."""
+        self._functions: dict[tuple[Graph, bool], int] = {}
 
         schedule = ir.main_graph.schedule()
-        homes = {tensor: tensor for tensor in lasting_tensors(schedule)}
+        phases = {}
         for phase, entry in ENTRIES.items():
             ops = [op for op in schedule if op.settings.execution_context is phase]
             if ops or phase is ExecutionContext.Normal:
-                self.program.set_entry(entry, _GraphLowering(self, entry, ops, homes).finish([]))
+                phases[phase] = _GraphLowering(self, entry)
+                self.program.set_entry(entry, phases[phase].finish(ops, []))
+        for tensor in dict.fromkeys(self.lasting):
+            maker = phases[tensor.getProducer().settings.execution_context]
+            maker.refer_to_variable("variable_write", tensor, [maker.values[tensor]])
+        for tensor in ir.variables():
+            if tensor.weight.remote:
+                self._declare_remote(tensor, tensor.weight.remote)
 
-    def function(self, graph: Graph, borrowed: Mapping[Tensor, Tensor]) -> tuple[int, list[int]]:
-        """A called graph's id, and the inputs whose final contents it returns after its outputs."""
-        if graph not in self._functions:
-            own = {index: tensor for index, tensor in enumerate(graph.inputs) if tensor not in borrowed}
-            returned = [index for index in own if any(site.changes(index) for site in graph.call_sites)]
-            function = _GraphLowering(self, graph.id, graph.schedule(), borrowed)
-            function.add_parameters(own.values())
-            self._functions[graph] = function.finish([*graph.outputs, *(own[index] for index in returned)]), returned
-        return self._functions[graph]
+    def function(self, graph: Graph, is_loop_body: bool = False) -> int:
+        """A called graph's id."""
+        if (graph, is_loop_body) not in self._functions:
+            inputs, outputs = (LoopOp.reserved_inputs, LoopOp.hidden_outputs) if is_loop_body else (0, 0)
+            function = _GraphLowering(self, graph.id, list(graph.inputs)[inputs:])
+            self._functions[graph, is_loop_body] = function.finish(graph.schedule(), list(graph.outputs)[outputs:])
+        return self._functions[graph, is_loop_body]
 
     def variable(self, tensor: Tensor) -> int:
         if tensor.kind is TensorType.Variable and tensor.weight.remote:
@@ -74,52 +82,46 @@ class Lowering:
                 "the session. Compute on what remote_load returns."
             )
         if tensor not in self.variables:
-            variable = _core.Variable(tensor.id, _type(tensor.spec), np.zeros((), tensor.spec.dtype))
-            self.variables[tensor] = self.program.add_variable(variable)
+            self._declare(tensor, tensor.spec, _core.Location())
         return self.variables[tensor]
+
+    def _declare(self, tensor: Tensor, held: Spec, location: _core.Location) -> None:
+        variable = _core.Variable(tensor.id, _type(held), np.zeros((), held.dtype), location)
+        self.variables[tensor] = self.program.add_variable(variable)
+
+    def _declare_remote(self, tensor: Tensor, slot: RemoteSlot) -> None:
+        held = Spec(tensor.spec.dtype, slot.buffer.spec.shape)
+        is_whole = slot.shards == 1 and held.shape == tensor.spec.shape
+        shards = None if is_whole else _core.Shards(tensor.spec.shape, tensor.weight.shard_groups(self.ir.replicas))
+        self._declare(tensor, held, _core.Location(self.buffers[slot.buffer], slot.entry, shards))
 
     def stream(self, tensor: Tensor, is_load: bool) -> int:
         if (tensor, is_load) not in self.streams:
             direction = _core.Direction.ToDevice if is_load else _core.Direction.ToHost
-            depth = self._ir.options._prefetch_depth(tensor.id)
+            depth = self.ir.options._prefetch_depth(tensor.id)
             stream = _core.Stream(tensor.id, _type(tensor.spec), direction, depth)
             self.streams[tensor, is_load] = self.program.add_stream(stream)
         return self.streams[tensor, is_load]
 
 
 class _GraphLowering:
-    def __init__(self, lowering: Lowering, name: str, ops: Sequence[Op], homes: Mapping[Tensor, Tensor]) -> None:
+    def __init__(self, lowering: Lowering, name: str, inputs: Sequence[Tensor] = ()) -> None:
         self.lowering = lowering
         self.builder = _core.Builder(lowering.program, name)
-        self.ops = ops
-        self.residence = Residence(ops, homes)
-        self.values: dict[Tensor, Value] = {}
+        self.values = {t: self.builder.parameter(t.spec.dtype, t.spec.shape, t.id) for t in inputs}
 
-    def add_parameters(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors:
-            self.values[tensor] = self.builder.parameter(tensor.spec.dtype, tensor.spec.shape, tensor.id)
-
-    def finish(self, results: Sequence[Tensor]) -> int:
+    def finish(self, ops: Sequence[Op], results: Sequence[Tensor]) -> int:
         """Emits the ops, and returns the graph's id."""
-        for op in self.ops:
+        for op in ops:
             self.lower(op)
-            for owner in self.residence.lent[op].values():
-                if owner in self.values:
-                    self.assign(owner, self.read_variable(owner))
-            for owner in self.residence.written_after[op]:
-                self.access_variable("variable_write", owner, [self.value(owner)])
         self.builder.set_results([self.value(tensor) for tensor in results])
+        if self.lowering.ir.options.enableInplaceAmbiguityChecking:
+            check_unambiguous(ops, self.builder, self.values)
         return self.builder.graph
 
-    def access_variable(self, kind: str, owner: Tensor, operands: Sequence[Value]) -> list[Value]:
-        home = self.residence.homes[owner]
-        move_to(self.builder, home.place() or Place())
-        return self.builder.primitive(kind, operands, {"variable": self.lowering.variable(home)})
-
-    def read_variable(self, owner: Tensor) -> Value:
-        (value,) = self.access_variable("variable_read", owner, [])
-        self.builder.set_name(value, owner.id)
-        return value
+    def refer_to_variable(self, kind: str, tensor: Tensor, operands: Sequence[Value]) -> list[Value]:
+        move_to(self.builder, tensor.place() or Place())
+        return self.builder.primitive(kind, operands, {"variable": self.lowering.variable(tensor), "by_reference": 1})
 
     def value(self, tensor: Tensor) -> Value:
         if tensor not in self.values:
@@ -128,16 +130,19 @@ class _GraphLowering:
 
     def materialise(self, tensor: Tensor) -> Value:
         """The value of a tensor that is neither a parameter nor the output of an op that has been lowered."""
-        if tensor in self.residence.homes:
-            return self.read_variable(tensor)
-        if tensor.producer and tensor.producer.is_view:  # Like the next case, it is from an earlier phase.
-            self.lower(tensor.producer)
+        if tensor.aliased():  # It is from another phase.
+            if not tensor.getProducer().is_view:
+                return self.value(tensor.before_writes())
+            self.lower(tensor.getProducer())
             return self.values[tensor]
-        if tensor.aliased():
-            return self.value(tensor.before_writes())
-        if not tensor.is_constant:
+        if tensor.is_constant:
+            value = self.builder.constant(tensor.data)
+        elif tensor.producer or tensor.kind is TensorType.Variable:
+            if tensor.producer:
+                self.lowering.lasting.append(tensor)
+            (value,) = self.refer_to_variable("variable_read", tensor, [])
+        else:
             raise popart_exception(f"Tensor '{tensor.id}' is used, but no op of its graph produces it")
-        value = self.builder.constant(tensor.data)
         self.builder.set_name(value, tensor.id)
         return value
 
@@ -174,9 +179,11 @@ class _GraphLowering:
             case ExchangeOp():
                 results = self._exchange(op)
             case CallOp():
-                results = self._call(op)
+                results = self._call(op, "call", self.lowering.function(op.callees[0]))
             case LoopOp():
-                results = self._loop(op)
+                results = self._call(
+                    op, "loop", self.lowering.function(op.callees[0], is_loop_body=True), trips=op.trips
+                )
             case IfOp():
                 results = self._branch(op)
             case _:
@@ -186,10 +193,7 @@ class _GraphLowering:
     def _compute(self, op: ComputeOp) -> list[Value]:
         operands = self.operands(op, sorted(op.inputs))
         if op.is_view:
-            operands = [
-                emit.identity(self.builder, [value])[0] if tensor.is_constant else value
-                for tensor, value in zip(op.getInputTensors(), operands, strict=True)
-            ]
+            operands = list(map(self._writable, op.getInputTensors()))
         results = self._in_own_storage(op.emit(self.builder, operands), operands)
         if op.computation.also_writes is not None:
             self.assign(op.inputs[op.computation.also_writes], results.pop())
@@ -197,6 +201,11 @@ class _GraphLowering:
             self.define(op, results)
             results[0] = self.assign(op.inputs[op.computation.writes], results[0])
         return results
+
+    def _writable(self, tensor: Tensor) -> Value:
+        """Nothing shares a constant's storage."""
+        value = self.value(tensor)
+        return emit.identity(self.builder, [value])[0] if tensor.is_constant else value
 
     def _in_own_storage(self, results: Sequence[Value], operands: Sequence[Value]) -> list[Value]:
         """An op may give back an operand, or one value twice, where PopXL promises a copy."""
@@ -229,42 +238,13 @@ class _GraphLowering:
                 loaded[output] = self.assign(op.inputs[inputs[0]], loaded[output])
         return loaded
 
-    def _borrowed(self, op: SubgraphOp) -> dict[Tensor, Tensor]:
-        """The variable that each of some inputs of the callee lives in."""
-        parameters = op.parameters()
-        return {parameters[index]: self.residence.homes[owner] for index, owner in self.residence.lent[op].items()}
-
-    def _call(self, op: CallOp) -> list[Value]:
-        callee = op.callees[0]
-        function, returned = self.lowering.function(callee, self._borrowed(op))
-        passed = [index for index in op.parameters() if index not in self.residence.lent[op]]
-        results = self.builder.primitive("call", self.operands(op, passed), {}, [function])
-        for index, content in zip(returned, results[len(callee.outputs) :], strict=True):
-            if op.modifiesIndex(index):
-                self.assign(op.inputs[index], content)
-        return results
-
-    def _loop(self, op: LoopOp) -> list[Value]:
-        """What is passed by reference is carried too. For a carried input, that is a second copy of it."""
-        body = op.callees[0]
-        others = [i for i in range(op.carried().stop, len(body.inputs)) if i not in self.residence.lent[op]]
-        state = [index for index in others if op.changes(index)]
-        fixed = [index for index in others if not op.changes(index)]
-        copies = [index for index in op.carried() if op.changes(index)]
-        carried, written = [*op.carried(), *state], state + copies
-
-        inner = _GraphLowering(self.lowering, body.id, body.schedule(), self._borrowed(op))
-        inner.add_parameters(body.inputs[index] for index in carried)
-        for index in copies:
-            inner.builder.parameter(body.inputs[index].spec.dtype, body.inputs[index].spec.shape)
-        inner.add_parameters(body.inputs[index] for index in fixed)
-        graph = inner.finish([*op.results(body), *(body.inputs[index] for index in written)])
-
-        arguments = self.operands(op, carried + copies + fixed)
-        results = self.builder.primitive("loop", arguments, {"trips": op.trips}, [graph])
-        for index, content in zip(written, results[len(op.carried()) :], strict=True):
-            self.assign(op.inputs[index], content)
-        return results
+    def _call(self, op: SubgraphOp, kind: str, graph: int, **attributes: int) -> list[Value]:
+        indices = list(op.parameters())[op.reserved_inputs :]
+        operands = self.operands(op, indices)
+        references = [position for position, index in enumerate(indices) if index in op.modified]
+        for position in references:
+            operands[position] = self._writable(op.inputs[indices[position]])
+        return self.builder.primitive(kind, operands, {**attributes, "by_reference": references}, [graph])
 
     def _branch(self, op: IfOp) -> list[Value]:
         """Both branches take all the arguments, and pass their own on."""
@@ -275,7 +255,7 @@ class _GraphLowering:
             op.settings.apply(inner, op.opType())
             given = {index: inner.parameter(t.spec.dtype, t.spec.shape) for index, t in parameters.items()}
             own = [given[op.first_input(branch) + offset] for offset in range(len(callee.inputs))]
-            results = inner.primitive("call", own, {}, [self.lowering.function(callee, {})[0]])
+            results = inner.primitive("call", own, {}, [self.lowering.function(callee)])
             inner.set_results([inner.reshape(results[index], t.spec.shape) for index, t in op.outputs.items()])
             graphs.append(inner.graph)
         return self.builder.primitive("if", self.operands(op, [0, *parameters]), {}, graphs)

@@ -10,7 +10,6 @@ from popart._stepio import HostStream, Sink, Source
 from popxl._graph import Ir, Tensor
 from popxl._graph.emit import Array
 from popxl._graph.weights import Weight
-from popxl._runtime.ambiguity import check_unambiguous
 from popxl._runtime.lowering import Lowering
 from popxl._runtime.options import check_supported, set_convolution_partials
 
@@ -18,9 +17,6 @@ from popxl._runtime.options import check_supported, set_convolution_partials
 class Runner:
     def __init__(self, ir: Ir, device: DeviceInfo, name: str) -> None:
         check_supported(ir.options)
-        if ir.options.enableInplaceAmbiguityChecking:
-            for graph in ir.reachable_graphs():
-                check_unambiguous(graph)
         needed = ir.ipus_per_replica() * ir.replicas
         if needed > device.numIpus:
             raise popart_exception(f"The Ir needs {needed} IPUs, but the device has {device.numIpus}")
@@ -85,26 +81,21 @@ class Runner:
         if self._has_weights and not self.executable.timing_only:
             self._run_phase("save")
             with translated():
-                for variable in self._variables:
-                    if variable.weight.remote or variable in self._lowering.variables:
-                        variable.weight.gather(self.replicas, functools.partial(self._read, variable))
+                for weight, variable in self._on_device(self._variables):
+                    weight.gather(self.replicas, functools.partial(self.executable.read_variable, variable))
         self._set_stale(False)
 
     def _write(self, variables: Iterable[Tensor]) -> None:
         with translated():
-            for variable in variables:
-                slot = variable.weight.remote
-                for replica, value in variable.weight.scatter(self.replicas):
-                    if slot:
-                        self.executable.write_remote(self._lowering.buffers[slot.buffer], slot.entry, value, replica)
-                    elif variable in self._lowering.variables:
-                        self.executable.write_variable(self._lowering.variables[variable], value, replica)
+            for weight, variable in self._on_device(variables):
+                for first, *_ in weight.shard_groups(self.replicas):
+                    self.executable.write_variable(variable, weight.held_by(first), first)
         self._run_phase("load")
 
-    def _read(self, variable: Tensor, replica: int) -> Array:
-        if slot := variable.weight.remote:
-            return self.executable.read_remote(self._lowering.buffers[slot.buffer], slot.entry, replica)
-        return self.executable.read_variable(self._lowering.variables[variable], replica)
+    def _on_device(self, variables: Iterable[Tensor]) -> list[tuple[Weight, int]]:
+        """With their ids in the program, which lacks those that no op uses."""
+        ids = self._lowering.variables
+        return [(variable.weight, ids[variable]) for variable in variables if variable in ids]
 
     def _run_phase(self, entry: str) -> None:
         if entry in self._lowering.program.entries:

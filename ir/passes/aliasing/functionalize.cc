@@ -1,4 +1,4 @@
-#include "ir/passes/functionalize.h"
+#include "ir/passes/aliasing/functionalize.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -7,26 +7,12 @@
 #include "ir/base/error.h"
 #include "ir/core/composite.h"
 #include "ir/core/emit.h"
+#include "ir/passes/aliasing/aliases.h"
 
 namespace tilestep::passes {
 namespace {
 
-bool makesAlias(const Program& program, const Op& op) {
-  return op.kind == OpKind::Composite && (program.definitionOf(op).isView || !program.definitionOf(op).writes.empty());
-}
-
-/// The one movement primitive that a view stands for.
-Op movementOf(const Program& program, const Graph& graph, const Op& view) {
-  Program scratch = program.scratch();
-  Builder builder(scratch, scratch.addGraph("view"));
-  builder.context = view.context;
-  Values operands;
-  for (const TensorType& type : graph.typesOf(view.inputs)) operands.push_back(builder.parameter(type));
-  expand(builder, view, operands);
-  const std::vector<Op>& ops = builder.graph().ops;
-  ensure(ops.size() == 1 && isMovement(ops[0].kind), "a view expands to one movement");
-  return ops[0];
-}
+bool makesAlias(const Program& program, const Op& op) { return isView(program, op) || !writtenBy(program, op).empty(); }
 
 /// `base` with the box that begins at `corner` replaced by `patch`. The two have equal sizes before `axis`.
 Value splice(Value base, Value patch, const Ints& corner, std::int64_t axis = 0) {
@@ -65,14 +51,14 @@ struct Storage {
 
 class Functionalizer {
  public:
-  Functionalizer(Builder& builder, const Graph& old) : builder_(builder), old_(old) {}
+  Functionalizer(Builder& builder, const Graph& old) : builder_(builder), old_(old), aliases_(builder.program(), old) {}
 
   void run() {
     for (const ValueId id : old_.parameters) storage_[id].content = builder_.parameter(old_[id].type, old_[id].name);
     for (const Op& op : old_.ops) {
       if (!makesAlias(builder_.program(), op)) {
         define(op.outputs, builder_.clone(old_, op, read(op.inputs)));
-      } else if (builder_.program().definitionOf(op).isView) {
+      } else if (isView(builder_.program(), op)) {
         addView(op);
       } else {
         addWriter(op);
@@ -82,12 +68,7 @@ class Functionalizer {
   }
 
  private:
-  Storage& storageOf(ValueId id) { return storage_.at(ownerOf(id)); }
-
-  ValueId ownerOf(ValueId id) const {
-    const auto found = owners_.find(id);
-    return found == owners_.end() ? id : found->second;
-  }
+  Storage& storageOf(ValueId id) { return storage_.at(aliases_.ownerOf(id)); }
 
   void define(const std::vector<ValueId>& ids, const Values& contents) {
     for (std::size_t i = 0; i < ids.size(); ++i) storage_[ids[i]].content = contents[i];
@@ -95,7 +76,7 @@ class Functionalizer {
 
   void addView(const Op& op) {
     const ValueId view = op.outputs[0];
-    storage_[view] = {.movement = movementOf(builder_.program(), old_, op), .bases = op.inputs};
+    storage_[view] = {.movement = aliases_.movementOf(op), .bases = op.inputs};
     read(view).named(old_[view].name);
   }
 
@@ -104,11 +85,8 @@ class Functionalizer {
     builder_.context = op.context;
     const Values results = expand(builder_, op, operands);
     define(op.outputs, results);
-    const Ints& writes = builder_.program().definitionOf(op).writes;
-    for (std::size_t i = 0; i < writes.size(); ++i) {
-      write(op.inputs[writes[i]], results[i]);
-      owners_[op.outputs[i]] = ownerOf(op.inputs[writes[i]]);
-    }
+    const std::vector<ValueId> written = writtenBy(builder_.program(), op);
+    for (std::size_t i = 0; i < written.size(); ++i) write(written[i], results[i]);
   }
 
   Values read(const std::vector<ValueId>& ids) {
@@ -134,12 +112,12 @@ class Functionalizer {
   /// Turns a chain of reshapes and transposes round, so that `id` holds the content and its bases are views of it.
   /// A write to the end of a long chain then costs nothing until another of its views is read.
   void takeOver(ValueId id) {
-    std::vector<ValueId> chain{ownerOf(id)};
+    std::vector<ValueId> chain{aliases_.ownerOf(id)};
     std::vector<Op> movements;
     while (const std::optional<Op>& movement = storage_.at(chain.back()).movement) {
       if (movement->kind != OpKind::Reshape && movement->kind != OpKind::Transpose) return;
       movements.push_back(*movement);
-      chain.push_back(ownerOf(storage_.at(chain.back()).bases[0]));
+      chain.push_back(aliases_.ownerOf(storage_.at(chain.back()).bases[0]));
     }
     storage_.at(chain[0]) = {};
     for (std::size_t i = 0; i < movements.size(); ++i) {
@@ -193,8 +171,8 @@ class Functionalizer {
 
   Builder& builder_;
   const Graph& old_;
-  std::map<ValueId, Storage> storage_;
-  std::map<ValueId, ValueId> owners_;  ///< For a writer's result, the value whose storage it names.
+  const Aliases aliases_;
+  std::map<ValueId, Storage> storage_;  ///< By owner.
 };
 
 }  // namespace
