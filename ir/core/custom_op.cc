@@ -87,8 +87,9 @@ CustomOp::Types CustomOp::resultTypes(const Types& operands) const {
     throw Error("its vertex takes {} whole axes, but its output is {}", vertex_->wholeAxes, results[0]);
   }
   for (const TensorType& other : results) {
-    if (other.shape != shape)
+    if (other.shape != shape) {
       throw Error("a vertex's outputs have one shape, but it gives {} and {}", results[0], other);
+    }
   }
   const auto cutPartOf = [&](const Shape& whole) { return Shape(whole.begin(), whole.begin() + cutAxesOf(whole)); };
   for (std::size_t i = 0; i < operands.size(); ++i) {

@@ -178,6 +178,7 @@ TEST(VertexOperator, ItsFaultsAreErrorsAtItsOp) {
   const auto atItsOp = [](const char* text) { return AllOf(HasSubstr("Op 'mine'"), HasSubstr(text)); };
   EXPECT_THAT(errorWith([](auto& vertex) { vertex.run = centred<double>; }), atItsOp("takes input 0 as float64"));
   EXPECT_THAT(errorWith([](auto& vertex) { vertex.run = [](auto& call) { call.inputType(2); }; }), atItsOp("input 2"));
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass): users may throw anything.
   EXPECT_THAT(errorWith([](auto& vertex) { vertex.run = [](auto&) { throw 1; }; }), atItsOp("`run` threw"));
   EXPECT_THAT(errorWith([](auto& vertex) { vertex.reference = [](auto&) { throw std::range_error("far"); }; }),
               atItsOp("`reference`: far"));
