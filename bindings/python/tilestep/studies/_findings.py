@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilestep._words import count, size
-from tilestep.studies._results import Row, SweepResults, number
 from tilestep.studies._study import DOES_NOT_FIT, FAILED, OK, Cell, text
+from tilestep.studies._table import Row, Table, number
 
 _MOST_REASONS = 3
 
@@ -24,7 +24,7 @@ def kind(row: Row) -> str:
     return str(row["status"]).partition(":")[0]
 
 
-def tally(results: SweepResults) -> str:
+def tally(results: Table) -> str:
     kinds = collections.Counter(map(kind, results))
     words = {OK: "ran", DOES_NOT_FIT: "did not fit", FAILED: "failed"}
     return ", ".join(f"{kinds[each]:,} {word}" for each, word in words.items() if kinds[each])
@@ -37,13 +37,13 @@ def label(value: Cell) -> str:
     return "none" if value is None else text(value)
 
 
-def _place(results: SweepResults, row: Row) -> str:
+def _place(results: Table, row: Row) -> str:
     """A point's values on the axes that matter."""
     varied = [axis for axis, values in results.axes.items() if len(values) > 1 and axis not in results.inert_axes]
     return ", ".join(f"{axis} = {label(row[axis])}" for axis in varied or results.axes)
 
 
-def findings(results: SweepResults) -> Iterator[Finding]:
+def findings(results: Table) -> Iterator[Finding]:
     if best := results.best:
         yield Finding("Fastest", "good", f"{number(best['cycles']):,.0f} cycles, with {_place(results, best)}.")
     if len(results.pareto_front) > 1:

@@ -11,14 +11,14 @@ from plotly.offline import get_plotlyjs
 from tilestep._words import count, duration, size
 from tilestep.profile import _viewer
 from tilestep.studies._findings import findings, kind, label, tally
-from tilestep.studies._results import Row, SweepResults, number
 from tilestep.studies._study import DETAILS, MAIN_FIGURES, OK, Cell, text
+from tilestep.studies._table import Row, Table, number
 
 _MOST_TABLE_ROWS = 1000
 _MOST_TABLE_FIGURES = 8
 
 
-def render(results: SweepResults) -> str:
+def render(results: Table) -> str:
     constants = ", ".join(f"{key} = {label(value)}" for key, value in results.constants.items())
     body = Template(_viewer.read("study.html")).substitute(
         name=escape(results.name),
@@ -34,7 +34,7 @@ def render(results: SweepResults) -> str:
     return _viewer.page(results.name, "study.js", _chart_data(results), body=body, more_styles=["study.css"])
 
 
-def _headlines(results: SweepResults) -> list[str]:
+def _headlines(results: Table) -> list[str]:
     planned = math.prod(map(len, results.axes.values()))
     cards = [("Points", f"{len(results):,}" + (f" of {planned:,}" if len(results) < planned else ""), tally(results))]
     if best := results.best:
@@ -51,7 +51,7 @@ def _headlines(results: SweepResults) -> list[str]:
     ]
 
 
-def _figures(results: SweepResults) -> list[str]:
+def _figures(results: Table) -> list[str]:
     """The columns that hold numbers: the main ones, then a function's own, then the breakdown."""
     columns = [column for column in results.columns if column not in results.axes]
     numeric = [column for column in columns if any(math.isfinite(number(row[column])) for row in results)]
@@ -64,7 +64,7 @@ def _shown(value: Cell) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
 
 
-def _table(results: SweepResults) -> str:
+def _table(results: Table) -> str:
     columns = [*results.axes, *[figure for figure in _figures(results) if figure not in DETAILS][:_MOST_TABLE_FIGURES]]
     is_text = {column: any(isinstance(row[column], str | bool) for row in results) for column in columns}
     style = {column: "value" if is_text[column] else "number" for column in columns}
@@ -93,7 +93,7 @@ def _table(results: SweepResults) -> str:
     )
 
 
-def _chart_data(results: SweepResults) -> dict[str, object]:
+def _chart_data(results: Table) -> dict[str, object]:
     figures = _figures(results)
     indices = {axis: {repr(value): i for i, value in enumerate(values)} for axis, values in results.axes.items()}
     on_front = set(map(id, results.pareto_front))

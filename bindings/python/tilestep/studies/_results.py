@@ -1,74 +1,22 @@
-"""The rows of a sweep, and what they show."""
+"""A sweep's table, and the files that it is written to."""
 
 from __future__ import annotations
 
-import collections
 import csv
 import dataclasses
-import math
 import os
-from collections.abc import Iterator
-from functools import cached_property
 
 from tilestep._files import replacing
-from tilestep.studies._study import OK, Cell, text
-
-Row = dict[str, Cell]
+from tilestep.studies._study import Cell, text
+from tilestep.studies._table import Table
 
 # A spreadsheet takes a cell that starts with one of these for a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class SweepResults:
+class SweepResults(Table):
     """What `tilestep.sweep` returns. It is also a sequence of its rows."""
-
-    name: str
-    axes: dict[str, list[Cell]]
-    #: What all points share.
-    constants: dict[str, Cell]
-    #: For each finished point, in the order of the axes: its axes, `status` and figures.
-    rows: list[Row]
-    #: How many of them an earlier sweep had saved.
-    reused: int
-
-    @cached_property
-    def columns(self) -> list[str]:
-        """The keys of every row. A figure that a point lacks is None."""
-        return list(self.rows[0]) if self.rows else [*self.axes, "status"]
-
-    @cached_property
-    def best(self) -> Row | None:
-        """The row with the fewest cycles."""
-        return min(self._having("cycles"), key=lambda row: number(row["cycles"]), default=None)
-
-    @cached_property
-    def pareto_front(self) -> list[Row]:
-        """The rows that no other beats in both `cycles` and `max_tile_bytes`, fastest first. Of equals, the first."""
-        front: list[Row] = []
-        costs = ("cycles", "max_tile_bytes")
-        for row in sorted(self._having(*costs), key=lambda row: [number(row[cost]) for cost in costs]):
-            if not front or number(row["max_tile_bytes"]) < number(front[-1]["max_tile_bytes"]):
-                front.append(row)
-        return front
-
-    @cached_property
-    def inert_axes(self) -> list[str]:
-        """The axes that changed no figure, nor whether a point ran."""
-        return [axis for axis in self.axes if self._is_inert(axis)]
-
-    def _is_inert(self, axis: str) -> bool:
-        figures = [column for column in self.columns if column not in (*self.axes, "status")]
-        lines = collections.defaultdict(list)
-        for row in self.rows:
-            outcome = repr([row[figure] for figure in figures]) if row["status"] == OK else None
-            lines[tuple(row[other] for other in self.axes if other != axis)].append(outcome)
-        was_compared = any(len(line) > 1 and line[0] is not None for line in lines.values())
-        return was_compared and all(len(set(line)) == 1 for line in lines.values())
-
-    def _having(self, *figures: str) -> list[Row]:
-        ran = (row for row in self.rows if row["status"] == OK)
-        return [row for row in ran if all(math.isfinite(number(row.get(figure))) for figure in figures)]
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
         """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
@@ -78,27 +26,13 @@ class SweepResults:
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report as one page that works offline."""
-        from tilestep.studies._report import render
+        from tilestep.studies._report import render  # Plotly is slow to import.
 
         with replacing(path) as temporary:
             temporary.write_text(render(self), encoding="utf-8", errors="replace")
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: int) -> Row:
-        return self.rows[index]
-
-    def __iter__(self) -> Iterator[Row]:
-        return iter(self.rows)
-
     def __repr__(self) -> str:
         return f"<SweepResults {self.name!r}: {len(self._having()):,} of {len(self):,} points ran>"
-
-
-def number(value: Cell) -> float:
-    """NaN for a cell that holds no number."""
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else math.nan
 
 
 def _csv_text(value: Cell) -> str:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from tilestep import _core, _session
 from tilestep._options import RunOptions
 from tilestep.studies._model_study import measure_run
-from tilestep.studies._results import number
 from tilestep.studies._search import Choice, Search, Trial
 from tilestep.studies._study import OK, Outcome
+from tilestep.studies._table import number
 
 
 @dataclasses.dataclass(frozen=True)
