@@ -39,7 +39,10 @@ void checkCharacters(std::string_view toml, const std::string& source) {
   bool isEscaped = false;
   for (const char letter : toml) {
     if (static_cast<unsigned char>(letter) > 127 && (opener == 0 || isEscaped)) {
-      throw Error("{}:{}: has a character that is not ASCII, such as a curly quote, outside a string", source, line);
+      throw Error(
+          "{}:{}: has a character that is not ASCII, such as a curly quote, outside a string; or it is UTF-16, "
+          "and must be saved as UTF-8",
+          source, line);
     }
     const bool wasEscaped = std::exchange(isEscaped, !isEscaped && opener == '"' && letter == '\\');
     if (letter == '\n') ++line;
@@ -127,9 +130,6 @@ std::string presetText(const std::string& name) {
 }
 
 Target parseTarget(std::string_view toml, const std::string& source) {
-  if (toml.starts_with("\xff\xfe") || toml.starts_with("\xfe\xff")) {
-    throw Error("{}: is UTF-16; save it as UTF-8", source);
-  }
   checkCharacters(toml, source);
   try {
     return TargetReader(source).read(toml::parse(toml));

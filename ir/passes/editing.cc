@@ -69,11 +69,6 @@ ValueId NamedValues::find(const std::string& name) const {
 
 ValueId findValue(const Graph& graph, std::string_view name) { return NamedValues(graph).find(std::string(name)); }
 
-VariableId findVariable(const Program& program, std::string_view name) {
-  const auto found = std::ranges::find(program.variables, name, &Variable::name);
-  return found == program.variables.end() ? VariableId{} : VariableId{found - program.variables.begin()};
-}
-
 Value alias(Value x) { return x.builder().primitive(OpKind::Reshape, {x}, {{"shape", x.shape()}}).front(); }
 
 VariableId addZeroedVariable(Program& program, std::string name, const TensorType& type) {

@@ -64,7 +64,6 @@ std::vector<ValueId> operandsOf(const Op& op);
 
 /// Unset if there is none.
 ValueId findValue(const Graph& graph, std::string_view name);
-VariableId findVariable(const Program& program, std::string_view name);
 
 /// For finding many: what findValue would give for each name, as the graph is now.
 class NamedValues {

@@ -64,6 +64,7 @@ TEST(Target, TakesOtherScriptsOnlyInStringsAndComments) {
   EXPECT_THAT(errorReading("base = 'mk2'\nclock_hz = 1e9 µ"),
               HasSubstr("mine.toml:2: has a character that is not ASCII"));
   EXPECT_THAT(errorReading("base = “mk2”"), HasSubstr("curly quote"));
+  EXPECT_THAT(errorReading("\xff\xfe#"), HasSubstr("UTF-16"));
 }
 
 TEST(Target, SetTakesANumberInRange) {
