@@ -239,7 +239,7 @@ std::optional<Tensor> Builder::resolve(Value value, Contents& contents, bool ask
     const Op* const op = producerOf(this->value(id));
     if (contents.contains(id)) {
       pending.pop_back();
-    } else if (op == nullptr) {
+    } else if (op == nullptr || op->kind == OpKind::VariableRead) {
       contents[id] = askParameters && knownParameter ? knownParameter(id) : std::nullopt;
     } else {
       const auto blocker = std::ranges::find_if(

@@ -98,8 +98,8 @@ class Builder {
 
   /// The content of `value`, if it follows from constants alone. Emits nothing.
   std::optional<Tensor> known(Value value);
-  /// The same for a value that must be known. It may also depend on what `knownParameter` tells, which specialises
-  /// the graph to that answer.
+  /// The same for a value that must be known. It may also depend on what `knownParameter` tells of a parameter, or of
+  /// the read of a variable, which specialises the graph to that answer.
   std::optional<Tensor> specialized(Value value);
   std::function<std::optional<Tensor>(ValueId)> knownParameter;
 

@@ -137,6 +137,14 @@ DType storedAs(DType dtype, const ImportOptions& options) {
   return dtype == DType::Int64 ? DType::Int32 : dtype == DType::UInt64 ? DType::UInt32 : dtype;
 }
 
+/// A first import goes on with the value that a variable starts with, so that it finds all that decide a shape.
+std::optional<Tensor> initialValueOf(Import& import, const Variable& variable) {
+  if (!import.askedVariables) return std::nullopt;
+  import.askedVariables->emplace(variable.name, import.steps);
+  if (!isFloat(variable.type.dtype)) import.constants.insert(variable.name);
+  return variable.initial.broadcastTo(variable.type.shape);
+}
+
 void addParameters(Scope& scope) {
   Import& import = scope.import;
   const InputTypes types(import.model, import.options);
@@ -151,6 +159,9 @@ void addParameters(Scope& scope) {
     import.result.inputs.push_back(input.name);
   }
   scope.builder.knownParameter = [&import, &builder = scope.builder](ValueId id) -> std::optional<Tensor> {
+    if (const Op* const read = builder.producerOf(builder.value(id))) {
+      return initialValueOf(import, builder.program()[read->variable()]);
+    }
     const ValueInfo& input = builder.graph()[id];
     import.seedWasNeeded |= import.result.takesSeed && id == builder.graph().parameters.back();
     const auto given = import.options.inputValues.find(input.name);
@@ -199,6 +210,17 @@ void build(Import& import) {
   }
 }
 
+/// Imports once, or twice if the first time shows that some variables must be constants.
+void buildWithConstants(Import& import) {
+  import.askedVariables.emplace();
+  build(import);
+  if (import.askedVariables->empty()) return;
+  import.askedVariables.reset();
+  import.result = {};
+  import.steps = import.draws = 0;
+  build(import);
+}
+
 }  // namespace
 
 Import::Import(const Model& source, const ImportOptions& given)
@@ -224,7 +246,7 @@ void checkSupported(const Model& model) { checkSupported(Import(model, {})); }
 ImportedModel importModel(const Model& model, const ImportOptions& options) {
   Import import(model, options);
   try {
-    build(import);
+    buildWithConstants(import);
   } catch (const Error& error) {
     if (!import.seedWasNeeded) throw Error("{}: {}", model.name(), error.what());
     ImportOptions withFixedSeed = options;

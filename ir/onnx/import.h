@@ -19,7 +19,7 @@ struct ImportOptions {
   std::map<std::string, Tensor> inputValues;
 
   /// Initializers become Variables of the same names, and are read before their first use. Otherwise they are
-  /// constants.
+  /// constants, as are always those that decide a shape: integers from any distance, and floats as operands.
   bool initializersAsVariables = false;
   /// 64-bit integer inputs, constants and results become 32-bit ones, as in PopART.
   bool narrowIntegers = false;

@@ -183,8 +183,8 @@ Value Scope::emitInitializer(const std::string& name, Tensor content) {
   const bool isInput = parent_ == nullptr && input != inputs.end();
   const TensorType type = isInput ? typeFilledBy(content, *input) : content.type();
   // Other initializers hold shapes and axes, which must stay known.
-  const bool variable =
-      parent_ == nullptr && import.options.initializersAsVariables && (isFloat(content.dtype()) || isInput);
+  const bool variable = parent_ == nullptr && import.options.initializersAsVariables &&
+                        (isFloat(content.dtype()) || isInput) && !import.constants.contains(name);
   const Value value = variable ? builder.read(builder.program().add(Variable{name, type, content}))
                                : broadcastTo(builder.constant(std::move(content)), type.shape);
   builder.context = std::move(user);
@@ -272,9 +272,23 @@ Items Scope::emitComposite(const NodeProto& node, const Items& inputs) {
   while (outputs > 1 && node.output(outputs - 1).empty() && name != "Split") --outputs;
   if (outputs == 0) throw Error("it has no outputs");
   const Values results = builder.composite(name, version, operands, attributes, outputs);
+  noteHeldVariables(node, results.front());
   const auto isData = [&](Value operand) { return operand && !builder.known(operand); };
   if (std::ranges::any_of(ops::onnx::sizingOperands(name, operands), isData)) noteDataDependence();
   return itemsOf(results);
+}
+
+/// A float decides a shape only if the op holds its very content. Further back it is a weight, which must be trained.
+void Scope::noteHeldVariables(const NodeProto& node, Value result) {
+  if (!import.askedVariables) return;
+  const Op& op = *builder.producerOf(result);
+  for (int i = 0; i < node.input_size(); ++i) {
+    const auto asked = import.askedVariables->find(node.input(i));
+    if (asked == import.askedVariables->end()) continue;
+    // An op whose results are constants, such as Range, has left nothing that would show what it held.
+    const bool isHeld = op.kind == OpKind::Constant ? asked->second == import.steps : !op.inputs[i];
+    if (isHeld) import.constants.insert(node.input(i));
+  }
 }
 
 Value Scope::seed() {

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 
 #include "ir/onnx/import.h"
@@ -44,6 +45,10 @@ struct Import {
   std::int64_t draws = 0;
   /// Whether the content of the seed parameter was asked for.
   bool seedWasNeeded = false;
+  /// Initializers that decide a shape, and so are no variables. A first import finds them, and a second has them.
+  std::set<std::string> constants;
+  /// In a first import, the variables whose contents were asked for, each with the step that first did.
+  std::optional<std::map<std::string, std::int64_t>> askedVariables;
 
   /// The model's own function that a node calls, or null.
   const FunctionProto* functionOf(const NodeProto& node) const;
@@ -114,6 +119,7 @@ class Scope {
   Items translate(const NodeProto& node, const Items& inputs);
   Items callFunction(const FunctionProto& function, const NodeProto& node, Items inputs);
   Items emitComposite(const NodeProto& node, const Items& inputs);
+  void noteHeldVariables(const NodeProto& node, Value result);
   Value emitInitializer(const std::string& name, Tensor content);
   Value fromParent(Value value);
   Value seed();

@@ -60,6 +60,15 @@ void shardAutomatically(Step& step, GraphId graph, const StepOptions& options) {
   }
 }
 
+/// An op with neither a phase nor an IPU follows the one before it.
+void shardByPhase(Graph& graph, std::int64_t ipus) {
+  std::int64_t ipu = 0;
+  for (Op* op : workOf(graph)) {
+    if (const auto phase = op->context.annotations.executionPhase) ipu = (*phase % ipus + ipus) % ipus;
+    op->context.ipu = ipu = op->context.ipu.value_or(ipu);
+  }
+}
+
 void checkStagesFollowData(const Graph& graph) {
   const Dataflow flow(graph);
   for (const Op* op : workOf(graph)) {
@@ -78,7 +87,7 @@ void checkStagesFollowData(const Graph& graph) {
 
 void checkIpuAnnotations(const Graph& forward, Sharding sharding) {
   const std::vector<const Op*> work = workOf(forward);
-  if (sharding == Sharding::Off || work.empty()) return;
+  if (sharding == Sharding::Off || sharding == Sharding::Phases || work.empty()) return;
   if (std::ranges::none_of(work, hasIpu)) {
     if (sharding == Sharding::Auto) return;
     throw Refusal("no_ipus", "no op is annotated with an IPU");
@@ -100,7 +109,7 @@ void checkStageAnnotations(const Graph& forward, Sharding sharding) {
     throw Refusal("some_stages", "all ops or none must be annotated with a pipeline stage, but these have none: {}",
                   listOf(work, std::not_fn(hasStage)));
   }
-  if (sharding == Sharding::Off) return;
+  if (sharding == Sharding::Off || !std::ranges::all_of(work, hasIpu)) return;
   std::map<std::int64_t, std::int64_t> ipuOfStage;
   for (const Op* op : work) {
     const std::int64_t stage = stageOf(*op), ipu = op->context.place().ipu;
@@ -118,6 +127,9 @@ void assignPlaces(Step& step, GraphId graph, const StepOptions& options) {
   const std::vector<Op*> work = workOf(step.program[graph]);
   if (options.sharding == Sharding::Auto && std::ranges::none_of(work, hasIpu)) {
     shardAutomatically(step, graph, options);
+  } else if (options.sharding == Sharding::Phases) {
+    shardByPhase(step.program[graph], options.ipus);
+    if (options.pipelining != Pipelining::Off) checkStageAnnotations(step.program[graph], options.sharding);
   }
   for (Op* op : work) {
     OpContext& context = op->context;

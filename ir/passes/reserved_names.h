@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 /// PopART's prefixes for what training and pipelining add. Programs anchor and save tensors under these names.
@@ -28,3 +29,10 @@ inline const std::string anchor = "anchorFinal___";
 inline const std::string anchorSum = "anchorSum___";
 
 }  // namespace tilestep::passes::prefix
+
+namespace tilestep::passes {
+
+/// All that PopART reserves, by the middle of the name of its function: "Gradient" for reservedGradientPrefix.
+std::map<std::string, std::string> reservedPrefixes();
+
+}  // namespace tilestep::passes

@@ -85,8 +85,9 @@ struct Training {
 
 inline constexpr const char* forwardOnlyEntryName = "implicitPipeliningFwdOnly";
 
-/// Off ignores IPU annotations and Manual needs them. Auto cuts a model that has none.
-enum class Sharding : std::uint8_t { Off, Manual, Auto };
+/// Off ignores IPU annotations and Manual needs them. Auto cuts a model that has none. With Phases, the execution
+/// phases take turns on the IPUs.
+enum class Sharding : std::uint8_t { Off, Manual, Auto, Phases };
 
 /// Both modes give the same schedule. They differ in what PopART refuses, and only Implicit names restored values.
 enum class Pipelining : std::uint8_t { Off, Implicit, Explicit };
@@ -107,7 +108,7 @@ struct StepOptions {
   bool takesSeed = false;
 
   Sharding sharding = Sharding::Off;
-  std::int64_t ipus = 1;  ///< Per replica, for Auto.
+  std::int64_t ipus = 1;  ///< Per replica, for Auto and Phases.
   /// For Auto: where each IPU after the first starts, ascending, in (0, Step::cutLimit). Empty for a balanced cut.
   Ints cuts;
   std::vector<double> splitRatios;  ///< For a balanced cut: each IPU's share. Empty for equal ones.

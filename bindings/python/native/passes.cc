@@ -11,6 +11,7 @@
 #include "bindings/python/native/signals.h"
 #include "ir/passes/placement.h"
 #include "ir/passes/refusal.h"
+#include "ir/passes/reserved_names.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -62,7 +63,8 @@ void bindEnums(nb::module_& module) {
   nb::enum_<Sharding>(module, "Sharding")
       .value("Off", Sharding::Off)
       .value("Manual", Sharding::Manual)
-      .value("Auto", Sharding::Auto);
+      .value("Auto", Sharding::Auto)
+      .value("Phases", Sharding::Phases);
   nb::enum_<Pipelining>(module, "Pipelining")
       .value("Off", Pipelining::Off)
       .value("Implicit", Pipelining::Implicit)
@@ -206,6 +208,7 @@ void bindPasses(nb::module_& module) {
   bindOptions(module);
   bindStep(module);
   bindRefusal(module);
+  module.def("reserved_prefixes", reservedPrefixes);
   module.def("build_step", buildStep, "program"_a, "forward"_a, "options"_a, nb::call_guard<OpenToSignals>());
   const auto bindCheck = [&](const char* name, void (*check)(const Graph&, Sharding)) {
     module.def(

@@ -22,6 +22,7 @@ PHASE = "__execution_phase"
 RECOMPUTE = "__recompute_output_in_backward_pass"
 LOCATION = "__output_tensor_location"
 PARTIALS = "__partials_type"
+EXCLUDED_PATTERNS = "__exclude_patterns"
 SOURCE_FILE, SOURCE_LINE = "__source_file", "__source_line"
 _OUTLINE = "__outline"
 
@@ -242,7 +243,7 @@ class Annotations:
             self.addNodeAttribute(f"__serialize_matmul_{part}", value, nodeOutputName)
 
     def excludePatterns(self, nodeOutputName: Outputs, patternNames: Iterable[str]) -> None:
-        self.addNodeAttribute("__exclude_patterns", tensor_ids(patternNames, "patternNames"), nodeOutputName)
+        self.addNodeAttribute(EXCLUDED_PATTERNS, tensor_ids(patternNames, "patternNames"), nodeOutputName)
 
     def setInplacePreferences(self, nodeOutputName: Outputs, prefs: Mapping[str, float]) -> None:
         self.addNodeAttribute("__inplace_op_names", list(prefs), nodeOutputName)

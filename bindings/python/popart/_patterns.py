@@ -33,18 +33,18 @@ _LEVELS = {
 }
 
 
-def _key(name: str) -> str:
+def pattern_key(name: str) -> str:
     """PopART spells its pattern names inconsistently, in their case and in their endings."""
     return name.lower().removesuffix("pattern").removesuffix("op")
 
 
-_NAMES = {_key(name): name for names in _LEVELS.values() for name in names.split()}
+_NAMES = {pattern_key(name): name for names in _LEVELS.values() for name in names.split()}
 
 
 def _canonical(name: str) -> str:
-    if _key(name) not in _NAMES:
+    if pattern_key(name) not in _NAMES:
         raise popart_exception(f"Unrecognised pattern name '{name}'{did_you_mean(name, _NAMES.values())}")
-    return _NAMES[_key(name)]
+    return _NAMES[pattern_key(name)]
 
 
 def _no_attribute(name: str) -> AttributeError:
@@ -77,14 +77,14 @@ class Patterns:
         return self
 
     def __getattr__(self, name: str) -> bool:
-        if _key(name) not in _NAMES:
+        if pattern_key(name) not in _NAMES:
             raise _no_attribute(name)
         return self.isPatternEnabled(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__slots__:
             object.__setattr__(self, name, value)
-        elif _key(name) in _NAMES:
+        elif pattern_key(name) in _NAMES:
             self.enablePattern(name, value)
         else:
             raise _no_attribute(name)

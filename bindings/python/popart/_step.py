@@ -2,6 +2,7 @@
 
 from tilestep import _core
 
+from ._annotations import EXCLUDED_PATTERNS
 from ._checks import check_after_import, check_before_import
 from ._dataflow import AnchorReturnType, InputSettings
 from ._enums import (
@@ -15,15 +16,17 @@ from ._enums import (
 from ._errors import translated
 from ._executable import io_tiles_of
 from ._forward import import_forward
+from ._model import find_attribute, nodes_in
 from ._optimizers import Optimizer
 from ._options import SessionOptions
+from ._patterns import pattern_key
 from ._request import Request
 
 _SHARDING = {
     VirtualGraphMode.Off: _core.Sharding.Off,
     VirtualGraphMode.Manual: _core.Sharding.Manual,
     VirtualGraphMode.Auto: _core.Sharding.Auto,
-    VirtualGraphMode.ExecutionPhases: _core.Sharding.Manual,
+    VirtualGraphMode.ExecutionPhases: _core.Sharding.Phases,
 }
 _RECOMPUTATION = {
     RecomputationType.NoRecompute: _core.Recomputation.Off,
@@ -55,13 +58,19 @@ def _step_options(request: Request, takes_seed: bool) -> _core.StepOptions:
         merge_transfers=options.enableMergeExchange,
         takes_seed=takes_seed,
         sharding=_SHARDING[options.virtualGraphMode],
-        ipus=max(1, request.ipus_per_replica),
+        ipus=max(1, _ipus(request)),
         split_ratios=options.virtualGraphSplitRatios,
         tiles_per_ipu=request.device.tilesPerIPU,
         pipelining=request.pipelining,
         training=_training(request, request.optimizer) if request.optimizer else None,
         strict=True,
     )
+
+
+def _ipus(request: Request) -> int:
+    if request.options.virtualGraphMode is VirtualGraphMode.ExecutionPhases:
+        return min(request.ipus_per_replica, request.options.executionPhaseSettings.stages)
+    return request.ipus_per_replica
 
 
 def _anchor(name: str, anchor: AnchorReturnType, options: SessionOptions) -> _core.Anchor:
@@ -85,10 +94,16 @@ def _training(request: Request, optimizer: Optimizer) -> _core.Training:
         accumulate=options.enableGradientAccumulation,
         reduction=_gradient_reduction(options),
         recomputation=_RECOMPUTATION[options.autoRecomputation],
-        fuse_softmax_nll=request.patterns.isPatternEnabled("SoftmaxGradDirect"),
+        fuse_softmax_nll=_applies(request, "SoftmaxGradDirect"),
         weight_groups={name: (each.getGroupSize(), each.getStride()) for name, each in request.grouped_weights.items()},
         forward_only_entry=options.createImplicitPipeliningFwdOnlyProgram,
     )
+
+
+def _applies(request: Request, pattern: str) -> bool:
+    exclusions = filter(None, (find_attribute(node, EXCLUDED_PATTERNS) for node in nodes_in(request.model.graph)))
+    excluded = (name.decode(errors="replace") for exclusion in exclusions for name in exclusion.strings)
+    return request.patterns.isPatternEnabled(pattern) and pattern_key(pattern) not in map(pattern_key, excluded)
 
 
 def _gradient_reduction(options: SessionOptions) -> _core.GradientReduction:

@@ -1,5 +1,6 @@
 """Sharding, pipelining and overlapped IO through PopART's options, on both backends."""
 
+import json
 import runpy
 from pathlib import Path
 
@@ -78,6 +79,19 @@ def check_training(builder, loss, anchor, device, fields):
 )
 def test_placement_does_not_change_training(tag, fields):
     check_training(*three_layers(tag=tag), popart.AnchorReturnType("All"), ipu_model(3), fields)
+
+
+def test_phases_take_turns_on_the_ipus():
+    builder = popart.Builder()
+    y = builder.addInputTensor("FLOAT", [2])
+    for tags in ({}, {"executionPhase": 1}, {}, {"executionPhase": 2}, {"executionPhase": 3, "virtualGraph": 2}, {}):
+        y = builder.aiOnnx.sin([y])
+        for tag, value in tags.items():
+            getattr(builder, tag)(y, value)
+    opts = parallel(virtualGraphMode=VirtualGraphMode.ExecutionPhases)
+    listing = ready(builder, [y], device=ipu_model(3), opts=opts)._serializeIr(popart.IrSerializationFormat.JSON)
+    ipus = [op["attributes"]["__ipu_number"] for op in json.loads(listing)["maingraph"] if op["type"] == "Sin"]
+    assert ipus == list("011022")
 
 
 @pytest.mark.parametrize("strategy", list(popart.ExchangeStrategy)[:3])

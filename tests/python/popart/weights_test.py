@@ -180,6 +180,37 @@ def test_a_weight_that_only_lends_its_type_to_a_shape_is_not_frozen():
         session(model.SerializeToString(), ["loss"], loss="loss")
 
 
+@pytest.mark.parametrize(
+    ("nodes", "gradient"),
+    [
+        ("y = Resize(w, roi, scales)", 2),
+        (
+            """y = If(always) <then_branch = a () => (t) { t = Resize(w, , scales) },
+                               else_branch = b () => (e) { e = Identity(w) }>""",
+            2,
+        ),
+        ("steps = Range(zero, three, one) y = Mul(w, steps)", 3),
+        ("like = Shape(w) twice = Add(like, count) y = Expand(w, twice)", 2),
+        ("pieces = SplitToSequence(w) y = SequenceAt(pieces, first)", 1),
+    ],
+)
+def test_the_importer_finds_what_decides_a_shape(nodes, gradient):
+    """Weight decay would change any other initializer that was a variable."""
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 17]>
+        main (int64[1] count, int64 first) => (float loss)
+            <float[1] w = {{8}}, float[2] roi = {{0, 1}}, float[1] scales = {{2}}, bool always = {{1}},
+             float zero = {{0}}, float one = {{1}}, float three = {{3}}, int64[1] count = {{1}}, int64 first = {{0}}> {{
+            {nodes}
+            loss = ReduceSum<keepdims = 0>(y)
+        }}""")
+    optimizer = popart.ConstSGD(1, weight_decay=0.25)
+    prepared = ready(model.SerializeToString(), ["loss"], loss="loss", optimizer=optimizer)
+    run(prepared, {})
+    assert read(prepared, "w").tolist() == [6 - gradient]
+    assert [read(prepared, name).tolist() for name in ("roi", "scales", "three")] == [[0, 1], [2], 3]
+
+
 def test_an_offline_session_saves_its_initial_weights(tmp_path):
     builder, loss = linear_model(np.float32([8]))
     device = popart.DeviceManager().createOfflineIPUDevice({"tilesPerIPU": 4})

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from popart._errors import popart_exception, translated
+from popart._prefixes import PREFIXES
 from popxl._graph import BwdGraphInfo, ExpectedConnection, ExpectedConnectionType, Graph, Op, Place, Settings, Tensor
 from popxl._graph.compute import Computation, ComputeOp, GradOp, init_op
 from popxl._graph.control_flow import CallOp, IfOp, LoopOp, SubgraphOp
@@ -52,7 +53,7 @@ def _passes_gradients(op: Op) -> bool:
 
 
 def _gradient_name(tensor: Tensor) -> str:
-    return f"Gradient___{tensor.name}"
+    return PREFIXES["Gradient"] + tensor.name
 
 
 def _backward(settings: Settings) -> Settings:
