@@ -3,6 +3,7 @@
 #include "bindings/cpp/host_tensors.h"
 #include "bindings/cpp/model_step.h"
 #include "bindings/cpp/session_options.h"
+#include "ir/onnx/annotations.h"
 
 namespace tilestep {
 namespace {
@@ -52,6 +53,11 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 const onnx::Model& Session::model() const { return state_->model; }
+
+std::vector<std::string> Session::warnings() const {
+  if (state_->options.backend == Backend::Interpreter) return {};
+  return onnx::annotationWarnings(state_->model);
+}
 
 Tensors Session::withRandomInputs(const Tensors& given, const Progress& progress) {
   const Tensors inputs = convertInputs(state_->model, given);

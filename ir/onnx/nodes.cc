@@ -7,7 +7,6 @@
 namespace tilestep::onnx {
 namespace {
 
-/// PopART's annotations say where and how an op runs, not what it computes.
 bool isAnnotation(const AttributeProto& attribute) { return attribute.name().starts_with("__"); }
 
 std::optional<Attribute> valueOf(const AttributeProto& attribute, const Model& model) {
@@ -63,62 +62,6 @@ Origin originOf(const NodeProto& node, Origin origin) {
   return origin;
 }
 
-std::int64_t countIn(const Attributes& annotations, std::string_view name) {
-  const std::int64_t number = annotations.integer(name);
-  if (number < 0) throw Error("{} is {}, but counts from 0", name, number);
-  return number;
-}
-
-using Reader = void (*)(OpContext& context, const Attributes& given, const std::string& name);
-
-void readAsItIs(OpContext& context, const Attributes& given, const std::string& name) {
-  context.annotations.set(name, given.entries().at(name));
-}
-
-void readPartials(OpContext& context, const Attributes& given, const std::string& name) {
-  std::string type = given.text(name);
-  std::ranges::transform(type, type.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  context.annotations.partials = parsePartials(type);
-}
-
-/// PopART's annotations. docs/popart-options.md says why some have no reader.
-const std::map<std::string, Reader> readers{
-    {"__ipu_number", [](auto& context, auto& given, auto& name) { context.ipu = countIn(given, name); }},
-    {"__pipeline_stage", [](auto& context, auto& given, auto& name) { context.stage = countIn(given, name); }},
-    {"__execution_phase", readAsItIs},
-    {"__recompute_output_in_backward_pass", readAsItIs},
-    {"__partials_type", readPartials},
-    {"__available_memory",
-     [](auto& context, auto& given, auto& name) { context.annotations.memoryProportion = given.real(name); }},
-    {"__source_file", [](auto& context, auto& given, auto& name) { context.origin.file = given.text(name); }},
-    {"__source_line", [](auto& context, auto& given, auto& name) { context.origin.line = given.integer(name); }},
-    {"__batch_serialized_phase", nullptr},
-    {"__collectiveCommGroup", nullptr},
-    {"__commGroup", nullptr},
-    {"__enable_conv_dithering", nullptr},
-    {"__exclude_patterns", nullptr},
-    {"__inplace_op_names", nullptr},
-    {"__inplace_op_priorities", nullptr},
-    {"__outline", nullptr},
-    {"__output_tensor_location", nullptr},
-    {"__schedule_priority", nullptr},
-    {"__serialize_matmul_factor", nullptr},
-    {"__serialize_matmul_mode", nullptr},
-    {"__serialize_matmul_precision", nullptr},
-};
-
-void annotate(OpContext& context, const Attributes& annotations) {
-  for (const auto& [name, value] : annotations.entries()) {
-    const auto found = readers.find(name);
-    if (found == readers.end()) {
-      std::vector<std::string> known;
-      for (const auto& [other, reader] : readers) known.push_back(other);
-      throw Error("the annotation '{}' is unknown, so remove it{}", name, didYouMean(name, known));
-    }
-    if (found->second != nullptr) found->second(context, annotations, name);
-  }
-}
-
 template <class Attributes>
 const AttributeProto* attributeNamed(const Attributes& attributes, std::string_view name) {
   const auto found =
@@ -171,12 +114,10 @@ OpContext contextOf(const NodeProto& node, const Model& model, OpContext enclosi
   OpContext context = std::move(enclosing);
   context.origin = originOf(node, std::move(context.origin));
   try {
-    Attributes annotations;
     for (const AttributeProto& attribute : node.attribute()) {
       if (!isAnnotation(attribute)) continue;
-      if (auto value = valueOf(attribute, model)) annotations.set(attribute.name(), std::move(*value));
+      if (const auto value = valueOf(attribute, model)) annotate(context, node, attribute, *value);
     }
-    annotate(context, annotations);
   } catch (const Error& error) {
     throw Error("{}: {}", describe(context.origin), error.what());
   }

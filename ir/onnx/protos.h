@@ -35,6 +35,8 @@ Attributes attributesOf(const NodeProto& node, const Model& model);
 const GraphProto& graphOf(const NodeProto& node, std::string_view attribute);
 /// The context of the node's op: its origin and its annotations, over those of the node that encloses it.
 OpContext contextOf(const NodeProto& node, const Model& model, OpContext enclosing);
+/// Applies one of the node's annotations. Throws if it is unknown or refused.
+void annotate(OpContext& context, const NodeProto& node, const AttributeProto& annotation, const Attribute& value);
 
 /// A function's body as a graph, with the attributes of `call` in place of the references to them.
 GraphProto instantiate(const FunctionProto& function, const NodeProto& call);

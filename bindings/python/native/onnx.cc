@@ -10,6 +10,7 @@
 #include "bindings/python/native/casters.h"
 #include "bindings/python/native/signals.h"
 #include "interp/interpreter.h"
+#include "ir/onnx/annotations.h"
 #include "ir/onnx/external_data.h"
 #include "ir/onnx/import.h"
 #include "ir/ops/onnx/standard.h"
@@ -41,6 +42,7 @@ void bindModel(nb::module_& module) {
           },
           "bytes"_a, "name"_a = "the model", "folder"_a = nb::none())
       .def("check_supported", onnx::checkSupported)
+      .def("annotation_warnings", onnx::annotationWarnings)
       .def_prop_ro("name", &Model::name)
       .def_prop_ro("files", onnx::filesOf)
       .def_prop_ro("inputs", &Model::inputs)
@@ -48,6 +50,21 @@ void bindModel(nb::module_& module) {
       .def_prop_ro("outputs", &Model::outputs);
   module.def("external_file", nb::overload_cast<const std::string&, const std::filesystem::path&>(onnx::externalFile),
              "location"_a, "model_file"_a);
+}
+
+void bindAnnotations(nb::module_& module) {
+  nb::enum_<onnx::Treatment>(module, "Treatment")
+      .value("Obeyed", onnx::Treatment::Obeyed)
+      .value("Refused", onnx::Treatment::Refused)
+      .value("NotModelled", onnx::Treatment::NotModelled)
+      .value("Meaningless", onnx::Treatment::Meaningless);
+  nb::class_<onnx::KnownAnnotation>(module, "KnownAnnotation")
+      .def_ro("name", &onnx::KnownAnnotation::name)
+      .def_ro("method", &onnx::KnownAnnotation::method)
+      .def_ro("treatment", &onnx::KnownAnnotation::treatment)
+      .def_ro("note", &onnx::KnownAnnotation::note);
+  onnx::knownAnnotations();  // This builds their table before anyone can fork.
+  module.def("known_annotations", onnx::knownAnnotations);
 }
 
 std::vector<DTypeAndShape> outputTypesOf(const ImportedModel& imported) {
@@ -98,6 +115,7 @@ void bindImport(nb::module_& module) {
 
 void bindOnnx(nb::module_& module) {
   bindModel(module);
+  bindAnnotations(module);
   bindImport(module);
 }
 

@@ -1,7 +1,5 @@
 """What PopART refuses in a session's arguments. Programs depend on which of several faults is reported first."""
 
-import difflib
-
 import numpy as np
 
 from tilestep import _core
@@ -17,6 +15,7 @@ from ._enums import (
 from ._errors import popart_exception, unsupported
 from ._model import declared_info, find_attribute, is_static, nodes_in, streamed_inputs
 from ._optimizers import Optimizer
+from ._option_rules import Api, refuse_unsupported
 from ._prefixes import PREFIXES, split_state_id
 from ._request import Request
 
@@ -32,7 +31,7 @@ def check_before_import(request: Request) -> None:
         inference and request.options.enableGradientAccumulation, "Gradient Accumulation only available when training."
     )
     _check_option_values(request)
-    _check_supported(request)
+    refuse_unsupported(request.options, Api.POPART)
 
 
 def check_after_import(request: Request, imported: _core.ImportedModel, sharding: _core.Sharding) -> None:
@@ -109,24 +108,6 @@ def _check_option_values(request: Request) -> None:
     depths = {name: getattr(options, name) for name in ("defaultBufferingDepth", "defaultPrefetchBufferingDepth")}
     for name, depth in (depths | options.prefetchBufferingDepthMap | options.bufferingDepthMap).items():
         _refuse_if(depth < 0, f"The buffering depth of '{name}' is {depth}, but cannot be negative")
-    # Poplar's other keys are hints, and too many to know. This one changes results.
-    for key in options.convolutionOptions.keys() - {"partialsType"}:
-        _refuse_if(
-            difflib.get_close_matches(key.lower(), ["partialstype"], cutoff=0.8),
-            f"Unrecognised option '{key}' in convolutionOptions; did you mean 'partialsType'?",
-        )
-
-
-def _check_supported(request: Request) -> None:
-    options = request.options
-    if any(options.experimentalSettings.customTransformApplierSettings.values()):
-        raise unsupported("customTransformApplierSettings", "Apply the transforms to the ONNX model instead.")
-    if options.automaticLossScalingSettings.enabled:
-        raise unsupported("Automatic loss scaling", "Give the optimizer a lossScaling instead.")
-    if options.enableFloatingPointChecks:
-        raise unsupported("enableFloatingPointChecks", "Anchor the tensors in doubt and test them on the host.")
-    if options.getGlobalReplicationFactor() != options._replicas():
-        raise unsupported("Replication over several processes", "Use replicatedGraphCount in one process.")
 
 
 def _check_pipeline_device(request: Request) -> None:

@@ -12,6 +12,7 @@ from tilestep._names import did_you_mean
 from ._arguments import checked
 from ._enums import DeviceConnectionType, DeviceSelectionCriterion, DeviceType, SyncPattern
 from ._errors import popart_exception
+from ._option_rules import keys_of
 
 __all__ = ["DeviceInfo", "DeviceManager", "syncPatternFromString", "syncPatternToString"]
 
@@ -146,9 +147,11 @@ class DeviceInfo:
         return f"Device: type={self._type.name}, id={self._id}, numIpus={self._ipus}, tilesPerIPU={self._tiles}"
 
 
-def _described(kind: DeviceType, given: Mapping[str, Any], tiles: int, *hints: str) -> DeviceInfo:
+def _described(kind: DeviceType, given: Mapping[str, Any], tiles: int) -> DeviceInfo:
     """The device of an options dict."""
-    options = {"numIPUs": "1", "tilesPerIPU": str(tiles), "ipuVersion": "ipu2"} | dict.fromkeys(hints, "")
+    offline = kind is DeviceType.OfflineIpu
+    options = dict.fromkeys(keys_of("OfflineIpu" if offline else "IpuModel"), "")
+    options |= {"numIPUs": "1", "tilesPerIPU": str(tiles), "ipuVersion": "ipu2"}
     for key, value in checked(given, dict, "the options").items():
         if key not in options:
             raise popart_exception(f"Invalid option `{key}'{did_you_mean(str(key), options)}")
@@ -156,7 +159,6 @@ def _described(kind: DeviceType, given: Mapping[str, Any], tiles: int, *hints: s
     for key in ("numIPUs", "tilesPerIPU"):
         if not options[key].isdecimal():
             raise popart_exception(f"Invalid value '{options[key]}' for option `{key}'. It must be a whole number.")
-    offline = kind is DeviceType.OfflineIpu
     connection = DeviceConnectionType.Never if offline else DeviceConnectionType.Always
     device = DeviceInfo(kind, int(options["numIPUs"]), int(options["tilesPerIPU"]), options["ipuVersion"], connection)
     if not offline:
@@ -176,13 +178,13 @@ class DeviceManager:
         return _described(DeviceType.Cpu, {}, 1)
 
     def createIpuModelDevice(self, options: Mapping[str, Any], /) -> DeviceInfo:
-        return _described(DeviceType.IpuModel, options, _MODEL_TILES, "compileIPUCode")
+        return _described(DeviceType.IpuModel, options, _MODEL_TILES)
 
     def createSimDevice(self, options: Mapping[str, Any], /) -> DeviceInfo:
-        return _described(DeviceType.Sim, options, _MODEL_TILES, "compileIPUCode")
+        return _described(DeviceType.Sim, options, _MODEL_TILES)
 
     def createOfflineIPUDevice(self, opts: Mapping[str, Any]) -> DeviceInfo:
-        return _described(DeviceType.OfflineIpu, opts, 0, "syncPattern", "gatewayMode", "ipuLinkDomainSize")
+        return _described(DeviceType.OfflineIpu, opts, 0)
 
     def createOfflineIpuFromDeviceInfo(self, deviceInfo: DeviceInfo, /) -> DeviceInfo:
         return self.createOfflineIPUDevice(

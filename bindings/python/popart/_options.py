@@ -34,7 +34,7 @@ class NumIOTiles(int):
 
 @dataclass(kw_only=True)
 class SessionOptions(Record):
-    """How a session builds and runs its program. docs/popart.md says what each group of fields does here."""
+    """How a session builds and runs its program. `_option_table` says what becomes of each field."""
 
     # Results and array shapes.
     enableGradientAccumulation: bool = False
@@ -95,7 +95,7 @@ class SessionOptions(Record):
     enableLoadAndOffloadRNGState: bool = False
     engineOptions: dict[str, str] = field(default_factory=dict)
 
-    # Hints for the vendor's compiler, which are stored and have no effect.
+    # Hints for the compiler.
     autodiffSettings: AutodiffSettings = field(default_factory=AutodiffSettings)
     cachePath: str = "session_cache"
     customCodeletCompileFlags: str = ""

@@ -36,7 +36,7 @@ from ._request import Request
 from ._step import build_step
 from ._stepio import IStepIO, IWeightsIO
 from ._tensor_info import Array, InputShapeInfo, TensorInfo
-from ._warnings import warn_of_ignored_layout, warn_of_unused_settings
+from ._warnings import warn_of_unmodelled_settings, warn_of_unused_settings
 from ._weights import HostWeights
 
 __all__ = ["InferenceSession", "TrainingSession"]
@@ -124,7 +124,7 @@ class Session:
     def _compile(self) -> Executable:
         executable = make_executable(self._program, self._device, self._options, self._name, self._reference)
         if executable.backend != "interp":
-            warn_of_ignored_layout(self._request)
+            warn_of_unmodelled_settings(self._request)
         return executable
 
     def prepareDevice(self, loadEngine: bool = True) -> None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection
 
+import onnx
+
+from tilestep import _core
 from tilestep._names import did_you_mean
 
 from ._initializers import holds_floats
 from ._logging import getLogger
-from ._model import graphs_in, tensor_ids_of
-from ._nested_options import TensorLocation
+from ._model import graphs_in, serialized, tensor_ids_of
+from ._option_rules import Api, warn_of_unmodelled
 from ._request import Request
 
 
@@ -32,16 +35,9 @@ def warn_of_unused_settings(request: Request, made: Collection[str]) -> None:
                 )
 
 
-def warn_of_ignored_layout(request: Request) -> None:
-    """These options leave the results alone, but on hardware they change the memory use and the cycles."""
-    options = request.options
-    kinds = ("activation", "weight", "optimizerState", "accumulator")
-    locations = [getattr(options, f"{kind}TensorLocationSettings").location for kind in kinds]
-    locations += options.tensorLocationSettingsOverride.values()
-    ignored = {
-        "off-chip and sharded tensor locations": any(location != TensorLocation() for location in locations),
-        "execution phases": options.executionPhaseSettings.phases > 1,
-        "batch serialisation": options.batchSerializationSettings.factor > 1,
-    }
-    for what in (what for what, is_asked in ignored.items() if is_asked):
-        getLogger().warn(f"Tilestep does not model {what}: results are right, but memory and cycles leave it out")
+def warn_of_unmodelled_settings(request: Request) -> None:
+    warn_of_unmodelled(request.options, Api.POPART, request.patterns._enabled)
+    # The weights are left out, because they may be large.
+    nodes = onnx.ModelProto(graph=onnx.GraphProto(node=request.model.graph.node), functions=request.model.functions)
+    for warning in _core.OnnxModel.parse(serialized(nodes)).annotation_warnings():
+        getLogger().warn(warning)

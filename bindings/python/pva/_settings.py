@@ -34,8 +34,7 @@ class ProfileSettings:
 
 
 def profile_settings(engine_options: Mapping[str, str], engine_name: str) -> ProfileSettings:
-    """POPLAR_ENGINE_OPTIONS wins over `engine_options`, so that a program can be profiled without an edit."""
-    options = {**engine_options, **_from_environment()}
+    options = with_environment(engine_options)
     for key in options:
         if key.startswith("autoReport."):
             check_name("engine option", key, _KEYS)
@@ -51,7 +50,8 @@ def profile_settings(engine_options: Mapping[str, str], engine_name: str) -> Pro
     return ProfileSettings(folder, int(runs) if execution else 0)
 
 
-def _from_environment() -> dict[str, str]:
+def with_environment(engine_options: Mapping[str, str]) -> dict[str, str]:
+    """POPLAR_ENGINE_OPTIONS wins over `engine_options`, so that a program can be profiled without an edit."""
     text = os.environ.get(_VARIABLE, "").strip() or "{}"
     try:
         options = json.loads(text)
@@ -59,7 +59,7 @@ def _from_environment() -> dict[str, str]:
         raise _core.Error(f"{_VARIABLE} is not valid JSON: {error}") from None
     if not isinstance(options, dict):
         raise _core.Error(f'{_VARIABLE} is {text}; expected a JSON object such as {{"{_ALL}": "true"}}')
-    return {key: str(value) for key, value in options.items()}
+    return {**engine_options, **{key: str(value) for key, value in options.items()}}
 
 
 def _flag(options: Mapping[str, str], key: str, default: bool) -> bool:

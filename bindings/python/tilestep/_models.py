@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import re
 import warnings
@@ -33,6 +34,12 @@ def load_model(source: ModelSource) -> _core.OnnxModel:
     if not hasattr(source, "SerializeToString"):
         raise _core.Error(f"a model is a path, bytes or an onnx.ModelProto, not a {type(source).__name__}")
     return _core.OnnxModel.parse(source.SerializeToString(), "the model", None)
+
+
+def warn_of_annotations(model: _core.OnnxModel) -> None:
+    """Once for all the runs of a study, whose sessions say nothing."""
+    for warning in model.annotation_warnings():
+        logging.getLogger("tilestep").warning(warning)
 
 
 def _load_file(path: Path) -> _core.OnnxModel:

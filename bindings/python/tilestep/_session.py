@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ class Session:
         self._native = _core.Session(self._model, self._resolved)
         check_run_destinations(self.options, self._model)
         self._timing_notice = TimingNotice(self._resolved.timing_only)
+        self._warnings = self._native.warnings()
         self._in_files = inputs_in_files(self.options, self._model)
         #: The inputs that must be given, and the outputs, in the model's order.
         self.input_names = [declaration.name for declaration in self._model.inputs]
@@ -49,9 +51,15 @@ class Session:
             inputs: Arrays by name, beside those in the options' files. Without them, the rest are seeded random.
             progress: Called a few times a second with the share of the run that is done.
         """
+        self._give_warnings()
         outputs = self._run_quietly(inputs, progress)
         self._timing_notice.give()
         return outputs
+
+    def _give_warnings(self) -> None:
+        """Each only once."""
+        while self._warnings:
+            logging.getLogger("tilestep").warning(self._warnings.pop(0))
 
     def _run_quietly(self, inputs: Mapping[str, ArrayLike] | None = None, progress: Progress | None = None) -> Arrays:
         """For Tilestep's own studies, which want only the timing."""

@@ -37,6 +37,9 @@ class Session {
 
   const onnx::Model& model() const;
 
+  /// What the model's annotations ask for and the emulator does not model, each by name. None on the interpreter.
+  std::vector<std::string> warnings() const;
+
   /// `given`, and a seeded random tensor for every other input: standard normal floats, and 0 or 1 for the rest.
   Tensors withRandomInputs(const Tensors& given = {}, const Progress& progress = {});
 

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Mapping
 from popart._devices import DeviceInfo
 from popart._errors import popart_exception, translated
 from popart._executable import make_executable
+from popart._option_rules import Api, refuse_unsupported, warn_of_unmodelled
 from popart._stepio import HostStream, Sink, Source
 from popxl._graph import Ir, Tensor
 from popxl._graph.emit import Array
 from popxl._graph.weights import Weight
 from popxl._runtime.lowering import Lowering
-from popxl._runtime.options import check_supported, set_convolution_partials
+from popxl._runtime.options import set_convolution_partials
 
 
 class Runner:
     def __init__(self, ir: Ir, device: DeviceInfo, name: str) -> None:
-        check_supported(ir.options)
+        refuse_unsupported(ir.options, Api.POPXL)
         needed = ir.ipus_per_replica() * ir.replicas
         if needed > device.numIpus:
             raise popart_exception(f"The Ir needs {needed} IPUs, but the device has {device.numIpus}")
@@ -24,6 +25,8 @@ class Runner:
         with translated():
             self._lowering = Lowering(ir)
             self.executable = make_executable(self._lowering.program, device, ir.options, name)
+        if self.executable.backend != "interp":
+            warn_of_unmodelled(ir.options, Api.POPXL)
         ir.freeze()
         self.ir = ir
         self.replicas = ir.replicas

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from tilestep import _check, _core
-from tilestep._models import load_model
+from tilestep._models import load_model, warn_of_annotations
 from tilestep._names import check_name
 from tilestep._options import CHOICES, RunOptions, check_run_destinations, settings_of
 from tilestep._session import Session
@@ -17,9 +17,9 @@ from tilestep._words import count, size
 from tilestep.cli._options import ModelArgument, parse_integers, takes_run_options
 from tilestep.cli._terminal import JsonOption, print_json, progress_bar
 from tilestep.studies import _tuning
-from tilestep.studies._results import number
 from tilestep.studies._search import JUST_IN_TIME, Choice, io_tile_ladder
 from tilestep.studies._study import OK
+from tilestep.studies._table import number
 
 _SHOWN_CHOICES = 5
 
@@ -46,6 +46,7 @@ def tune(
 
     loaded = load_model(model)
     check_run_destinations(options, loaded)
+    warn_of_annotations(loaded)
     with progress_bar(f"tuning {model.name}"):
         tuning = _tuning.tune(loaded, options, counts, strategies)
     winner = _tuning.applied(options, tuning.best)

@@ -13,7 +13,7 @@ from typing import Any
 
 from tilestep import _core
 from tilestep._arguments import check_type
-from tilestep._models import load_model
+from tilestep._models import load_model, warn_of_annotations
 from tilestep._options import RunOptions, files_read
 from tilestep._session import Session
 from tilestep.studies import _fingerprints
@@ -37,7 +37,11 @@ class ModelStudy(Study):
         # A misspelt name or a missing file is found here, once, and not by every point.
         first = {axis: values[0] for axis, values in self.axes.items()}
         runs = [self._run_of(first | {axis: value}) for axis, values in self.axes.items() for value in values]
-        self._files_of_model = {model: _files_of(model) for model in {model for model, _ in runs}}
+        self._files_of_model: dict[str, list[str]] = {}
+        for model in dict.fromkeys(model for model, _ in runs):
+            loaded = load_model(model)
+            warn_of_annotations(loaded)
+            self._files_of_model[model] = [model, *(str(file) for file in loaded.files[1:] if file.is_file())]
         for target in {os.fspath(options.target) for _, options in runs if options.target}:
             _core.Target(target)
         self._digests = {file: _fingerprints.of_file(file) for run in runs for file in self._files_read(*run)}
@@ -94,10 +98,6 @@ class ModelStudy(Study):
 
     def _files_read(self, model: str, options: RunOptions) -> list[str]:
         return [*self._files_of_model[model], *files_read(options)]
-
-
-def _files_of(model: str) -> list[str]:
-    return [model, *(str(file) for file in load_model(model).files[1:] if file.is_file())]
 
 
 @functools.lru_cache(maxsize=1)

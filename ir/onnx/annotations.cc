@@ -1,0 +1,152 @@
+#include "ir/onnx/annotations.h"
+
+#include <algorithm>
+#include <map>
+
+#include "ir/base/error.h"
+#include "ir/onnx/protos.h"
+
+namespace tilestep::onnx {
+namespace {
+
+using enum Treatment;
+
+std::int64_t countIn(const Attributes& given, std::string_view name) {
+  const std::int64_t number = given.integer(name);
+  if (number < 0) throw Error("{} is {}, but counts from 0", name, number);
+  return number;
+}
+
+void readAsItIs(OpContext& context, const Attributes& given, const std::string& name) {
+  context.annotations.set(name, given.entries().at(name));
+}
+
+void readPartials(OpContext& context, const Attributes& given, const std::string& name) {
+  std::string type = given.text(name);
+  std::ranges::transform(type, type.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  context.annotations.partials = parsePartials(type);
+}
+
+bool isNotAllZeros(const NodeProto& /*node*/, const AttributeProto& attribute) {
+  return std::ranges::any_of(attribute.ints(), [](std::int64_t number) { return number != 0; });
+}
+
+bool isSerialized(const NodeProto& node, const AttributeProto& mode) {
+  return mode.s() != "none" && std::ranges::any_of(node.attribute(), [](const AttributeProto& other) {
+           return other.name() == "__serialize_matmul_factor" && other.i() > 1;
+         });
+}
+
+/// The first number is the kind of group, where 0 is all replicas.
+bool narrowsCollective(const NodeProto& node, const AttributeProto& group) {
+  return node.op_type().starts_with("Replicated") && group.ints_size() > 0 && group.ints(0) != 0;
+}
+
+bool never(const NodeProto& /*node*/, const AttributeProto& /*attribute*/) { return false; }
+
+struct Row {
+  KnownAnnotation known;
+  void (*read)(OpContext& context, const Attributes& given, const std::string& name) = nullptr;
+  /// Whether this use asks for anything, and so is refused or warned of. Null if every use does.
+  bool (*asks)(const NodeProto& node, const AttributeProto& attribute) = nullptr;
+
+  bool treats(Treatment treatment, const NodeProto& node, const AttributeProto& attribute) const {
+    return known.treatment == treatment && (asks == nullptr || asks(node, attribute));
+  }
+};
+
+const std::vector<Row>& rows() {
+  constexpr const char* reused = "Tile memory is reused wherever a value is dead.";
+  constexpr const char* whole = "The product runs in one piece.";
+  static const std::vector<Row> all{
+      {{"__ipu_number", "virtualGraph", Obeyed},
+       [](auto& context, auto& given, auto& name) { context.ipu = countIn(given, name); }},
+      {{"__pipeline_stage", "pipelineStage", Obeyed},
+       [](auto& context, auto& given, auto& name) { context.stage = countIn(given, name); }},
+      {{"__recompute_output_in_backward_pass", "recomputeOutput", Obeyed}, readAsItIs},
+      {{"__partials_type", "setPartialsType", Obeyed}, readPartials},
+      {{"__available_memory", "setAvailableMemoryProportion", Obeyed, "For products and convolutions."},
+       [](auto& context, auto& given, auto& name) { context.annotations.memoryProportion = given.real(name); }},
+      {{"__exclude_patterns", "excludePatterns", Obeyed, "SoftmaxGradDirect is off if any node excludes it."}},
+      {{"__commGroup", "commGroup", Obeyed, "The Builder gives the group to each collective that it makes."}},
+      {{"__source_file", "", Obeyed, "Shown in errors and profiles."},
+       [](auto& context, auto& given, auto& name) { context.origin.file = given.text(name); }},
+      {{"__source_line", "", Obeyed, "Shown in errors and profiles."},
+       [](auto& context, auto& given, auto& name) { context.origin.line = given.integer(name); }},
+
+      {{"__collectiveCommGroup", "", Refused, "Give a collective its group with the Builder's argument commGroup."},
+       nullptr,
+       narrowsCollective},
+
+      {{"__execution_phase", "executionPhase", NotModelled,
+        "Under VirtualGraphMode.ExecutionPhases it picks the op's IPU, but no tensor leaves the chip between phases."},
+       readAsItIs},
+      {{"__output_tensor_location", "outputTensorLocation", NotModelled, "Every tensor stays whole and on chip."},
+       nullptr,
+       isNotAllZeros},
+      {{"__serialize_matmul_mode", "setSerializeMatMul", NotModelled, whole}, nullptr, isSerialized},
+      {{"__serialize_matmul_factor", "setSerializeMatMul", NotModelled, whole}, nullptr, never},
+      {{"__serialize_matmul_precision", "setSerializeMatMul", NotModelled, whole}, nullptr, never},
+      {{"__batch_serialized_phase", "", NotModelled, "A micro-batch runs in one piece."}},
+      {{"__schedule_priority", "schedulePriority", NotModelled, "Ops run in the model's order."}},
+
+      {{"__inplace_op_names", "setInplacePreferences", Meaningless, reused}},
+      {{"__inplace_op_priorities", "setInplacePreferences", Meaningless, reused}},
+      {{"__outline", "outlineAttributes", Meaningless, "It steers PopART's search for repeated ops."}},
+      {{"__enable_conv_dithering", "setEnableConvDithering", Meaningless, "Tilestep's planner chooses the tiles."}},
+  };
+  return all;
+}
+
+const Row* findRow(const std::string& name) {
+  const auto found = std::ranges::find(rows(), name, [](const Row& row) -> auto& { return row.known.name; });
+  return found == rows().end() ? nullptr : &*found;
+}
+
+void collectWarnings(const google::protobuf::RepeatedPtrField<NodeProto>& nodes,
+                     std::map<std::string, std::string>& warnings) {
+  for (const NodeProto& node : nodes) {
+    for (const AttributeProto& attribute : node.attribute()) {
+      collectWarnings(attribute.g().node(), warnings);
+      const Row* const row = findRow(attribute.name());
+      if (row == nullptr || !row->treats(NotModelled, node, attribute) || warnings.contains(attribute.name())) continue;
+      const auto& [name, method, treatment, note] = row->known;
+      const std::string& user = node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+      warnings[name] = fmt::format("{}{}, first at '{}', is not modelled, so memory and cycles leave it out. {}", name,
+                                   method.empty() ? "" : " (" + method + ")", user, note);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<KnownAnnotation> knownAnnotations() {
+  std::vector<KnownAnnotation> known;
+  for (const Row& row : rows()) known.push_back(row.known);
+  return known;
+}
+
+std::vector<std::string> annotationWarnings(const Model& model) {
+  std::map<std::string, std::string> byName;
+  collectWarnings(model.proto().graph().node(), byName);
+  for (const FunctionProto& function : model.proto().functions()) collectWarnings(function.node(), byName);
+  std::vector<std::string> warnings;
+  for (const auto& [name, warning] : byName) warnings.push_back(warning);
+  return warnings;
+}
+
+void annotate(OpContext& context, const NodeProto& node, const AttributeProto& annotation, const Attribute& value) {
+  const std::string& name = annotation.name();
+  const Row* const row = findRow(name);
+  if (row == nullptr) {
+    std::vector<std::string> names;
+    for (const Row& other : rows()) names.push_back(other.known.name);
+    throw Error("the annotation '{}' is unknown, so remove it{}", name, didYouMean(name, names));
+  }
+  if (row->treats(Refused, node, annotation)) {
+    throw Error("the annotation '{}' is not supported. {}", name, row->known.note);
+  }
+  if (row->read != nullptr) row->read(context, {{name, value}}, name);
+}
+
+}  // namespace tilestep::onnx
