@@ -9,8 +9,8 @@ namespace {
 
 /// A field that holds its value as it is.
 template <class Held, class Field>
-OptionField plain(std::string type, Field RunOptions::* member) {
-  return {.type = std::move(type),
+OptionField plain(const char* type, Field RunOptions::* member) {
+  return {.type = type,
           .get = [member](const RunOptions& options) { return OptionValue(static_cast<Held>(options.*member)); },
           .set = [member](RunOptions& options, const OptionValue& value) { options.*member = std::get<Held>(value); }};
 }
@@ -23,8 +23,8 @@ OptionField number(Integer RunOptions::* member) {
 }
 
 template <class Value>
-OptionField table(std::string type, std::map<std::string, Value> RunOptions::* member) {
-  OptionField field = plain<std::map<std::string, Value>>(std::move(type), member);
+OptionField table(const char* type, std::map<std::string, Value> RunOptions::* member) {
+  OptionField field = plain<std::map<std::string, Value>>(type, member);
   field.set = [member](RunOptions& options, const OptionValue& value) {
     // An empty table may have come as one of the other kind.
     const auto* const given = std::get_if<std::map<std::string, Value>>(&value);

@@ -12,8 +12,9 @@ constexpr const char* executionPhaseName = "__execution_phase";
 
 std::optional<Retention> retentionOf(std::int64_t number) {
   constexpr std::int64_t undefined = 0, recomputed = 3;  // PopART gives the last to the repeats that it makes.
-  if (number < undefined || number > recomputed)
+  if (number < undefined || number > recomputed) {
     throw Error("{} is {}, which is no RecomputeType", retentionName, number);
+  }
   if (number == undefined) return std::nullopt;
   return number == recomputed ? Retention::Checkpoint : static_cast<Retention>(number);
 }

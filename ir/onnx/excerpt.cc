@@ -36,8 +36,9 @@ std::optional<Excerpt> excerptFor(const Model& model, const std::string& value, 
   std::vector<const NodeProto*> nodes = inDependencyOrder(whole.graph(), [](const std::string&) { return false; });
   auto last =
       std::ranges::find_if(nodes, [&](const NodeProto* node) { return std::ranges::count(node->output(), value) > 0; });
-  if (last == nodes.end())
+  if (last == nodes.end()) {
     last = std::ranges::find_if(nodes, [&](const NodeProto* node) { return computes(*node, value, model); });
+  }
   if (value.empty() || last == nodes.end()) return std::nullopt;
   nodes.erase(last + 1, nodes.end());
 
@@ -79,8 +80,9 @@ std::optional<Excerpt> excerptFor(const Model& model, const std::string& value, 
   }
   // The tensors are those of `part`, which is not const.
   for (const TensorProto* tensor : externalTensorsOf(part)) embed(const_cast<TensorProto&>(*tensor), model);
-  if (!part.SerializeToString(&excerpt.bytes))
+  if (!part.SerializeToString(&excerpt.bytes)) {
     throw Error("the op that computes '{}' has over 2 GiB of weights", value);
+  }
   return excerpt;
 }
 

@@ -159,8 +159,9 @@ void connectHost(Compilation& c) {
     if (c.options.strict) popart::checkSchedule(c.body(), c.step.stages, c.options);
   }
   c.missingAnchors = addAnchors(c.step, c.parts, c.options.anchors, c.options);
-  if (c.options.training && c.options.training->forwardOnlyEntry)
+  if (c.options.training && c.options.training->forwardOnlyEntry) {
     c.forwardOnly = forwardPartOf(c.program, c.parts.microBatch);
+  }
 }
 
 void setReferenceAside(Compilation& c) {
@@ -256,8 +257,9 @@ std::vector<std::string> passNames() {
 Step runPasses(Source source, const RunOptions& options, const Evaluator& evaluator, const Watch& watch) {
   Compilation c(std::move(source), options, evaluator);
   for (const Pass& pass : passes) {
-    if (pass.needs == Needs::Anything || (c.isModel() && (pass.needs == Needs::Model || c.options.training)))
+    if (pass.needs == Needs::Anything || (c.isModel() && (pass.needs == Needs::Model || c.options.training))) {
       pass.run(c);
+    }
     if (watch.observer) {
       watch.observer(pass.name, c.program, c.program.entries.empty() ? c.parts.microBatch : c.program.entry("main"));
     }

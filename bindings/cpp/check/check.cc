@@ -75,8 +75,9 @@ std::optional<Culprit> capture(Site site, const onnx::Model& model, const Trial&
   std::optional<onnx::Excerpt> excerpt = onnx::excerptFor(model, site.value, known, types);
   if (!excerpt) return std::nullopt;
   Culprit culprit{std::move(site), std::move(excerpt->bytes)};
-  for (const std::string& name : excerpt->inputs)
+  for (const std::string& name : excerpt->inputs) {
     culprit.inputs[name] = values.at(name).converted(types.at(name).dtype);
+  }
   for (const std::string& name : excerpt->outputs) {
     if (values.contains(name)) culprit.results[name] = values.at(name);
   }

@@ -29,8 +29,9 @@ DumpedValues::DumpedValues(const Trial& trial, const Tensors& arrays) : trial_(t
       ignored_.push_back(name);
     }
   }
-  if (arrays_.empty())
+  if (arrays_.empty()) {
     throw Error("none of the tensors to check against is a value that the model computes once per batch");
+  }
 }
 
 void DumpedValues::match(const std::string& name, const Tensor& array, Source source, const TensorType& type) {
@@ -104,8 +105,9 @@ Outputs DumpedValues::outputs() const {
 
 Tensors DumpedValues::valuesOfBatch(std::int64_t batch, std::int64_t replica) {
   Tensors values;
-  for (const auto& [name, array] : arrays_)
+  for (const auto& [name, array] : arrays_) {
     values[name] = itemOf(name, batch * trial_.reference.program().replicas + replica);
+  }
   return values;
 }
 

@@ -145,9 +145,10 @@ std::optional<Tensor> elementwiseSlack(const Application& call) {
   std::optional<Tensor> slack = inheritedSlack(call);
   if (!rounds(call)) return slack;
   const bool isLibrary = isLibraryFunction(call.op.kind);
+  const bool isRandom = call.leeway.stochasticRounding && call.type.dtype == DType::Float16;
   if (call.leeway.isForeign) {
     if (const std::optional<Tensor> more = cancellationSlack(call)) slack = combined(slack, *more);
-  } else if (!slack && !isLibrary && !(call.leeway.stochasticRounding && call.type.dtype == DType::Float16)) {
+  } else if (!slack && !isLibrary && !isRandom) {
     return std::nullopt;
   }
   return call.rounded(slack, isLibrary ? 2 : 1);

@@ -104,8 +104,9 @@ std::vector<Estimate> estimate(const interp::Visit& at, const std::vector<Estima
   }
   const std::vector<Tensor> slacks = at.op.kind == OpKind::Custom ? customSlack(call, at) : structuredSlack(call);
   const bool onlyMoves = isMovement(at.op.kind) || at.op.kind == OpKind::Copy;
-  for (std::size_t i = 0; i < slacks.size(); ++i)
+  for (std::size_t i = 0; i < slacks.size(); ++i) {
     results[i].slack = onlyMoves ? slacks[i] : settled(call, i, slacks[i]);
+  }
   return results;
 }
 

@@ -171,8 +171,9 @@ double Referee::scaleOf(const Tensor& value) const {
 
 Followed Referee::source(const Tensor& value, bool isUsers) const {
   Followed followed{.own = {value}, .plain = value, .scale = scaleOf(value)};
-  if (isUsers && standard_.hasWiderSources && isArithmeticFloat(value.dtype()))
+  if (isUsers && standard_.hasWiderSources && isArithmeticFloat(value.dtype())) {
     addRounding(followed.own, value.dtype());
+  }
   return followed;
 }
 
@@ -271,9 +272,9 @@ void Referee::review(const interp::Visit& at, std::vector<Followed>& results) {
   }
 }
 
-Site Referee::siteOf(std::string name, const Followed& value, std::string otherwise, std::int64_t replica,
+Site Referee::siteOf(std::string name, const Followed& value, const char* otherwise, std::int64_t replica,
                      std::int64_t occurrence) const {
-  return {std::move(name), value.unseen ? reference_[value.unseen].op : std::move(otherwise), replica, occurrence};
+  return {std::move(name), value.unseen ? reference_[value.unseen].op : otherwise, replica, occurrence};
 }
 
 void Referee::judge(Source source, Site site, const Tensor& actual, const Followed& expected, DType dtype,

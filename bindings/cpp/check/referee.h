@@ -71,7 +71,7 @@ class Referee final : interp::Semantics<Followed> {
   Followed source(const Tensor& value, bool isUsers) const;
   void judge(Source source, Site site, const Tensor& actual, const Followed& expected, DType dtype, bool isListed);
   /// Of a value that leaves the program.
-  Site siteOf(std::string name, const Followed& value, std::string otherwise, std::int64_t replica,
+  Site siteOf(std::string name, const Followed& value, const char* otherwise, std::int64_t replica,
               std::int64_t occurrence = 0) const;
   void goOnFrom(const Tensor& actual, Estimate& own, DType dtype) const;
   void goOnUnseen(Estimate& own, DType dtype, double scale) const;

@@ -78,8 +78,9 @@ std::string describeCoverage(const CheckResult& result) {
   for (const ValueCheck& value : result.values) {
     if (value.unbounded > 0) open.push_back(value.site.value);
   }
-  if (!open.empty())
+  if (!open.empty()) {
     text += fmt::format("Some elements hang on a near tie, and could be anything: {}.\n", listOf(open));
+  }
   return text;
 }
 
@@ -99,8 +100,9 @@ std::string describeOutputErrors(const std::map<std::string, Difference>& errors
   std::string text = "Error of each output against float64:\n";
   for (const auto& [name, error] : errors) {
     text += fmt::format("  '{}': {:.2g} of its largest magnitude", name, error.normwise);
-    if (error.absolute > 0)
+    if (error.absolute > 0) {
       text += fmt::format("; at {}, {:.6g} for {:.6g}", toString(error.index), error.actual, error.expected);
+    }
     text += '\n';
   }
   return text;
@@ -119,8 +121,9 @@ std::string describeRangeLosses(std::vector<RangeLoss> losses) {
     text += fmt::format("  {} {}, which {}\n", toString(loss.site), how,
                         loss.ruins.empty() ? "is absorbed" : "ruins " + listOf(loss.ruins));
   }
-  if (losses.size() > lossesListed)
+  if (losses.size() > lossesListed) {
     text += fmt::format("  and {} more that are absorbed\n", losses.size() - lossesListed);
+  }
   return text;
 }
 

@@ -186,7 +186,7 @@ void bindRefusal(nb::module_& module) {
       std::rethrow_exception(thrown);
     } catch (const Refusal& refusal) {
       const nb::handle raised(static_cast<PyObject*>(exceptionType));
-      const auto text = [](std::string_view bytes) {
+      const auto text = [](const std::string& bytes) {
         return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
       };
       nb::list facts;

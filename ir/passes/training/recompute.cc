@@ -48,8 +48,9 @@ std::set<const Op*> chooseOps(const Rebuild& rebuild, Recomputation mode, bool p
     if (mode == Recomputation::Off) return false;
     if (mode == Recomputation::Pipeline) return true;
     if (pipelined) return allConsumers(op, [&](const Op* next) { return next->context.ipu == op->context.ipu; });
-    if (mode == Recomputation::NormOnly)
+    if (mode == Recomputation::NormOnly) {
       return op->kind == OpKind::Composite && rebuild.builder.program().definitionOf(*op).normalizes;
+    }
     if (mode == Recomputation::All) return true;
     // The last segment would be recomputed at once.
     return segments.at(op) != segments.at(candidates.back()) &&
