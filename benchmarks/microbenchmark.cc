@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <span>
 
+#include "emu/device/timing_rules.h"
 #include "emu/emulator.h"
 #include "emu/lower/emitter.h"
 #include "emu/lower/lower.h"
@@ -67,11 +68,17 @@ Cycles timeVertex(const Target& target, const std::shared_ptr<const emu::Vertex>
   });
 }
 
-/// [rows, 16] x [16, 16], with operands, partials and result of `bits` bits.
+/// A bare vertex for [rows, inner] x [inner, 16], with operands, partials and result of `bits` bits.
 Cycles amp(const Target& target, Parameters& given) {
   const DType dtype = given.take("bits") == 16 ? DType::Float16 : DType::Float32;
-  return timeVertex(target, emu::contractionVertex({dtype, dtype, dtype, {1}, {1}}),
-                    {16, 1, 1, 1, 16, given.take("rows")});
+  const emu::Contraction product{.operandType = dtype,
+                                 .partialsType = dtype,
+                                 .resultType = dtype,
+                                 .strides = {1},
+                                 .dilations = {1},
+                                 .regroups = false};
+  return timeVertex(target, emu::contractionVertex(product),
+                    {given.take("inner", 16), 1, 1, 1, 16, given.take("rows")});
 }
 
 Cycles add(const Target& target, Parameters& given) {
@@ -95,7 +102,9 @@ Cycles exchange(const Target& target, Parameters& given) {
   const Cycles cycles = timeSteps(target, [&](emu::Emitter& emitter) {
     emitter.fetch({{emitter.storage.addBlocks("data", {}, sent, 4), access}}, heard);
   });
-  return given.take("sync", 1) != 0 ? cycles : cycles - target.sync.internalCycles;
+  return given.take("sync", 1) != 0
+             ? cycles
+             : cycles - emu::barrierCycles(target, std::max(sent.tiles().end(), heard.tiles().end()) - 1);
 }
 
 /// Every tile sends a word to the tile half a chip away.

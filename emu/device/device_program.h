@@ -64,6 +64,13 @@ struct ComputeSet {
   std::vector<VertexOperand> inputs;
   std::vector<BufferId> outputs;
   std::vector<Tap> taps;
+  /// The workers go on to it from the compute set before, whose results they still hold.
+  bool isJoined = false;
+
+  VertexCost cost(const Target& target, const Shape& block) const {
+    const std::optional<VertexCost> joined = isJoined ? vertex->joinedCost(target, block) : std::nullopt;
+    return joined ? *joined : vertex->cost(target, block);
+  }
 };
 
 /// A compute set of copy vertices.
@@ -73,6 +80,7 @@ struct LocalCopy {
 
 struct Exchange {
   std::vector<Transfer> transfers;
+  Cycles barrier;  ///< Tiles that neither send nor hear sit it out.
 };
 
 struct LinkExchange {

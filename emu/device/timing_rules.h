@@ -31,6 +31,11 @@ inline Cycles longestFabricLatency(const Target& target) {
          fabric.cyclesPerColumn * (ceilDiv(fabric.tilesPerRow, tilesPerColumn) / 2);
 }
 
+/// An on-chip barrier is a round trip to the controller from the farthest tile that takes part.
+inline Cycles barrierCycles(const Target& target, std::int64_t farthestTile) {
+  return target.sync.internalCycles + target.sync.cyclesPerRow * (farthestTile / target.exchange.tilesPerRow);
+}
+
 /// The exchange-block context that serves a tile. Pairs are dealt out in turn, so that IO tiles reach every context.
 inline std::int64_t contextOf(const Target& target, std::int64_t tile) { return tile / 2 % target.hostLink.contexts; }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -14,9 +15,13 @@ namespace tilestep::emu {
 struct VertexCost {
   Cycles supervisor;
   std::int64_t workerIssues = 0;  ///< Of the busiest worker.
+  bool isDispatched = true;
 
+  Cycles beforeWorkers(const Target& target) const {
+    return isDispatched ? target.tile.dispatchCycles + supervisor : supervisor;
+  }
   Cycles total(const Target& target) const {
-    return target.tile.dispatchCycles + supervisor + Cycles{target.tile.workers * workerIssues};
+    return beforeWorkers(target) + Cycles{target.tile.workers * workerIssues};
   }
 };
 
@@ -46,6 +51,8 @@ class Vertex {
 
   virtual std::string name() const = 0;
   virtual VertexCost cost(const Target& target, const Shape& block) const = 0;
+  /// If it can go on from another vertex's results while those are in registers, what it then costs.
+  virtual std::optional<VertexCost> joinedCost(const Target& /*target*/, const Shape& /*block*/) const { return {}; }
   virtual void run(const VertexCall& call) const = 0;
 
   /// Arithmetic operations in each iteration of the loop nest.

@@ -63,6 +63,7 @@ DeviceProgram lower(const Program& program, const Target& target, const RunOptio
                        .remoteBuffers = program.remoteBuffers};
   checkMachine(device);
   emitSteps(device, program, options);
+  joinSteps(device);
   timeSteps(device);
   allocate(device);
   if (options.timingOnly) markControlSteps(device);

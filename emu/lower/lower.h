@@ -10,6 +10,8 @@ DeviceProgram lower(const Program& program, const Target& target, const RunOptio
 
 // The stages of that after steps are emitted, in order.
 
+/// Lets elementwise steps join the products before them.
+void joinSteps(DeviceProgram& device);
 /// Fills in each step's cycles, per-tile tables and summary, and the start of each transfer within its exchange.
 void timeSteps(DeviceProgram& device);
 /// Gives every buffer an address, whether or not all fit, and records the memory that each tile needs.

@@ -14,6 +14,7 @@ struct Timing {
   Cycles cycles;
   Ints tables;
   std::vector<Cycles> starts;
+  Cycles barrier;
 };
 
 class StepTimer {
@@ -34,7 +35,7 @@ class StepTimer {
       for (std::size_t loop = 0; loop < block.size(); ++loop) {
         block[loop] = isEdge[loop] != 0 ? set.grid.shape[loop] % block[loop] : block[loop];
       }
-      costs.push_back(set.vertex->cost(target_, block).total(target_));
+      costs.push_back(set.cost(target_, block).total(target_));
     } while (nextIndex(isEdge, edges));
     for (const Ints* more : {&parts, &edges}) key.insert(key.end(), more->begin(), more->end());
     for (const Cycles cost : costs) key.push_back(cost.count());
@@ -79,19 +80,23 @@ class StepTimer {
     if (isNew) {
       PortTimeline ports(target_.tile.count);
       for (const Transfer& transfer : exchange.transfers) timing.starts.push_back(ports.add(*transfer.plan));
+      std::int64_t farthest = target_.tile.count - 1;
+      while (farthest > 0 && ports.sendEnd(farthest) + ports.receiveEnd(farthest) == 0_cycles) --farthest;
+      timing.barrier = barrierCycles(target_, farthest);
       for (const Place place : step.places) {
         const TileRange tiles = device_.tilesOf(place.tileSet);
         std::vector<Cycles> cycles;
         for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
           const Cycles heard =
               ports.receiveEnd(tile) == 0_cycles ? 0_cycles : ports.receiveEnd(tile) + fabricLatency(target_, tile);
-          cycles.push_back(target_.sync.internalCycles + std::max(heard, ports.sendEnd(tile)));
+          cycles.push_back(timing.barrier + std::max(heard, ports.sendEnd(tile)));
         }
         timing.cycles = std::max(timing.cycles, std::ranges::max(cycles));
         timing.tables.push_back(addTable(tiles.first, cycles));
       }
     }
     for (std::size_t i = 0; i < exchange.transfers.size(); ++i) exchange.transfers[i].start = timing.starts[i];
+    exchange.barrier = timing.barrier;
     apply(timing, step);
   }
 
@@ -131,7 +136,8 @@ class StepTimer {
 
   /// A barrier, and then one word from the tile that holds the condition.
   void time(Step& step, const Branch& /*branch*/) const {
-    const Cycles sync = device_.ipusPerReplica > 1 ? target_.sync.externalCycles : target_.sync.internalCycles;
+    const Cycles sync =
+        device_.ipusPerReplica > 1 ? target_.sync.externalCycles : barrierCycles(target_, target_.tile.count - 1);
     step.cycles = sync + longestFabricLatency(target_) + 1_cycles;
   }
 

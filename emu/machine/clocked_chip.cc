@@ -65,13 +65,14 @@ void ClockedChip::compute(const Step& step, Completion& completion) {
     set.grid.boxOn(tile, box);
     for (const VertexOperand& input : set.inputs) checkAccess(step, tile, input.buffer, input.offset, 1_bytes);
     for (const BufferId output : set.outputs) checkAccess(step, tile, output, 0_bytes, 1_bytes);
-    tiles_[tile]->compute(set.vertex->cost(target, box.size), completion);
+    tiles_[tile]->compute(set.cost(target, box.size), completion);
   }
 }
 
 void ClockedChip::exchange(const Step& step, Cycles start, Completion& completion) {
   std::vector<std::vector<PortInstruction>> sends(tiles_.size()), receives(tiles_.size());
-  for (const Transfer& transfer : step.as<Exchange>()->transfers) {
+  const Exchange& exchange = *step.as<Exchange>();
+  for (const Transfer& transfer : exchange.transfers) {
     forEachMessage(transfer, [&](const Message& message, const auto& listeners) {
       const Cycles leaves = transfer.start + message.start;
       if (message.sender != Message::self) sends[message.sender].push_back({leaves, &message});
@@ -84,7 +85,7 @@ void ClockedChip::exchange(const Step& step, Cycles start, Completion& completio
   for (const Place place : step.places) {
     const TileRange tiles = run_.device.tilesOf(place.tileSet);
     for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
-      tiles_[tile]->exchange(start, std::move(sends[tile]), std::move(receives[tile]), completion);
+      tiles_[tile]->exchange(start, exchange.barrier, std::move(sends[tile]), std::move(receives[tile]), completion);
     }
   }
 }

@@ -42,16 +42,16 @@ void Tile::begin(State state, Completion& completion) {
 
 void Tile::compute(VertexCost vertex, Completion& completion) {
   begin(Supervising, completion);
-  countdown_ = run_.device.target.tile.dispatchCycles + vertex.supervisor;
+  countdown_ = vertex.beforeWorkers(run_.device.target);
   issuesLeft_.assign(run_.device.target.tile.workers, vertex.workerIssues);
   slot_ = 0;
   woken_.notify(sc_core::SC_ZERO_TIME);
 }
 
-void Tile::exchange(Cycles start, std::vector<PortInstruction> sends, std::vector<PortInstruction> receives,
-                    Completion& completion) {
+void Tile::exchange(Cycles start, Cycles barrier, std::vector<PortInstruction> sends,
+                    std::vector<PortInstruction> receives, Completion& completion) {
   begin(Syncing, completion);
-  countdown_ = run_.device.target.sync.internalCycles;
+  countdown_ = barrier;
   exchangeCycle_ = {};
   std::ranges::sort(sends, {}, &PortInstruction::cycle);
   std::ranges::sort(receives, {}, &PortInstruction::cycle);

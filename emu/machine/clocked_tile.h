@@ -59,7 +59,7 @@ class Tile : public sc_core::sc_module {
 
   void compute(VertexCost vertex, Completion& completion);
   /// The lists are in any order.
-  void exchange(Cycles start, std::vector<PortInstruction> sends, std::vector<PortInstruction> receives,
+  void exchange(Cycles start, Cycles barrier, std::vector<PortInstruction> sends, std::vector<PortInstruction> receives,
                 Completion& completion);
 
   /// What the tile shows in a waveform. A port that is idle has -1 as its peer.

@@ -89,12 +89,12 @@ void SyncController::complete(const Step& step, const Ints& replicas, Cycles sta
   if (step.is<StreamCopy>()) {
     transact(hostLinks[firstIpu], order, start);
     completed = order.times[1];
-  } else if (step.is<Exchange>()) {
+  } else if (const auto* const exchange = step.as<Exchange>()) {
     if (run_.options.clocked) {
       order.completion = &exchanges_[run_.groupOf(replicas[0], step.places[0])];
       order.completion->finish = [members, start] { release(members, {.times = {start, now()}}); };
     }
-    completed = start + sync.internalCycles;
+    completed = start + exchange->barrier;
     order.times = {start, transact(fabrics[firstIpu], order, start)};
   } else {
     completed = start + (step.is<Branch>() ? step.cycles : sync.externalCycles);

@@ -12,6 +12,8 @@ struct Key {
   std::variant<std::int64_t*, double*, Cycles*, Bytes*> field;
   double least;
   double most;
+  /// The first format of target files that has it. In an earlier one it is 0, which gives that format's machine.
+  std::int64_t sinceFormat = 1;
 };
 
 /// Every key, bound to its field of `target`. The ranges keep all cycle counts and addresses far from overflow.

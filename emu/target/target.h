@@ -24,6 +24,7 @@ struct Target {
   } tile;
 
   struct Amp {
+    std::int64_t float8MacsPerCycle = 0;  ///< 0 if the chip has no float8.
     std::int64_t float16MacsPerCycle = 0;
     std::int64_t mixedMacsPerCycle = 0;
     std::int64_t float32MacsPerCycle = 0;
@@ -41,6 +42,7 @@ struct Target {
 
   struct Sync {
     Cycles internalCycles;
+    Cycles cyclesPerRow;
     Cycles externalCycles;
   } sync;
 

@@ -19,7 +19,7 @@
 namespace tilestep::emu {
 namespace {
 
-constexpr std::int64_t formatVersion = 1;
+constexpr std::int64_t formatVersion = 2;
 constexpr std::uintmax_t maxFileBytes = 1 << 20;
 
 const std::vector<std::pair<std::string, std::string>>& presets() {
@@ -56,21 +56,15 @@ class TargetReader {
   explicit TargetReader(std::string source) : source_(std::move(source)) {}
 
   Target read(toml::table file) {
-    if (const toml::node* format = file.get("format");
-        format != nullptr && format->value<std::int64_t>() != formatVersion) {
-      const bool isNewer = format->is_integer() && format->value<std::int64_t>() > formatVersion;
-      throw Error("{}: format must be the number {}{}", where(*format), formatVersion,
-                  isNewer ? "; upgrade Tilestep to read a later one" : "");
-    }
+    const std::int64_t format = takeFormat(file);
     const std::optional<std::string> base = takeText(file, "base"), name = takeText(file, "name");
     if (base) target_ = parseTarget(presetText(*base), *base);
     target_.name = name.value_or(std::filesystem::path(source_).stem().string());
-    file.erase("format");
     readTable(file, "");
-    for (const std::string& key : targetKeys()) {
-      if (!base && !given_.contains(key)) {
+    for (const Key& key : keysOf(target_)) {
+      if (!base && key.sinceFormat <= format && !given_.contains(std::string(key.name))) {
         throw Error("{}: the key {} is missing; give it, or take the rest from a preset with base = \"mk2\"", source_,
-                    key);
+                    key.name);
       }
     }
     return target_;
@@ -78,6 +72,19 @@ class TargetReader {
 
  private:
   std::string where(const toml::node& node) const { return fmt::format("{}:{}", source_, node.source().begin.line); }
+
+  /// A file that names no format is of the first.
+  std::int64_t takeFormat(toml::table& file) const {
+    const toml::node* const node = file.get("format");
+    if (node == nullptr) return 1;
+    const std::int64_t format = node->value<std::int64_t>().value_or(0);
+    if (format < 1 || format > formatVersion) {
+      throw Error("{}: format must be a whole number from 1 to {}{}", where(*node), formatVersion,
+                  format > formatVersion ? "; upgrade Tilestep to read a later one" : "");
+    }
+    file.erase("format");
+    return format;
+  }
 
   std::optional<std::string> takeText(toml::table& file, std::string_view key) const {
     const toml::node* const node = file.get(key);

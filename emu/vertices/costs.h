@@ -12,9 +12,12 @@ constexpr Cycles supervisorCycles = 11_cycles;
 constexpr std::int64_t setUpIssues = 29;
 constexpr std::int64_t float16SetUpIssues = 26;
 
-/// The elements that the vector unit takes in one issue. Integers and float64 have no vector instructions.
+constexpr bool isFloat8(DType dtype) { return dtype >= DType::Float8E4M3FN && dtype <= DType::Float8E5M2FNUZ; }
+
+/// The elements that one issue takes. Integers and float64 have no vector instructions.
 constexpr std::int64_t lanesOf(DType dtype) {
-  if (dtype == DType::Float16) return 4;
+  if (isFloat8(dtype)) return 8;
+  if (dtype == DType::Float16 || dtype == DType::Bool) return 4;
   return dtype == DType::Float32 || dtype == DType::BFloat16 ? 2 : 1;
 }
 

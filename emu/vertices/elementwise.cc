@@ -1,62 +1,23 @@
 #include <algorithm>
 
 #include "emu/vertices/costs.h"
+#include "emu/vertices/function_costs.h"
 #include "emu/vertices/vertices.h"
 #include "emu/vertices/workspace.h"
+#include "ir/numerics/convert.h"
 
 namespace tilestep::emu {
 namespace {
 
-/// Issues for one vector, with its loads and its store. From PopLibs' estimates for add, max, exp, log, sqrt, divide,
-/// tanh, sigmoid, GELU and sin; each other function is assumed to cost what its nearest relative does.
-std::int64_t issuesPerVector(const ElementwiseFunction& function) {
-  using enum OpKind;
-  const auto byType = [&](std::int64_t single, std::int64_t half) {
-    return function.operandType == DType::Float16 ? half : single;
-  };
-  switch (function.kind) {
-    case Max:
-    case Min:
-      return byType(3, 4);
-    case Exp:
-    case Expm1:
-      return byType(6, 4);
-    case Log:
-    case Log1p:
-    case Tanh:
-      return byType(12, 4);
-    case Sigmoid:
-      return byType(12, 6);
-    case Sqrt:
-      return byType(10, 23);
-    case Div:
-    case Rem:
-      return byType(10, 21);
-    case Pow:
-    case Sinh:
-    case Cosh:
-    case Asinh:
-    case Acosh:
-    case Atanh:
-      return byType(21, 11);
-    case Erf:
-      return byType(38, 58);
-    case Sin:
-    case Cos:
-    case Tan:
-    case Asin:
-    case Acos:
-    case Atan:
-    case Atan2:
-      return byType(4600, 100);
-    default:
-      return 3;
-  }
-}
-
 class ElementwiseVertex final : public Vertex {
  public:
-  explicit ElementwiseVertex(FusedProgram program) : program_(std::move(program)) {}
+  explicit ElementwiseVertex(FusedProgram program) : program_(std::move(program)) {
+    for (const auto& [function, operands] : program_.instructions) {
+      const bool isBinary = arityOf(function.kind) == 2;
+      costs_.push_back(isBinary ? costOf(function, constantAt(operands[0]), constantAt(operands[1]))
+                                : costOf(function));
+    }
+  }
 
   std::string name() const override {
     constexpr std::size_t longestListed = 4;
@@ -70,18 +31,19 @@ class ElementwiseVertex final : public Vertex {
     return fmt::format("elementwise({})", names);
   }
 
+  /// Only the last instruction pays for the loop's loads and its store.
   VertexCost cost(const Target& target, const Shape& block) const override {
-    constexpr std::int64_t loadAndStore = 2;
-    const std::int64_t elements = product(block);
-    std::int64_t issues =
-        program_.instructions.back().function.resultType == DType::Float16 ? float16SetUpIssues : setUpIssues;
-    for (const auto& instruction : program_.instructions) {
-      const ElementwiseFunction& function = instruction.function;
-      const bool staysInRegisters = &instruction != &program_.instructions.back();
-      issues += vectorsPerWorker(target, function.operandType, elements) *
-                (issuesPerVector(function) - (staysInRegisters ? loadAndStore : 0));
-    }
-    return {supervisorCycles, issues};
+    const FunctionCost& last = costs_.back();
+    const std::int64_t vectors =
+        vectorsPerWorker(target, program_.instructions.back().function.operandType, product(block));
+    return {supervisorCycles, std::ranges::max(costs_, {}, &FunctionCost::setUp).setUp +
+                                  issuesInRegisters(target, block) + vectors * (last.alone - last.inRegisters)};
+  }
+
+  std::optional<VertexCost> joinedCost(const Target& target, const Shape& block) const override {
+    constexpr std::int64_t issuesPerInput = 2;  // Assumed, to set up its pointer.
+    return VertexCost{.workerIssues = issuesPerInput * std::ssize(program_.inputs) + issuesInRegisters(target, block),
+                      .isDispatched = false};
   }
 
   void run(const VertexCall& call) const override {
@@ -118,6 +80,25 @@ class ElementwiseVertex final : public Vertex {
   }
 
  private:
+  std::optional<double> constantAt(std::int64_t value) const {
+    const std::int64_t index = value - std::ssize(program_.inputs);
+    if (index < 0 || index >= std::ssize(program_.immediates)) return {};
+    const auto& [dtype, bits] = program_.immediates[index];
+    double number = 0;
+    convertElements(dtype, bits.data(), DType::Float64, &number, 1);
+    return number;
+  }
+
+  std::int64_t issuesInRegisters(const Target& target, const Shape& block) const {
+    const std::int64_t elements = product(block);
+    std::int64_t issues = 0;
+    for (std::size_t i = 0; i < costs_.size(); ++i) {
+      issues +=
+          vectorsPerWorker(target, program_.instructions[i].function.operandType, elements) * costs_[i].inRegisters;
+    }
+    return issues;
+  }
+
   static void applyStochastically(const VertexCall& call, const ElementwiseFunction& function,
                                   std::array<const std::byte*, 3> operands, std::byte* result, Workspace& workspace) {
     const std::int64_t count = product(call.box.size);
@@ -131,6 +112,7 @@ class ElementwiseVertex final : public Vertex {
   }
 
   FusedProgram program_;
+  std::vector<FunctionCost> costs_;  ///< By instruction.
 };
 
 }  // namespace

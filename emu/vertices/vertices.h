@@ -35,6 +35,14 @@ struct FusedProgram {
 /// Loops: the result's axes.
 std::shared_ptr<const Vertex> elementwiseVertex(FusedProgram program);
 
+/// The kinds of vertex that can do a tile's block of a product.
+enum class ProductMethod : std::uint8_t {
+  Matrix,        ///< On the matrix unit, in blocks of channels.
+  Depthwise,     ///< On the matrix unit, a row of the window at a time.
+  MatrixVector,  ///< A dot product for each result.
+  Vector,        ///< A vector of results at a time.
+};
+
 struct Contraction {
   DType operandType;
   DType partialsType;
@@ -43,7 +51,13 @@ struct Contraction {
   Ints dilations;
   double scale = 1;                           ///< Of the sums.
   std::optional<FusedProgram::Input> addend;  ///< A third input, [n,g,o,y...], for sums that are not cut.
+  std::optional<DType> weightsType;           ///< If it differs, as two kinds of float8 may.
+  std::optional<ProductMethod> method;        ///< Without one, each block costs what its cheapest does.
+  bool regroups = true;                       ///< False for a bare vertex, whose operands were laid out by hand.
 };
+
+/// The channels that a depthwise vertex takes at once.
+constexpr std::int64_t depthwiseChannels = 4;
 
 /// The block of channels that the matrix unit takes at once.
 struct AmpBlock {
@@ -51,6 +65,7 @@ struct AmpBlock {
   std::int64_t out;
 };
 AmpBlock ampBlockOf(const Target& target, const Contraction& contraction);
+ProductMethod cheapestMethod(const Target& target, const Contraction& contraction, const Shape& block);
 
 /// Loops (c, k..., n, g, o, y...): out[n,g,o,y] = sum of x[n,g,c,y*stride+k*dilation] * w[g,o,c,k].
 std::shared_ptr<const Vertex> contractionVertex(Contraction contraction);

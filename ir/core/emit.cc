@@ -51,6 +51,7 @@ Value fromRows(Value rows, Shape shape, std::int64_t axis) {
 /// A Dot or Conv. Where its sums have the operands' own type, ordinary ops after it round no more than it would.
 Value contract(OpKind kind, Values operands, Attributes attributes, const Epilogue& epilogue) {
   const DType dtype = operands.at(0).dtype();
+  if (isNarrow(dtype)) throw Error("mul is not defined for {}; cast the factors first", dtype);
   if (accumulatorOf(dtype) == dtype) {
     const Value sums = scaledBy(emit(kind, operands, std::move(attributes)), epilogue.scale);
     return epilogue.addend ? sums + broadcastTo(epilogue.addend, sums.shape()) : sums;

@@ -177,29 +177,37 @@ Shape windowPositions(const Op& op, const Shape& field, const Shape& window) {
   return positions;
 }
 
+/// The type of a product's sums, once rounded. Factors of one byte may be floats of two kinds, and give float16.
+std::optional<DType> productOf(DType lhs, DType rhs) {
+  const auto isByteFloat = [](DType dtype) { return isFloat(dtype) && bytesOf(dtype) == 1; };
+  if (isByteFloat(lhs) && isByteFloat(rhs)) return DType::Float16;
+  needAccepted(OpKind::Mul, lhs);
+  return lhs == rhs ? std::optional(lhs) : std::nullopt;
+}
+
 TensorType dotType(const Types& operands) {
   const TensorType &lhs = operands[0], &rhs = operands[1];
   needRank(lhs, 3);
   needRank(rhs, 3);
-  needAccepted(OpKind::Mul, lhs.dtype);
-  if (lhs.dtype != rhs.dtype || lhs.shape[0] != rhs.shape[0] || lhs.shape[2] != rhs.shape[1]) {
+  const std::optional<DType> dtype = productOf(lhs.dtype, rhs.dtype);
+  if (!dtype || lhs.shape[0] != rhs.shape[0] || lhs.shape[2] != rhs.shape[1]) {
     throw Error("cannot multiply {} by {}", lhs, rhs);
   }
-  return {lhs.dtype, {lhs.shape[0], lhs.shape[1], rhs.shape[2]}};
+  return {*dtype, {lhs.shape[0], lhs.shape[1], rhs.shape[2]}};
 }
 
 TensorType convType(const Op& op, const Types& operands) {
   const TensorType &x = operands[0], &weights = operands[1];
   const std::int64_t groups = op.attributes.integer("groups");
-  needAccepted(OpKind::Mul, x.dtype);
-  if (x.rank() < 2 || weights.rank() != x.rank() || weights.dtype != x.dtype || groups < 1 ||
+  const std::optional<DType> dtype = productOf(x.dtype, weights.dtype);
+  if (x.rank() < 2 || weights.rank() != x.rank() || !dtype || groups < 1 ||
       times(weights.shape[1], groups) != x.shape[1] || weights.shape[0] % groups != 0) {
     throw Error("cannot convolve {} with the weights {} in {} group(s)", x, weights, groups);
   }
   Shape shape =
       windowPositions(op, {x.shape.begin() + 2, x.shape.end()}, {weights.shape.begin() + 2, weights.shape.end()});
   shape.insert(shape.begin(), {x.shape[0], weights.shape[0]});
-  return {x.dtype, shape};
+  return {*dtype, shape};
 }
 
 TensorType contractionType(const Op& op, const Types& operands) {

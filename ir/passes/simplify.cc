@@ -5,6 +5,7 @@
 
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
+#include "ir/passes/float8_products.h"
 #include "ir/passes/fold.h"
 #include "ir/passes/trim_convolutions.h"
 
@@ -82,6 +83,7 @@ class RepeatedWork {
 void simplify(Program& program, const Evaluator& evaluator) {
   for (const GraphId graph : calleesFirst(program)) {
     trimConvolutions(program, graph);
+    narrowFloat8Products(program, graph);
     rewriteGraph(program, graph, mergeMovements);
     RepeatedWork repeated;
     rewriteGraph(program, graph, std::bind_front(&RepeatedWork::rewrite, &repeated));

@@ -48,6 +48,14 @@ TEST(Target, OpensAFileOfFormatOne) {
   EXPECT_EQ(target.name, "sample");
   EXPECT_EQ(target.tile.count, 96);
   EXPECT_EQ(target.ipuLink.hopCycles, 213_cycles);
+  EXPECT_EQ(target.amp.float8MacsPerCycle, 0);
+  EXPECT_EQ(target.sync.cyclesPerRow, 0_cycles);
+}
+
+TEST(Target, OpensAFileOfFormatTwo) {
+  const emu::Target target = emu::loadTarget(TILESTEP_TESTS_DIR "/emu/target_format2.toml");
+  EXPECT_EQ(target.amp.float8MacsPerCycle, 256);
+  EXPECT_EQ(target.sync.cyclesPerRow, 5_cycles);
 }
 
 TEST(Target, FaultsNameTheFileLineAndKey) {
@@ -55,7 +63,8 @@ TEST(Target, FaultsNameTheFileLineAndKey) {
   EXPECT_THAT(errorReading("base = 'mk2'\ntile.count = 1.5"), HasSubstr("tile.count must be a whole number"));
   EXPECT_THAT(errorReading("base = 'mk2'\nclock_hz = nan"), HasSubstr("clock_hz must be"));
   EXPECT_THAT(errorReading("clock_hz = 1e9"), HasSubstr("tile.count is missing"));
-  EXPECT_THAT(errorReading("format = 2"), HasSubstr("upgrade"));
+  EXPECT_THAT(errorReading("format = 3"), HasSubstr("upgrade"));
+  EXPECT_THAT(errorReading("format = 0"), HasSubstr("from 1 to 2"));
   EXPECT_THAT(errorReading("clock_hz = "), HasSubstr("mine.toml:1"));
 }
 

@@ -13,7 +13,7 @@ namespace {
 using emu::Access;
 using emu::Layout;
 
-constexpr std::int64_t internalSync = 100, fabricLatency = 170, dispatch = 82;
+constexpr std::int64_t internalSync = 64, syncPerRow = 3, fabricLatency = 170, dispatch = 82;
 
 /// `words` words on each of `senders` tiles from `from`, all of which go to each of `receivers` tiles from `to`.
 struct Flow {
@@ -42,13 +42,18 @@ std::int64_t timeExchange(const Flow& flow, const std::string& preset = "mk2") {
 TEST(Exchange, OneTransferTakesACycleAWordAndTwoMoreForEachRow) {
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1, .receivers = 1}), internalSync + fabricLatency + 1024);
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1471, .receivers = 1}),
-            internalSync + fabricLatency + 2 * 22 + 1024);
+            internalSync + syncPerRow * 22 + fabricLatency + 2 * 22 + 1024);
+}
+
+TEST(Exchange, TheBarrierWaitsForTheFarthestSenderToo) {
+  EXPECT_EQ(timeExchange({.from = 640, .senders = 1, .to = 1, .receivers = 1}),
+            internalSync + syncPerRow * 10 + fabricLatency + 1024);
 }
 
 TEST(Exchange, OnMk1EachColumnAddsEightCycles) {
   // Tile 96 is in row 1 and column 8; column 15 is next to column 0.
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 96, .receivers = 1, .words = 1}, "mk1"),
-            internalSync + 58 + 2 + 8 * 8 + 1);
+            internalSync + syncPerRow + 58 + 2 + 8 * 8 + 1);
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 63, .receivers = 1, .words = 1}, "mk1"),
             internalSync + 58 + 8 + 1);
 }
@@ -81,7 +86,7 @@ TEST(Exchange, PairsThatHearTheSameWordsUseBothTheirBuses) {
 
 TEST(Exchange, ChangingSourceCostsNothing) {
   EXPECT_EQ(timeExchange({.from = 1, .senders = 1216, .to = 0, .receivers = 1, .words = 1}),
-            internalSync + fabricLatency + 1216);
+            internalSync + syncPerRow * 19 + fabricLatency + 1216);
 }
 
 std::int64_t cyclesOf(const std::shared_ptr<const emu::Vertex>& vertex, const Shape& block) {
@@ -99,14 +104,9 @@ TEST(Vertex, Elementwise) {
   // 1,024 elements are 171 to a worker: 86 pairs of float32, or 43 quads of float16.
   EXPECT_EQ(cyclesOf(chain(DType::Float32, {OpKind::Add}), {1024}), dispatch + 11 + 6 * (29 + 3 * 86));
   EXPECT_EQ(cyclesOf(chain(DType::Float16, {OpKind::Add}), {1024}), dispatch + 11 + 6 * (26 + 3 * 43));
-  // The multiply's result stays in a register.
+  // The multiply's result stays in a register. A vertex with an exp takes longer to set up.
   EXPECT_EQ(cyclesOf(chain(DType::Float32, {OpKind::Mul, OpKind::Exp}), {1024}),
-            dispatch + 11 + 6 * (29 + (1 + 6) * 86));
-}
-
-TEST(Vertex, OneBlockOfTheMatrixUnitTakesFourCyclesARow) {
-  const auto vertex = emu::contractionVertex({DType::Float16, DType::Float16, DType::Float16, {1}, {1}});
-  EXPECT_EQ(cyclesOf(vertex, {16, 1, 1, 1, 16, 600}), 4 * 600 + 330);
+            dispatch + 11 + 6 * (35 + (1 + 6) * 86));
 }
 
 TEST(Vertex, ReduceWindowAndScan) {

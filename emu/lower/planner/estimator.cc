@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "emu/device/timing_rules.h"
 #include "emu/vertices/costs.h"
 
 namespace tilestep::emu {
@@ -34,7 +35,7 @@ double Estimator::costOf(const Shape& block, const std::vector<bool>& resident) 
 
 double Estimator::exchangeCycles(double portCycles) const {
   if (portCycles == 0) return 0;
-  return (target_.sync.internalCycles + target_.exchange.latencyCycles).real() + portCycles;
+  return (barrierCycles(target_, tiles_ - 1) + target_.exchange.latencyCycles).real() + portCycles;
 }
 
 Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bool>& resident) const {

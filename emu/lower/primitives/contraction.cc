@@ -5,6 +5,7 @@
 
 #include "emu/lower/planner/block_search.h"
 #include "emu/lower/primitives/primitives.h"
+#include "emu/vertices/costs.h"
 
 namespace tilestep::emu {
 namespace {
@@ -61,19 +62,24 @@ View stored(const View& operand) {
 Kernel kernelOf(const Target& target, const Problem& problem, double memoryProportion) {
   const Contraction& spec = problem.spec;
   const std::int64_t axes = problem.axes(), c = 0, n = 1 + axes, g = n + 1, o = n + 2;
-  Kernel kernel{
-      .key = fmt::format("contraction {} {} {} {} {}", spec.operandType, spec.partialsType, spec.resultType,
-                         toString(spec.strides), toString(spec.dilations)),
-      .loops = {problem.weights->shape.begin() + 2, problem.weights->shape.end()},
-      .reducedLoops = n,
-      .inputs = {{stored(problem.x), Access::byLoops({n, g, c})},
-                 {stored(problem.weights), Access::byLoops({g, o, c})}},
-      .outputBytes = {bytesOf(spec.resultType)},
-      .partialBytes = bytesOf(spec.partialsType),
-      .vertex = contractionVertex({spec.operandType, spec.partialsType, spec.resultType, spec.strides, spec.dilations}),
-      .partialVertex =
-          contractionVertex({spec.operandType, spec.partialsType, spec.partialsType, spec.strides, spec.dilations}),
-      .memoryProportion = memoryProportion};
+  const auto sumsAs = [&](DType resultType) {
+    Contraction sums = spec;
+    sums.resultType = resultType;
+    sums.scale = 1;
+    sums.addend.reset();
+    return contractionVertex(std::move(sums));
+  };
+  Kernel kernel{.key = fmt::format("contraction {} {} {} {} {}", spec.operandType, spec.partialsType, spec.resultType,
+                                   toString(spec.strides), toString(spec.dilations)),
+                .loops = {problem.weights->shape.begin() + 2, problem.weights->shape.end()},
+                .reducedLoops = n,
+                .inputs = {{stored(problem.x), Access::byLoops({n, g, c})},
+                           {stored(problem.weights), Access::byLoops({g, o, c})}},
+                .outputBytes = {bytesOf(spec.resultType)},
+                .partialBytes = bytesOf(spec.partialsType),
+                .vertex = sumsAs(spec.resultType),
+                .partialVertex = sumsAs(spec.partialsType),
+                .memoryProportion = memoryProportion};
   kernel.loops.insert(kernel.loops.end(), problem.result.begin(), problem.result.end());
   for (const std::int64_t axis : range(axes)) {
     kernel.inputs[0].access.axes.push_back({o + 1 + axis, spec.strides[axis], 0, 1 + axis, spec.dilations[axis]});
@@ -82,6 +88,7 @@ Kernel kernelOf(const Target& target, const Problem& problem, double memoryPropo
   const AmpBlock block = ampBlockOf(target, spec);
   kernel.grains.assign(kernel.loops.size(), 1);
   kernel.grains[c] = block.in;
+  kernel.grains[g] = depthwiseChannels;
   kernel.grains[o] = kernel.grains.back() = block.out;
   return kernel;
 }
@@ -136,7 +143,10 @@ View finishedAfterPartials(KernelLowering& kernels, const Problem& problem, cons
   return fusion.emit(kernels, problem.result);
 }
 
-View contractAtOnce(KernelLowering& kernels, const Problem& problem, const Kernel& kernel) {
+View contractAtOnce(KernelLowering& kernels, Problem problem, const Kernel& planned) {
+  const Target& target = kernels.emitter.device.target;
+  problem.spec.method = cheapestMethod(target, problem.spec, kernels.plan(planned).block);
+  const Kernel kernel = kernelOf(target, problem, planned.memoryProportion);
   const Contraction& spec = problem.spec;
   if (spec.scale == 1 && !spec.addend) {
     return withoutPartials(kernels, kernels.emit(kernel), OpKind::Add, spec.partialsType, spec.resultType);
@@ -202,7 +212,10 @@ View lowerContraction(KernelLowering& kernels, const Graph& graph, const Op& op,
   Problem problem = op.kind == OpKind::Dot ? dotProblem(operands) : convProblem(op, operands, result.shape);
   Contraction& spec = problem.spec;
   spec.operandType = dtype;
-  spec.partialsType = dtype == DType::Float16 && options.halfPartials ? dtype : accumulatorOf(dtype);
+  spec.weightsType = graph[op.inputs[1]].type.dtype;
+  // Float8 sums that stay wide are still to be scaled into float16's range.
+  const bool mayBeHalf = dtype == DType::Float16 || (isFloat8(dtype) && result.dtype == DType::Float16);
+  spec.partialsType = mayBeHalf && options.halfPartials ? DType::Float16 : accumulatorOf(dtype);
   spec.resultType = result.dtype;
   spec.scale = op.attributes.real("scale", 1);
   if (problem.addend) {
