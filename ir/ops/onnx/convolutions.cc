@@ -79,6 +79,29 @@ Value convTranspose(const CompositeCall& call) {
               {.addend = biasOf(call, 2, mirrored.dim(0))});
 }
 
+/// That of the expansion would work on the zeros too. These are the strided convolution that it transposes, and the
+/// correlation of the result's gradient with the input.
+Values convTransposeGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
+  const Value x = call.input(0), weights = call.input(1), g = gradients[0];
+  Values results{fullLike(x, 0), fullLike(weights, 0)};
+  if (call.has(2)) {
+    const Value sums = reduceSum(widen(g), joined({0}, axesBetween(2, g.rank())), /*keepDims=*/false);
+    results.push_back(convert(sums, call.input(2).dtype()));
+  }
+  if (x.elements() == 0 || g.elements() == 0) return results;
+  const Window window = transposedWindow(call, x, weights);
+  const std::int64_t groups = positive(call, "group", 1);
+  const Value full = pad(g, joined({0, 0}, window.low), joined({0, 0}, window.high));
+  const Shape spatial = part(full.shape(), 2);
+  const Value grouped = reshape(full, joined({x.dim(0), groups, weights.dim(1)}, spatial));
+  const Value images = reshape(transpose(grouped, joined({2, 1, 0}, axesBetween(3, grouped.rank()))),
+                               joined({weights.dim(1), groups * x.dim(0)}, spatial));
+  const Ints &tapStrides = window.dilations, &inputDilations = window.strides;
+  results[0] = conv(full, weights, window.strides, window.dilations, groups);
+  results[1] = moveAxis(conv(images, moveAxis(x, 0, 1), tapStrides, inputDilations, groups), 0, 1);
+  return results;
+}
+
 Values causalConv(const CompositeCall& call) {
   const Value x = inputOfRank(call, 0, 3);
   const Value weights = inputOfRank(call, 1, 3);
@@ -137,7 +160,7 @@ void addConvolutions(OpTable& table) {
     return convolveAndAdd(call, call.input(0), weights, biasOf(call, 2, weights.dim(0)));
   });
   define(table, {"ConvTranspose", 1, "X W B", std::string(convolutionAttributes) + " output_padding output_shape"},
-         convTranspose);
+         convTranspose, convTransposeGradient);
   define(table, {"CausalConvWithState", 27, "input weight bias past_state", "activation dilation"}, causalConv);
   define(table, {"Col2Im", 18, "input image_shape block_shape", "dilations pads strides"}, columnsToImage);
 }
