@@ -55,6 +55,7 @@ struct Tap {
   std::int64_t instruction = 0;
   ProbeId probe;
   DType dtype = DType::Float32;
+  Ints loopOfAxis;  ///< Empty if the value's axes are the grid's loops, in order.
 };
 
 /// One vertex on each tile of a grid.

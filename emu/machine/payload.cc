@@ -33,6 +33,10 @@ class SourceAddresses {
   std::vector<std::pair<std::byte*, std::int64_t>> origins_;
 };
 
+Ints byAxis(const Tap& tap, const Ints& byLoop) {
+  return tap.loopOfAxis.empty() ? byLoop : permuted(byLoop, tap.loopOfAxis);
+}
+
 void paste(const std::byte* block, const Box& box, Tensor& whole) {
   const Ints strides = stridesOf(whole.shape());
   const std::int64_t offset = std::inner_product(strides.begin(), strides.end(), box.start.begin(), std::int64_t{0});
@@ -103,14 +107,15 @@ void copyFromHost(const DeviceProgram& device, const HostView& view, const Tenso
 std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,
                                 std::optional<std::uint64_t> roundingSeed, ThreadTeam& team) {
   std::vector<Tensor> tapped;
-  for (const Tap& tap : set.taps) tapped.push_back(Tensor::uninitialized({tap.dtype, set.grid.shape}));
+  for (const Tap& tap : set.taps) tapped.push_back(Tensor::uninitialized({tap.dtype, byAxis(tap, set.grid.shape)}));
   const TileRange tiles = set.grid.tiles();
   team.share(tiles.count, tiles.count * (product(set.grid.block) + 512), [&](std::int64_t begin, std::int64_t end) {
     Box box;
     const std::function<void(std::int64_t, const std::byte*)> look = [&](std::int64_t instruction,
                                                                          const std::byte* block) {
       const auto tap = std::ranges::find(set.taps, instruction, &Tap::instruction);
-      if (tap != set.taps.end()) paste(block, box, tapped[tap - set.taps.begin()]);
+      if (tap != set.taps.end())
+        paste(block, {byAxis(*tap, box.start), byAxis(*tap, box.size)}, tapped[tap - set.taps.begin()]);
     };
     std::vector<const std::byte*> inputs(set.inputs.size());
     std::vector<std::byte*> outputs(set.outputs.size());

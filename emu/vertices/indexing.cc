@@ -1,8 +1,7 @@
-// Vertices whose addresses depend on values: gather, scatter and sort. Their costs are assumed, and are those of the
+// Vertices whose addresses depend on values: gather and scatter. Their costs are assumed, and are those of the
 // worst case, because the schedule is static.
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "emu/vertices/costs.h"
@@ -121,39 +120,6 @@ class ScatterVertex final : public Vertex {
   DType updateType_;
 };
 
-class SortVertex final : public Vertex {
- public:
-  SortVertex(DType dtype, bool descending) : dtype_(dtype), descending_(descending) {}
-
-  std::string name() const override { return "sort"; }
-
-  /// A merge sort, whose every pass the workers share.
-  VertexCost cost(const Target& target, const Shape& block) const override {
-    constexpr std::int64_t issuesPerComparison = 8;
-    const auto passes = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(block[1])));
-    return {supervisorCycles,
-            setUpIssues + ceilDiv(block[0] * block[1], target.tile.workers) * passes * issuesPerComparison};
-  }
-
-  void run(const VertexCall& call) const override {
-    Workspace workspace;
-    const DType wide = accumulatorOf(dtype_);
-    const std::int64_t length = call.box.size[1], count = product(call.box.size), width = bytesOf(dtype_);
-    const std::byte* const keys = workspace.converted(dtype_, call.inputs[0], wide, count);
-    auto* const positions = reinterpret_cast<std::int32_t*>(call.outputs[1]);
-    for (std::int64_t row = 0; row < count; row += length) {
-      sortPositions(wide, keys + row * bytesOf(wide), positions + row, length, descending_);
-      for (std::int64_t i = row; i < row + length; ++i) {
-        std::memcpy(call.outputs[0] + i * width, call.inputs[0] + (row + positions[i]) * width, width);
-      }
-    }
-  }
-
- private:
-  DType dtype_;
-  bool descending_;
-};
-
 }  // namespace
 
 std::shared_ptr<const Vertex> gatherVertex(Indexing indexing) { return std::make_shared<GatherVertex>(indexing); }
@@ -161,10 +127,6 @@ std::shared_ptr<const Vertex> gatherVertex(Indexing indexing) { return std::make
 std::shared_ptr<const Vertex> scatterVertex(Indexing indexing, std::int64_t count, std::optional<OpKind> combiner,
                                             DType updateType) {
   return std::make_shared<ScatterVertex>(indexing, count, combiner, updateType);
-}
-
-std::shared_ptr<const Vertex> sortVertex(DType dtype, bool descending) {
-  return std::make_shared<SortVertex>(dtype, descending);
 }
 
 }  // namespace tilestep::emu

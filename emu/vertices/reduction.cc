@@ -4,8 +4,7 @@
 #include <cstring>
 
 #include "emu/vertices/costs.h"
-#include "emu/vertices/vertices.h"
-#include "emu/vertices/workspace.h"
+#include "emu/vertices/expression.h"
 #include "ir/base/error.h"
 #include "ir/numerics/reduce.h"
 #include "ir/numerics/strided_copy.h"
@@ -25,54 +24,64 @@ VertexCost reductionCost(const Target& target, DType dtype, std::int64_t results
 
 class ReduceVertex final : public Vertex {
  public:
-  ReduceVertex(OpKind combiner, DType operandType, DType resultType, Ints loopOfAxis, std::int64_t reducedAxes)
-      : combiner_(combiner),
-        operandType_(operandType),
-        resultType_(resultType),
-        loopOfAxis_(std::move(loopOfAxis)),
-        reducedAxes_(reducedAxes) {}
+  ReduceVertex(Reduction reduction, FusedProgram terms) : spec_(std::move(reduction)), terms_(std::move(terms)) {}
 
-  std::string name() const override { return fmt::format("reduce({})", nameOf(combiner_)); }
-  std::int64_t flopsPerIteration() const override { return isFloat(operandType_) ? 1 : 0; }
+  std::string name() const override {
+    const std::string before = terms_.name();
+    return fmt::format("reduce({}{}{})", nameOf(spec_.combiner), before.empty() ? "" : " of ", before);
+  }
+  std::int64_t flopsPerIteration() const override {
+    return terms_.flopsPerElement() + (isFloat(spec_.termType) ? 1 : 0);
+  }
 
   VertexCost cost(const Target& target, const Shape& block) const override {
     std::int64_t each = 1, results = 1;
-    for (std::int64_t loop = 0; loop < std::ssize(block); ++loop) (loop < reducedAxes_ ? each : results) *= block[loop];
-    return reductionCost(target, operandType_, results, each);
+    for (std::int64_t loop = 0; loop < std::ssize(block); ++loop)
+      (loop < spec_.reducedAxes ? each : results) *= block[loop];
+    const auto& instructions = terms_.program().instructions;
+    if (instructions.empty()) return reductionCost(target, spec_.termType, results, each);
+    // The accumulators take 16-bit terms as they are.
+    const ElementwiseFunction& last = instructions.back().function;
+    const bool onlyWidens = instructions.size() == 1 && last.kind == OpKind::Convert && isFloat(last.operandType) &&
+                            accumulatorOf(last.operandType) == last.resultType;
+    if (onlyWidens) return reductionCost(target, last.operandType, results, each);
+    const bool isFloat16 = instructions.back().rate.isFloat16 && spec_.termType == DType::Float32;
+    VertexCost cost = reductionCost(target, isFloat16 ? DType::Float16 : spec_.termType, results, each);
+    cost.workerIssues += terms_.issuesInRegisters(target, results * each);
+    return cost;
   }
 
   void run(const VertexCall& call) const override {
     Workspace workspace;
-    const DType wide = accumulatorOf(operandType_);
+    const DType wide = accumulatorOf(spec_.termType);
     std::int64_t outer = product(call.box.size), inner = 1;
-    const std::byte* values = workspace.converted(operandType_, call.inputs[0], wide, outer);
-    for (auto loop = loopOfAxis_.rbegin(); loop != loopOfAxis_.rend(); ++loop) {
+    const std::byte* values = workspace.converted(
+        spec_.termType, terms_.evaluate(call, permuted(call.box.size, spec_.loopOfAxis), workspace), wide, outer);
+    for (auto loop = spec_.loopOfAxis.rbegin(); loop != spec_.loopOfAxis.rend(); ++loop) {
       const std::int64_t size = call.box.size[*loop];
       outer /= size;
-      if (*loop >= reducedAxes_) {
+      if (*loop >= spec_.reducedAxes) {
         inner *= size;
       } else if (size > 1) {
         std::byte* const fewer = workspace.take(wide, outer * inner);
-        reduceMiddleAxis(combiner_, wide, values, fewer, outer, size, inner);
+        reduceMiddleAxis(spec_.combiner, wide, values, fewer, outer, size, inner);
         values = fewer;
       }
     }
-    storeRounded(call, wide, values, resultType_, call.outputs[0], inner);
+    storeRounded(call, wide, values, spec_.resultType, call.outputs[0], inner);
   }
 
  private:
-  OpKind combiner_;
-  DType operandType_;
-  DType resultType_;
-  Ints loopOfAxis_;
-  std::int64_t reducedAxes_;
+  Reduction spec_;
+  Expression terms_;
 };
 
 class WindowVertex final : public Vertex {
  public:
-  WindowVertex(OpKind combiner, DType dtype, Ints window, Ints strides, Ints dilations)
+  WindowVertex(OpKind combiner, DType dtype, DType resultType, Ints window, Ints strides, Ints dilations)
       : combiner_(combiner),
         dtype_(dtype),
+        resultType_(resultType),
         window_(std::move(window)),
         strides_(std::move(strides)),
         dilations_(std::move(dilations)) {}
@@ -103,12 +112,13 @@ class WindowVertex final : public Vertex {
     StridedCopy(bytesOf(wide), loops).run(workspace.converted(dtype_, call.inputs[0], wide, product(reach)), unfolded);
     std::byte* const totals = workspace.take(wide, results);
     reduceMiddleAxis(combiner_, wide, unfolded, totals, 1, taps, results);
-    storeRounded(call, wide, totals, dtype_, call.outputs[0], results);
+    storeRounded(call, wide, totals, resultType_, call.outputs[0], results);
   }
 
  private:
   OpKind combiner_;
   DType dtype_;
+  DType resultType_;
   Ints window_;
   Ints strides_;
   Ints dilations_;
@@ -145,13 +155,14 @@ class ScanVertex final : public Vertex {
 
 }  // namespace
 
-std::shared_ptr<const Vertex> reduceVertex(OpKind combiner, DType operandType, DType resultType, Ints loopOfAxis,
-                                           std::int64_t reducedAxes) {
-  return std::make_shared<ReduceVertex>(combiner, operandType, resultType, std::move(loopOfAxis), reducedAxes);
+std::shared_ptr<const Vertex> reduceVertex(Reduction reduction, FusedProgram terms) {
+  return std::make_shared<ReduceVertex>(std::move(reduction), std::move(terms));
 }
 
-std::shared_ptr<const Vertex> windowVertex(OpKind combiner, DType dtype, Ints window, Ints strides, Ints dilations) {
-  return std::make_shared<WindowVertex>(combiner, dtype, std::move(window), std::move(strides), std::move(dilations));
+std::shared_ptr<const Vertex> windowVertex(OpKind combiner, DType operandType, DType resultType, Ints window,
+                                           Ints strides, Ints dilations) {
+  return std::make_shared<WindowVertex>(combiner, operandType, resultType, std::move(window), std::move(strides),
+                                        std::move(dilations));
 }
 
 std::shared_ptr<const Vertex> scanVertex(OpKind combiner, DType dtype) {

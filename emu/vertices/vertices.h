@@ -22,9 +22,16 @@ struct FusedProgram {
     DType dtype;
     std::array<std::byte, 8> bits;
   };
+  /// How the vendor's library would do an instruction, which decides its cost and changes no value.
+  struct Rate {
+    bool isFloat16 = false;  ///< Its float32 operands and result would be float16.
+    std::string stepOf;      ///< The library function that it is a step of, if any. The last step pays for all.
+    bool isLastStep = false;
+  };
   struct Instruction {
     ElementwiseFunction function;
     std::array<std::int64_t, 3> operands;
+    Rate rate;
   };
 
   std::vector<Input> inputs;
@@ -70,16 +77,35 @@ ProductMethod cheapestMethod(const Target& target, const Contraction& contractio
 /// Loops (c, k..., n, g, o, y...): out[n,g,o,y] = sum of x[n,g,c,y*stride+k*dilation] * w[g,o,c,k].
 std::shared_ptr<const Vertex> contractionVertex(Contraction contraction);
 
-/// Loops: the reduced axes, then the kept ones. `loopOfAxis` gives the loop of each axis of the operand.
-std::shared_ptr<const Vertex> reduceVertex(OpKind combiner, DType operandType, DType resultType, Ints loopOfAxis,
-                                           std::int64_t reducedAxes);
+struct Reduction {
+  OpKind combiner;
+  DType termType;
+  DType resultType;
+  Ints loopOfAxis;  ///< For each axis of the terms.
+  std::int64_t reducedAxes;
+};
+
+/// Loops: the reduced axes, then the kept ones. The terms are the output of `terms`, or its one input.
+std::shared_ptr<const Vertex> reduceVertex(Reduction reduction, FusedProgram terms);
 
 /// Loops: the result's axes. The operand's box reaches as far as the last window does.
-std::shared_ptr<const Vertex> windowVertex(OpKind combiner, DType dtype, Ints window, Ints strides, Ints dilations);
+std::shared_ptr<const Vertex> windowVertex(OpKind combiner, DType operandType, DType resultType, Ints window,
+                                           Ints strides, Ints dilations);
 
 /// Loops (row, column), with whole rows.
 std::shared_ptr<const Vertex> scanVertex(OpKind combiner, DType dtype);
-std::shared_ptr<const Vertex> sortVertex(DType dtype, bool descending);
+
+struct Sorting {
+  DType dtype;
+  bool descending;
+  std::int64_t length = 0;  ///< Of each row of the operands.
+  std::int64_t pieces = 1;  ///< The consecutive rows that positions count through.
+};
+
+/// Loops (row, column): the first keys of each row in order, and their int32 positions.
+std::shared_ptr<const Vertex> sortVertex(Sorting sorting);
+/// The same from two sorted rows. The operands are the keys of each, and then the positions of each, which break ties.
+std::shared_ptr<const Vertex> mergeVertex(Sorting sorting);
 
 struct Indexing {
   DType dataType;

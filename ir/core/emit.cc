@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ir/base/error.h"
+#include "ir/core/library_function.h"
 
 namespace tilestep {
 namespace {
@@ -123,21 +124,23 @@ Value bitcast(Value x, DType dtype) {
 Value randomUniform(Value seed, const Shape& shape) {
   if (seed.type() != TensorType{DType::UInt32, {2}}) throw Error("a seed must be uint32[2], not {}", seed.type());
   Builder& builder = seed.builder();
-  // The counter is each element's position, summed from one short constant per axis rather than stored whole.
-  Value counter = builder.fill({DType::UInt32, shape}, 0);
-  const Ints strides = stridesOf(shape);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    Shape line(shape.size(), 1);
-    line[axis] = shape[axis];
-    Ints offsets = range(shape[axis]);
-    for (std::int64_t& offset : offsets) offset *= strides[axis];
-    counter = counter + builder.constant(Tensor::fromInts({DType::UInt32, line}, offsets));
-  }
-  const auto key = [&](std::int64_t word) { return broadcastTo(reshape(sliceAxis(seed, 0, word, 1), {}), shape); };
-  const Value bits = emit(OpKind::RandomBits, {counter, key(0), key(1)});
-  // A float32 holds 24 bits exactly.
-  return convert(binary(OpKind::ShiftRight, bits, 8), DType::Float32) * 0x1p-24;
+  return asLibraryFunction(builder, "random_uniform", [&] {
+    // The counter is each element's position, summed from one short constant per axis rather than stored whole.
+    Value counter = builder.fill({DType::UInt32, shape}, 0);
+    const Ints strides = stridesOf(shape);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == 1) continue;
+      Shape line(shape.size(), 1);
+      line[axis] = shape[axis];
+      Ints offsets = range(shape[axis]);
+      for (std::int64_t& offset : offsets) offset *= strides[axis];
+      counter = counter + builder.constant(Tensor::fromInts({DType::UInt32, line}, offsets));
+    }
+    const auto key = [&](std::int64_t word) { return broadcastTo(reshape(sliceAxis(seed, 0, word, 1), {}), shape); };
+    const Value bits = emit(OpKind::RandomBits, {counter, key(0), key(1)});
+    // A float32 holds 24 bits exactly.
+    return convert(binary(OpKind::ShiftRight, bits, 8), DType::Float32) * 0x1p-24;
+  });
 }
 
 Value deriveSeed(Value seed, Value salt) {

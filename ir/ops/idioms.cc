@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::int64_t maxTableElements = std::int64_t{1} << 26;
 
-/// With more runs than this, one gather is cheaper than joining slices.
+/// With more runs than this, one gather stands for the slices. It is still a static exchange on the device.
 constexpr std::size_t maxRuns = 8;
 
 struct Run {
@@ -233,7 +233,8 @@ Value logOfPowers(Value shifted, const Ints& axes) {
 
 Value softmax(Value x, const Ints& axes) {
   const Value powers = exp(x - reduceMax(x, axes));
-  return powers / reduceSum(powers, axes);
+  // One division for each row, not each element. The sum is at least 1, so its reciprocal is in range.
+  return powers * (1 / reduceSum(powers, axes));
 }
 
 Value logSoftmax(Value x, const Ints& axes) {

@@ -7,6 +7,7 @@
 #include "ir/core/rewrite.h"
 #include "ir/passes/float8_products.h"
 #include "ir/passes/fold.h"
+#include "ir/passes/narrow_movements.h"
 #include "ir/passes/trim_convolutions.h"
 
 namespace tilestep::passes {
@@ -84,6 +85,7 @@ void simplify(Program& program, const Evaluator& evaluator) {
   for (const GraphId graph : calleesFirst(program)) {
     trimConvolutions(program, graph);
     narrowFloat8Products(program, graph);
+    narrowMovements(program, graph);
     rewriteGraph(program, graph, mergeMovements);
     RepeatedWork repeated;
     rewriteGraph(program, graph, std::bind_front(&RepeatedWork::rewrite, &repeated));

@@ -111,9 +111,9 @@ TEST(Vertex, Elementwise) {
 
 TEST(Vertex, ReduceWindowAndScan) {
   // 12 results are one pair to a worker, each of 100 elements.
-  EXPECT_EQ(cyclesOf(emu::reduceVertex(OpKind::Add, DType::Float32, DType::Float32, {0, 1}, 1), {100, 12}),
+  EXPECT_EQ(cyclesOf(emu::reduceVertex({OpKind::Add, DType::Float32, DType::Float32, {0, 1}, 1}, {}), {100, 12}),
             dispatch + 11 + 6 * (60 + 100 + 5));
-  EXPECT_EQ(cyclesOf(emu::windowVertex(OpKind::Max, DType::Float32, {9}, {1}, {1}), {24}),
+  EXPECT_EQ(cyclesOf(emu::windowVertex(OpKind::Max, DType::Float32, DType::Float32, {9}, {1}, {1}), {24}),
             dispatch + 11 + 6 * (60 + 2 * (9 + 5)));
   EXPECT_EQ(cyclesOf(emu::scanVertex(OpKind::Add, DType::Float32), {7, 10}), dispatch + 11 + 6 * (29 + 2 * 3 * 10));
 }
@@ -125,7 +125,11 @@ TEST(Vertex, CopyGatherScatterAndSort) {
   EXPECT_EQ(cyclesOf(emu::gatherVertex(indexing), {100, 1, 12, 16}), 288 + 12 * (6 + 8));
   EXPECT_EQ(cyclesOf(emu::scatterVertex(indexing, 12, OpKind::Add, indexing.dataType), {1, 100, 16}),
             288 + 12 * (6 + 24));
-  EXPECT_EQ(cyclesOf(emu::sortVertex(DType::Float32, false), {6, 7}), dispatch + 11 + 6 * (29 + 7 * 3 * 8));
+  // A row to a worker, at 11 issues a comparison: three passes to sort 7 keys, one to find the first, one to merge.
+  const emu::Sorting sorting{DType::Float32, false, 7};
+  EXPECT_EQ(cyclesOf(emu::sortVertex(sorting), {6, 7}), dispatch + 11 + 6 * (29 + 7 * 3 * 11));
+  EXPECT_EQ(cyclesOf(emu::sortVertex(sorting), {6, 1}), dispatch + 11 + 6 * (29 + 7 * 11));
+  EXPECT_EQ(cyclesOf(emu::mergeVertex(sorting), {6, 14}), dispatch + 11 + 6 * (29 + 14 * 11));
 }
 
 /// Links of one byte a cycle.

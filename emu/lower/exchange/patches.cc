@@ -122,7 +122,8 @@ class PatchFinder {
         enterBlocks(node.layout, leaf, region, 0, node.layout.firstTile);
         break;
       case Kind::Concat:
-        enterConcat(node, leaf, region);
+      case Kind::Take:
+        enterParts(node, leaf, region);
         break;
       case Kind::Reshape:
         flatten(node, region);
@@ -209,16 +210,21 @@ class PatchFinder {
     });
   }
 
-  void enterConcat(const ViewNode& node, std::int64_t leaf, Region& region) {
+  void enterParts(const ViewNode& node, std::int64_t leaf, Region& region) {
     const auto intervalAt = [&](std::int64_t at) {
       const auto next = std::ranges::upper_bound(node.starts, at);
       return Interval{next - node.starts.begin() - 1, next[-1], next[0]};
     };
     cut(region, node.axis, intervalAt, [&](Interval interval) {
-      std::int64_t first = leaf;
-      for (std::int64_t before = 0; before < interval.index; ++before) first += leavesOf(*node.inputs[before]);
       Region part = region;
       part.origin[node.axis] -= interval.begin;
+      if (node.kind == Kind::Take) {
+        part.origin[node.axis] += node.steps[interval.index];
+        enter(*node.inputs[0], leaf, part);
+        return;
+      }
+      std::int64_t first = leaf;
+      for (std::int64_t before = 0; before < interval.index; ++before) first += leavesOf(*node.inputs[before]);
       enter(*node.inputs[interval.index], first, part);
     });
   }

@@ -5,44 +5,38 @@
 namespace tilestep::emu {
 namespace {
 
-/// A vertex has only so many registers.
-constexpr std::int64_t maxFusedOps = 32;
-
-bool runTogether(const OpContext& lhs, const OpContext& rhs) {
-  return lhs.place() == rhs.place() && lhs.stage == rhs.stage && lhs.phase == rhs.phase;
-}
-
-/// Whether moving work past the op would change what overlaps with what.
-bool ordersTime(OpKind kind) {
-  return isTransfer(kind) || isControlFlow(kind) || isCollective(kind) || kind == OpKind::Copy;
-}
-
-/// An elementwise op is fused if all that reads it is in one vertex. Going backwards, its readers' vertices are known.
-void fuse(const Graph& graph, GraphAnalysis& analysis) {
-  constexpr std::int64_t unread = -1, several = -2;
-  const std::int64_t end = std::ssize(graph.ops);
-  Ints readingRoot(graph.values.size(), unread), fusedOps(end, 0);
-  analysis.root.resize(end);
-  analysis.lastUse.assign(graph.values.size(), -1);
-  for (const ValueId id : graph.results) {
-    readingRoot[id.index] = several;
-    analysis.lastUse[id.index] = end;
-  }
-  for (std::int64_t position = end, horizon = end; position-- > 0;) {
-    const Op& op = graph.ops[position];
-    if (ordersTime(op.kind)) horizon = position;
-    std::int64_t root = isElementwise(op.kind) ? readingRoot[op.outputs[0].index] : several;
-    const bool fuses = root >= 0 && root < horizon && isElementwise(graph.ops[root].kind) &&
-                       runTogether(op.context, graph.ops[root].context) && fusedOps[root] < maxFusedOps;
-    if (!fuses) root = position;
-    ++fusedOps[root];
-    analysis.root[position] = root;
-    for (const ValueId id : op.inputs) {
-      std::int64_t& reader = readingRoot[id.index];
-      reader = reader == unread || reader == root ? root : several;
-      analysis.lastUse[id.index] = std::max(analysis.lastUse[id.index], root);
+Ints lastUses(const Graph& graph, const Fusions& fusions) {
+  Ints last(graph.values.size(), -1);
+  for (const std::int64_t position : range(std::ssize(graph.ops))) {
+    const Ints& roots = fusions.roots[position];
+    for (const ValueId id : graph.ops[position].inputs) {
+      last[id.index] = std::max(last[id.index], roots.empty() ? position : roots.back());
     }
   }
+  for (const ValueId id : graph.results) last[id.index] = std::ssize(graph.ops);
+  return last;
+}
+
+std::map<ValueId, std::int64_t> sortedColumns(const Graph& graph) {
+  std::map<ValueId, ValueId> firstResults;
+  std::map<ValueId, std::int64_t> columns;
+  const auto read = [&](ValueId id, const Op* reader) {
+    if (!firstResults.contains(id)) return;
+    std::int64_t count = graph[id].type.shape[1];
+    if (reader != nullptr && reader->kind == OpKind::Slice && reader->attributes.ints("steps")[1] == 1) {
+      count = reader->attributes.ints("starts")[1] + reader->attributes.ints("sizes")[1];
+    }
+    std::int64_t& most = columns.at(firstResults.at(id));
+    most = std::max(most, count);
+  };
+  for (const Op& op : graph.ops) {
+    for (const ValueId id : op.inputs) read(id, &op);
+    if (op.kind != OpKind::Sort) continue;
+    for (const ValueId id : op.outputs) firstResults[id] = op.outputs[0];
+    columns[op.outputs[0]] = 1;
+  }
+  for (const ValueId id : graph.results) read(id, nullptr);
+  return columns;
 }
 
 }  // namespace
@@ -52,7 +46,9 @@ std::map<GraphId, GraphAnalysis> analyse(const Program& program) {
   for (const GraphId id : calleesFirst(program)) {
     const Graph& graph = program[id];
     GraphAnalysis& analysis = all[id];
-    fuse(graph, analysis);
+    analysis.fusions = findFusions(graph);
+    analysis.lastUse = lastUses(graph, analysis.fusions);
+    analysis.sortedColumns = sortedColumns(graph);
     for (std::size_t position = 0; position < graph.ops.size(); ++position) {
       const Op& op = graph.ops[position];
       if (op.kind == OpKind::VariableRead || op.kind == OpKind::VariableWrite) {

@@ -3,16 +3,17 @@
 #include <map>
 #include <set>
 
-#include "ir/core/program.h"
+#include "emu/lower/graph/fusion_analysis.h"
 
 namespace tilestep::emu {
 
 /// What lowering needs to know about a graph before it walks it. Positions are indices of ops.
 struct GraphAnalysis {
-  /// By op: the op whose vertex computes it. That is another op for an elementwise one that is fused into its consumer.
-  std::vector<std::size_t> root;
+  Fusions fusions;
   /// By value: the position at which it is last read. Results are read at the end; -1 if nothing reads it.
   Ints lastUse;
+  /// For the first result of each Sort: how many of the leading columns of either result are read.
+  std::map<ValueId, std::int64_t> sortedColumns;
   /// The positions of the ops that read or write each variable, themselves or in their graphs.
   std::map<VariableId, std::vector<std::size_t>> accesses;
   /// In this graph and those that it calls.

@@ -5,7 +5,6 @@
 
 #include "ir/base/error.h"
 #include "ir/base/interruption.h"
-#include "ir/numerics/reduce.h"
 
 namespace tilestep::emu {
 namespace {
@@ -51,8 +50,8 @@ std::vector<View> GraphLowering::lower(ProgramLowering& whole, GraphId graph, co
 }
 
 void GraphLowering::lowerOp(const Op& op) {
-  if (const std::size_t root = analysis_.root[position_]; root != position_) {
-    awaitingRoot_[root].push_back(&op);
+  if (const Ints& roots = analysis_.fusions.roots[position_]; !roots.empty()) {
+    for (const std::int64_t root : roots) awaitingRoot_[root].push_back(static_cast<std::int64_t>(position_));
     return;
   }
   if (!joinsBatch(op)) flushBatch();
@@ -74,7 +73,7 @@ void GraphLowering::lowerOp(const Op& op) {
 }
 
 std::vector<View> GraphLowering::compute(const Op& op) {
-  if (isElementwise(op.kind)) return {fuse(op)};
+  if (isElementwise(op.kind) || op.kind == OpKind::Reduce || op.kind == OpKind::WindowReduce) return {fuse(op)};
   const TensorType& result = graph_[op.outputs[0]].type;
   const std::vector<View> operands = viewsOf(op.inputs);
   const Attributes& attributes = op.attributes;
@@ -110,17 +109,10 @@ std::vector<View> GraphLowering::compute(const Op& op) {
     case OpKind::Dot:
     case OpKind::Conv:
       return {lowerContraction(kernels, graph_, op, operands, contractionOptionsOf(op, whole_.options))};
-    case OpKind::Reduce:
-      if (readsNothing) return {constantView(identityOf(op.combiner(), result.dtype), result.shape)};
-      return {
-          reshape(lowerReduce(kernels, op.combiner(), operands[0], attributes.ints("axes"), result.dtype, result.dtype),
-                  result.shape)};
-    case OpKind::WindowReduce:
-      return {lowerWindowReduce(kernels, op, operands[0], result)};
     case OpKind::Scan:
       return {lowerScan(kernels, op.combiner(), operands[0], result.dtype)};
     case OpKind::Sort:
-      return lowerSort(kernels, operands[0], result.dtype, attributes.flag("descending"));
+      return sort(op, operands[0]);
     case OpKind::Gather:
       return {readsNothing ? zeros(result) : lowerGather(kernels, operands[0], operands[1], indexing())};
     case OpKind::Scatter: {
@@ -156,33 +148,16 @@ View GraphLowering::move(const Op& op, const std::vector<View>& operands) {
   return emitter_.copyOf(view, emitter_.storage.placeOf(view), "rearrange");
 }
 
-View GraphLowering::fuse(const Op& root) {
-  std::vector<const Op*> ops = std::move(awaitingRoot_[position_]);
-  awaitingRoot_.erase(position_);
-  ops.push_back(&root);
-
-  std::map<ValueId, View> operands;
-  for (const Op* op : ops) {
-    for (const ValueId id : op->inputs) {
-      if (views_[id.index]) operands[id] = views_[id.index];
-    }
+/// The columns that nothing reads are left as zeros.
+std::vector<View> GraphLowering::sort(const Op& op, const View& x) {
+  const std::int64_t wanted = analysis_.sortedColumns.at(op.outputs[0]);
+  std::vector<View> results =
+      lowerSort(whole_.kernels, x, graph_[op.inputs[0]].type.dtype, op.attributes.flag("descending"), wanted);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    results[i] =
+        concat({results[i], zeros({graph_[op.outputs[i]].type.dtype, {x->shape[0], x->shape[1] - wanted}})}, 1);
   }
-  for (const Op* op : ops) releaseDying(op->inputs);
-  const TensorType& result = graph_[root.outputs[0]].type;
-  if (result.elements() == 0) return zeros(result);
-
-  Fusion fusion;
-  std::map<ValueId, Fusion::Term> terms;
-  for (const auto& [id, view] : operands) terms[id] = fusion.operand(view, graph_[id].type.dtype, isExpendable(view));
-  for (const Op* op : ops) {
-    std::vector<Fusion::Term> inputs;
-    for (const ValueId id : op->inputs) inputs.push_back(terms.at(id));
-    terms[op->outputs[0]] =
-        fusion.apply({op->kind, graph_[op->inputs.back()].type.dtype, graph_[op->outputs[0]].type.dtype}, inputs);
-    const ProbeId probe = graph_[op->outputs[0]].probe;
-    if (whole_.isObserved() && op != &root && probe) fusion.tap(probe);
-  }
-  return fusion.emit(whole_.kernels, result.shape);
+  return results;
 }
 
 std::vector<View> GraphLowering::viewsOf(const std::vector<ValueId>& ids) const {
@@ -232,6 +207,7 @@ bool GraphLowering::isExpendable(const View& view) const {
 }
 
 void GraphLowering::probe(const Op& op) {
+  if (op.kind == OpKind::Sort && analysis_.sortedColumns.at(op.outputs[0]) < graph_[op.inputs[0]].type.shape[1]) return;
   for (const ValueId id : op.outputs) {
     if (!graph_[id].probe || !views_[id.index]) continue;
     // Looking must not decide a layout, nor read tiles that may be at another point of the program.

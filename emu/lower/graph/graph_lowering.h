@@ -51,7 +51,7 @@ class GraphLowering {
   void lowerOp(const Op& op);
   std::vector<View> compute(const Op& op);
   View move(const Op& op, const std::vector<View>& operands);
-  View fuse(const Op& root);
+  std::vector<View> sort(const Op& op, const View& x);
   std::vector<View> viewsOf(const std::vector<ValueId>& ids) const;
   void bind(ValueId id, const View& view);
   void release(ValueId id);
@@ -61,6 +61,12 @@ class GraphLowering {
   bool isExpendable(const View& view) const;
   void probe(const Op& op);
   std::string labelOf(ValueId id) const;
+
+  // fused_ops.cc
+  View fuse(const Op& root);
+  View emitFused(const Op& root, const Ints& members, const std::map<ValueId, View>& operands);
+  /// Lets the copy that a reduction fetched stand for a value, so that the steps after it move only statistics.
+  void keepFetched(ValueId id, const View& fetched);
 
   // effects.cc: variables, copies and transfers.
   const View& variableOf(const Op& op);
@@ -88,7 +94,7 @@ class GraphLowering {
   std::vector<View> views_;  ///< By value; null unless it is live.
   bool isInlined_ = false;
   std::size_t position_ = 0;
-  std::map<std::size_t, std::vector<const Op*>> awaitingRoot_;
+  std::map<std::size_t, Ints> awaitingRoot_;  ///< The positions of the ops that are fused into a later one.
 
   /// What several ops move in one step, which is charged to the op that moves the most.
   template <class Item>

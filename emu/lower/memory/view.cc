@@ -132,6 +132,19 @@ View concat(std::vector<View> parts, std::int64_t axis) {
   return make({.kind = Kind::Concat, .shape = shape, .inputs = std::move(parts), .starts = starts, .axis = axis});
 }
 
+View take(const View& view, std::int64_t axis, const Ints& indices) {
+  ViewNode node{.kind = Kind::Take, .shape = view->shape, .inputs = {view}, .axis = axis};
+  node.shape[axis] = std::ssize(indices);
+  for (const std::int64_t i : range(std::ssize(indices))) {
+    if (i > 0 && indices[i] == indices[i - 1] + 1) continue;
+    node.starts.push_back(i);
+    node.steps.push_back(indices[i]);
+  }
+  node.starts.push_back(std::ssize(indices));
+  if (view->kind == Kind::Fill) return refill(view, node.shape);
+  return node.steps.size() == 1 ? sliceAxis(view, axis, indices[0], std::ssize(indices)) : make(std::move(node));
+}
+
 View pad(View view, const Tensor& value, const Ints& low, const Ints& high, const Ints& interior) {
   for (std::int64_t axis = view->rank(); axis-- > 0;) {
     if (interior[axis] > 0 && view->shape[axis] > 1) view = interleave(view, value, axis, interior[axis]);
@@ -157,6 +170,13 @@ View mapLeaves(const View& view, const std::function<View(const View&)>& replace
       return broadcast(inputs[0], view->shape);
     case Kind::Slice:
       return slice(inputs[0], view->starts, view->shape, view->steps);
+    case Kind::Take:
+      return make({.kind = Kind::Take,
+                   .shape = view->shape,
+                   .inputs = inputs,
+                   .starts = view->starts,
+                   .steps = view->steps,
+                   .axis = view->axis});
     default:
       return concat(inputs, view->axis);
   }

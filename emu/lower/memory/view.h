@@ -26,6 +26,7 @@ struct ViewNode {
     Broadcast,
     Slice,
     Concat,
+    Take,  ///< Runs of one axis, in any order.
   };
 
   Kind kind = Kind::Fill;
@@ -39,8 +40,8 @@ struct ViewNode {
   Tensor value;     ///< Constant and Fill.
   std::string name;
   Ints permutation;
-  Ints starts;  ///< Of a Slice; of each input of a Concat along its axis, and then of the end.
-  Ints steps;
+  Ints starts;  ///< Of a Slice; of each part of a Concat or Take along its axis, and then of the end.
+  Ints steps;   ///< Of a Slice; for a Take, where in its input each run starts.
   std::int64_t axis = 0;
 
   std::int64_t rank() const { return std::ssize(shape); }
@@ -61,6 +62,8 @@ View broadcast(const View& view, const Shape& shape);
 View slice(const View& view, const Ints& starts, const Shape& sizes, const Ints& steps);
 View sliceAxis(const View& view, std::int64_t axis, std::int64_t start, std::int64_t size, std::int64_t step = 1);
 View concat(std::vector<View> parts, std::int64_t axis);
+/// Element i along the axis is element indices[i] of `view`.
+View take(const View& view, std::int64_t axis, const Ints& indices);
 View pad(View view, const Tensor& value, const Ints& low, const Ints& high, const Ints& interior);
 
 /// The same movements of other leaves.

@@ -196,6 +196,13 @@ KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) 
   Layout layout{kept(grid.shape), kept(grid.block), kept(grid.tileStrides), grid.firstTile};
   const std::int64_t partials = grid.tiles().count / layout.tiles().count;
   KernelResult result{.isPartial = partials > 1};
+  for (std::size_t i = 0; i < kernel.inputs.size(); ++i) {
+    const Emitter::Read& input = kernel.inputs[i];
+    const BufferId buffer = set.inputs[i].buffer;
+    const bool isCopy = isOneToOne(input, grid) && std::ranges::count(buffersOf(input.view), buffer) == 0;
+    result.fetched.push_back(isCopy ? blocksView(buffer, layoutOfBoxes(input, grid), input.view->elementBytes)
+                                    : nullptr);
+  }
   if (result.isPartial) {
     std::int64_t stride = 0;
     for (const std::int64_t loop : range(kernel.reducedLoops)) {

@@ -40,6 +40,8 @@ struct KernelResult {
   /// If `isPartial`, the one output has a leading axis that is still to be reduced.
   std::vector<View> outputs;
   bool isPartial = false;
+  /// By input: the copy that was fetched, if that has each element once. Otherwise null.
+  std::vector<View> fetched;
 };
 
 /// Plans kernels by the cost functions that the machine uses, and emits them.

@@ -26,8 +26,8 @@ Fusion::Term Fusion::operand(const View& view, DType dtype, bool isExpendable) {
   return {Term::Kind::Input, std::ssize(program_.inputs) - 1};
 }
 
-Fusion::Term Fusion::apply(ElementwiseFunction function, const std::vector<Term>& operands) {
-  program_.instructions.push_back({function, {}});
+Fusion::Term Fusion::apply(ElementwiseFunction function, const std::vector<Term>& operands, FusedProgram::Rate rate) {
+  program_.instructions.push_back({function, {}, std::move(rate)});
   operands_.push_back(operands);
   return {Term::Kind::Instruction, std::ssize(operands_) - 1};
 }
@@ -45,13 +45,17 @@ void Fusion::tap(ProbeId probe) {
   kernel_.taps.push_back({std::ssize(operands_) - 1, probe, program_.instructions.back().function.resultType});
 }
 
-View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
+void Fusion::link() {
   const std::array<std::int64_t, 3> firstOfKind{0, std::ssize(program_.inputs),
                                                 std::ssize(program_.inputs) + std::ssize(program_.immediates)};
   for (std::size_t i = 0; i < operands_.size(); ++i) {
     std::ranges::transform(operands_[i], program_.instructions[i].operands.begin(),
                            [&](Term term) { return firstOfKind.at(static_cast<std::size_t>(term.kind)) + term.index; });
   }
+}
+
+View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
+  link();
   // A variable's buffer is the best to reuse: that saves writing the result back.
   Emitter& emitter = kernels.emitter;
   std::ranges::stable_partition(kernel_.expendable, [&](std::int64_t input) {

@@ -21,7 +21,7 @@ class Fusion {
   };
 
   Term operand(const View& view, DType dtype, bool isExpendable = false);
-  Term apply(ElementwiseFunction function, const std::vector<Term>& operands);
+  Term apply(ElementwiseFunction function, const std::vector<Term>& operands, FusedProgram::Rate rate = {});
   /// These two give `x` itself if they would change nothing. `kind` is Mul or Div.
   Term converted(Term x, DType from, DType to);
   Term scaled(OpKind kind, Term x, DType dtype, double number);
@@ -30,7 +30,17 @@ class Fusion {
   /// Emits the vertex whose output is the last term applied.
   View emit(KernelLowering& kernels, const Shape& shape);
 
+  struct Reduced {
+    View result;                ///< It lacks the reduced axes.
+    std::vector<View> fetched;  ///< By input, as in KernelResult.
+  };
+  /// Emits the vertex that reduces the last term applied, or the one operand, without storing it.
+  Reduced reduce(KernelLowering& kernels, OpKind combiner, const TensorType& terms, const Ints& axes);
+
  private:
+  /// Gives the instructions their operands' numbers.
+  void link();
+
   FusedProgram program_;
   Kernel kernel_;
   std::vector<std::vector<Term>> operands_;
@@ -54,10 +64,12 @@ View lowerReduce(KernelLowering& kernels, OpKind combiner, const View& x, const 
 /// Completes a kernel's result by reducing its partials, if it has any.
 View withoutPartials(KernelLowering& kernels, const KernelResult& result, OpKind combiner, DType partialsType,
                      DType resultType);
-View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, const TensorType& result);
+View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, DType operandType,
+                       const TensorType& result);
 View lowerScan(KernelLowering& kernels, OpKind combiner, const View& x, DType dtype);
 
-std::vector<View> lowerSort(KernelLowering& kernels, const View& x, DType dtype, bool descending);
+/// The first `wanted` columns of the sorted rows, and of their positions.
+std::vector<View> lowerSort(KernelLowering& kernels, const View& x, DType dtype, bool descending, std::int64_t wanted);
 View lowerGather(KernelLowering& kernels, const View& data, const View& indices, Indexing indexing);
 View lowerScatter(KernelLowering& kernels, const std::vector<View>& operands, Indexing indexing,
                   std::optional<OpKind> combiner, DType updateType, bool isDataExpendable);

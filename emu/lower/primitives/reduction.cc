@@ -4,27 +4,71 @@
 #include "emu/lower/primitives/primitives.h"
 
 namespace tilestep::emu {
+namespace {
+
+DType partialsTypeOf(OpKind combiner, DType termType) {
+  const bool rounds = isFloat(termType) && (combiner == OpKind::Add || combiner == OpKind::Mul);
+  return rounds ? accumulatorOf(termType) : termType;
+}
+
+void setVertices(Kernel& kernel, Reduction reduction, const FusedProgram& terms) {
+  kernel.vertex = reduceVertex(reduction, terms);
+  reduction.resultType = partialsTypeOf(reduction.combiner, reduction.termType);
+  kernel.partialVertex = reduceVertex(std::move(reduction), terms);
+}
+
+Reduction reductionOf(OpKind combiner, std::int64_t rank, const Ints& axes, DType termType, DType resultType) {
+  Ints axisOfLoop = axes;
+  for (const std::int64_t axis : range(rank)) {
+    if (!std::ranges::binary_search(axes, axis)) axisOfLoop.push_back(axis);
+  }
+  return {combiner, termType, resultType, inverseOf(axisOfLoop), std::ssize(axes)};
+}
+
+/// For terms that are stored, as `x`.
+Kernel reduceKernel(const Reduction& reduction, const View& x) {
+  const auto& [combiner, termType, resultType, loopOfAxis, reducedAxes] = reduction;
+  const DType partialsType = partialsTypeOf(combiner, termType);
+  Kernel kernel{.key = fmt::format("reduce {} {} {} {} {}", toString(loopOfAxis), reducedAxes, termType, partialsType,
+                                   resultType),
+                .loops = permuted(x->shape, inverseOf(loopOfAxis)),
+                .grains = Ints(x->shape.size(), 1),
+                .reducedLoops = reducedAxes,
+                .inputs = {{x, Access::byLoops(loopOfAxis)}},
+                .outputBytes = {bytesOf(resultType)},
+                .partialBytes = bytesOf(partialsType),
+                .laysOutResidents = false};
+  setVertices(kernel, reduction, {.inputs = {{termType, std::vector<bool>(loopOfAxis.size(), false)}}});
+  return kernel;
+}
+
+}  // namespace
 
 View lowerReduce(KernelLowering& kernels, OpKind combiner, const View& x, const Ints& axes, DType operandType,
                  DType resultType) {
-  Ints axisOfLoop = axes;
-  for (const std::int64_t axis : range(x->rank())) {
-    if (!std::ranges::binary_search(axes, axis)) axisOfLoop.push_back(axis);
+  const Kernel kernel = reduceKernel(reductionOf(combiner, x->rank(), axes, operandType, resultType), x);
+  return withoutPartials(kernels, kernels.emit(kernel), combiner, partialsTypeOf(combiner, operandType), resultType);
+}
+
+Fusion::Reduced Fusion::reduce(KernelLowering& kernels, OpKind combiner, const TensorType& terms, const Ints& axes) {
+  const Reduction reduction = reductionOf(combiner, terms.rank(), axes, terms.dtype, terms.dtype);
+  // It is planned as if the terms were stored, so that what is fused has no say in the order of a sum.
+  Kernel kernel = reduceKernel(reduction, constantView(Tensor::zeros({terms.dtype, {}}), terms.shape));
+  const Layout grid = Layout::rowMajor(kernel.loops, kernels.plan(kernel).block, kernels.emitter.tiles().first);
+
+  link();
+  setVertices(kernel, reduction, program_);
+  kernel.inputs = std::move(kernel_.inputs);
+  for (Emitter::Read& input : kernel.inputs) {
+    for (AxisAccess& axis : input.access.axes) {
+      if (axis.loop != AxisAccess::none) axis.loop = reduction.loopOfAxis[axis.loop];
+    }
   }
-  const Ints loopOfAxis = inverseOf(axisOfLoop);
-  const bool rounds = isFloat(operandType) && (combiner == OpKind::Add || combiner == OpKind::Mul);
-  const DType partialsType = rounds ? accumulatorOf(operandType) : operandType;
-  const Kernel kernel{.key = fmt::format("reduce {} {} {} {}", toString(axes), operandType, partialsType, resultType),
-                      .loops = permuted(x->shape, axisOfLoop),
-                      .grains = Ints(x->shape.size(), 1),
-                      .reducedLoops = std::ssize(axes),
-                      .inputs = {{x, Access::byLoops(loopOfAxis)}},
-                      .outputBytes = {bytesOf(resultType)},
-                      .partialBytes = bytesOf(partialsType),
-                      .vertex = reduceVertex(combiner, operandType, resultType, loopOfAxis, std::ssize(axes)),
-                      .partialVertex = reduceVertex(combiner, operandType, partialsType, loopOfAxis, std::ssize(axes)),
-                      .laysOutResidents = false};
-  return withoutPartials(kernels, kernels.emit(kernel), combiner, partialsType, resultType);
+  kernel.taps = std::move(kernel_.taps);
+  for (Tap& tap : kernel.taps) tap.loopOfAxis = reduction.loopOfAxis;
+  const KernelResult result = kernels.emit(kernel, grid);
+  return {withoutPartials(kernels, result, combiner, partialsTypeOf(combiner, terms.dtype), terms.dtype),
+          result.fetched};
 }
 
 View withoutPartials(KernelLowering& kernels, const KernelResult& result, OpKind combiner, DType partialsType,
@@ -41,7 +85,7 @@ struct Windows {
   Ints dilations;
 };
 
-Kernel windowKernel(OpKind combiner, const View& x, DType dtype, const Windows& windows) {
+Kernel windowKernel(OpKind combiner, const View& x, DType dtype, DType resultType, const Windows& windows) {
   const auto& [sizes, strides, dilations] = windows;
   Access access;
   Shape positions;
@@ -49,32 +93,33 @@ Kernel windowKernel(OpKind combiner, const View& x, DType dtype, const Windows& 
     access.axes.push_back({axis, strides[axis], (sizes[axis] - 1) * dilations[axis]});
     positions.push_back((x->shape[axis] - 1 - access.axes.back().halo) / strides[axis] + 1);
   }
-  return {.key = fmt::format("window {} {} {} {}", dtype, toString(sizes), toString(strides), toString(dilations)),
+  return {.key = fmt::format("window {} {} {} {} {}", dtype, resultType, toString(sizes), toString(strides),
+                             toString(dilations)),
           .loops = positions,
           .grains = Ints(positions.size(), 1),
           .inputs = {{x, access}},
-          .outputBytes = {x->elementBytes},
-          .vertex = windowVertex(combiner, dtype, sizes, strides, dilations)};
+          .outputBytes = {bytesOf(resultType)},
+          .vertex = windowVertex(combiner, dtype, resultType, sizes, strides, dilations)};
 }
 
 }  // namespace
 
-View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, const TensorType& result) {
+View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, DType operandType,
+                       const TensorType& result) {
   const Windows windows{op.attributes.ints("window"), op.attributes.ints("strides"), op.attributes.ints("dilations")};
-  const Kernel whole = windowKernel(op.combiner(), x, result.dtype, windows);
+  const Kernel whole = windowKernel(op.combiner(), x, operandType, result.dtype, windows);
   if (kernels.plan(whole).fits) return kernels.emit(whole).outputs[0];
 
   // A window that reaches over more than a tile can hold is reduced one axis at a time.
-  const bool rounds = op.combiner() == OpKind::Add || op.combiner() == OpKind::Mul;
-  const DType wide = rounds ? accumulatorOf(result.dtype) : result.dtype;
-  View reduced = converted(kernels, x, result.dtype, wide);
+  const DType wide = partialsTypeOf(op.combiner(), result.dtype);
+  View reduced = converted(kernels, x, operandType, wide);
   for (const std::int64_t axis : range(x->rank())) {
     if (reduced->shape[axis] == result.shape[axis]) continue;
     const Ints ones(x->shape.size(), 1);
     Windows line{ones, ones, windows.dilations};
     line.sizes[axis] = windows.sizes[axis];
     line.strides[axis] = windows.strides[axis];
-    reduced = kernels.emit(windowKernel(op.combiner(), reduced, wide, line)).outputs[0];
+    reduced = kernels.emit(windowKernel(op.combiner(), reduced, wide, wide, line)).outputs[0];
   }
   return converted(kernels, reduced, wide, result.dtype);
 }

@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "ir/core/library_function.h"
 #include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
 
@@ -9,23 +10,31 @@ namespace {
 /// A function of one widened operand.
 using Curve = Value (*)(Value x, const Attributes& attributes);
 
-void defineCurve(OpTable& table, const Signature& signature, Curve value, Curve slope) {
+/// The library function that a curve with these attributes is. Its gradient's name ends in "_gradient".
+using LibraryName = std::string (*)(const Attributes& attributes);
+
+void defineCurve(OpTable& table, const Signature& signature, Curve value, Curve slope, LibraryName nameOf = nullptr) {
+  const auto rounded = [nameOf](const CompositeCall& call, const char* suffix, const std::function<Value()>& emit) {
+    return convert(nameOf != nullptr ? asLibraryFunction(call.builder, nameOf(call.attributes) + suffix, emit) : emit(),
+                   call.input(0).dtype());
+  };
   define(
       table, signature,
-      [value](const CompositeCall& call) {
-        return convert(value(widen(call.input(0)), call.attributes), call.input(0).dtype());
+      [=](const CompositeCall& call) {
+        const Value x = widen(call.input(0));
+        return rounded(call, "", [&] { return value(x, call.attributes); });
       },
-      [slope](const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) -> Values {
-        const Value x = call.input(0);
-        return {convert(widen(gradients[0]) * slope(widen(x), call.attributes), x.dtype())};
+      [=](const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) -> Values {
+        const Value x = widen(call.input(0)), g = widen(gradients[0]);
+        return {rounded(call, "_gradient", [&] { return g * slope(x, call.attributes); })};
       });
 }
 
 Value expMinusOne(Value x) { return unary(OpKind::Expm1, x); }
 Value step(Value condition, Value like) { return convert(condition, like.dtype()); }
 
-Values reluGradient(const CompositeCall& /*call*/, const Values& outputs, const Values& gradients) {
-  return {select(outputs[0] > 0, gradients[0], 0)};
+Values reluGradient(const CompositeCall& call, const Values& outputs, const Values& gradients) {
+  return {asLibraryFunction(call.builder, "relu_gradient", [&] { return select(outputs[0] > 0, gradients[0], 0); })};
 }
 
 Value leakyRelu(Value x, const Attributes& given) { return select(x < 0, x * given.real("alpha", 0.01F), x); }
@@ -193,8 +202,10 @@ void addActivations(OpTable& table) {
   defineCurve(table, {"Softplus", 1, "X"}, softplus, softplusSlope);
   defineCurve(table, {"Softsign", 1, "X"}, softsign, softsignSlope);
   defineCurve(table, {"Mish", 18, "X"}, mish, mishSlope);
-  defineCurve(table, {"Swish", 24, "X", "alpha"}, swish, swishSlope);
-  defineCurve(table, {"Gelu", 20, "X", "approximate"}, gelu, geluSlope);
+  defineCurve(table, {"Swish", 24, "X", "alpha"}, swish, swishSlope,
+              [](const Attributes&) { return std::string("swish"); });
+  defineCurve(table, {"Gelu", 20, "X", "approximate"}, gelu, geluSlope,
+              [](const Attributes& given) { return std::string(approximates(given) ? "gelu" : "gelu_erf"); });
   define(table, {"Shrink", 9, "input", "bias lambd"}, shrink);
   for (const std::int64_t since : {6, 7}) {
     define(table, {"PRelu", since, "X slope"}, parametricRelu, parametricReluGradient);

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "ir/core/iterate.h"
 #include "ir/ops/definition.h"
@@ -37,13 +38,27 @@ struct Mask {
     return allowed ? select(allowed, scores, masked) : scores;
   }
 
-  /// The softmax over the keys. A query that may see none gets zeros, and a gradient of zeros.
-  Value weightsOf(Value scores) const {
-    if (!mayHideAllKeys) return softmax(scores, {3});
+  /// What `weigh` makes of each query's scores. A query that may see no key gets zeros, and a gradient of zeros.
+  Value weighed(Value scores, const std::function<Value(Value)>& weigh) const {
+    if (!mayHideAllKeys) return weigh(scores);
     const Value seesAny = reduce(OpKind::Or, allowed, {-1});
-    return select(seesAny, softmax(select(seesAny, scores, 0), {3}), 0);
+    return select(seesAny, weigh(select(seesAny, scores, 0)), 0);
   }
 };
+
+/// The softmax of float32 scores times float16 values, at the float16 rate. The largest weight is put near the top of
+/// float16's range, so that small ones do not vanish, and the sums are divided by that of the rounded weights, so that
+/// the result lies among the values.
+Value meanOfFloat16(Value scores, Value values) {
+  constexpr double largestWeight = 0x1p15;
+  const Value weights = convert(exp(scores - reduceMax(scores, {3})) * largestWeight, DType::Float16);
+  const Value scale = 1 / reduceSum(widen(weights), {3});
+  std::optional<Partials>& partials = scores.builder().context.annotations.partials;
+  const std::optional<Partials> chosen = std::exchange(partials, Partials::Float);
+  const Value sums = groupedMatmul(weights, values, {.isWide = true});
+  partials = chosen;
+  return sums * scale;
+}
 
 /// How far a query may look to one side, if that is limited.
 std::optional<std::int64_t> windowOf(const CompositeCall& call, std::string_view side) {
@@ -88,7 +103,7 @@ Mask maskOf(const CompositeCall& call, const TensorType& scores) {
   return mask;
 }
 
-/// Scores and weights stay widened: in float16 the first would overflow, and the second vanish over many keys.
+/// Scores stay widened: in float16 they would overflow.
 Values attention(const CompositeCall& call) {
   const bool packed = call.input(0).rank() == 3;
   const auto heads = [&](std::int64_t operand, std::string_view count) {
@@ -108,9 +123,14 @@ Values attention(const CompositeCall& call) {
   const Mask mask = maskOf(call, stages.back().type());
   stages.push_back(mask.appliedTo(stages.back()));
   const DType precision = dtypeAttribute(call, "softmax_precision", stages.back().dtype());
-  stages.push_back(mask.weightsOf(widen(convert(stages.back(), precision))));
-  const Value y =
-      convert(groupedMatmul(convert(stages.back(), accumulatorOf(value.dtype())), widen(value)), query.dtype());
+  const Value scores = widen(convert(stages.back(), precision));
+  stages.push_back(mask.weighed(scores, [](Value visible) { return softmax(visible, {3}); }));
+  // The gradient by the scaled float16 weights would underflow.
+  const bool isFloat16 = value.dtype() == DType::Float16 && scores.dtype() == DType::Float32 && value.dim(2) > 0 &&
+                         call.builder.context.phase != Phase::Backward;
+  const Value y = convert(isFloat16 ? mask.weighed(scores, [&](Value visible) { return meanOfFloat16(visible, value); })
+                                    : groupedMatmul(convert(stages.back(), accumulatorOf(value.dtype())), widen(value)),
+                          query.dtype());
 
   const std::int64_t shown = call.attributes.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) throw Error("qk_matmul_output_mode is {}, but must be from 0 to 3", shown);

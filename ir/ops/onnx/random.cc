@@ -1,6 +1,7 @@
 #include <bit>
 #include <numbers>
 
+#include "ir/core/library_function.h"
 #include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
 
@@ -29,9 +30,11 @@ Value uniform(const CompositeCall& call, Value seed, const TensorType& type) {
 
 /// The Box-Muller transform.
 Value normal(const CompositeCall& call, Value seed, const TensorType& type) {
-  const Value draws = realsFor(randomUniform(seed, joined({2}, type.shape)), type.dtype);
-  const Value radius = sqrt(-2 * log(1 - pick(draws, 0, 0)));
-  const Value standard = radius * unary(OpKind::Cos, 2 * std::numbers::pi * pick(draws, 0, 1));
+  const Value standard = asLibraryFunction(call.builder, "random_normal", [&] {
+    const Value draws = realsFor(randomUniform(seed, joined({2}, type.shape)), type.dtype);
+    const Value radius = sqrt(-2 * log(1 - pick(draws, 0, 0)));
+    return radius * unary(OpKind::Cos, 2 * std::numbers::pi * pick(draws, 0, 1));
+  });
   return convert(standard * call.attributes.real("scale", 1) + call.attributes.real("mean", 0), type.dtype);
 }
 
@@ -89,9 +92,13 @@ Values dropout(const CompositeCall& call) {
   const DType maskType = call.version() < 10 ? x.dtype() : DType::Bool;
   const Value ratio = dropRatio(call);
   if (!ratio) return {x, call.builder.fill({maskType, x.shape()}, 1)};
-  const Value kept = randomUniform(seedOf(call, dropoutSeed), x.shape()) >= ratio;
   const Value scale = 1 / (1 - realsFor(ratio, x.dtype()));
-  return {convert(select(kept, widen(x) * scale, 0), x.dtype()), convert(kept, maskType)};
+  Value kept;
+  const Value y = asLibraryFunction(call.builder, "dropout", [&] {
+    kept = randomUniform(seedOf(call, dropoutSeed), x.shape()) >= ratio;
+    return select(kept, widen(x) * scale, 0);
+  });
+  return {convert(y, x.dtype()), convert(kept, maskType)};
 }
 
 /// Dropout that cannot drop is the identity, and a model that has only such needs no seed.

@@ -121,8 +121,26 @@ Values topK(const CompositeCall& call) {
   const std::int64_t axis = call.attributes.integer("axis", -1);
   const std::int64_t k = call.version() < 10 ? call.attributes.integer("k") : constantInteger(call, 1);
   if (k < 0 || k > x.dim(axis)) throw Error("cannot take {} elements from axis {} of {}", k, axis, x.type());
-  const Sorted sorted = sort(x, axis, call.attributes.flag("largest", true));
-  return {sliceAxis(sorted.values, axis, 0, k), convert(sliceAxis(sorted.positions, axis, 0, k), DType::Int64)};
+  // The slices come straight after the sort, which tells the device that the rest need not be put in order.
+  const Value lines = moveAxis(x, axis, -1);
+  const Shape others = part(lines.shape(), 0, lines.rank() - 1);
+  const Sorted sorted = sort(reshape(lines, {product(others), x.dim(axis)}), 1, call.attributes.flag("largest", true));
+  const auto first = [&](Value rows) {
+    return moveAxis(reshape(sliceAxis(rows, 1, 0, k), joined(others, {k})), -1, axis);
+  };
+  return {first(sorted.values), convert(first(sorted.positions), DType::Int64)};
+}
+
+Values topKGradient(const CompositeCall& call, const Values& outputs, const Values& gradients) {
+  if (!gradients[0]) return {};
+  const std::int64_t axis = call.attributes.integer("axis", -1);
+  const Shape lines = moveAxis(call.input(0), axis, -1).shape();
+  const std::int64_t rows = product(part(lines, 0, std::ssize(lines) - 1)), k = outputs[0].dim(axis);
+  const Value positions = outputs.size() > 1 ? outputs[1] : topK(call)[1];
+  const Value placed = scatter(call.builder.fill({gradients[0].dtype(), {rows, lines.back(), 1}}, 0),
+                               reshape(moveAxis(positions, axis, -1), {rows, k}),
+                               reshape(moveAxis(gradients[0], axis, -1), {rows, k, 1}));
+  return {moveAxis(reshape(placed, lines), -1, axis)};
 }
 
 }  // namespace
@@ -147,8 +165,8 @@ void addReductions(OpTable& table) {
   define(table, {"CumProd", 26, "x axis", "exclusive reverse"},
          [](const CompositeCall& call) { return cumulate(OpKind::Mul, call); });
   define(table, {"LogCumSumExp", 29, "X", "axis"}, cumulativeLogSumExp);
-  define(table, {"TopK", 1, "X", "axis k"}, topK);
-  define(table, {"TopK", 10, "X K", "axis largest sorted"}, topK);
+  define(table, {"TopK", 1, "X", "axis k"}, topK, topKGradient);
+  define(table, {"TopK", 10, "X K", "axis largest sorted"}, topK, topKGradient);
 }
 
 }  // namespace tilestep::ops::onnx

@@ -62,6 +62,16 @@ std::int64_t clampedIndex(double position, std::int64_t size) {
   return position > 0 ? static_cast<std::int64_t>(std::min<double>(position, size - 1)) : 0;
 }
 
+/// Up to this many neighbours, each is a view of its own, and one vertex adds them up.
+constexpr std::int64_t mostSeparateTaps = 4;
+
+template <class T>
+std::vector<T> everyNth(const std::vector<T>& items, std::size_t first, std::size_t step) {
+  std::vector<T> taken;
+  for (std::size_t i = first; i < items.size(); i += step) taken.push_back(items[i]);
+  return taken;
+}
+
 /// A weighted sum of the neighbours of each source. Antialiasing widens the kernel when the axis shrinks.
 Value interpolate(const CompositeCall& call, bool cubic, Value x, const Stretch& stretch,
                   const std::vector<double>& sources) {
@@ -83,6 +93,16 @@ Value interpolate(const CompositeCall& call, bool cubic, Value x, const Stretch&
     const std::span latest = std::span(weights).last(2 * reach);
     const double sum = std::accumulate(latest.begin(), latest.end(), 0.0);
     for (double& weight : latest) weight /= sum != 0 ? sum : 1;
+  }
+  if (2 * reach <= mostSeparateTaps) {
+    Value sum;
+    for (const std::int64_t tap : range(2 * reach)) {
+      const Value factors = reals(call.builder, everyNth(weights, tap, 2 * reach), x.dtype());
+      const Value term =
+          takeKnown(x, everyNth(indices, tap, 2 * reach), stretch.axis) * alongAxis(factors, stretch.axis, x.rank());
+      sum = sum ? sum + term : term;
+    }
+    return sum;
   }
   Shape taps(x.rank() + 1 - stretch.axis, 1);
   taps[0] = stretch.to;
