@@ -14,9 +14,12 @@ namespace {
 
 /// Workers share out the results, and each then takes a vector an issue from memory into its accumulators. Where there
 /// are too few results for that, they share out each result's elements instead and merge at the end. The set-up, in
-/// which a worker decodes its list of regions, is fitted to PopLibs' reductions; the rest is assumed.
-VertexCost reductionCost(const Target& target, DType dtype, std::int64_t results, std::int64_t each) {
-  constexpr std::int64_t regionIssues = 60, issuesPerResult = 5, mergeIssues = 12;
+/// which a worker decodes its list of regions, is fitted to PopLibs' reductions; the rest is assumed. Terms that
+/// are `stacked` in whole arrays, as partials are, need no new pointers for each result, which leaves only its store.
+VertexCost reductionCost(const Target& target, DType dtype, std::int64_t results, std::int64_t each,
+                         bool stacked = false) {
+  constexpr std::int64_t regionIssues = 60, mergeIssues = 12;
+  const std::int64_t issuesPerResult = stacked ? 1 : 5;
   const std::int64_t byResult = vectorsPerWorker(target, dtype, results) * (each + issuesPerResult);
   const std::int64_t byElement = results * (vectorsPerWorker(target, dtype, each) + mergeIssues);
   return {supervisorCycles, regionIssues + std::min(byResult, byElement)};
@@ -39,7 +42,8 @@ class ReduceVertex final : public Vertex {
     for (std::int64_t loop = 0; loop < std::ssize(block); ++loop)
       (loop < spec_.reducedAxes ? each : results) *= block[loop];
     const auto& instructions = terms_.program().instructions;
-    if (instructions.empty()) return reductionCost(target, spec_.termType, results, each);
+    const bool stacked = spec_.reducedAxes == 1 && spec_.loopOfAxis[0] == 0;
+    if (instructions.empty()) return reductionCost(target, spec_.termType, results, each, stacked);
     // The accumulators take 16-bit terms as they are.
     const ElementwiseFunction& last = instructions.back().function;
     const bool onlyWidens = instructions.size() == 1 && last.kind == OpKind::Convert && isFloat(last.operandType) &&

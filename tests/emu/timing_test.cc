@@ -112,6 +112,9 @@ TEST(Vertex, Elementwise) {
 TEST(Vertex, ReduceWindowAndScan) {
   // 12 results are one pair to a worker, each of 100 elements.
   EXPECT_EQ(cyclesOf(emu::reduceVertex({OpKind::Add, DType::Float32, DType::Float32, {0, 1}, 1}, {}), {100, 12}),
+            dispatch + 11 + 6 * (60 + 100 + 1));
+  // Along the inner axis, each pair needs new pointers.
+  EXPECT_EQ(cyclesOf(emu::reduceVertex({OpKind::Add, DType::Float32, DType::Float32, {1, 0}, 1}, {}), {100, 12}),
             dispatch + 11 + 6 * (60 + 100 + 5));
   EXPECT_EQ(cyclesOf(emu::windowVertex(OpKind::Max, DType::Float32, DType::Float32, {9}, {1}, {1}), {24}),
             dispatch + 11 + 6 * (60 + 2 * (9 + 5)));
