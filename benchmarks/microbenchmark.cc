@@ -52,7 +52,8 @@ class Parameters {
 /// Runs steps that are placed by hand, without the planners.
 Cycles timeSteps(const Target& target, const std::function<void(emu::Emitter&)>& emit) {
   emu::DeviceProgram device{.target = target};
-  emu::Emitter emitter(device, true);
+  emu::TransferPlanner planner(device.target, true);
+  emu::Emitter emitter(device, planner);
   const emu::StepId main = device.entries["main"] = emitter.sequence("main", [&](emu::StepId) { emit(emitter); });
   emu::timeSteps(device);
   emu::allocate(device);

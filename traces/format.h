@@ -17,7 +17,7 @@ class Program;
 
 inline constexpr std::string_view profileFileName = "profile.pop";
 inline constexpr std::string_view profileMagic = "TILESTEP";
-inline constexpr std::int64_t newestFormat = 1;
+inline constexpr std::int64_t newestFormat = 2;
 
 /// Times and sizes stay below this, so that a double holds each exactly.
 inline constexpr std::int64_t largestFigure = std::int64_t{1} << 53;

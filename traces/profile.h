@@ -82,7 +82,15 @@ enum class BufferKind : std::uint8_t {
   Constant,
   Activation,
   Message,   ///< Operands that an exchange brought to a tile.
-  Reserved,  ///< The allowance for code, stacks and exchange tables.
+  Reserved,  ///< What the target sets aside beyond the kinds below. In a profile of format 1 it stands for them all.
+  Stack,
+  // Code follows the highest of a tile's other buffers, in the order of StaticProgram::buffers, so it has no address.
+  VertexCode,  ///< Named after its kind of vertex.
+  VertexState,
+  ControlCode,
+  ExchangeCode,
+  LinkExchangeCode,
+  HostExchangeCode,
 };
 
 /// A tensor's room in tile memory. It has the same address on each of its tiles.

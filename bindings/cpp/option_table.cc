@@ -39,6 +39,22 @@ OptionField negated(bool RunOptions::* member) {
           .set = [member](RunOptions& options, const OptionValue& value) { options.*member = !std::get<bool>(value); }};
 }
 
+OptionField optionalReal(std::optional<double> RunOptions::* member) {
+  return {.type = "float | None",
+          .get =
+              [member](const RunOptions& options) {
+                return options.*member ? OptionValue(*(options.*member)) : OptionValue();
+              },
+          .set =
+              [member](RunOptions& options, const OptionValue& value) {
+                const auto* const whole = std::get_if<std::int64_t>(&value);
+                const double* const real = std::get_if<double>(&value);
+                options.*member = std::nullopt;
+                if (whole != nullptr) options.*member = static_cast<double>(*whole);
+                if (real != nullptr) options.*member = *real;
+              }};
+}
+
 /// The field is empty where there is none.
 OptionField path(std::string RunOptions::* member) {
   return {.type = "FilePath | None",
@@ -125,6 +141,9 @@ const std::vector<Option>& optionTable() {
        "When host transfers run; just in time by default."},
       {"partials", choice(&O::partials, Partials::Half), "",
        "The accumulator of float16 dot and conv; float by default."},
+      {"memory_proportion", optionalReal(&O::memoryProportion), "P",
+       "Keep a product's temporaries within this share of a tile; by default, within the room left."},
+      {"no_outlining", negated(&O::outlining), "", "Give repeated layers code of their own."},
       {"stochastic_rounding", flag(&O::stochasticRounding), "", "Round to float16 at random."},
       {"profile", path(&O::profile), "DIR", "Write DIR/profile.pop.", unlisted},
   };

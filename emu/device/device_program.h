@@ -29,6 +29,8 @@ constexpr Place placeOfGroup(std::int64_t index) {
 
 /// The same bytes of each of a run of tiles.
 struct Buffer {
+  static constexpr Bytes alignment{8};  ///< The widest load.
+
   std::string name;
   traces::BufferKind kind = traces::BufferKind::Activation;
   std::int64_t operation = -1;
@@ -37,12 +39,27 @@ struct Buffer {
   TileRange tiles;
   Bytes bytes;
   Bytes address;
+  /// The size of the whole tensor; none for an op's temporary, which another plan might do without.
+  Bytes tensorBytes;
   /// The first and last of DeviceProgram::order at which a buffer of a routine is live.
   std::int64_t firstLive = -1;
   std::int64_t lastLive = -1;
   bool steersControl = false;  ///< A branch depends on it, so even a timing-only run computes it.
 
   bool isAlwaysLive() const { return !routine; }
+  Bytes footprint() const { return roundUp(bytes, alignment); }
+};
+
+/// Room on one IPU's tiles that holds no tensor.
+struct CodeSegment {
+  std::string name;
+  traces::BufferKind kind = traces::BufferKind::ControlCode;
+  std::int64_t ipu = 0;
+  std::vector<Bytes> byTile;
+  Bytes address;
+
+  /// These are alike on all tiles, and lie below the buffers. The others follow each tile's highest buffer.
+  bool isAtBottom() const { return kind == traces::BufferKind::Stack || kind == traces::BufferKind::Reserved; }
 };
 
 struct VertexOperand {
@@ -65,6 +82,7 @@ struct ComputeSet {
   std::vector<VertexOperand> inputs;
   std::vector<BufferId> outputs;
   std::vector<Tap> taps;
+  Ints origin;  ///< If the op is done in turns, where the grid starts in its loops.
   /// The workers go on to it from the compute set before, whose results they still hold.
   bool isJoined = false;
 
@@ -188,8 +206,10 @@ struct DeviceProgram {
   std::int64_t ioTiles = 0;
   std::int64_t ipusPerReplica = 1;
   std::int64_t replicas = 1;
+  bool sharesCode = true;  ///< Between equal steps.
 
   std::vector<Buffer> buffers;
+  std::vector<CodeSegment> code;
   std::vector<Step> steps;
   std::map<std::string, StepId> entries;
   std::vector<InitialValue> initialValues;

@@ -57,16 +57,20 @@ struct TransferPlan {
   std::optional<InPlace> inPlace;
   /// No byte changes tile, so copy vertices do the work and there is no barrier.
   bool isLocal = false;
-  /// If set, the messages land packed in their senders' order, and this local plan then puts them in place.
+  /// A receiver cannot transpose what it hears, so one of these local plans may have to. The first puts each message in
+  /// its listeners' order before it leaves; the second puts messages in place that have landed in their senders' order.
+  std::shared_ptr<const TransferPlan> preparation;
   std::shared_ptr<const TransferPlan> rearrangement;
 
   Bytes largestBoxBytes;
   Bytes receivedBytes;
   std::vector<Bytes> sentBytesBySource;
-  // By tile. A local plan has only the last; an exchange has the others.
+  // By tile. A local plan uses no ports, and its messages are the patches that it copies.
   std::vector<PortUse> sending;
   std::vector<PortUse> receiving;
   std::vector<Bytes> sentBytesByTile;
+  Ints messagesSentByTile;
+  Ints messagesHeardByTile;
   Ints copyIssuesByTile;
   Cycles duration;
 };

@@ -55,6 +55,10 @@ class Vertex {
   virtual std::optional<VertexCost> joinedCost(const Target& /*target*/, const Shape& /*block*/) const { return {}; }
   virtual void run(const VertexCall& call) const = 0;
 
+  /// Its instructions, which a tile holds once however often it runs them. Unless a vertex knows better, it is assumed
+  /// to be twice an add.
+  virtual Bytes codeBytes() const { return 520_bytes; }
+
   /// Arithmetic operations in each iteration of the loop nest.
   virtual std::int64_t flopsPerIteration() const { return 0; }
   /// For matrix arithmetic, the iterations that a tile could do in a cycle at best; otherwise 0.

@@ -135,10 +135,12 @@ class Describer {
   }
 
   void addBuffers(const Ints& positions) {
-    const TileRange all{0, target_.tile.count};
-    for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
+    for (const CodeSegment& segment : device_.code) {
       out_.buffers.push_back(
-          {"code and stacks", traces::BufferKind::Reserved, -1, ipu, tableOf(all, target_.tile.reservedBytes)});
+          {segment.name, segment.kind, -1, segment.ipu, std::ssize(out_.tables), segment.address.count()});
+      Ints& sizes = out_.tables.emplace_back().values;
+      for (const Bytes bytes : segment.byTile) sizes.push_back(bytes.count());
+      while (!sizes.empty() && sizes.back() == 0) sizes.pop_back();
     }
     const std::int64_t last = std::ssize(device_.order) - 1;
     for (const Buffer& buffer : device_.buffers) {

@@ -61,9 +61,28 @@ StepId Emitter::sequence(std::string name, const std::function<void(StepId)>& em
 }
 
 Transfer Emitter::plan(const View& settled, const Layout& grid, const Access& access, Place to) {
-  const bool onSameIpu =
-      std::ranges::all_of(buffersOf(settled), [&](BufferId id) { return device[id].place.ipu == to.ipu; });
-  return planner_.toTiles(settled, grid, access, onSameIpu);
+  Reach reach = Reach::SameGroup;
+  for (const BufferId id : buffersOf(settled)) {
+    const Place from = device[id].place;
+    if (from != to) reach = std::max(reach, from.ipu == to.ipu ? Reach::SameIpu : Reach::OverLinks);
+  }
+  return planner_.toTiles(settled, grid, access, reach);
+}
+
+Transfer Emitter::prepare(Transfer& transfer) {
+  const TransferPlan& copying = *transfer.plan->preparation;
+  const Ints& patches = copying.messagesHeardByTile;
+  const auto isBusy = [](std::int64_t count) { return count > 0; };
+  const std::int64_t first = std::ranges::find_if(patches, isBusy) - patches.begin(),
+                     end = patches.rend() - std::find_if(patches.rbegin(), patches.rend(), isBusy);
+  const Buffer target = device[transfer.target];
+  Transfer copy{transfer.plan->preparation, transfer.sources,
+                storage.addBuffer(target.name + " (outgoing)", traces::BufferKind::Message, target.place,
+                                  {first, end - first}, copying.largestBoxBytes)};
+  for (Source& source : transfer.sources) {
+    if (source.buffer) source.buffer = copy.target;
+  }
+  return copy;
 }
 
 BufferId Emitter::addBufferLike(BufferId other, std::string_view purpose) {
@@ -75,13 +94,14 @@ BufferId Emitter::addBufferLike(BufferId other, std::string_view purpose) {
 void Emitter::carryOut(std::vector<Transfer> transfers, std::optional<ReplicaGroups> ring) {
   std::map<std::int64_t, Step> exchanges;
   Step acrossLinks{.action = LinkExchange{.ring = ring}};
-  std::map<Place, LocalCopy> copies;
+  std::map<Place, LocalCopy> preparations, copies;
   for (Transfer& transfer : transfers) {
     const Place to = device[transfer.target].place;
     if (transfer.plan->isLocal) {
       copies[to].transfers.push_back(std::move(transfer));
       continue;
     }
+    if (transfer.plan->preparation) preparations[to].transfers.push_back(prepare(transfer));
     if (transfer.plan->rearrangement) {
       const BufferId packed = addBufferLike(transfer.target, "packed");
       copies[to].transfers.push_back({transfer.plan->rearrangement, {{.buffer = packed}}, transfer.target});
@@ -99,6 +119,7 @@ void Emitter::carryOut(std::vector<Transfer> transfers, std::optional<ReplicaGro
         .push_back(std::move(transfer));
   }
 
+  for (auto& [place, copy] : preparations) append({.action = std::move(copy), .places = {place}}, "copy");
   for (auto& [ipu, step] : exchanges) {
     const bool handsOver = step.places.size() > 1;
     append(std::move(step), handsOver ? "hand-over" : "exchange");
@@ -135,7 +156,8 @@ std::vector<VertexOperand> Emitter::fetch(const std::vector<Read>& operands, con
 View Emitter::copyInto(const View& view, Layout layout, std::optional<ReplicaGroups> ring) {
   const View settled = storage.settle(view, place_);
   const Access whole = Access::byLoops(range(view->rank()));
-  Transfer transfer = ring ? planner_.toTiles(settled, layout, whole, false) : plan(settled, layout, whole, place_);
+  Transfer transfer =
+      ring ? planner_.toTiles(settled, layout, whole, Reach::OverLinks) : plan(settled, layout, whole, place_);
   View copy = storage.addBlocks(label, place_, std::move(layout), view->elementBytes);
   transfer.target = copy->buffer;
   carryOut({transfer}, ring);
@@ -228,7 +250,7 @@ void Emitter::complete(const std::vector<Assignment>& assignments) {
     const View& blocks = storage.blocksOf(transfer.target);
     const BufferId temporary = addBufferLike(transfer.target, "next");
     afterwards.push_back(planner_.toTiles(blocksView(temporary, blocks->layout, blocks->elementBytes), blocks->layout,
-                                          Access::byLoops(range(blocks->rank())), true));
+                                          Access::byLoops(range(blocks->rank())), Reach::SameGroup));
     afterwards.back().target = std::exchange(transfer.target, temporary);
   }
   carryOut(std::move(transfers));

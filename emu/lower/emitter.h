@@ -23,8 +23,7 @@ struct OpenTransfer {
 /// that lets a tensor's layout be chosen by a consumer that comes later.
 class Emitter {
  public:
-  Emitter(DeviceProgram& program, bool keepMessages)
-      : device(program), storage(program), planner_(program.target, keepMessages) {}
+  Emitter(DeviceProgram& program, TransferPlanner& planner) : device(program), storage(program), planner_(planner) {}
 
   DeviceProgram& device;
   Storage storage;
@@ -82,12 +81,14 @@ class Emitter {
   Transfer plan(const View& settled, const Layout& grid, const Access& access, Place to);
   /// Appends the exchanges and copies that carry out transfers whose targets are set.
   void carryOut(std::vector<Transfer> transfers, std::optional<ReplicaGroups> ring = {});
+  /// Makes the transfer send from a new buffer, and returns the copy that fills that.
+  Transfer prepare(Transfer& transfer);
   BufferId addBufferLike(BufferId other, std::string_view purpose);
   void restore(const Context& context);
   void shareLayouts();
   void complete(const std::vector<Assignment>& assignments);
 
-  TransferPlanner planner_;
+  TransferPlanner& planner_;
   Place place_;
   std::string name_;
   StepId sequence_;

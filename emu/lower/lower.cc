@@ -27,9 +27,19 @@ bool hasBranches(const Program& program) {
   });
 }
 
-void emitSteps(DeviceProgram& device, const Program& program, const RunOptions& options) {
-  Emitter emitter(device, !options.timingOnly || options.clocked || hasBranches(program));
-  ProgramLowering whole{program, options, emitter};
+/// What stays the same from one attempt to fit a program to the next, and what each learns from the last.
+struct Planning {
+  std::map<GraphId, GraphAnalysis> analyses;
+  TransferPlanner transfers;
+  PlanSearch search;
+  Rooms rooms;
+};
+
+void emitSteps(DeviceProgram& device, const Program& program, const RunOptions& options, Planning& planning) {
+  Emitter emitter(device, planning.transfers);
+  emitter.storage.prefersEvenLayouts = planning.rooms.needsEvenLayouts();
+  KernelLowering kernels(emitter, planning.search, planning.rooms);
+  ProgramLowering whole{program, options, emitter, kernels, planning.analyses};
   // The main program comes first, so that it is the one that chooses the variables' layouts.
   std::vector<std::pair<std::string, GraphId>> entries(program.entries.begin(), program.entries.end());
   std::ranges::stable_partition(entries, [](const auto& entry) { return entry.first == "main"; });
@@ -51,21 +61,41 @@ void emitSteps(DeviceProgram& device, const Program& program, const RunOptions& 
   }
 }
 
-}  // namespace
-
-DeviceProgram lower(const Program& program, const Target& target, const RunOptions& options) {
-  verify(program);
+DeviceProgram attempt(const Program& program, const Target& target, const RunOptions& options, Planning& planning) {
   DeviceProgram device{.target = target,
                        .ioTiles = options.ioTiles,
                        .ipusPerReplica = ipusPerReplica(program),
                        .replicas = program.replicas,
+                       .sharesCode = options.outlining,
                        .streams = program.streams,
                        .remoteBuffers = program.remoteBuffers};
   checkMachine(device);
-  emitSteps(device, program, options);
+  emitSteps(device, program, options, planning);
   joinSteps(device);
-  timeSteps(device);
   allocate(device);
+  return device;
+}
+
+/// The first attempt that fits, or else the one that comes nearest.
+DeviceProgram fit(const Program& program, const Target& target, const RunOptions& options) {
+  const bool keepsMessages = !options.timingOnly || options.clocked || hasBranches(program);
+  Planning planning{analyse(program), {target, keepsMessages}, PlanSearch(target)};
+  std::optional<DeviceProgram> nearest;
+  for (bool mayImprove = true; mayImprove;) {
+    DeviceProgram device = attempt(program, target, options, planning);
+    const Bytes needed = fullestTileOf(device).bytes;
+    mayImprove = needed > target.tile.memoryBytes && planning.rooms.tighten(device);
+    if (!nearest || needed < fullestTileOf(*nearest).bytes) nearest = std::move(device);
+  }
+  return std::move(nearest).value();
+}
+
+}  // namespace
+
+DeviceProgram lower(const Program& program, const Target& target, const RunOptions& options) {
+  verify(program);
+  DeviceProgram device = fit(program, target, options);
+  timeSteps(device);
   if (options.timingOnly) markControlSteps(device);
   describe(device);
   return device;

@@ -18,11 +18,9 @@ bool isOnTiles(const DeviceProgram& device, const DeviceVariable& variable, bool
 
 }  // namespace
 
-Sram::Sram(std::int64_t tiles, Bytes firstAddress, Bytes endAddress)
+Sram::Sram(std::int64_t tiles, Bytes endAddress)
     // An odd number of cache lines keeps one address of all the tiles from falling into one cache set.
-    : window_{nullptr, firstAddress / cacheLine.count() * cacheLine.count(),
-              (roundUp(endAddress - firstAddress + cacheLine, 2 * cacheLine) + cacheLine).count()},
-      bytes_(tiles * window_.tileStride) {
+    : window_{nullptr, (roundUp(endAddress, 2 * cacheLine) + cacheLine).count()}, bytes_(tiles * window_.tileStride) {
   void* const mapping =
       mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) throw HostOutOfMemory(static_cast<std::int64_t>(bytes_), "an emulated IPU");
@@ -37,12 +35,12 @@ Hardware::Hardware(const DeviceProgram& device, bool timingOnly)
       device_(device),
       timingOnly_(timingOnly) {
   for (const std::int64_t ipu : range(device.replicas * device.ipusPerReplica)) {
-    Bytes end = device.target.tile.reservedBytes;
+    Bytes end;
     for (const Buffer& buffer : device.buffers) {
       const bool holdsData = buffer.place.ipu == ipu % device.ipusPerReplica && (!timingOnly || buffer.steersControl);
       if (holdsData) end = std::max(end, buffer.address + buffer.bytes);
     }
-    srams_.emplace_back(device.target.tile.count, device.target.tile.reservedBytes, end);
+    srams_.emplace_back(device.target.tile.count, end);
 #ifdef MADV_HUGEPAGE
     // Every step strides across all the tiles, which small pages make slow.
     if (!timingOnly) madvise(sram(ipu).base, device.target.tile.count * sram(ipu).tileStride, MADV_HUGEPAGE);

@@ -11,18 +11,15 @@ namespace tilestep::emu {
 /// Direct access to the SRAM of one IPU's tiles.
 struct SramWindow {
   std::byte* base = nullptr;
-  Bytes firstAddress;  ///< Below it is the room for code, which holds no data.
   std::int64_t tileStride = 0;
 
-  std::byte* at(std::int64_t tile, Bytes address) const {
-    return base + tile * tileStride + (address - firstAddress).count();
-  }
+  std::byte* at(std::int64_t tile, Bytes address) const { return base + tile * tileStride + address.count(); }
 };
 
 /// The SRAM of one IPU. Only the addresses that the program uses are backed, and only once they are touched.
 class Sram {
  public:
-  Sram(std::int64_t tiles, Bytes firstAddress, Bytes endAddress);
+  Sram(std::int64_t tiles, Bytes endAddress);
   Sram(const Sram&) = delete;
   Sram& operator=(const Sram&) = delete;
   ~Sram();

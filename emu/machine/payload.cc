@@ -121,6 +121,7 @@ std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& s
     std::vector<std::byte*> outputs(set.outputs.size());
     for (std::int64_t tile = tiles.first + begin; tile < tiles.first + end; ++tile) {
       set.grid.boxOn(tile, box);
+      for (std::size_t loop = 0; loop < set.origin.size(); ++loop) box.start[loop] += set.origin[loop];
       std::ranges::transform(set.inputs, inputs.begin(), [&](VertexOperand input) {
         return sram.at(tile, device[input.buffer].address + input.offset);
       });

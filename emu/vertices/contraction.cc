@@ -23,6 +23,8 @@ class ContractionVertex final : public Vertex {
   std::string name() const override {
     return fmt::format("{}({})", nameOf(spec_.method.value_or(ProductMethod::Matrix)), spec_.operandType);
   }
+  /// With the reduction of its partials, a product has 1.2 to 1.6 kB (PopLiner).
+  Bytes codeBytes() const override { return 1000_bytes; }
   std::int64_t flopsPerIteration() const override { return 2; }
   std::int64_t peakRate(const Target& target) const override { return peakMacsPerCycle(target, spec_); }
 

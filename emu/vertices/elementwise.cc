@@ -24,6 +24,9 @@ class ElementwiseVertex final : public Vertex {
                       .isDispatched = false};
   }
 
+  /// An add has 258 bytes (PopLiner). Each further op is assumed to take a few instructions.
+  Bytes codeBytes() const override { return 226_bytes + 32_bytes * expression_.program().instructions.size(); }
+
   void run(const VertexCall& call) const override {
     Workspace workspace;
     expression_.evaluate(call, call.box.size, workspace, call.outputs[0]);

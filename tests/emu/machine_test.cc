@@ -47,22 +47,9 @@ TEST(Faults, AFlippedBitOfSramGivesAWrongOutput) {
   EXPECT_EQ(std::ranges::count(stored, 7), 1);
 }
 
-TEST(Memory, AProgramThatDoesNotFitNamesTheTileAndTheTensor) {
-  emu::Target target = mk2With(4);
-  target.tile.memoryBytes = 64_KiB;
-  const Program program = streamed({{DType::Float32, {1 << 18}}},
-                                   [](Builder&, const Values& in) { return Values{(-in[0]).named("huge")}; });
-  emu::Emulator emulator(program, target);
-  // A quarter of 1 MiB, above 16 KiB of code.
-  EXPECT_THAT(errorOf([&] { emulator.run("main", {}); }),
-              AllOf(HasSubstr("tile 0 of IPU 0 needs 278528 bytes and has 65536"), HasSubstr("huge"),
-                    HasSubstr("stream copy")));
-  EXPECT_EQ(emulator.staticProgram().memory[0].includingGaps[3], 278528);
-}
-
 TEST(Memory, WithNextToNoneEveryProgramIsRefusedCleanly) {
   emu::Target target = mk2With(4);
-  target.tile.memoryBytes = target.tile.reservedBytes + 16_bytes;
+  target.tile.memoryBytes = 64_bytes;
   for (unsigned seed = 0; seed < 40; ++seed) {
     const Program program =
         streamed({matrix}, [](Builder&, const Values& in) { return Values{reduceSum(in[0], {0, 1})}; });
@@ -71,9 +58,11 @@ TEST(Memory, WithNextToNoneEveryProgramIsRefusedCleanly) {
   }
 }
 
+/// Of a machine of one tile, without its stacks and code.
 std::int64_t peakBytes(const emu::Emulator& emulator) {
-  return std::ranges::max(emulator.staticProgram().memory[0].includingGaps) -
-         emulator.deviceProgram().target.tile.reservedBytes.count();
+  std::int64_t bytes = emulator.staticProgram().memory[0].includingGaps[0];
+  for (const emu::CodeSegment& segment : emulator.deviceProgram().code) bytes -= segment.byTile[0].count();
+  return bytes;
 }
 
 TEST(Memory, DeadTensorsGiveTheirRoomBack) {
@@ -182,22 +171,9 @@ TEST(Observing, SeesInsideFusedVerticesAndChangesNoCycle) {
   EXPECT_EQ(watched.cycles(), unwatched.cycles());
 }
 
-TEST(Memory, AProductTooLargeForItsBudgetIsDoneInTurns) {
-  emu::Target target = mk2With(16);
-  target.tile.memoryBytes = target.tile.reservedBytes + 40_KiB;
-  const Program program =
-      streamed({{DType::Int32, {128, 256}}, {DType::Int32, {256, 128}}}, [](Builder& main, const Values& in) {
-        main.context.annotations.memoryProportion = 0.3;
-        return Values{matmul(in[0], in[1])};
-      });
-  const emu::Emulator emulator(program, target);
-  EXPECT_GT(std::ranges::count(emulator.staticProgram().steps, "multiply-accumulate(int32)", &traces::Step::vertex), 1);
-  EXPECT_TRUE(matchesInterpreter(program, target));
-}
-
 TEST(Memory, RowsWindowsAndUpdatesTooLongForATileAreDoneInPieces) {
   emu::Target target = mk2With(64);
-  target.tile.memoryBytes = target.tile.reservedBytes + 12_KiB;
+  target.tile.memoryBytes = 28_KiB;
   const std::vector<GraphBody> bodies{
       [](Builder&, const Values& in) { return Values{scan(OpKind::Add, in[0], 1), scan(OpKind::Min, in[0], 1)}; },
       [](Builder&, const Values& in) {

@@ -26,7 +26,8 @@ struct Flow {
 
 std::int64_t timeExchange(const Flow& flow, const std::string& preset = "mk2") {
   emu::DeviceProgram device{.target = emu::loadTarget(preset)};
-  emu::Emitter emitter(device, true);
+  emu::TransferPlanner planner(device.target, true);
+  emu::Emitter emitter(device, planner);
   const emu::StepId main = device.entries["main"] = emitter.sequence("main", [&](emu::StepId) {
     const std::int64_t total = flow.senders * flow.words;
     const emu::View data = emitter.storage.addBlocks("data", {}, Layout::rowMajor({total}, {flow.words}, flow.from), 4);
@@ -64,7 +65,8 @@ TEST(Exchange, TwoSendersShareOneReceivePort) {
 
 TEST(Exchange, ABusyReceiverDoesNotSlowAnother) {
   emu::DeviceProgram device{.target = mk2With(8)};
-  emu::Emitter emitter(device, true);
+  emu::TransferPlanner planner(device.target, true);
+  emu::Emitter emitter(device, planner);
   device.entries["main"] = emitter.sequence("main", [&](emu::StepId) {
     // Tiles 0 and 1 send to tile 4, and tile 2 to tile 5.
     const emu::View data = emitter.storage.addBlocks("data", {}, Layout::rowMajor({3072}, {1024}, 0), 4);

@@ -9,23 +9,27 @@ import { integer, shortSource, size } from "./format.js";
 /** @import {Session} from "./session.js" */
 
 const SHOWN_TENSORS = 12;
-/** @type {Record<string, {name: string, colour: string}>} */
-const BUFFER_KINDS = {
-  reserved: { name: "Code and stacks", colour: "wait" },
-  constant: { name: "Constant", colour: "neutral" },
-  variable: { name: "Variable", colour: "host_io" },
-  activation: { name: "Activation", colour: "compute" },
-  message: { name: "Exchanged operand", colour: "exchange" },
-};
+/** The layers of the liveness chart, from the bottom, each with its kinds of buffer. */
+const LAYERS = [
+  { name: "Stacks and reserve", colour: "wait", kinds: ["stack", "reserved"] },
+  { name: "Vertex and control code", colour: "overlap", kinds: ["vertex_code", "control_code"] },
+  { name: "Vertex state", colour: "host_sync", kinds: ["vertex_state"] },
+  { name: "Exchange code", colour: "ipu_link", kinds: ["exchange_code", "link_exchange_code", "host_exchange_code"] },
+  { name: "Constant", colour: "neutral", kinds: ["constant"] },
+  { name: "Variable", colour: "host_io", kinds: ["variable"] },
+  { name: "Activation", colour: "compute", kinds: ["activation"] },
+  { name: "Exchanged operand", colour: "exchange", kinds: ["message"] },
+];
+const LAYER_OF_KIND = Object.fromEntries(LAYERS.flatMap((layer) => layer.kinds.map((kind) => [kind, layer])));
 
 /** @typedef {{buffer: TileBuffer, bytes: number}} Resident */
 
 /** The live bytes of each kind at each position in the program. @type {(residents: Resident[], count: number) => Plot["layers"]} */
 function livenessLayers(residents, count) {
-  return Object.entries(BUFFER_KINDS).map(([kind, { colour }]) => {
+  return LAYERS.map(({ kinds, colour }) => {
     const changes = new Float64Array(count);
     for (const { buffer, bytes } of residents) {
-      if (buffer.kind !== kind) continue;
+      if (!kinds.includes(buffer.kind)) continue;
       for (const [start, end] of buffer.live.length ? buffer.live : [[0, count]]) {
         if (start < count) changes[start] += bytes;
         if (end < count) changes[end] -= bytes;
@@ -45,7 +49,7 @@ function tensorTable({ profile }, residents, position) {
     .sort((a, b) => b.bytes - a.bytes);
   const rest = live.slice(SHOWN_TENSORS);
   const rows = live.slice(0, SHOWN_TENSORS).map(({ buffer, bytes }) => {
-    const { name, colour } = BUFFER_KINDS[buffer.kind];
+    const { name, colour } = LAYER_OF_KIND[buffer.kind];
     const source = shortSource(operationAt(profile, buffer.operation).source);
     return [buffer.name, name, source, integer(bytes), bar(bytes / live[0].bytes, colour)];
   });
@@ -129,7 +133,7 @@ class Memory {
         { class: "card" },
         toolbar(this.#title, scope),
         this.byStep.canvas,
-        legend(Object.values(BUFFER_KINDS)),
+        legend(LAYERS),
       ),
       card("Largest live tensors", "", this.#tensors),
     ];

@@ -43,7 +43,7 @@ function rowsOf({ profile, run }, grouping, filter) {
   const entries = [
     ...run.costs.map((cost) => ({ ...zero, ...cost })),
     ...profile.buffers
-      .filter(({ kind }) => kind !== "reserved")
+      .filter(({ kind }) => ["variable", "constant", "activation", "message"].includes(kind))
       .map(({ operation, bytes }) => ({ ...zero, operation, memory: bytes })),
   ];
   /** @type {Map<string, Row>} */

@@ -160,7 +160,14 @@ void bindStaticProgram(nb::module_& module) {
       .value("CONSTANT", BufferKind::Constant)
       .value("ACTIVATION", BufferKind::Activation)
       .value("MESSAGE", BufferKind::Message)
-      .value("RESERVED", BufferKind::Reserved);
+      .value("RESERVED", BufferKind::Reserved)
+      .value("STACK", BufferKind::Stack)
+      .value("VERTEX_CODE", BufferKind::VertexCode)
+      .value("VERTEX_STATE", BufferKind::VertexState)
+      .value("CONTROL_CODE", BufferKind::ControlCode)
+      .value("EXCHANGE_CODE", BufferKind::ExchangeCode)
+      .value("LINK_EXCHANGE_CODE", BufferKind::LinkExchangeCode)
+      .value("HOST_EXCHANGE_CODE", BufferKind::HostExchangeCode);
   Struct<Buffer>(module, "TileBuffer")
       .text("name", &Buffer::name)
       .field("kind", &Buffer::kind)

@@ -22,6 +22,7 @@ PHASE = "__execution_phase"
 RECOMPUTE = "__recompute_output_in_backward_pass"
 LOCATION = "__output_tensor_location"
 PARTIALS = "__partials_type"
+MEMORY_PROPORTION = "__available_memory"
 SOURCE_FILE, SOURCE_LINE = "__source_file", "__source_line"
 _OUTLINE = "__outline"
 
@@ -224,7 +225,7 @@ class Annotations:
         proportion = real(availableMemoryProportion)
         if not 0 < proportion <= 1:
             raise popart_exception(f"availableMemoryProportion must be in (0,1], but is {proportion}")
-        self.addNodeAttribute("__available_memory", proportion, nodeOutputName or nodeOutputNames)
+        self.addNodeAttribute(MEMORY_PROPORTION, proportion, nodeOutputName or nodeOutputNames)
 
     def setEnableConvDithering(self, nodeOutputName: Outputs, enableConvDithering: int) -> None:
         if enableConvDithering not in (0, 1):

@@ -1,5 +1,7 @@
 """Compiling a program for a device. PopXL's sessions do it here too."""
 
+import contextlib
+
 from pva._settings import profile_settings
 from tilestep import _core
 from tilestep._executable import Executable
@@ -16,6 +18,22 @@ def partials_are_half(setting: str, what: str) -> bool:
     if setting.lower() not in ("", "float", "half"):
         raise popart_exception(f"Bad {what} option string: '{setting}'. It must be 'float' or 'half'.")
     return setting.lower() == "half"
+
+
+def _memory_proportion_in(options: SessionOptions, dictionary: str) -> float | None:
+    text = getattr(options, dictionary).get("availableMemoryProportion")
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise popart_exception(f"availableMemoryProportion in {dictionary} must be a number in (0,1], but is '{text}'")
+
+
+def convolution_memory_proportion(options: SessionOptions) -> float | None:
+    """What to write on convolutions that have none of their own, so that they do not follow `matmulOptions`."""
+    own = _memory_proportion_in(options, "convolutionOptions")
+    return own or (1.0 if _memory_proportion_in(options, "matmulOptions") else None)
 
 
 def _check_io_tiles(count: int, device: DeviceInfo) -> None:
@@ -53,6 +71,8 @@ def make_executable(
                 "partials": "half"
                 if partials_are_half(options.partialsTypeMatMuls, "partialsTypeMatMuls")
                 else "float",
+                "memory_proportion": _memory_proportion_in(options, "matmulOptions"),
+                "no_outlining": not options.enableOutlining,
                 "stochastic_rounding": bool(options.enableStochasticRounding),
             },
             profile_folder=profile.folder,

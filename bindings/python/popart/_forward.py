@@ -4,9 +4,9 @@ import onnx
 
 from tilestep import _core
 
-from ._annotations import IPU, PARTIALS, PHASE
+from ._annotations import IPU, MEMORY_PROPORTION, PARTIALS, PHASE
 from ._enums import VirtualGraphMode
-from ._executable import partials_are_half
+from ._executable import convolution_memory_proportion, partials_are_half
 from ._initializers import holds_floats, keep_slice, make_constants
 from ._model import (
     declaration,
@@ -46,7 +46,7 @@ _SHAPE_OPERANDS = {
 }
 
 
-def _set_default(node: onnx.NodeProto, name: str, value: int | str) -> None:
+def _set_default(node: onnx.NodeProto, name: str, value: float | str) -> None:
     if find_attribute(node, name) is None:
         node.attribute.append(onnx.helper.make_attribute(name, value))
 
@@ -54,9 +54,12 @@ def _set_default(node: onnx.NodeProto, name: str, value: int | str) -> None:
 def _apply_node_options(graph: onnx.GraphProto, options: SessionOptions) -> None:
     """Writes the options that concern one kind of operator on its nodes."""
     half = partials_are_half(options.convolutionOptions.get("partialsType", ""), "partialsType")
+    proportion = convolution_memory_proportion(options)
     for node in nodes_in(graph):
         if node.op_type in ("Conv", "ConvTranspose", "MultiConv"):
             _set_default(node, PARTIALS, "half" if half else "float")
+            if proportion:
+                _set_default(node, MEMORY_PROPORTION, proportion)
         if node.op_type == "GroupNormalization" and node.domain and options.groupNormStridedChannelGrouping:
             _set_default(node, "strided", 1)
 

@@ -14,31 +14,35 @@ from pva._programs import VertexType
 from tilestep._core import BufferKind, StepKind
 from tilestep.profile._recording import Integers, Recording
 
+_CODE = {
+    "vertexCode": BufferKind.VERTEX_CODE,
+    "vertexInstanceState": BufferKind.VERTEX_STATE,
+    "controlCode": BufferKind.CONTROL_CODE,
+    "internalExchangeCode": BufferKind.EXCHANGE_CODE,
+    "globalExchangeCode": BufferKind.LINK_EXCHANGE_CODE,
+    "hostExchangeCode": BufferKind.HOST_EXCHANGE_CODE,
+}
+_NOT_TENSORS = {BufferKind.RESERVED, BufferKind.STACK, *_CODE.values()}
 _CATEGORIES = {
     "variable": [BufferKind.VARIABLE, BufferKind.ACTIVATION],
     "constant": [BufferKind.CONSTANT],
     "message": [BufferKind.MESSAGE],
     "reserved": [BufferKind.RESERVED],
+    "stack": [BufferKind.STACK],
+    **{name: [kind] for name, kind in _CODE.items()},
 }
-# What Poplar counts apart, and "reserved" or "message" stands for here.
+# What Poplar counts apart, and one of those stands for here.
 _EMPTY_CATEGORIES = [
-    "controlCode",
     "controlId",
     "copyDescriptor",
-    "globalExchangeCode",
     "globalExchangePacketHeader",
-    "hostExchangeCode",
     "hostExchangePacketHeader",
     "hostMessage",
     "instrumentationResults",
-    "internalExchangeCode",
     "outputEdge",
     "rearrangement",
-    "stack",
     "vectorListDescriptor",
-    "vertexCode",
     "vertexFieldData",
-    "vertexInstanceState",
 ]
 
 
@@ -109,6 +113,29 @@ class MemoryMap:
         return total
 
     @cached_property
+    def _code_addresses(self) -> dict[int, Integers]:
+        """By buffer and tile. Code ends a tile's memory."""
+        ends, addresses = self.including_gaps.copy(), {}
+        for index, buffer in reversed(list(enumerate(self.recording.buffers))):
+            if buffer.kind in _CODE.values():
+                ends[buffer.ipu] -= self.recording.by_tile(buffer.bytes_by_tile)
+                addresses[index] = ends[buffer.ipu].copy()
+        return addresses
+
+    def address_of(self, buffer: int, tile: int) -> int:
+        if buffer in self._code_addresses:
+            return int(self._code_addresses[buffer][self.place(tile)[1]])
+        return self.recording.buffers[buffer].address
+
+    @cached_property
+    def vertex_code(self) -> dict[str, Integers]:
+        sizes: dict[str, Integers] = defaultdict(lambda: np.zeros(self.shape, np.int64))
+        for buffer in self.recording.buffers:
+            if buffer.kind is BufferKind.VERTEX_CODE:
+                sizes[buffer.name][buffer.ipu] += self.recording.by_tile(buffer.bytes_by_tile)
+        return sizes
+
+    @cached_property
     def vertex_counts(self) -> dict[str, Integers]:
         counts: dict[str, Integers] = defaultdict(lambda: np.zeros(self.shape, np.int64))
         for step in self.recording.steps:
@@ -147,8 +174,9 @@ class TileMemory:
 
     @property
     def vertices(self) -> list[VertexMemory]:
-        counts = self._memory.vertex_counts
-        return [VertexMemory(VertexType(name)) for name in sorted(counts) if counts[name][self._place]]
+        counts, code = self._memory.vertex_counts, self._memory.vertex_code
+        names = [name for name in sorted(counts) if counts[name][self._place]]
+        return [VertexMemory(VertexType(name), int(code[name][self._place])) for name in names]
 
 
 class Tile:
@@ -230,8 +258,8 @@ class LoweredVariables:
             name=buffer.name,
             bytes=size,
             tileId=tile,
-            offset=buffer.address,
+            offset=self._memory.address_of(index, tile),
             equivalenceClass=self._classes[index],
             unloweredVar=self._memory.variables[index],
-            hasUnloweredVar=buffer.kind is not BufferKind.RESERVED,
+            hasUnloweredVar=buffer.kind not in _NOT_TENSORS,
         )

@@ -84,7 +84,7 @@ class Program:
 
     @property
     def controlCodeByTile(self) -> list[int]:
-        """Zeros: code is one allowance on each tile, and belongs to no step."""
+        """Zeros: code is counted by tile, and equal steps share it."""
         machine = self._recording.machine
         return [0] * (machine.replicas * machine.ipus_per_replica * machine.tiles_per_ipu)
 

@@ -69,7 +69,9 @@ class PlanBuilder {
   PlanBuilder(const Target& target, std::int64_t elementBytes, Bytes portBytes, bool keepPatterns)
       : target_(target), elementBytes_(elementBytes), portBytes_(portBytes), keepPatterns_(keepPatterns) {
     plan.sentBytesByTile.resize(target.tile.count);
-    plan.copyIssuesByTile.resize(target.tile.count);
+    for (Ints* counts : {&plan.messagesSentByTile, &plan.messagesHeardByTile, &plan.copyIssuesByTile}) {
+      counts->resize(target.tile.count);
+    }
   }
 
   void add(const Patch& patch) {
@@ -92,13 +94,17 @@ class PlanBuilder {
     plan.sentBytesBySource.resize(std::max(std::ssize(plan.sentBytesBySource), patch.leaf + 1));
     plan.sentBytesBySource[patch.leaf] += bytes;
     plan.sentBytesByTile[patch.tile] += bytes;
+    ++plan.messagesSentByTile[patch.tile];
   }
 
   /// Ends the box that the patches since the last call make up.
   void deliverTo(std::vector<std::int32_t> listeners) {
     interruptionPoint();
     const std::int64_t first = plan.deliveries.empty() ? 0 : plan.deliveries.back().endMessage;
-    for (const std::int32_t tile : listeners) plan.copyIssuesByTile[tile] = issues_;
+    for (const std::int32_t tile : listeners) {
+      plan.copyIssuesByTile[tile] = issues_;
+      plan.messagesHeardByTile[tile] = std::ssize(plan.messages) - first;
+    }
     plan.largestBoxBytes = std::max(plan.largestBoxBytes, boxBytes_);
     plan.receivedBytes += boxBytes_ * std::ssize(listeners);
     plan.deliveries.push_back({first, std::ssize(plan.messages), boxBytes_, std::move(listeners)});
@@ -215,6 +221,58 @@ void addPacked(const Patch& patch, std::int64_t& offset, PlanBuilder& sending, P
   offset += elements;
 }
 
+/// A plan whose listeners put what they have heard in place.
+TransferPlan arrangedAfterwards(const View& view, const std::vector<Demand>& demands, PlanBuilder sending,
+                                PlanBuilder arranging) {
+  for (const Demand& demand : demands) {
+    std::int64_t offset = 0;
+    forEachPatch(view, demand.box, [&](const Patch& patch) { addPacked(patch, offset, sending, arranging); });
+    sending.deliverTo(demand.listeners);
+    arranging.deliverTo(demand.listeners);
+  }
+  arranging.plan.isLocal = true;
+  sending.plan.rearrangement = arranging.finish();
+  return std::move(sending.plan);
+}
+
+/// A plan whose senders first copy each patch into the order of its box, and send it from there.
+TransferPlan arrangedFirst(const View& view, const std::vector<Demand>& demands, PlanBuilder sending,
+                           PlanBuilder arranging) {
+  struct Outbox {
+    std::vector<std::pair<Patch, std::vector<Loop>>> copies;
+    std::int64_t elements = 0;
+  };
+  std::map<std::int64_t, Outbox> outboxes;
+  for (const Demand& demand : demands) {
+    forEachPatch(view, demand.box, [&](const Patch& patch) {
+      if (patch.tile == Message::self) {
+        sending.add(patch);
+        return;
+      }
+      Outbox& outbox = outboxes[patch.tile];
+      std::vector<Loop> copied(patch.loops.begin(), patch.loops.end()), sent = copied;
+      std::int64_t elements = 1;
+      for (std::size_t i = sent.size(); i-- > 0; elements *= sent[i].count) {
+        copied[i].targetStride = sent[i].sourceStride = elements;
+      }
+      sending.add({patch.leaf, patch.tile, outbox.elements, patch.targetOffset, sent});
+      outbox.copies.emplace_back(Patch{patch.leaf, patch.tile, patch.sourceOffset, outbox.elements}, std::move(copied));
+      outbox.elements += elements;
+    });
+    sending.deliverTo(demand.listeners);
+  }
+  for (auto& [tile, outbox] : outboxes) {
+    for (auto& [patch, loops] : outbox.copies) {
+      patch.loops = loops;
+      arranging.add(patch);
+    }
+    arranging.deliverTo({static_cast<std::int32_t>(tile)});
+  }
+  arranging.plan.isLocal = true;
+  sending.plan.preparation = arranging.finish();
+  return std::move(sending.plan);
+}
+
 /// Whether the tiles of each pair of a grid read the same box, so that they can share both their buses.
 bool isReadInPairs(const Target& target, const Layout& grid, const Access& access) {
   const auto loop = std::ranges::find(grid.tileStrides, 1) - grid.tileStrides.begin();
@@ -224,8 +282,9 @@ bool isReadInPairs(const Target& target, const Layout& grid, const Access& acces
 
 }  // namespace
 
-Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Access& access, bool onSameIpu) {
-  Ints key{onSameIpu ? 1 : 0};
+Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Access& access, Reach reach) {
+  const bool onSameIpu = reach != Reach::OverLinks;
+  Ints key{static_cast<std::int64_t>(reach)};
   append(key, view);
   append(key, grid);
   for (const AxisAccess& axis : access.axes) {
@@ -251,16 +310,10 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
   if (onSameIpu && fits) direct.findShortcuts();
 
   if (!direct.plan.isLocal && fits && mostlyTransposes(view, demands.front().box)) {
-    PlanBuilder sending = newBuilder(), arranging = newBuilder();
-    for (const Demand& demand : demands) {
-      std::int64_t offset = 0;
-      forEachPatch(view, demand.box, [&](const Patch& patch) { addPacked(patch, offset, sending, arranging); });
-      sending.deliverTo(demand.listeners);
-      arranging.deliverTo(demand.listeners);
-    }
-    arranging.plan.isLocal = true;
-    direct.plan = std::move(sending.plan);
-    direct.plan.rearrangement = arranging.finish();
+    // Whichever side has less to hold does it. For an operand that many tiles hear, that is the senders.
+    const bool sendersHoldLess = std::ranges::max(direct.plan.sentBytesByTile) <= direct.plan.largestBoxBytes;
+    const auto arranged = reach == Reach::SameGroup && sendersHoldLess ? arrangedFirst : arrangedAfterwards;
+    direct.plan = arranged(view, demands, newBuilder(), newBuilder());
   }
   if (!direct.plan.isLocal) scheduleMessages(direct.plan, target_.tile.count, paired);
   cached = direct.finish();

@@ -7,6 +7,9 @@
 
 namespace tilestep::emu {
 
+/// How far a transfer's sources are from its listeners.
+enum class Reach : std::uint8_t { SameGroup, SameIpu, OverLinks };
+
 /// Turns settled views into transfers, and shares one plan between all that are alike.
 class TransferPlanner {
  public:
@@ -14,8 +17,7 @@ class TransferPlanner {
   TransferPlanner(const Target& target, bool keepMessages) : target_(target), keepMessages_(keepMessages) {}
 
   /// Brings each tile of `grid` its box of the view. The caller sets the transfer's target.
-  /// `onSameIpu` says whether all the view's buffers are on the IPU of those tiles.
-  Transfer toTiles(const View& view, const Layout& grid, const Access& access, bool onSameIpu);
+  Transfer toTiles(const View& view, const Layout& grid, const Access& access, Reach reach);
 
   /// The whole view as one box in the host's memory.
   Transfer toHost(const View& view);

@@ -29,7 +29,7 @@ void GraphLowering::writeVariable(const Op& op) {
 
 void GraphLowering::preserveReadersOf(VariableId variable) {
   const auto found = whole_.variables.find(variable);
-  if (found == whole_.variables.end() || whole_.holders[found->second->buffer] == 0) return;
+  if (found == whole_.variables.end() || !emitter_.storage.isHeld(found->second->buffer)) return;
   const BufferId buffer = found->second->buffer;
   for (GraphLowering* walk : whole_.stack) {
     for (const std::int64_t index : range(std::ssize(walk->views_))) {

@@ -16,10 +16,9 @@ constexpr std::int64_t maxViewNodes = 48;
 
 View zeros(const TensorType& type) { return constantView(Tensor::zeros({type.dtype, {}}), type.shape); }
 
-ContractionOptions contractionOptionsOf(const Op& op, const RunOptions& options) {
-  const Annotations& own = op.context.annotations;
-  return {own.partials.value_or(options.partials) == Partials::Half,
-          own.memoryProportion.value_or(ContractionOptions{}.memoryProportion)};
+double memoryProportionOf(const Op& op, const RunOptions& options) {
+  if (op.kind != OpKind::Dot && op.kind != OpKind::Conv) return 1;
+  return op.context.annotations.memoryProportion.value_or(options.memoryProportion.value_or(1));
 }
 
 }  // namespace
@@ -56,6 +55,7 @@ void GraphLowering::lowerOp(const Op& op) {
   }
   if (!joinsBatch(op)) flushBatch();
   emitter_.beginOp(op);
+  whole_.kernels.beginOp(op, memoryProportionOf(op, whole_.options));
   if (!op.outputs.empty()) emitter_.label = labelOf(op.outputs[0]);
 
   if (op.kind == OpKind::VariableWrite) {
@@ -108,7 +108,8 @@ std::vector<View> GraphLowering::compute(const Op& op) {
     }
     case OpKind::Dot:
     case OpKind::Conv:
-      return {lowerContraction(kernels, graph_, op, operands, contractionOptionsOf(op, whole_.options))};
+      return {lowerContraction(kernels, graph_, op, operands,
+                               op.context.annotations.partials.value_or(whole_.options.partials))};
     case OpKind::Scan:
       return {lowerScan(kernels, op.combiner(), operands[0], result.dtype)};
     case OpKind::Sort:
@@ -170,13 +171,11 @@ void GraphLowering::bind(ValueId id, const View& view) {
   release(id);
   if (analysis_.lastUse[id.index] < 0) return;
   views_[id.index] = view;
-  for (const BufferId buffer : buffersOf(view)) ++whole_.holders[buffer];
+  emitter_.storage.hold(view);
 }
 
 void GraphLowering::release(ValueId id) {
-  if (const View view = std::exchange(views_[id.index], nullptr)) {
-    for (const BufferId buffer : buffersOf(view)) --whole_.holders[buffer];
-  }
+  if (const View view = std::exchange(views_[id.index], nullptr)) emitter_.storage.release(view);
 }
 
 void GraphLowering::releaseDying(const std::vector<ValueId>& ids) {
@@ -187,7 +186,7 @@ void GraphLowering::releaseDying(const std::vector<ValueId>& ids) {
 
 bool GraphLowering::isExpendable(const View& view) const {
   const BufferId buffer = underRearrangements(view)->buffer;
-  if (!buffer || whole_.holders[buffer] > 0) return false;
+  if (!buffer || emitter_.storage.isHeld(buffer)) return false;
   if (!emitter_.device[buffer].isAlwaysLive()) return emitter_.device[buffer].routine == emitter_.storage.routine;
 
   // A variable's old value is dead if the next thing that happens to the variable is a write.

@@ -13,8 +13,8 @@ struct ProgramLowering {
   const Program& program;
   const RunOptions& options;
   Emitter& emitter;
-  KernelLowering kernels{emitter};
-  std::map<GraphId, GraphAnalysis> analyses = analyse(program);
+  KernelLowering& kernels;
+  const std::map<GraphId, GraphAnalysis>& analyses;
 
   bool isObserved() const { return options.backend == Backend::Check; }
 
@@ -28,8 +28,6 @@ struct ProgramLowering {
 
   std::map<VariableId, View> variables;
   std::map<BufferId, VariableId> variableOfBuffer;
-  /// How many live values each buffer holds part of. At none, it may be overwritten.
-  std::map<BufferId, std::int64_t> holders;
   /// Variables whose own buffers carry values round the loops under way.
   std::set<BufferId> carriedInPlace;
   /// The graphs under way, outermost first.

@@ -1,5 +1,6 @@
-// Tile memory. A buffer has one address on all its tiles. What is always live sits at the bottom. Each routine's
-// buffers go above, first fit, in order of birth; one that is live across a call also goes above the callee's.
+// Tile memory. A buffer has one address on all its tiles. The stacks and what is always live sit at the bottom. Each
+// routine's buffers go above, first fit, largest first; one that is live across a call also goes above the callee's.
+// A tile's code comes last.
 
 #include <algorithm>
 #include <set>
@@ -8,11 +9,6 @@
 
 namespace tilestep::emu {
 namespace {
-
-/// The widest load.
-constexpr Bytes alignment{8};
-
-Bytes footprintOf(const Buffer& buffer) { return roundUp(buffer.bytes, alignment); }
 
 Ints countsOf(const std::vector<Bytes>& figures) {
   Ints counts;
@@ -23,9 +19,9 @@ Ints countsOf(const std::vector<Bytes>& figures) {
 /// A figure for each tile of a replica. Most routines touch one IPU, so an IPU's are only made when first asked for.
 class TileFigures {
  public:
-  TileFigures(const DeviceProgram& device, Bytes initial = {}) : tiles_(device.target.tile.count), initial_(initial) {}
+  explicit TileFigures(const DeviceProgram& device) : tiles_(device.target.tile.count) {}
 
-  std::vector<Bytes>& operator[](std::int64_t ipu) { return byIpu_.try_emplace(ipu, tiles_, initial_).first->second; }
+  std::vector<Bytes>& operator[](std::int64_t ipu) { return byIpu_.try_emplace(ipu, tiles_).first->second; }
   std::span<Bytes> under(const Buffer& buffer) {
     return std::span((*this)[buffer.place.ipu]).subspan(buffer.tiles.first, buffer.tiles.count);
   }
@@ -33,7 +29,6 @@ class TileFigures {
 
  private:
   std::int64_t tiles_;
-  Bytes initial_;
   std::map<std::int64_t, std::vector<Bytes>> byIpu_;
 };
 
@@ -47,9 +42,40 @@ struct Lifetime {
   Moment last;
 };
 
-struct LiveBuffer {
-  const Buffer* buffer;
-  Moment until;
+/// The buffers of a routine that have addresses, by when they are live.
+class Calendar {
+ public:
+  void add(const Buffer& buffer, Lifetime life) {
+    for (Moment page = life.first / pageLength; page <= life.last / pageLength; ++page) {
+      pages_[{buffer.place, page}].emplace_back(&buffer, life);
+    }
+  }
+
+  /// The lowest address from `address` up at which the buffer meets no other.
+  Bytes firstFit(const Buffer& buffer, Lifetime life, Bytes address) {
+    std::vector<std::pair<Bytes, Bytes>> taken;
+    for (Moment page = life.first / pageLength; page <= life.last / pageLength; ++page) {
+      for (const auto& [other, its] : pages_[{buffer.place, page}]) {
+        // A pair that shares several pages is counted on the first.
+        const Moment meeting = std::max(life.first, its.first);
+        if (meeting <= std::min(life.last, its.last) && meeting / pageLength == page &&
+            other->tiles.overlaps(buffer.tiles)) {
+          taken.emplace_back(other->address, other->address + other->footprint());
+        }
+      }
+    }
+    std::ranges::sort(taken);
+    for (const auto& [start, end] : taken) {
+      if (start >= address + buffer.footprint()) break;
+      address = std::max(address, end);
+    }
+    return address;
+  }
+
+ private:
+  static constexpr Moment pageLength = 256;
+
+  std::map<std::pair<Place, Moment>, std::vector<std::pair<const Buffer*, Lifetime>>> pages_;
 };
 
 /// An entry point or a called graph.
@@ -68,22 +94,28 @@ struct Routine {
 
 class Allocator {
  public:
-  explicit Allocator(DeviceProgram& device)
-      : device_(device), floor_(device, roundUp(device.target.tile.reservedBytes, alignment)) {}
+  explicit Allocator(DeviceProgram& device) : device_(device), floor_(device) {}
 
   void run() {
     for (const auto& [name, root] : device_.entries) traceRoutine(root);
     completeLifetimes();
+    countCode(device_);
     placeAlwaysLive();
-    for (const StepId id : calleesFirst_) place(routines_.at(id));
+    for (const StepId id : calleesFirst_) {
+      countLiveBytes(routines_.at(id));
+      place(routines_.at(id));
+    }
 
     TileFigures peak(device_), top = floor_;
     for (const auto& [id, routine] : routines_) {
       for (const auto& [ipu, bytes] : routine.top.made()) raise(top[ipu], bytes);
       for (const auto& [ipu, bytes] : routine.peak.made()) raise(peak[ipu], bytes);
     }
+    for (const CodeSegment& segment : device_.code) {
+      add(peak[segment.ipu], segment.byTile);
+      if (!segment.isAtBottom()) add(top[segment.ipu], segment.byTile);
+    }
     for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
-      for (Bytes& bytes : peak[ipu]) bytes += device_.target.tile.reservedBytes;
       device_.description.memory.push_back({countsOf(top[ipu]), countsOf(peak[ipu])});
     }
     for (const Buffer& buffer : device_.buffers) {
@@ -96,6 +128,10 @@ class Allocator {
  private:
   static void raise(std::span<Bytes> figures, std::span<const Bytes> to) {
     for (std::size_t i = 0; i < figures.size(); ++i) figures[i] = std::max(figures[i], to[i]);
+  }
+
+  static void add(std::span<Bytes> figures, std::span<const Bytes> more) {
+    std::ranges::transform(figures, more, figures.begin(), std::plus());
   }
 
   /// Just before the next step, and just after the last one.
@@ -165,6 +201,11 @@ class Allocator {
   }
 
   void placeAlwaysLive() {
+    for (CodeSegment& segment : device_.code) {
+      if (!segment.isAtBottom()) continue;
+      segment.address = floor_[segment.ipu][0];
+      std::ranges::fill(floor_[segment.ipu], roundUp(segment.address + segment.byTile[0], Buffer::alignment));
+    }
     std::vector<Buffer*> buffers;
     for (Buffer& buffer : device_.buffers) {
       if (buffer.isAlwaysLive() && buffer.tiles.count > 0) buffers.push_back(&buffer);
@@ -173,20 +214,18 @@ class Allocator {
     std::ranges::stable_sort(buffers, std::greater(), [](const Buffer* buffer) { return buffer->tiles.count; });
     for (Buffer* const buffer : buffers) {
       buffer->address = std::ranges::max(floor_.under(*buffer));
-      std::ranges::fill(floor_.under(*buffer), buffer->address + footprintOf(*buffer));
+      std::ranges::fill(floor_.under(*buffer), buffer->address + buffer->footprint());
     }
   }
 
-  void place(Routine& routine) {
+  void countLiveBytes(Routine& routine) {
     std::ranges::stable_sort(routine.buffers, {}, [&](BufferId id) { return lifetimes_.at(id).first; });
     TileFigures liveBytes(device_);
-    std::vector<LiveBuffer> live;  // By address.
+    std::multimap<Moment, const Buffer*> live;  // By last moment.
     const auto retireBefore = [&](Moment moment) {
-      std::erase_if(live, [&](const LiveBuffer& each) {
-        if (each.until >= moment) return false;
-        for (Bytes& bytes : liveBytes.under(*each.buffer)) bytes -= each.buffer->bytes;
-        return true;
-      });
+      for (; !live.empty() && live.begin()->first < moment; live.erase(live.begin())) {
+        for (Bytes& bytes : liveBytes.under(*live.begin()->second)) bytes -= live.begin()->second->bytes;
+      }
     };
     auto call = routine.calls.begin();
     const auto countCallsBefore = [&](Moment moment) {
@@ -197,25 +236,34 @@ class Allocator {
     };
 
     for (const BufferId id : routine.buffers) {
-      Buffer& buffer = device_[id];
+      const Buffer& buffer = device_[id];
       const Lifetime life = lifetimes_.at(id);
       countCallsBefore(life.first);
       retireBefore(life.first);
-      buffer.address = firstFit(buffer, lowestAddress(buffer, life, routine), live);
-      const auto addressOf = [](const LiveBuffer& each) { return each.buffer->address; };
-      live.insert(std::ranges::upper_bound(live, buffer.address, {}, addressOf), {&buffer, life.last});
-      for (Bytes& top : routine.top.under(buffer)) top = std::max(top, buffer.address + footprintOf(buffer));
+      live.emplace(life.last, &buffer);
       for (Bytes& bytes : liveBytes.under(buffer)) bytes += buffer.bytes;
       raise(routine.peak.under(buffer), liveBytes.under(buffer));
     }
     countCallsBefore(routine.whole.last);
   }
 
+  void place(Routine& routine) {
+    std::ranges::stable_sort(routine.buffers, std::greater(), [&](BufferId id) { return device_[id].footprint(); });
+    Calendar placed;
+    for (const BufferId id : routine.buffers) {
+      Buffer& buffer = device_[id];
+      const Lifetime life = lifetimes_.at(id);
+      buffer.address = placed.firstFit(buffer, life, lowestAddress(buffer, life, routine));
+      placed.add(buffer, life);
+      for (Bytes& top : routine.top.under(buffer)) top = std::max(top, buffer.address + buffer.footprint());
+    }
+  }
+
   static void addCallee(Routine& caller, const Routine& callee, TileFigures& liveBytes) {
     for (const auto& [ipu, top] : callee.top.made()) raise(caller.top[ipu], top);
     for (const auto& [ipu, peak] : callee.peak.made()) {
       std::vector<Bytes> both = peak;
-      std::ranges::transform(both, liveBytes[ipu], both.begin(), std::plus());
+      add(both, liveBytes[ipu]);
       raise(caller.peak[ipu], both);
     }
   }
@@ -231,15 +279,6 @@ class Allocator {
       }
     }
     return lowest;
-  }
-
-  static Bytes firstFit(const Buffer& buffer, Bytes address, const std::vector<LiveBuffer>& live) {
-    for (const auto& [other, until] : live) {
-      if (other->place.ipu != buffer.place.ipu || !other->tiles.overlaps(buffer.tiles)) continue;
-      if (other->address >= address + footprintOf(buffer)) break;
-      address = std::max(address, other->address + footprintOf(*other));
-    }
-    return address;
   }
 
   DeviceProgram& device_;

@@ -1,49 +1,172 @@
-// Tells the user where a program outgrows tile memory.
+// Tells the user where a program outgrows tile memory, by how much, and what would help.
 
 #include <algorithm>
 
 #include "emu/lower/lower.h"
+#include "emu/lower/memory/pressure.h"
 #include "ir/base/error.h"
 
 namespace tilestep::emu {
+namespace {
+
+class Refusal {
+ public:
+  Refusal(const DeviceProgram& device, FullestTile fullest)
+      : device_(device),
+        fullest_(fullest),
+        capacity_(device.target.tile.memoryBytes),
+        pressure_(pressureOf(device)),
+        place_{fullest.ipu, device.tilesOf(TileSet::Io).contains(fullest.tile) ? TileSet::Io : TileSet::Compute},
+        group_(pressure_.groups.at(place_)) {
+    for (const auto& [place, group] : pressure_.groups) {
+      all_.weights += group.weights;
+      all_.activations += group.activations;
+      all_.code += group.code;
+    }
+  }
+
+  std::string text() const {
+    return fmt::format(
+        "the program does not fit: tile {} of IPU {} needs {} bytes and has {}, {}\n"
+        "In all it needs {} bytes: {} for variables and constants, {} for activations and {} for code. "
+        "An IPU has {}{}.\nWhat may help:\n  {}",
+        fullest_.tile, fullest_.ipu, fullest_.bytes, capacity_, contents(), all_.tensors() + all_.code, all_.weights,
+        all_.activations, all_.code, capacity_ * device_.target.tile.count, fewestIpusText(),
+        fmt::join(advice(), "\n  "));
+  }
+
+ private:
+  /// The step at which the tile is fullest, and what it then holds.
+  std::string contents() const {
+    std::vector<const Buffer*> buffers;
+    std::map<std::int64_t, Bytes> changes;
+    for (const Buffer& buffer : device_.buffers) {
+      if (buffer.place != place_ || !buffer.tiles.contains(fullest_.tile)) continue;
+      buffers.push_back(&buffer);
+      if (buffer.isAlwaysLive() || buffer.firstLive < 0) continue;
+      changes[buffer.firstLive] += buffer.bytes;
+      changes[buffer.lastLive + 1] -= buffer.bytes;
+    }
+    std::int64_t position = -1;
+    Bytes live, most, code;
+    for (const auto& [at, change] : changes) {
+      live += change;
+      if (live > most) std::tie(most, position) = std::pair(live, at);
+    }
+    std::erase_if(buffers, [&](const Buffer* buffer) {
+      return !buffer->isAlwaysLive() && (position < 0 || buffer->firstLive > position || buffer->lastLive < position);
+    });
+    std::ranges::stable_sort(buffers, std::greater(), &Buffer::bytes);
+    for (const CodeSegment& segment : device_.code) {
+      if (segment.ipu == place_.ipu) code += segment.byTile[fullest_.tile];
+    }
+
+    constexpr std::size_t listed = 5;
+    const bool isAtStep = position >= 0 && position < std::ssize(device_.order);
+    std::string text = fmt::format(
+        "{}.\nBeside {} bytes for code, the largest tensors live on it are:",
+        isAtStep ? fmt::format("at the step '{}'", device_[device_.order[position]].name) : "before any step runs",
+        code);
+    for (const Buffer* const buffer : std::span(buffers).first(std::min(listed, buffers.size()))) {
+      text += fmt::format("\n  {:>10} bytes  {}", buffer->bytes, buffer->name);
+    }
+    return text;
+  }
+
+  /// If the tensors could be shared out evenly. Nothing if stacks alone fill a tile.
+  std::optional<std::int64_t> fewestIpus() const {
+    const Bytes stacks = group_.leastCode * device_.target.tile.count;
+    const Bytes each = (capacity_ - group_.leastCode) * device_.target.tile.count;
+    if (each <= 0_bytes) return {};
+    return ceilDiv(all_.tensors() + all_.code - stacks * device_.ipusPerReplica, each);
+  }
+
+  std::string fewestIpusText() const {
+    const std::optional<std::int64_t> count = fewestIpus();
+    if (!count) return "";
+    return fmt::format(", so it takes at least {} IPU{}", *count, *count == 1 ? "" : "s");
+  }
+
+  std::vector<std::string> advice() const {
+    std::vector<std::string> lines;
+    const Bytes excess = fullest_.bytes - capacity_;
+    if (place_.tileSet == TileSet::Io) {
+      const Bytes each = std::max(capacity_ - group_.code / group_.tiles, 1_bytes);
+      lines.push_back(fmt::format("That is an IO tile: set aside at least {} of them, not {}.",
+                                  std::max(ceilDiv(group_.tensors(), each), group_.tiles + 1), group_.tiles));
+    } else if (fewestIpus() > device_.ipusPerReplica) {
+      lines.push_back(fmt::format("Spread the model over at least {} IPUs.", *fewestIpus()));
+    } else if (const std::int64_t ipu = emptiestIpu(); computeGroup(ipu).needed + excess < capacity_) {
+      lines.push_back(fmt::format("Move some ops from IPU {} to IPU {}, whose fullest tile has {} bytes free.",
+                                  place_.ipu, ipu, capacity_ - computeGroup(ipu).needed));
+    } else if (!isOneOpTooLarge()) {
+      lines.emplace_back("Use one more IPU: ops need room to work in beside their tensors.");
+    }
+    if (group_.fixed < capacity_) {
+      lines.emplace_back("Use smaller batches or inputs: the weights fit, but not the activations beside them.");
+      if (hasPhase("backward") && !hasPhase("recompute")) {
+        lines.emplace_back("Recompute activations in the backward pass instead of keeping them.");
+      }
+    }
+    if (isMostlyWideFloats()) lines.emplace_back("Use float16: most of the model is in wider floats.");
+    if (!device_.sharesCode && group_.code / group_.tiles - group_.leastCode > excess) {
+      lines.emplace_back("Turn outlining on, so that repeated layers share their code.");
+    }
+    if (lines.empty()) lines.emplace_back("Use a target with more memory on each tile.");
+    return lines;
+  }
+
+  const GroupPressure& computeGroup(std::int64_t ipu) const { return pressure_.groups.at({ipu, TileSet::Compute}); }
+
+  std::int64_t emptiestIpu() const {
+    return std::ranges::min(range(device_.ipusPerReplica), {},
+                            [&](std::int64_t ipu) { return computeGroup(ipu).needed; });
+  }
+
+  /// More IPUs are then no help.
+  bool isOneOpTooLarge() const {
+    return std::ranges::any_of(
+        pressure_.steps, [&](StepPressure step) { return step.during - step.before + group_.leastCode > capacity_; });
+  }
+
+  bool hasPhase(std::string_view phase) const {
+    return std::ranges::count(device_.description.operations, phase, &traces::Operation::phase) > 0;
+  }
+
+  bool isMostlyWideFloats() const {
+    Bytes balance;
+    const auto weigh = [&](const TensorType& type) {
+      balance += Bytes{type.bytes()} * (isFloat(type.dtype) && bytesOf(type.dtype) > 2 ? 1 : -1);
+    };
+    for (const InitialValue& initial : device_.initialValues) weigh(initial.view.type);
+    for (const Stream& stream : device_.streams) weigh(stream.type);
+    return balance > 0_bytes;
+  }
+
+  const DeviceProgram& device_;
+  FullestTile fullest_;
+  Bytes capacity_;
+  MemoryPressure pressure_;
+  Place place_;
+  const GroupPressure& group_;
+  GroupPressure all_;
+};
+
+}  // namespace
+
+FullestTile fullestTileOf(const DeviceProgram& device) {
+  FullestTile fullest;
+  for (const std::int64_t ipu : range(device.ipusPerReplica)) {
+    const Ints& bytes = device.description.memory[ipu].includingGaps;
+    const auto most = std::ranges::max_element(bytes);
+    if (Bytes{*most} > fullest.bytes) fullest = {ipu, most - bytes.begin(), Bytes{*most}};
+  }
+  return fullest;
+}
 
 void checkFits(const DeviceProgram& device) {
-  std::int64_t ipu = 0, tile = 0, needed = 0;
-  for (const std::int64_t candidate : range(device.ipusPerReplica)) {
-    const Ints& bytes = device.description.memory[candidate].includingGaps;
-    if (const auto fullest = std::ranges::max_element(bytes); *fullest > needed) {
-      std::tie(ipu, tile, needed) = std::tuple(candidate, fullest - bytes.begin(), *fullest);
-    }
-  }
-  if (Bytes{needed} <= device.target.tile.memoryBytes) return;
-
-  std::vector<const Buffer*> buffers;
-  for (const Buffer& buffer : device.buffers) {
-    if (buffer.place.ipu == ipu && buffer.tiles.contains(tile) && (buffer.isAlwaysLive() || buffer.firstLive >= 0)) {
-      buffers.push_back(&buffer);
-    }
-  }
-  const auto highest =
-      std::ranges::max_element(buffers, {}, [](const Buffer* buffer) { return buffer->address + buffer->bytes; });
-  const std::int64_t position = highest == buffers.end() ? -1 : (*highest)->firstLive;
-  std::erase_if(buffers, [&](const Buffer* buffer) {
-    return !buffer->isAlwaysLive() && (buffer->firstLive > position || buffer->lastLive < position);
-  });
-  std::ranges::stable_sort(buffers, std::greater(), &Buffer::bytes);
-
-  constexpr std::size_t listed = 5;
-  std::string largest;
-  for (const Buffer* const buffer : std::span(buffers).first(std::min(listed, buffers.size()))) {
-    largest += fmt::format("\n  {:>10} bytes  {}", buffer->bytes, buffer->name);
-  }
-  const bool isAtStep = position >= 0 && position < std::ssize(device.order);
-  throw OutOfMemory(
-      "the program does not fit: tile {} of IPU {} needs {} bytes and has {}, {}.\nBeside {} bytes for code, the "
-      "largest tensors live on it are:{}\n"
-      "Use more tiles or IPUs, smaller batches, or float16.",
-      tile, ipu, needed, device.target.tile.memoryBytes,
-      isAtStep ? fmt::format("at the step '{}'", device[device.order[position]].name) : "before any step runs",
-      device.target.tile.reservedBytes, largest);
+  const FullestTile fullest = fullestTileOf(device);
+  if (fullest.bytes > device.target.tile.memoryBytes) throw OutOfMemory("{}", Refusal(device, fullest).text());
 }
 
 }  // namespace tilestep::emu

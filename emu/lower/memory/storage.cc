@@ -1,6 +1,7 @@
 #include "emu/lower/memory/storage.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "emu/lower/planner/block_search.h"
 #include "ir/base/error.h"
@@ -10,8 +11,9 @@ namespace {
 
 using Kind = ViewNode::Kind;
 
-/// Blocks that are runs of the row-major order survive reshapes and cross to the host whole, which is worth this much.
-constexpr double scatteredBlockPenalty = 1.2;
+/// Small tensors start on the first tiles, which are the nearest, until they have piled this high there.
+constexpr Bytes highestPile = 8_KiB;
+constexpr Bytes largestSmallBlock = 2_KiB;
 
 bool isRowMajorRun(const Shape& shape, const Shape& block) {
   std::size_t axis = 0;
@@ -43,6 +45,7 @@ BufferId Storage::addBuffer(std::string name, traces::BufferKind kind, Place pla
 View Storage::addBlocks(std::string name, Place place, Layout layout, std::int64_t elementBytes) {
   const BufferId buffer = addBuffer(std::move(name), traces::BufferKind::Activation, place, layout.tiles(),
                                     Bytes{product(layout.block) * elementBytes});
+  device_[buffer].tensorBytes = Bytes{product(layout.shape) * elementBytes};
   return blocksView(buffer, std::move(layout), elementBytes);
 }
 
@@ -50,6 +53,7 @@ View Storage::addUnlaid(std::string name, traces::BufferKind kind, std::optional
                         std::int64_t elementBytes) {
   if (product(shape) == 0) return constantView(Tensor::zeros({DType::UInt8, {}}), std::move(shape));
   const BufferId buffer = addBuffer(std::move(name), kind, place.value_or(Place{}), {}, 0_bytes);
+  device_[buffer].tensorBytes = Bytes{product(shape) * elementBytes};
   slots_[buffer].place = place;
   return unlaidView(buffer, std::move(shape), elementBytes);
 }
@@ -96,6 +100,7 @@ bool Storage::layOut(const View& view, Place consumer, Layout layout) {
   buffer.bytes = Bytes{product(layout.block) * view->elementBytes};
   const View blocks = blocksView(leaf->buffer, std::move(layout), view->elementBytes);
   slot = {buffer.place, view, blocks, undoRearrangements(view, blocks)};
+  if (isHeld(leaf->buffer)) pile(leaf->buffer, 1);
   return true;
 }
 
@@ -103,7 +108,7 @@ bool Storage::layOutAnywhere(const View& view, Place consumer, Layout layout) {
   // Small tensors that are always live take turns at the tiles, or the first few would hold them all.
   const View leaf = underRearrangements(view);
   if (leaf->kind != Kind::Unlaid || !device_[leaf->buffer].isAlwaysLive()) {
-    return layOut(view, consumer, std::move(layout));
+    return layOut(view, consumer, uncrowded(consumer, std::move(layout)));
   }
   const TileRange all = device_.tilesOf(consumer.tileSet);
   const std::int64_t count = layout.tiles().count;
@@ -133,19 +138,79 @@ std::optional<Place> Storage::placeOf(BufferId buffer) const {
   return slot == slots_.end() ? device_[buffer].place : slot->second.place;
 }
 
+double Storage::toleranceFor(Bytes evenShare) const {
+  // A kibibyte more takes about as long to work through as a barrier does to pass.
+  return prefersEvenLayouts ? 1.02 : std::clamp(1 + (1_KiB).real() / evenShare.real(), 1.03, 1.2);
+}
+
+void Storage::hold(const View& view) {
+  for (const BufferId buffer : buffersOf(view)) {
+    if (holders_[buffer]++ == 0) pile(buffer, 1);
+  }
+}
+
+void Storage::release(const View& view) {
+  for (const BufferId buffer : buffersOf(view)) {
+    if (--holders_[buffer] > 0) continue;
+    holders_.erase(buffer);
+    pile(buffer, -1);
+  }
+}
+
+bool Storage::areFew(Place place, TileRange tiles) const {
+  return 4 * tiles.count <= device_.tilesOf(place.tileSet).count;
+}
+
+void Storage::pile(BufferId id, int sign) {
+  const Buffer& buffer = device_[id];
+  if (buffer.isAlwaysLive() || buffer.bytes > largestSmallBlock || !areFew(buffer.place, buffer.tiles)) return;
+  std::vector<Bytes>& piles = piles_.try_emplace(buffer.place, device_.target.tile.count).first->second;
+  for (Bytes& bytes : std::span(piles).subspan(buffer.tiles.first, buffer.tiles.count))
+    bytes += sign * buffer.footprint();
+}
+
+bool Storage::isCrowded(Place place, TileRange tiles) const {
+  const auto piles = piles_.find(place);
+  if (piles == piles_.end() || !areFew(place, tiles)) return false;
+  // Once every tile has a pile, all may grow by as much again.
+  const TileRange all = device_.tilesOf(place.tileSet);
+  const auto on = [&](TileRange some) { return std::span(piles->second).subspan(some.first, some.count); };
+  const Bytes highest = std::ranges::max(on(tiles));
+  if (highest < highestPile) return false;
+  return highest >= highestPile + std::reduce(on(all).begin(), on(all).end()) / all.count;
+}
+
+Layout Storage::uncrowded(Place place, Layout layout) const {
+  TileRange tiles = layout.tiles();
+  if (!isCrowded(place, tiles)) return layout;
+  const TileRange all = device_.tilesOf(place.tileSet);
+  // Pairs of tiles stay pairs.
+  for (tiles.first = all.first; tiles.end() <= all.end();
+       tiles.first += roundUp(tiles.count, std::min<std::int64_t>(tiles.count, 2))) {
+    if (isCrowded(place, tiles)) continue;
+    layout.firstTile = tiles.first;
+    break;
+  }
+  return layout;
+}
+
 Layout Storage::spread(const Shape& shape, std::int64_t elementBytes, Place place) {
   const TileRange tiles = device_.tilesOf(place.tileSet);
   const auto [entry, isNew] = spreadBlocks_.try_emplace({shape, elementBytes, tiles.count});
   if (isNew) {
     const std::int64_t least = minBlockBytes / elementBytes;
+    const std::int64_t share = ceilDiv(product(shape), tiles.count);
+    // Blocks that are runs of the row-major order survive reshapes, and keep rows whole.
+    const double tolerance = toleranceFor(Bytes{share * elementBytes});
     const auto costOf = [&](const Shape& block) {
       const std::int64_t elements = product(block);
       // Below the least size, larger is better: it takes fewer tiles.
       const double size = elements >= least ? static_cast<double>(elements) : static_cast<double>(2 * least - elements);
-      return isRowMajorRun(shape, block) ? size : size * scatteredBlockPenalty;
+      return isRowMajorRun(shape, block) ? size : size * tolerance;
     };
     const Shape run = shortestRun(shape, tiles.count, least);
-    const bool isEvenEnough = product(run) <= std::max(2 * least, product(shape) / tiles.count * 6 / 5);
+    const bool isEvenEnough =
+        product(run) <= std::max(2 * least, static_cast<std::int64_t>(static_cast<double>(share) * tolerance));
     const Shape found = isEvenEnough ? run : searchBlock(shape, Ints(shape.size(), 1), tiles.count, costOf);
     entry->second = costOf(found) < costOf(run) ? found : run;
   }

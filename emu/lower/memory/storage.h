@@ -16,6 +16,8 @@ class Storage {
   /// Given to the buffers made from now on.
   std::int64_t operation = -1;
   StepId routine;
+  /// Memory is short, so a few more messages are better than a few more bytes.
+  bool prefersEvenLayouts = false;
 
   BufferId addBuffer(std::string name, traces::BufferKind kind, Place place, TileRange tiles, Bytes bytes);
   View addBlocks(std::string name, Place place, Layout layout, std::int64_t elementBytes);
@@ -47,6 +49,19 @@ class Storage {
   /// Equal blocks of at least a few words, in long runs where that costs little.
   Layout spread(const Shape& shape, std::int64_t elementBytes, Place place);
 
+  /// How much larger than an even share a block may be, for the sake of a better shape.
+  double toleranceFor(Bytes evenShare) const;
+
+  /// A live value starts or stops holding the view's buffers. One that none holds may be overwritten.
+  void hold(const View& view);
+  void release(const View& view);
+  bool isHeld(BufferId buffer) const { return holders_.contains(buffer); }
+
+  /// Whether these are a few tiles on which small live tensors have piled up.
+  bool isCrowded(Place place, TileRange tiles) const;
+  /// The layout, moved to other tiles if its own are crowded.
+  Layout uncrowded(Place place, Layout layout) const;
+
   /// The constants that have buffers, with their contents.
   const std::vector<std::pair<View, std::vector<Tensor>>>& constants() const { return constants_; }
   /// A constant that differs by replica.
@@ -60,7 +75,13 @@ class Storage {
     View contents;  ///< The tensor itself, in terms of the blocks.
   };
 
+  /// Counts a buffer that is held in or out of its tiles' piles, if it is small.
+  void pile(BufferId id, int sign);
+  bool areFew(Place place, TileRange tiles) const;
+
   DeviceProgram& device_;
+  std::map<BufferId, std::int64_t> holders_;
+  std::map<Place, std::vector<Bytes>> piles_;  ///< By tile.
   std::map<BufferId, Slot> slots_;
   std::vector<std::pair<View, std::vector<Tensor>>> constants_;
   std::map<std::tuple<const std::byte*, Shape, Place>, View> constantBuffers_;

@@ -4,17 +4,20 @@
 
 namespace tilestep::emu {
 
-/// What a kernel would cost when cut into given blocks. Vertices cost what the machine will charge; exchanges are
-/// taken to keep every port busy.
+/// The number of blocks that cover `loops`.
+std::int64_t partsOf(const Shape& loops, const Shape& block);
+
+/// What a kernel would cost in turns of one size, each cut into given blocks. Vertices cost what the machine will
+/// charge; exchanges are taken to keep every port busy.
 class Estimator {
  public:
-  Estimator(const Target& target, const Kernel& kernel, std::int64_t tiles);
+  Estimator(const Target& target, const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& turn);
 
-  /// If every operand has to be fetched.
-  KernelLowering::Plan planOf(const Shape& block) const;
+  /// `resident`, if given, says of each input whether it needs no exchange, and so no room.
+  Plan planOf(const Shape& block, const std::vector<bool>& resident = {}) const;
 
-  /// For ranking blocks: every one that fits the memory budget is cheaper than any that does not, and among those the
-  /// smaller is cheaper. `resident`, if given, says of each input whether it needs no exchange.
+  /// For ranking blocks: every one that fits the budget is cheaper than any that does not, and among those the
+  /// smaller is cheaper.
   double costOf(const Shape& block, const std::vector<bool>& resident = {}) const;
 
   /// An exchange whose busiest port works for `portCycles`.
@@ -22,17 +25,24 @@ class Estimator {
 
  private:
   struct Estimate {
-    double cycles;
-    double bytes;
+    double cycles = 0;
+    double bytes = 0;
+    bool fits = true;
   };
 
   Estimate estimate(const Shape& block, const std::vector<bool>& resident) const;
-  double reductionCycles(double sentBytes, std::int64_t partials, std::int64_t parts) const;
+  /// To combine `partials` for each of a turn's results, when each tile holds `heldBytes` of them.
+  Estimate combining(double heldBytes, std::int64_t partials) const;
 
   const Target& target_;
   const Kernel& kernel_;
   std::int64_t tiles_;
-  double budget_;  ///< Bytes.
+  Budget budget_;
+  Shape turn_;
+  std::int64_t termTurns_ = 1;    ///< Along the reduced loops.
+  std::int64_t resultTurns_ = 1;  ///< Along the others.
+  std::int64_t resultsPerTile_;   ///< Of one turn, if they are spread evenly.
+  std::int64_t resultBytes_;      ///< An element of each output.
 };
 
 }  // namespace tilestep::emu

@@ -1,14 +1,24 @@
 #pragma once
 
-#include <map>
+#include <functional>
 
 #include "emu/lower/emitter.h"
 
 namespace tilestep::emu {
 
+struct Kernel;
+
+/// How the partial results of a kernel whose reduced loops were cut become whole.
+struct Combination {
+  std::int64_t partialBytes = 0;         ///< An element's size.
+  std::shared_ptr<const Vertex> vertex;  ///< Loops (partial, result). The planner asks it what combining will cost.
+  /// Reduces the leading axis of `partials`. Unless that `isFinal`, its result keeps their type.
+  std::function<Kernel(const View& partials, bool isFinal)> kernelOver;
+};
+
 /// An op as a nest of loops, which a grid shares out between tiles: fetch each tile's boxes, run a vertex on each.
 struct Kernel {
-  /// Kernels with the same key and loops get the same plan.
+  /// Kernels with the same key, loops and kinds of operand get the same plan.
   std::string key;
   Shape loops;
   Ints grains;  ///< As searchBlock takes them.
@@ -19,7 +29,7 @@ struct Kernel {
 
   std::vector<Emitter::Read> inputs;
   Ints outputBytes;  ///< Element sizes.
-  std::int64_t partialBytes = 0;
+  Combination combination;
   std::shared_ptr<const Vertex> vertex;
   std::shared_ptr<const Vertex> partialVertex;  ///< Used instead if the reduced loops are cut.
 
@@ -32,44 +42,26 @@ struct Kernel {
   bool laysOutResidents = true;
   /// The vertex updates its output, which must start as input 0.
   bool updatesFirstInput = false;
-  /// The share of a tile's memory that the planner should keep operands and partials within.
-  double memoryProportion = 0.6;
 };
 
-struct KernelResult {
-  /// If `isPartial`, the one output has a leading axis that is still to be reduced.
-  std::vector<View> outputs;
-  bool isPartial = false;
-  /// By input: the copy that was fetched, if that has each element once. Otherwise null.
-  std::vector<View> fetched;
+/// No op is done in more turns than this.
+constexpr std::int64_t mostTurns = 256;
+
+/// How a kernel's loops are cut: into turns, which follow one another, and each turn into blocks, one to a tile.
+struct Plan {
+  Shape turn;
+  Shape block;
+  double cycles = 0;
+  double bytes = 0;  ///< Of a tile, for operands, partials and results.
+  bool fits = true;
 };
 
-/// Plans kernels by the cost functions that the machine uses, and emits them.
-class KernelLowering {
- public:
-  explicit KernelLowering(Emitter& target) : emitter(target) {}
+/// What a plan may take of each tile.
+struct Budget {
+  Bytes room;  ///< What is free beside the op.
+  Bytes cap;   ///< The user's limit on a turn's operands and partials, wherever those come from.
 
-  Emitter& emitter;
-
-  struct Plan {
-    Shape block;
-    double cycles = 0;
-    bool fits = true;
-  };
-  /// The cheapest cut if every operand has to be fetched. It depends on no layout.
-  const Plan& plan(const Kernel& kernel);
-
-  KernelResult emit(const Kernel& kernel);
-  /// With `otherwise` in place of the planned grid, for a kernel that does not reduce.
-  KernelResult emit(const Kernel& given, const Layout& otherwise);
-
- private:
-  std::optional<Layout> gridAround(const Kernel& kernel, const Emitter::Read& input) const;
-  Layout chooseGrid(const Kernel& kernel, const Layout& planned) const;
-  void layOutInput(const Emitter::Read& input, const Layout& grid);
-  View outputOf(const Kernel& kernel, const Layout& layout, std::vector<VertexOperand>& inputs);
-
-  std::map<std::tuple<std::string, Shape, std::int64_t, double>, Plan> plans_;
+  auto operator<=>(const Budget&) const = default;
 };
 
 }  // namespace tilestep::emu

@@ -20,21 +20,6 @@ struct Problem {
   View addend;
 
   std::int64_t axes() const { return std::ssize(spec.strides); }
-
-  /// The part that gives `size` of the results from `start` along one of their axes.
-  Problem part(std::int64_t axis, std::int64_t start, std::int64_t size) const {
-    Problem smaller = *this;
-    smaller.result[axis] = size;
-    if (axis == 1 || axis == 2) smaller.weights = sliceAxis(weights, axis - 1, start, size);
-    if (addend && addend->shape[axis] > 1) smaller.addend = sliceAxis(addend, axis, start, size);
-    if (axis < 2) smaller.x = sliceAxis(x, axis, start, size);
-    if (axis > 2) {
-      const std::int64_t stride = spec.strides[axis - 3],
-                         reach = (weights->shape[axis] - 1) * spec.dilations[axis - 3] + 1;
-      smaller.x = sliceAxis(x, axis, start * stride, (size - 1) * stride + reach);
-    }
-    return smaller;
-  }
 };
 
 /// Drops the input that no window reads: past the last one, and between the taps of a window that is alone on its axis
@@ -59,7 +44,7 @@ View stored(const View& operand) {
 }
 
 /// The sums alone. They are planned so, whether or not they are then scaled or added to.
-Kernel kernelOf(const Target& target, const Problem& problem, double memoryProportion) {
+Kernel kernelOf(const Target& target, const Problem& problem) {
   const Contraction& spec = problem.spec;
   const std::int64_t axes = problem.axes(), c = 0, n = 1 + axes, g = n + 1, o = n + 2;
   const auto sumsAs = [&](DType resultType) {
@@ -76,10 +61,9 @@ Kernel kernelOf(const Target& target, const Problem& problem, double memoryPropo
                 .inputs = {{stored(problem.x), Access::byLoops({n, g, c})},
                            {stored(problem.weights), Access::byLoops({g, o, c})}},
                 .outputBytes = {bytesOf(spec.resultType)},
-                .partialBytes = bytesOf(spec.partialsType),
+                .combination = combinationOf(OpKind::Add, spec.partialsType, spec.resultType),
                 .vertex = sumsAs(spec.resultType),
-                .partialVertex = sumsAs(spec.partialsType),
-                .memoryProportion = memoryProportion};
+                .partialVertex = sumsAs(spec.partialsType)};
   kernel.loops.insert(kernel.loops.end(), problem.result.begin(), problem.result.end());
   for (const std::int64_t axis : range(axes)) {
     kernel.inputs[0].access.axes.push_back({o + 1 + axis, spec.strides[axis], 0, 1 + axis, spec.dilations[axis]});
@@ -93,47 +77,24 @@ Kernel kernelOf(const Target& target, const Problem& problem, double memoryPropo
   return kernel;
 }
 
-/// The axis of the result along which to work in turns, and the size of each turn, for a problem whose operands and
-/// partials would not fit the memory budget at once. Nothing if no split fits either.
-std::optional<std::pair<std::int64_t, std::int64_t>> serialSplit(KernelLowering& kernels, const Problem& problem,
-                                                                 double memoryProportion) {
-  for (std::int64_t turns = 2; turns <= mostTurns; turns += std::max<std::int64_t>(1, turns / 2)) {
-    std::optional<std::pair<std::int64_t, std::int64_t>> best;
-    double lowest = 0;
-    for (const std::int64_t axis : range(std::ssize(problem.result))) {
-      if (problem.result[axis] < turns) continue;
-      const std::int64_t size = ceilDiv(problem.result[axis], turns);
-      const auto& plan =
-          kernels.plan(kernelOf(kernels.emitter.device.target, problem.part(axis, 0, size), memoryProportion));
-      if (plan.fits && (!best || plan.cycles < lowest)) {
-        best = {axis, size};
-        lowest = plan.cycles;
-      }
-    }
-    if (best) return best;
-  }
-  return {};
-}
-
 /// Scales and adds to sums that are complete on their tiles, in the vertex that makes them.
-View finishedInVertex(KernelLowering& kernels, const Problem& problem, Kernel kernel) {
-  const Layout grid = Layout::rowMajor(kernel.loops, kernels.plan(kernel).block, kernels.emitter.tiles().first);
+View finishedInVertex(KernelLowering& kernels, const Problem& problem, Kernel kernel, const Plan& plan) {
   kernel.vertex = contractionVertex(problem.spec);
   if (const auto& addend = problem.spec.addend) {
     Ints loops = range(std::ssize(problem.result));
     for (std::int64_t& loop : loops) loop = addend->repeats[loop] ? AxisAccess::none : kernel.reducedLoops + loop;
     kernel.inputs.push_back({stored(problem.addend), Access::byLoops(loops)});
   }
-  return kernels.emit(kernel, grid).outputs[0];
+  return kernels.emit(kernel, plan).outputs[0];
 }
 
 /// Scales and adds to sums that were cut, once their partials are reduced.
-View finishedAfterPartials(KernelLowering& kernels, const Problem& problem, const Kernel& kernel) {
+View finishedAfterPartials(KernelLowering& kernels, const Problem& problem, Kernel kernel, const Plan& plan) {
   const Contraction& spec = problem.spec;
   const DType wide = accumulatorOf(spec.operandType);
+  kernel.combination = combinationOf(OpKind::Add, spec.partialsType, wide);
   Fusion fusion;
-  Fusion::Term sum =
-      fusion.operand(withoutPartials(kernels, kernels.emit(kernel), OpKind::Add, spec.partialsType, wide), wide, true);
+  Fusion::Term sum = fusion.operand(kernels.emit(kernel, plan).outputs[0], wide, true);
   sum = fusion.scaled(OpKind::Mul, sum, wide, spec.scale);
   if (spec.addend) {
     const Fusion::Term addend = fusion.operand(broadcast(problem.addend, problem.result), spec.addend->dtype);
@@ -143,31 +104,16 @@ View finishedAfterPartials(KernelLowering& kernels, const Problem& problem, cons
   return fusion.emit(kernels, problem.result);
 }
 
-View contractAtOnce(KernelLowering& kernels, Problem problem, const Kernel& planned) {
+View contract(KernelLowering& kernels, Problem problem) {
   const Target& target = kernels.emitter.device.target;
-  problem.spec.method = cheapestMethod(target, problem.spec, kernels.plan(planned).block);
-  const Kernel kernel = kernelOf(target, problem, planned.memoryProportion);
-  const Contraction& spec = problem.spec;
-  if (spec.scale == 1 && !spec.addend) {
-    return withoutPartials(kernels, kernels.emit(kernel), OpKind::Add, spec.partialsType, spec.resultType);
-  }
-  const bool isWhole = std::equal(kernel.loops.begin(), kernel.loops.begin() + kernel.reducedLoops,
-                                  kernels.plan(kernel).block.begin(), std::less_equal{});
-  return isWhole ? finishedInVertex(kernels, problem, kernel) : finishedAfterPartials(kernels, problem, kernel);
-}
-
-View contract(KernelLowering& kernels, const Problem& problem, double memoryProportion) {
-  const Kernel kernel = kernelOf(kernels.emitter.device.target, problem, memoryProportion);
-  const auto split = kernels.plan(kernel).fits ? std::nullopt : serialSplit(kernels, problem, memoryProportion);
-  if (!split) return contractAtOnce(kernels, problem, kernel);
-
-  const auto [axis, size] = *split;
-  std::vector<View> parts;
-  for (std::int64_t start = 0; start < problem.result[axis]; start += size) {
-    parts.push_back(
-        contract(kernels, problem.part(axis, start, std::min(size, problem.result[axis] - start)), memoryProportion));
-  }
-  return concat(parts, axis);
+  const Plan plan = kernels.plan(kernelOf(target, problem));
+  problem.spec.method = cheapestMethod(target, problem.spec, plan.block);
+  const Kernel kernel = kernelOf(target, problem);
+  if (problem.spec.scale == 1 && !problem.spec.addend) return kernels.emit(kernel, plan).outputs[0];
+  const bool isWhole = std::equal(kernel.loops.begin(), kernel.loops.begin() + kernel.reducedLoops, plan.block.begin(),
+                                  std::less_equal{});
+  return isWhole ? finishedInVertex(kernels, problem, kernel, plan)
+                 : finishedAfterPartials(kernels, problem, kernel, plan);
 }
 
 Problem dotProblem(const std::vector<View>& operands) {
@@ -202,7 +148,7 @@ Problem convProblem(const Op& op, const std::vector<View>& operands, const Shape
 }  // namespace
 
 View lowerContraction(KernelLowering& kernels, const Graph& graph, const Op& op, const std::vector<View>& operands,
-                      ContractionOptions options) {
+                      Partials partials) {
   const TensorType& result = graph[op.outputs[0]].type;
   const DType dtype = graph[op.inputs[0]].type.dtype, addendType = graph[op.inputs.back()].type.dtype;
   if (operands[0]->elements() == 0 || operands[1]->elements() == 0) {
@@ -215,14 +161,14 @@ View lowerContraction(KernelLowering& kernels, const Graph& graph, const Op& op,
   spec.weightsType = graph[op.inputs[1]].type.dtype;
   // Float8 sums that stay wide are still to be scaled into float16's range.
   const bool mayBeHalf = dtype == DType::Float16 || (isFloat8(dtype) && result.dtype == DType::Float16);
-  spec.partialsType = mayBeHalf && options.halfPartials ? DType::Float16 : accumulatorOf(dtype);
+  spec.partialsType = mayBeHalf && partials == Partials::Half ? DType::Float16 : accumulatorOf(dtype);
   spec.resultType = result.dtype;
   spec.scale = op.attributes.real("scale", 1);
   if (problem.addend) {
     spec.addend = {addendType, {}};
     for (const std::int64_t size : problem.addend->shape) spec.addend->repeats.push_back(size == 1);
   }
-  return reshape(contract(kernels, problem, options.memoryProportion), result.shape);
+  return reshape(contract(kernels, problem), result.shape);
 }
 
 }  // namespace tilestep::emu

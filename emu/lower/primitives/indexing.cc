@@ -83,6 +83,8 @@ View lowerGather(KernelLowering& kernels, const View& data, const View& indices,
   if (const std::optional<Ints> known = knownIndices(indices, indexing.size)) return take(data, 1, *known);
   constexpr std::int64_t n = 0, b = 1, i = 2, w = 3;
   const auto vertex = gatherVertex(indexing);
+  // One tile finds each row, and the others leave zero bits.
+  const DType bits = bitsTypeOf(indexing.dataType);
   const KernelResult result =
       kernels.emit({.key = fmt::format("gather {} {}", data->elementBytes, indices->elementBytes),
                     .loops = {data->shape[1], data->shape[0], indices->shape[1], data->shape[2]},
@@ -91,12 +93,10 @@ View lowerGather(KernelLowering& kernels, const View& data, const View& indices,
                     .isExact = true,
                     .inputs = {{data, Access::byLoops({b, n, w})}, {indices, Access::byLoops({b, i})}},
                     .outputBytes = {data->elementBytes},
-                    .partialBytes = data->elementBytes,
+                    .combination = combinationOf(OpKind::Or, bits, bits),
                     .vertex = vertex,
                     .partialVertex = vertex});
-  // One tile found each row, and the others left zero bits.
-  const DType bits = bitsTypeOf(indexing.dataType);
-  return withoutPartials(kernels, result, OpKind::Or, bits, bits);
+  return result.outputs[0];
 }
 
 View lowerScatter(KernelLowering& kernels, const std::vector<View>& operands, Indexing indexing,

@@ -2,13 +2,10 @@
 
 // The lowering of each primitive that computes. Operands and results have at least one element.
 
-#include "emu/lower/planner/kernel.h"
+#include "emu/lower/planner/kernel_lowering.h"
 #include "emu/vertices/vertices.h"
 
 namespace tilestep::emu {
-
-/// An op that does not fit at once is done in turns, but in no more than this many.
-constexpr std::int64_t mostTurns = 256;
 
 /// Builds a FusedProgram from views.
 class Fusion {
@@ -49,21 +46,15 @@ class Fusion {
 /// `x` itself if the types are the same.
 View converted(KernelLowering& kernels, const View& x, DType from, DType to);
 
-struct ContractionOptions {
-  bool halfPartials = false;
-  double memoryProportion = 0.6;
-};
-
 /// A Dot or Conv of `graph`. Its sums may have no terms.
 View lowerContraction(KernelLowering& kernels, const Graph& graph, const Op& op, const std::vector<View>& operands,
-                      ContractionOptions options);
+                      Partials partials);
 
 /// The result lacks the reduced axes.
 View lowerReduce(KernelLowering& kernels, OpKind combiner, const View& x, const Ints& axes, DType operandType,
                  DType resultType);
-/// Completes a kernel's result by reducing its partials, if it has any.
-View withoutPartials(KernelLowering& kernels, const KernelResult& result, OpKind combiner, DType partialsType,
-                     DType resultType);
+/// For a kernel whose partials are to be reduced.
+Combination combinationOf(OpKind combiner, DType partialsType, DType resultType);
 View lowerWindowReduce(KernelLowering& kernels, const Op& op, const View& x, DType operandType,
                        const TensorType& result);
 View lowerScan(KernelLowering& kernels, OpKind combiner, const View& x, DType dtype);

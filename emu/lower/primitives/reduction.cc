@@ -36,7 +36,7 @@ Kernel reduceKernel(const Reduction& reduction, const View& x) {
                 .reducedLoops = reducedAxes,
                 .inputs = {{x, Access::byLoops(loopOfAxis)}},
                 .outputBytes = {bytesOf(resultType)},
-                .partialBytes = bytesOf(partialsType),
+                .combination = combinationOf(combiner, partialsType, resultType),
                 .laysOutResidents = false};
   setVertices(kernel, reduction, {.inputs = {{termType, std::vector<bool>(loopOfAxis.size(), false)}}});
   return kernel;
@@ -47,14 +47,14 @@ Kernel reduceKernel(const Reduction& reduction, const View& x) {
 View lowerReduce(KernelLowering& kernels, OpKind combiner, const View& x, const Ints& axes, DType operandType,
                  DType resultType) {
   const Kernel kernel = reduceKernel(reductionOf(combiner, x->rank(), axes, operandType, resultType), x);
-  return withoutPartials(kernels, kernels.emit(kernel), combiner, partialsTypeOf(combiner, operandType), resultType);
+  return kernels.emit(kernel).outputs[0];
 }
 
 Fusion::Reduced Fusion::reduce(KernelLowering& kernels, OpKind combiner, const TensorType& terms, const Ints& axes) {
   const Reduction reduction = reductionOf(combiner, terms.rank(), axes, terms.dtype, terms.dtype);
   // It is planned as if the terms were stored, so that what is fused has no say in the order of a sum.
   Kernel kernel = reduceKernel(reduction, constantView(Tensor::zeros({terms.dtype, {}}), terms.shape));
-  const Layout grid = Layout::rowMajor(kernel.loops, kernels.plan(kernel).block, kernels.emitter.tiles().first);
+  const Plan fastest = kernels.fastest(kernel);
 
   link();
   setVertices(kernel, reduction, program_);
@@ -66,15 +66,18 @@ Fusion::Reduced Fusion::reduce(KernelLowering& kernels, OpKind combiner, const T
   }
   kernel.taps = std::move(kernel_.taps);
   for (Tap& tap : kernel.taps) tap.loopOfAxis = reduction.loopOfAxis;
-  const KernelResult result = kernels.emit(kernel, grid);
-  return {withoutPartials(kernels, result, combiner, partialsTypeOf(combiner, terms.dtype), terms.dtype),
-          result.fetched};
+  const KernelResult result = kernels.emit(kernel, kernels.fitted(kernel, fastest));
+  return {result.outputs[0], result.fetched};
 }
 
-View withoutPartials(KernelLowering& kernels, const KernelResult& result, OpKind combiner, DType partialsType,
-                     DType resultType) {
-  return result.isPartial ? lowerReduce(kernels, combiner, result.outputs[0], {0}, partialsType, resultType)
-                          : result.outputs[0];
+Combination combinationOf(OpKind combiner, DType partialsType, DType resultType) {
+  return {bytesOf(partialsType),
+          reduceVertex(reductionOf(combiner, 2, {0}, partialsType, resultType),
+                       {.inputs = {{partialsType, {false, false}}}}),
+          [=](const View& partials, bool isFinal) {
+            const DType to = isFinal ? resultType : partialsType;
+            return reduceKernel(reductionOf(combiner, partials->rank(), {0}, partialsType, to), partials);
+          }};
 }
 
 namespace {

@@ -21,7 +21,7 @@ Kernel scanKernel(OpKind combiner, const View& rows, DType dtype) {
 /// The longest row that leaves a tile room for other things, if each element takes this many bytes in all.
 std::int64_t longestRow(const KernelLowering& kernels, std::int64_t bytesPerElement) {
   const Target::Tile& tile = kernels.emitter.device.target.tile;
-  return std::max<std::int64_t>(16, (tile.memoryBytes - tile.reservedBytes).count() / 4 / bytesPerElement);
+  return std::max<std::int64_t>(16, tile.memoryBytes.count() / 4 / bytesPerElement);
 }
 
 View combined(KernelLowering& kernels, ElementwiseFunction function, const std::vector<View>& operands) {

@@ -128,7 +128,7 @@ TEST(Executable, AProfileThatCannotBeWrittenIsAnError) {
 
 TEST(Executable, AProgramThatDoesNotFitStillHasAProfile) {
   ExecutionOptions options = on(Backend::Emulator);
-  options.target.tile.memoryBytes = options.target.tile.reservedBytes + 1_bytes;
+  options.target.tile.memoryBytes = 64_bytes;
   options.profile.emplace();
   Executable executable(accumulator(1), options);
   EXPECT_THROW(executable.run("main", feedingOnes()), OutOfMemory);

@@ -140,3 +140,9 @@ def test_the_demo_checks_compares_and_reports(command):
     cycles = [int(row[-4].replace(",", "")) for row in rows]
     assert cycles[3] < cycles[2] < min(cycles[:2])
     assert Path("tilestep-demo.html").stat().st_size > 0
+
+
+def test_a_memory_proportion_is_a_share_of_a_tile(command, layer):
+    assert command("run", layer, SMALL, "--memory-proportion 0.25").status == 0
+    for bad, reason in (("0", "above 0 and at most 1"), ("nan", "above 0 and at most 1"), ("most", "a number")):
+        assert reason in command("run", layer, SMALL, "--memory-proportion", bad).err

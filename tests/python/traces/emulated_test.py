@@ -1,5 +1,6 @@
 """What the emulator records must agree with itself, whichever way it is read."""
 
+import itertools
 import runpy
 
 import pytest
@@ -76,3 +77,18 @@ def test_copies_that_hide_behind_link_exchanges_are_not_said_to_run_beside_compu
     figures = link_bound.figures()
     assert figures["overlap"] < 0.5 < figures["host_time"]["hidden_share"]
     assert not any("Most compute" in finding.detail for finding in findings(link_bound._summary()))
+
+
+def test_code_follows_a_tiles_tensors_and_has_its_categories(emulated):
+    report = pva.openReport(emulated("plain")).compilation
+    memory = report.tiles[0].memory
+    assert memory.category.stack.total == 6 * 528
+    assert memory.category.vertexCode.total == sum(vertex.codeBytes for vertex in memory.vertices) > 0
+    parts = ("vertexCode", "vertexInstanceState", "controlCode", "internalExchangeCode", "hostExchangeCode")
+    sizes = [getattr(memory.category, name).total for name in parts]
+    assert min(sizes) > 0
+    lowered = report.loweredVariables.forTile(0)
+    end_of_tensors = max(part.offset + part.bytes for part in lowered if part.hasUnloweredVar)
+    code = sorted((part.offset, part.bytes) for part in lowered if not part.hasUnloweredVar and part.name != "stacks")
+    assert end_of_tensors <= code[0][0] == memory.total.includingGaps - sum(sizes)
+    assert all(start + size == following for (start, size), (following, _) in itertools.pairwise(code))

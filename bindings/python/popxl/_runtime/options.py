@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from popart._enums import SyntheticDataMode
 from popart._errors import unsupported
-from popart._executable import partials_are_half
+from popart._executable import convolution_memory_proportion, partials_are_half
 from popart._options import SessionOptions
 from popxl._graph import Ir
 
@@ -31,9 +31,12 @@ def check_supported(options: SessionOptions) -> None:
             raise unsupported(f"The session option {name} in a PopXL program", advice)
 
 
-def set_convolution_partials(ir: Ir) -> None:
-    """A convolution with no type of its own follows `convolutionOptions`, and never `partialsTypeMatMuls`."""
+def set_convolution_hints(ir: Ir) -> None:
+    """A convolution with no hints of its own follows `convolutionOptions`, and never the options of matmuls."""
     half = partials_are_half(ir.options.convolutionOptions.get("partialsType", ""), "partialsType")
+    hints: dict[str, str | float] = {"partials": "half" if half else "float"}
+    if proportion := convolution_memory_proportion(ir.options):
+        hints["memory_proportion"] = proportion
     for op in ir.all_ops():
         if op.opType() in _CONVOLUTIONS:
-            op.settings = replace(op.settings, hints={"partials": "half" if half else "float", **op.settings.hints})
+            op.settings = replace(op.settings, hints={**hints, **op.settings.hints})

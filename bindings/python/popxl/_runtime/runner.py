@@ -12,7 +12,7 @@ from popxl._graph.emit import Array
 from popxl._graph.weights import Weight
 from popxl._runtime.ambiguity import check_unambiguous
 from popxl._runtime.lowering import Lowering
-from popxl._runtime.options import check_supported, set_convolution_partials
+from popxl._runtime.options import check_supported, set_convolution_hints
 
 
 class Runner:
@@ -24,7 +24,7 @@ class Runner:
         needed = ir.ipus_per_replica() * ir.replicas
         if needed > device.numIpus:
             raise popart_exception(f"The Ir needs {needed} IPUs, but the device has {device.numIpus}")
-        set_convolution_partials(ir)
+        set_convolution_hints(ir)
         with translated():
             self._lowering = Lowering(ir)
             self.executable = make_executable(self._lowering.program, device, ir.options, name)

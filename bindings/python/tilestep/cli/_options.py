@@ -35,6 +35,13 @@ def _integer(flag: str, text: str) -> int:
         raise Error(f"{flag}: expected a whole number, not '{text}'") from None
 
 
+def _real(flag: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise Error(f"{flag}: expected a number, not '{text}'") from None
+
+
 def parse_integers(flag: str, text: str) -> tuple[int, ...]:
     return tuple(_integer(flag, part) for part in text.split(","))
 
@@ -73,6 +80,7 @@ class _Option:
 # By the type of a field of RunOptions: what the command line takes for it, and how that is parsed.
 _SYNTAX: dict[str, tuple[Any, Callable[[str, Any], object]]] = {
     "int": (str, _integer),
+    "float | None": (str, _real),
     "Sequence[int]": (str, parse_integers),
     "Sequence[int] | None": (str, _range),
     "Mapping[str, int]": (list[str], _sizes),

@@ -1,4 +1,4 @@
-#include "emu/lower/planner/kernel.h"
+#include "emu/lower/planner/kernel_lowering.h"
 
 #include <algorithm>
 
@@ -50,18 +50,61 @@ Shape refine(const Layout& boxes, std::int64_t elementBytes, std::int64_t tiles)
   return block;
 }
 
+/// Where the vertices of a grid leave their results. Partials have a leading axis for all the reduced loops.
+Layout layoutOfResults(const Layout& grid, std::int64_t reducedLoops) {
+  const auto kept = [&](const Ints& byLoop) { return Ints(byLoop.begin() + reducedLoops, byLoop.end()); };
+  Layout layout{kept(grid.shape), kept(grid.block), kept(grid.tileStrides), grid.firstTile};
+  const std::int64_t partials = grid.tiles().count / layout.tiles().count;
+  if (partials == 1) return layout;
+  std::int64_t stride = 0;
+  for (const std::int64_t loop : range(reducedLoops)) stride = grid.parts(loop) > 1 ? grid.tileStrides[loop] : stride;
+  layout.shape.insert(layout.shape.begin(), partials);
+  layout.block.insert(layout.block.begin(), 1);
+  layout.tileStrides.insert(layout.tileStrides.begin(), stride);
+  return layout;
+}
+
 }  // namespace
 
-const KernelLowering::Plan& KernelLowering::plan(const Kernel& kernel) {
+void KernelLowering::beginOp(const Op& op, double memoryProportion) {
+  op_ = &op;
+  memoryProportion_ = memoryProportion;
+}
+
+Budget KernelLowering::budget() const {
+  const Bytes all = emitter.device.target.tile.memoryBytes;
+  return {rooms_.of(op_).value_or(all), Bytes{static_cast<std::int64_t>(memoryProportion_ * all.real())}};
+}
+
+const Plan& KernelLowering::fastest(const Kernel& kernel) {
+  return search_.within(kernel, emitter.tiles().count, {emitter.device.target.tile.memoryBytes, budget().cap});
+}
+
+Plan KernelLowering::fitted(const Kernel& kernel, const Plan& preferred) {
+  if (!rooms_.of(op_)) return preferred;
   const std::int64_t tiles = emitter.tiles().count;
-  const auto [entry, isNew] = plans_.try_emplace({kernel.key, kernel.loops, tiles, kernel.memoryProportion});
-  if (isNew) {
-    const Estimator estimator(emitter.device.target, kernel, tiles);
-    const Shape block =
-        searchBlock(kernel.loops, kernel.grains, tiles, [&](const Shape& trial) { return estimator.costOf(trial); });
-    entry->second = estimator.planOf(block);
+  if (preferred.turn != kernel.loops) return search_.within(kernel, tiles, budget());
+
+  // Operands that are in place already take no more room.
+  const Kernel now = withBuffers(kernel);
+  const Layout grid = chooseGrid(now, preferred.block);
+  Plan asItIs =
+      Estimator(emitter.device.target, now, tiles, budget(), now.loops).planOf(grid.block, residentsOf(now, grid));
+  asItIs.block = preferred.block;
+  if (asItIs.fits) return asItIs;
+  const Plan& smaller = search_.within(kernel, tiles, budget());
+  return smaller.fits || smaller.bytes < asItIs.bytes ? smaller : asItIs;
+}
+
+std::vector<bool> KernelLowering::residentsOf(const Kernel& kernel, const Layout& grid) {
+  std::vector<bool> resident;
+  for (const Emitter::Read& input : kernel.inputs) {
+    const View& view = input.view;
+    const bool canBeThere = underRearrangements(view)->kind == Kind::Unlaid ||
+                            (view->kind == Kind::Blocks && view->layout == layoutOfBoxes(input, grid));
+    resident.push_back(canBeThere && isOneToOne(input, grid));
   }
-  return entry->second;
+  return resident;
 }
 
 /// The grid that runs each vertex where the input's block already is.
@@ -88,16 +131,13 @@ std::optional<Layout> KernelLowering::gridAround(const Kernel& kernel, const Emi
   return grid;
 }
 
-Layout KernelLowering::chooseGrid(const Kernel& kernel, const Layout& planned) const {
-  const Estimator estimator(emitter.device.target, kernel, emitter.tiles().count);
+Layout KernelLowering::chooseGrid(const Kernel& kernel, const Shape& block) const {
+  const Storage& storage = emitter.storage;
+  const Layout planned =
+      storage.uncrowded(emitter.place(), Layout::rowMajor(kernel.loops, block, emitter.tiles().first));
+  const Estimator estimator(emitter.device.target, kernel, emitter.tiles().count, budget(), kernel.loops);
   const auto costOf = [&](const Layout& grid) {
-    std::vector<bool> resident;
-    for (const Emitter::Read& input : kernel.inputs) {
-      const View& view = input.view;
-      const bool canBeThere = underRearrangements(view)->kind == Kind::Unlaid ||
-                              (view->kind == Kind::Blocks && view->layout == layoutOfBoxes(input, grid));
-      resident.push_back(canBeThere && isOneToOne(input, grid));
-    }
+    const std::vector<bool> resident = residentsOf(kernel, grid);
     // A variable that is not updated where it is has to be sent back there.
     double writeBack = 0;
     for (const std::int64_t i : kernel.expendable) {
@@ -111,9 +151,10 @@ Layout KernelLowering::chooseGrid(const Kernel& kernel, const Layout& planned) c
 
   Layout best = planned;
   double lowest = costOf(best);
-  for (const Emitter::Read& input : kernel.inputs) {
-    const std::optional<Layout> grid = gridAround(kernel, input);
-    if (!grid) continue;
+  for (std::size_t i = 0; i < kernel.inputs.size(); ++i) {
+    const std::optional<Layout> grid = gridAround(kernel, kernel.inputs[i]);
+    const bool addsToPile = std::ranges::count(kernel.expendable, i) == 0;
+    if (!grid || (addsToPile && storage.isCrowded(emitter.place(), grid->tiles()))) continue;
     const bool sumsAlike =
         std::equal(planned.block.begin(), planned.block.begin() + kernel.reducedLoops, grid->block.begin());
     if (!kernel.isExact && !sumsAlike) continue;
@@ -133,16 +174,16 @@ void KernelLowering::layOutInput(const Emitter::Read& input, const Layout& grid)
   const Shape& shape = input.view->shape;
   const Layout boxes = layoutOfBoxes(input, grid),
                even = storage.spread(shape, input.view->elementBytes, emitter.place());
-  // What is always live must not crowd a few tiles, even if that saves an exchange.
+  // What is always live must not crowd a few tiles, even if that saves an exchange. When memory is short, nothing may.
   const bool isAlwaysLive = emitter.device[underRearrangements(input.view)->buffer].isAlwaysLive();
-  const std::int64_t crowded = std::max(2 * product(even.block), 8 * minBlockBytes / input.view->elementBytes);
-  if (isOneToOne(input, grid) && (!isAlwaysLive || product(boxes.block) <= crowded)) {
+  const std::int64_t share = product(even.block), kibibyte = (1_KiB).count() / input.view->elementBytes;
+  std::int64_t crowded = std::max(2 * share, kibibyte);
+  std::int64_t roomy = isAlwaysLive ? std::max(share * 9 / 8, kibibyte) : crowded;
+  if (storage.prefersEvenLayouts) crowded = roomy = std::max(share * 33 / 32, kibibyte / 4);
+  if (isOneToOne(input, grid) && (product(boxes.block) <= crowded || (!isAlwaysLive && !storage.prefersEvenLayouts))) {
     storage.layOut(input.view, emitter.place(), boxes);
     return;
   }
-  const std::int64_t roomy =
-      isAlwaysLive ? std::max(product(even.block) * 9 / 8, std::min(crowded, 1024 / input.view->elementBytes))
-                   : crowded;
   const Layout refined = Layout::rowMajor(shape, refine(boxes, input.view->elementBytes, tiles.count), tiles.first);
   const bool isEvenEnough = refined.tiles().count <= tiles.count && product(refined.block) <= roomy;
   storage.layOutAnywhere(input.view, emitter.place(), isEvenEnough ? refined : even);
@@ -174,12 +215,7 @@ View KernelLowering::outputOf(const Kernel& kernel, const Layout& layout, std::v
   return copy;
 }
 
-KernelResult KernelLowering::emit(const Kernel& kernel) {
-  return emit(kernel, Layout::rowMajor(kernel.loops, plan(kernel).block, emitter.tiles().first));
-}
-
-KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) {
-  Kernel kernel = given;
+Kernel KernelLowering::withBuffers(Kernel kernel) {
   for (Emitter::Read& input : kernel.inputs) {
     input.view = emitter.storage.withConstantsAt(input.view, emitter.place());
     const BufferId buffer = underRearrangements(input.view)->buffer;
@@ -187,15 +223,28 @@ KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) 
       input.view = emitter.storage.settle(input.view, emitter.place());
     }
   }
-  const Layout grid = chooseGrid(kernel, otherwise);
-  for (const Emitter::Read& input : kernel.inputs) layOutInput(input, grid);
-  ComputeSet set{
-      .vertex = kernel.vertex, .grid = grid, .inputs = emitter.fetch(kernel.inputs, grid), .taps = kernel.taps};
+  return kernel;
+}
 
-  const auto kept = [&](const Ints& byLoop) { return Ints(byLoop.begin() + kernel.reducedLoops, byLoop.end()); };
-  Layout layout{kept(grid.shape), kept(grid.block), kept(grid.tileStrides), grid.firstTile};
-  const std::int64_t partials = grid.tiles().count / layout.tiles().count;
-  KernelResult result{.isPartial = partials > 1};
+KernelResult KernelLowering::emit(const Kernel& given, const Plan& plan) {
+  const Kernel kernel = withBuffers(given);
+  if (plan.turn == kernel.loops) return emitTurn(kernel, plan.block);
+  return {emitTurns(kernel, plan, {Ints(kernel.loops.size(), 0), kernel.loops}, kernel.reducedLoops),
+          std::vector<View>(kernel.inputs.size())};
+}
+
+KernelResult KernelLowering::emitTurn(Kernel kernel, const Shape& block, const Ints& origin, bool isFinal) {
+  // An earlier turn may have laid an operand out.
+  for (Emitter::Read& input : kernel.inputs) input.view = emitter.storage.current(input.view);
+  const StepId firstStep{std::ssize(emitter.device.steps)};
+  const Layout grid = chooseGrid(kernel, block);
+  for (const Emitter::Read& input : kernel.inputs) layOutInput(input, grid);
+  ComputeSet set{.vertex = kernel.vertex,
+                 .grid = grid,
+                 .inputs = emitter.fetch(kernel.inputs, grid),
+                 .taps = kernel.taps,
+                 .origin = origin};
+  KernelResult result;
   for (std::size_t i = 0; i < kernel.inputs.size(); ++i) {
     const Emitter::Read& input = kernel.inputs[i];
     const BufferId buffer = set.inputs[i].buffer;
@@ -203,17 +252,14 @@ KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) 
     result.fetched.push_back(isCopy ? blocksView(buffer, layoutOfBoxes(input, grid), input.view->elementBytes)
                                     : nullptr);
   }
-  if (result.isPartial) {
-    std::int64_t stride = 0;
-    for (const std::int64_t loop : range(kernel.reducedLoops)) {
-      stride = grid.parts(loop) > 1 ? grid.tileStrides[loop] : stride;
-    }
-    layout.shape.insert(layout.shape.begin(), partials);
-    layout.block.insert(layout.block.begin(), 1);
-    layout.tileStrides.insert(layout.tileStrides.begin(), stride);
+
+  const Layout layout = layoutOfResults(grid, kernel.reducedLoops);
+  const bool isCut = layout.rank() > grid.rank() - kernel.reducedLoops;
+  if (isCut || !isFinal) {
     set.vertex = kernel.partialVertex;
-    result.outputs = {
-        emitter.storage.addBlocks(emitter.label + " (partials)", emitter.place(), layout, kernel.partialBytes)};
+    result.outputs = {emitter.storage.addBlocks(emitter.label + " (partials)", emitter.place(), layout,
+                                                kernel.combination.partialBytes)};
+    emitter.device[result.outputs[0]->buffer].tensorBytes = {};
   } else {
     result.outputs = {outputOf(kernel, layout, set.inputs)};
     for (std::size_t i = 1; i < kernel.outputBytes.size(); ++i) {
@@ -223,7 +269,9 @@ KernelResult KernelLowering::emit(const Kernel& given, const Layout& otherwise) 
   }
   for (const View& output : result.outputs) set.outputs.push_back(output->buffer);
   const std::string name = set.vertex->name();
-  emitter.append({.action = std::move(set), .places = {emitter.place()}}, name);
+  const StepId lastStep = emitter.append({.action = std::move(set), .places = {emitter.place()}}, name);
+  rooms_.record(op_, firstStep, {lastStep.index + 1});
+  if (isCut) result.outputs = emit(kernel.combination.kernelOver(result.outputs[0], isFinal)).outputs;
   return result;
 }
 

@@ -1,0 +1,192 @@
+// The room that a program's code takes on each tile. The sizes follow the vendor compiler's reports on BERT-Large
+// (PopLiner), and the exchange's instruction set (ipu-stack); docs/calibration.md compares the totals.
+
+#include <algorithm>
+#include <set>
+
+#include "emu/lower/lower.h"
+
+namespace tilestep::emu {
+namespace {
+
+using traces::BufferKind;
+
+/// A sixth of the 3,168 bytes that the smallest of programs has.
+constexpr Bytes stackPerWorker{528};
+/// The control code of the smallest of programs.
+constexpr Bytes startUpCode{700};
+
+// Control code, fitted to an add's 24 bytes for one exchange and one compute set.
+constexpr Bytes computeControl{14};   ///< On the tiles that have a vertex.
+constexpr Bytes exchangeControl{10};  ///< On every tile of the group, since all must pass the barrier.
+constexpr Bytes jumpControl{8};       ///< A call, or the head of a loop or branch.
+
+/// A pointer or a size in a vertex's state, and an instruction of the exchange.
+constexpr Bytes word{4};
+/// A tile's part in a stream copy, beside one header for each packet. Assumed.
+constexpr Bytes hostCopyCode{32};
+/// The copy vertex; assumed to be like an add's.
+constexpr Bytes copyVertexCode{260};
+
+/// Tells equal steps from others.
+using Signature = std::tuple<std::string, Layout, std::vector<const TransferPlan*>, std::vector<Place>>;
+
+std::vector<const Transfer*> allTransfersOf(const Step& step) {
+  std::vector<const Transfer*> all;
+  if (const auto* copy = step.as<StreamCopy>()) {
+    for (const HostTransfer& transfer : copy->transfers) all.push_back(&transfer.data.transfer);
+  } else if (const std::vector<Transfer>* transfers = transfersOf(step)) {
+    for (const Transfer& transfer : *transfers) all.push_back(&transfer);
+  }
+  return all;
+}
+
+Signature signatureOf(const Step& step) {
+  if (const auto* set = step.as<ComputeSet>()) return {set->vertex->name(), set->grid, {}, step.places};
+  std::vector<const TransferPlan*> plans;
+  for (const Transfer* const transfer : allTransfersOf(step)) plans.push_back(transfer->plan.get());
+  return {"", {}, std::move(plans), step.places};
+}
+
+class CodeCounter {
+ public:
+  explicit CodeCounter(DeviceProgram& device) : device_(device), target_(device.target) {}
+
+  void run() {
+    for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
+      std::ranges::fill(segment(ipu, BufferKind::Stack, "stacks"), target_.tile.workers * stackPerWorker);
+      add(control(ipu), {0, target_.tile.count}, startUpCode);
+    }
+    for (const Step& step : device_.steps) {
+      if (!step.is<Repeat, Branch, Call>()) continue;
+      for (const std::int64_t ipu : range(device_.ipusPerReplica)) {
+        add(control(ipu), {0, target_.tile.count}, jumpControl);
+      }
+    }
+    for (const StepId id : device_.order) count(device_[id]);
+    for (const std::int64_t ipu : range(device_.ipusPerReplica)) addReserve(ipu);
+    for (auto& [key, byTile] : segments_) {
+      const auto& [ipu, kind, name] = key;
+      device_.code.push_back({name, kind, ipu, std::move(byTile)});
+    }
+  }
+
+ private:
+  using Tiles = std::vector<Bytes>;
+
+  Tiles& segment(std::int64_t ipu, BufferKind kind, std::string name) {
+    return segments_.try_emplace({ipu, kind, std::move(name)}, target_.tile.count).first->second;
+  }
+  Tiles& control(std::int64_t ipu) { return segment(ipu, BufferKind::ControlCode, "control code"); }
+  Tiles& state(std::int64_t ipu) { return segment(ipu, BufferKind::VertexState, "vertex state"); }
+
+  static void add(Tiles& all, TileRange tiles, Bytes each) {
+    for (Bytes& bytes : std::span(all).subspan(tiles.first, tiles.count)) bytes += each;
+  }
+  void addControl(const Step& step, Bytes each) {
+    for (const Place place : step.places) add(control(place.ipu), device_.tilesOf(place.tileSet), each);
+  }
+
+  /// A run of steps that has been seen before is outlined: it costs one call.
+  void count(const Step& step) {
+    if (device_.sharesCode) {
+      const auto [entry, isNew] = seen_.try_emplace(signatureOf(step), std::ssize(seen_));
+      std::int64_t& previous = previous_.try_emplace(step.places[0], -1).first->second;
+      const bool continuesRun = !successions_.emplace(previous, entry->second).second;
+      previous = entry->second;
+      if (!isNew) {
+        if (!continuesRun) addControl(step, jumpControl);
+        return;
+      }
+    }
+    if (const auto* set = step.as<ComputeSet>()) {
+      countVertices(*set, step.places[0].ipu);
+    } else if (const auto* copy = step.as<LocalCopy>()) {
+      countCopies(*copy, step.places[0].ipu);
+    } else {
+      addControl(step, exchangeControl);
+      if (step.is<StreamCopy>()) {
+        countPackets(*step.as<StreamCopy>(), step.places[0].ipu);
+      } else {
+        for (const Transfer& transfer : *transfersOf(step)) countMessages(transfer, step.is<LinkExchange>());
+      }
+    }
+  }
+
+  /// The state has a pointer for each operand, and a size for each loop.
+  void countVertices(const ComputeSet& set, std::int64_t ipu) {
+    const TileRange tiles = set.grid.tiles();
+    const std::int64_t loops = std::ranges::count_if(set.grid.block, [](std::int64_t size) { return size > 1; });
+    add(state(ipu), tiles, word * (std::ssize(set.inputs) + std::ssize(set.outputs) + loops));
+    add(control(ipu), tiles, computeControl);
+    const Bytes size = set.vertex->codeBytes();
+    for (Bytes& bytes :
+         std::span(segment(ipu, BufferKind::VertexCode, set.vertex->name())).subspan(tiles.first, tiles.count)) {
+      bytes = std::max(bytes, size);
+    }
+  }
+
+  /// The state has a descriptor for each patch.
+  void countCopies(const LocalCopy& copy, std::int64_t ipu) {
+    Tiles &code = segment(ipu, BufferKind::VertexCode, "copy"), &descriptors = state(ipu), &controls = control(ipu);
+    for (const std::int64_t tile : range(target_.tile.count)) {
+      std::int64_t patches = 0;
+      for (const Transfer& transfer : copy.transfers) patches += transfer.plan->messagesHeardByTile[tile];
+      if (patches == 0) continue;
+      code[tile] = copyVertexCode;
+      descriptors[tile] += word * (2 + patches);
+      controls[tile] += computeControl;
+    }
+  }
+
+  /// One instruction to send a message, and one to switch to its sender.
+  void countMessages(const Transfer& transfer, bool crossesLinks) {
+    const auto addInstructions = [&](BufferId buffer, const Ints& counts) {
+      const std::int64_t ipu = device_[buffer].place.ipu;
+      if (device_.sharesCode && !counted_.emplace(&counts, ipu).second) return;
+      Tiles& code = crossesLinks ? segment(ipu, BufferKind::LinkExchangeCode, "link exchange code")
+                                 : segment(ipu, BufferKind::ExchangeCode, "exchange code");
+      for (std::size_t tile = 0; tile < counts.size(); ++tile) code[tile] += word * counts[tile];
+    };
+    addInstructions(transfer.target, transfer.plan->messagesHeardByTile);
+    const auto source = std::ranges::find_if(transfer.sources, [](const Source& each) { return bool(each.buffer); });
+    if (source != transfer.sources.end()) addInstructions(source->buffer, transfer.plan->messagesSentByTile);
+  }
+
+  void countPackets(const StreamCopy& copy, std::int64_t ipu) {
+    const Target::HostLink& link = target_.hostLink;
+    Tiles& code = segment(ipu, BufferKind::HostExchangeCode, "host exchange code");
+    for (const HostTransfer& transfer : copy.transfers) {
+      const Bytes packet = transfer.toDevice() ? link.readPacketBytes : link.writePacketBytes;
+      for (std::size_t tile = 0; const Bytes payload : transfer.data.transfer.plan->sentBytesByTile) {
+        if (payload > 0_bytes) code[tile] += hostCopyCode + ceilDiv(payload, packet) * link.packetHeaderBytes;
+        ++tile;
+      }
+    }
+  }
+
+  /// Makes up what the tile with the most code lacks of the target's reserve.
+  void addReserve(std::int64_t ipu) {
+    Tiles total(target_.tile.count);
+    for (const auto& [key, byTile] : segments_) {
+      if (std::get<0>(key) == ipu) std::ranges::transform(total, byTile, total.begin(), std::plus());
+    }
+    if (const Bytes spare = target_.tile.reservedBytes - std::ranges::max(total); spare > 0_bytes) {
+      std::ranges::fill(segment(ipu, BufferKind::Reserved, "reserved"), spare);
+    }
+  }
+
+  DeviceProgram& device_;
+  const Target& target_;
+  std::map<std::tuple<std::int64_t, BufferKind, std::string>, Tiles> segments_;
+  std::map<Signature, std::int64_t> seen_;  ///< Numbers the kinds of step.
+  std::map<Place, std::int64_t> previous_;
+  std::set<std::pair<std::int64_t, std::int64_t>> successions_;
+  std::set<std::pair<const Ints*, std::int64_t>> counted_;  ///< Equal transfers share code in any exchange.
+};
+
+}  // namespace
+
+void countCode(DeviceProgram& device) { CodeCounter(device).run(); }
+
+}  // namespace tilestep::emu

@@ -1,0 +1,91 @@
+#include "emu/lower/planner/plan_search.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "emu/lower/planner/block_search.h"
+#include "emu/lower/planner/estimator.h"
+#include "ir/base/interruption.h"
+
+namespace tilestep::emu {
+namespace {
+
+constexpr Bytes boundless{std::int64_t{1} << 60};
+constexpr Budget noBudget{boundless, boundless};
+
+/// More turns are tried for a plan that fits only if fitting has made it this much slower.
+constexpr double notablySlower = 1.1;
+
+/// The numbers that a plan depends on.
+Ints signatureOf(const Kernel& kernel, std::int64_t tiles) {
+  Ints numbers{tiles, std::ssize(kernel.loops), std::ssize(kernel.inputs)};
+  for (const Ints* more : {&kernel.loops, &kernel.outputBytes})
+    numbers.insert(numbers.end(), more->begin(), more->end());
+  for (const auto& [view, access] : kernel.inputs) {
+    numbers.insert(numbers.end(), {view->elementBytes, view->rank()});
+    for (const AxisAccess& axis : access.axes) numbers.push_back(axis.loop);
+  }
+  return numbers;
+}
+
+bool isBetter(const Plan& plan, const Plan& other) {
+  if (plan.fits != other.fits) return plan.fits;
+  return plan.fits ? plan.cycles < other.cycles : plan.bytes < other.bytes;
+}
+
+/// `turn` made about `factor` times shorter along one loop, if that can be done.
+std::optional<Shape> shortened(const Kernel& kernel, Shape turn, std::int64_t loop, double factor) {
+  const std::int64_t length = kernel.loops[loop], grain = kernel.grains[loop], before = ceilDiv(length, turn[loop]);
+  if (grain == wholeLoop) return {};
+  const std::int64_t wanted = std::max<std::int64_t>(before + ceilDiv(before, 3), std::llround(before * factor));
+  const std::int64_t allowed = mostTurns / (partsOf(kernel.loops, turn) / before);
+  std::int64_t size = ceilDiv(length, std::min(wanted, allowed));
+  if (size > grain && roundUp(size, grain) < turn[loop]) size = roundUp(size, grain);
+  // Turns of one term each would leave as many partials as there were terms.
+  if (loop < kernel.reducedLoops) size = std::max<std::int64_t>(size, 2);
+  if (size >= turn[loop]) return {};
+  turn[loop] = size;
+  return turn;
+}
+
+}  // namespace
+
+const Plan& PlanSearch::within(const Kernel& kernel, std::int64_t tiles, Budget budget) {
+  const std::tuple key{kernel.key.empty() ? kernel.vertex->name() : kernel.key, signatureOf(kernel, tiles), budget};
+  if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
+  if (budget == noBudget) return plans_[key] = cut(kernel, tiles, noBudget, kernel.loops);
+
+  // The same plan serves every budget that it fits, so memory has no say in the order of sums until it runs short.
+  const Plan& unbounded = within(kernel, tiles, noBudget);
+  const bool fits = Estimator(target_, kernel, tiles, budget, kernel.loops).planOf(unbounded.block).fits;
+  return plans_[key] = fits ? unbounded : squeeze(kernel, tiles, budget, unbounded);
+}
+
+Plan PlanSearch::cut(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& turn) const {
+  interruptionPoint();
+  const Estimator estimator(target_, kernel, tiles, budget, turn);
+  return estimator.planOf(
+      searchBlock(turn, kernel.grains, tiles, [&](const Shape& block) { return estimator.costOf(block); }));
+}
+
+/// Shortens the turns along whichever loop gains the most, for as long as any does.
+Plan PlanSearch::squeeze(const Kernel& kernel, std::int64_t tiles, Budget budget, const Plan& unbounded) const {
+  const Plan atOnce = cut(kernel, tiles, budget, kernel.loops);
+  if (kernel.updatesFirstInput) return atOnce;
+  Plan best = atOnce;
+  while (!best.fits || best.cycles > notablySlower * unbounded.cycles) {
+    constexpr double longestStride = 4;
+    const double excess = std::min(longestStride, best.bytes / std::max(1.0, std::min(budget.room, budget.cap).real()));
+    const Shape turn = best.turn;
+    for (std::int64_t loop = std::ssize(turn); loop-- > 0;) {
+      const std::optional<Shape> shorter = shortened(kernel, turn, loop, excess);
+      if (!shorter) continue;
+      if (Plan trial = cut(kernel, tiles, budget, *shorter); isBetter(trial, best)) best = std::move(trial);
+    }
+    if (best.turn == turn) break;
+  }
+  // An op that is sure to be refused is not worth lowering many times over.
+  return best.bytes > target_.tile.memoryBytes.real() ? atOnce : best;
+}
+
+}  // namespace tilestep::emu
