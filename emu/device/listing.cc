@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -25,9 +26,13 @@ std::string workOf(const Step& step) {
     return fmt::format("{} transfers, {} bytes on the link", copy->transfers.size(), copy->wireBytes);
   }
   Bytes bytes;
-  for (const Transfer& transfer : *transfersOf(step)) bytes += transfer.plan->receivedBytes;
+  std::int64_t messages = 0;
+  for (const Transfer& transfer : *transfersOf(step)) {
+    bytes += transfer.plan->receivedBytes;
+    messages += std::reduce(transfer.plan->messagesHeardByTile.begin(), transfer.plan->messagesHeardByTile.end());
+  }
   return step.is<LinkExchange>() ? fmt::format("{} bytes", bytes)
-                                 : fmt::format("{} cycles, {} bytes", step.cycles, bytes);
+                                 : fmt::format("{} cycles, {} bytes in {} pieces", step.cycles, bytes, messages);
 }
 
 class Listing {
