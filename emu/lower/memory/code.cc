@@ -23,6 +23,9 @@ constexpr Bytes jumpControl{8};       ///< A call, or the head of a loop or bran
 
 /// A pointer or a size in a vertex's state, and an instruction of the exchange.
 constexpr Bytes word{4};
+/// Fitted. The chip takes an instruction for each message, but the vendor's compiler aligns the blocks of neighbouring
+/// ops, so that one of its messages does the work of several of the pieces that lowering cuts a box into here.
+constexpr std::int64_t piecesPerInstruction = 10;
 /// A tile's part in a stream copy, beside one header for each packet. Assumed.
 constexpr Bytes hostCopyCode{32};
 /// The copy vertex; assumed to be like an add's.
@@ -31,21 +34,19 @@ constexpr Bytes copyVertexCode{260};
 /// Tells equal steps from others.
 using Signature = std::tuple<std::string, Layout, std::vector<const TransferPlan*>, std::vector<Place>>;
 
-std::vector<const Transfer*> allTransfersOf(const Step& step) {
-  std::vector<const Transfer*> all;
-  if (const auto* copy = step.as<StreamCopy>()) {
-    for (const HostTransfer& transfer : copy->transfers) all.push_back(&transfer.data.transfer);
-  } else if (const std::vector<Transfer>* transfers = transfersOf(step)) {
-    for (const Transfer& transfer : *transfers) all.push_back(&transfer);
-  }
-  return all;
-}
-
 Signature signatureOf(const Step& step) {
   if (const auto* set = step.as<ComputeSet>()) return {set->vertex->name(), set->grid, {}, step.places};
+  std::string directions;
   std::vector<const TransferPlan*> plans;
-  for (const Transfer* const transfer : allTransfersOf(step)) plans.push_back(transfer->plan.get());
-  return {"", {}, std::move(plans), step.places};
+  if (const auto* copy = step.as<StreamCopy>()) {
+    for (const HostTransfer& transfer : copy->transfers) {
+      directions += transfer.toDevice() ? '<' : '>';
+      plans.push_back(transfer.data.transfer.plan.get());
+    }
+  } else {
+    for (const Transfer& transfer : *transfersOf(step)) plans.push_back(transfer.plan.get());
+  }
+  return {directions, {}, std::move(plans), step.places};
 }
 
 class CodeCounter {
@@ -139,14 +140,14 @@ class CodeCounter {
     }
   }
 
-  /// One instruction to send a message, and one to switch to its sender.
+  /// Senders and listeners both have instructions.
   void countMessages(const Transfer& transfer, bool crossesLinks) {
     const auto addInstructions = [&](BufferId buffer, const Ints& counts) {
       const std::int64_t ipu = device_[buffer].place.ipu;
       if (device_.sharesCode && !counted_.emplace(&counts, ipu).second) return;
       Tiles& code = crossesLinks ? segment(ipu, BufferKind::LinkExchangeCode, "link exchange code")
                                  : segment(ipu, BufferKind::ExchangeCode, "exchange code");
-      for (std::size_t tile = 0; tile < counts.size(); ++tile) code[tile] += word * counts[tile];
+      for (std::size_t tile = 0; tile < counts.size(); ++tile) code[tile] += word * ceilDiv(counts[tile], piecesPerInstruction);
     };
     addInstructions(transfer.target, transfer.plan->messagesHeardByTile);
     const auto source = std::ranges::find_if(transfer.sources, [](const Source& each) { return bool(each.buffer); });
