@@ -26,16 +26,16 @@ TEST(Code, OfOneVertexBetweenTwoStreamCopies) {
   EXPECT_EQ(bytesOn(emulator, BufferKind::Stack), 6 * 528);
   EXPECT_EQ(bytesOn(emulator, BufferKind::VertexCode), 258);
   EXPECT_EQ(bytesOn(emulator, BufferKind::VertexState), 3 * 4);
-  EXPECT_EQ(bytesOn(emulator, BufferKind::ControlCode), 700 + 14 + 2 * 10);
+  EXPECT_EQ(bytesOn(emulator, BufferKind::ControlCode), 700 + 16 + 2 * 12);
   // One packet comes in, and four go out.
   EXPECT_EQ(bytesOn(emulator, BufferKind::HostExchangeCode), 2 * 32 + 5 * 8);
-  EXPECT_EQ(emulator.staticProgram().memory[0].includingGaps[0], 3168 + 258 + 12 + 734 + 104 + 1024);
+  EXPECT_EQ(emulator.staticProgram().memory[0].includingGaps[0], 3168 + 258 + 12 + 740 + 104 + 1024);
 }
 
 TEST(Code, ATileWithoutWorkOnlyPassesTheBarriers) {
   // A block has at least 128 bytes, so eight tiles hold them all.
   const emu::Emulator emulator(negating(), mk2With(9));
-  EXPECT_EQ(emulator.staticProgram().memory[0].includingGaps[8], 3168 + 700 + 2 * 10);
+  EXPECT_EQ(emulator.staticProgram().memory[0].includingGaps[8], 3168 + 700 + 2 * 12);
 }
 
 TEST(Code, TheTargetsReserveIsTheLeastThatItTakes) {
@@ -62,7 +62,7 @@ TEST(Code, RepeatedLayersShareItUnlessOutliningIsOff) {
   EXPECT_EQ(bytesOn(apart, BufferKind::ExchangeCode), 10 * 2 * 4);
   EXPECT_EQ(bytesOn(shared, BufferKind::VertexState), 4 * 4);
   EXPECT_EQ(bytesOn(apart, BufferKind::VertexState), 10 * 4 * 4);
-  EXPECT_EQ(bytesOn(apart, BufferKind::ControlCode), 700 + 2 * 10 + 10 * (10 + 14));
+  EXPECT_EQ(bytesOn(apart, BufferKind::ControlCode), 700 + 2 * 12 + 10 * (12 + 16));
   EXPECT_EQ(bytesOn(apart, BufferKind::VertexCode), 258);
 }
 

@@ -161,10 +161,10 @@ std::string refusalOf(const Program& program, const emu::Target& target, const R
 TEST(Refusal, NamesTheTileTheTensorAndTheFewestIpus) {
   const Program program = streamed({{DType::Float32, {1 << 18}}},
                                    [](Builder&, const Values& in) { return Values{(-in[0]).named("huge")}; });
-  // A quarter of 1 MiB, with 4,172 bytes of stacks and code, and 10,304 for its 1,280 packets.
+  // A quarter of 1 MiB, with 4,178 bytes of stacks and code, and 10,304 for its 1,280 packets.
   EXPECT_THAT(refusalOf(program, chipOf(4, 64_KiB)),
-              AllOf(HasSubstr("tile 0 of IPU 0 needs 276620 bytes and has 65536"), HasSubstr("huge"),
-                    HasSubstr("stream copy"), HasSubstr("In all it needs 1106480 bytes"), HasSubstr("at least 5 IPUs"),
+              AllOf(HasSubstr("tile 0 of IPU 0 needs 276626 bytes and has 65536"), HasSubstr("huge"),
+                    HasSubstr("stream copy"), HasSubstr("In all it needs 1106504 bytes"), HasSubstr("at least 5 IPUs"),
                     HasSubstr("smaller batches"), HasSubstr("float16")));
 }
 

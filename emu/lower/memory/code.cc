@@ -16,16 +16,16 @@ constexpr Bytes stackPerWorker{528};
 /// The control code of the smallest of programs.
 constexpr Bytes startUpCode{700};
 
-// Control code, fitted to an add's 24 bytes for one exchange and one compute set.
-constexpr Bytes computeControl{14};   ///< On the tiles that have a vertex.
-constexpr Bytes exchangeControl{10};  ///< On every tile of the group, since all must pass the barrier.
+// Control code, fitted to one layer of BERT-Large. An add, with one exchange and one compute set, has 24 bytes there.
+constexpr Bytes computeControl{16};   ///< On the tiles that have a vertex.
+constexpr Bytes exchangeControl{12};  ///< On every tile of the group, since all must pass the barrier.
 constexpr Bytes jumpControl{8};       ///< A call, or the head of a loop or branch.
 
 /// A pointer or a size in a vertex's state, and an instruction of the exchange.
 constexpr Bytes word{4};
 /// Fitted. The chip takes an instruction for each message, but the vendor's compiler aligns the blocks of neighbouring
 /// ops, so that one of its messages does the work of several of the pieces that lowering cuts a box into here.
-constexpr std::int64_t piecesPerInstruction = 10;
+constexpr std::int64_t piecesPerInstruction = 12;
 /// A tile's part in a stream copy, beside one header for each packet. Assumed.
 constexpr Bytes hostCopyCode{32};
 /// The copy vertex; assumed to be like an add's.
@@ -147,7 +147,8 @@ class CodeCounter {
       if (device_.sharesCode && !counted_.emplace(&counts, ipu).second) return;
       Tiles& code = crossesLinks ? segment(ipu, BufferKind::LinkExchangeCode, "link exchange code")
                                  : segment(ipu, BufferKind::ExchangeCode, "exchange code");
-      for (std::size_t tile = 0; tile < counts.size(); ++tile) code[tile] += word * ceilDiv(counts[tile], piecesPerInstruction);
+      for (std::size_t tile = 0; tile < counts.size(); ++tile)
+        code[tile] += word * ceilDiv(counts[tile], piecesPerInstruction);
     };
     addInstructions(transfer.target, transfer.plan->messagesHeardByTile);
     const auto source = std::ranges::find_if(transfer.sources, [](const Source& each) { return bool(each.buffer); });
