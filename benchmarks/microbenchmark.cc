@@ -69,16 +69,10 @@ Cycles timeVertex(const Target& target, const std::shared_ptr<const emu::Vertex>
   });
 }
 
-/// A bare vertex for [rows, inner] x [inner, 16], with operands, partials and result of `bits` bits.
+/// [rows, inner] x [inner, 16], with operands, partials and result of `bits` bits.
 Cycles amp(const Target& target, Parameters& given) {
   const DType dtype = given.take("bits") == 16 ? DType::Float16 : DType::Float32;
-  const emu::Contraction product{.operandType = dtype,
-                                 .partialsType = dtype,
-                                 .resultType = dtype,
-                                 .strides = {1},
-                                 .dilations = {1},
-                                 .regroups = false};
-  return timeVertex(target, emu::contractionVertex(product),
+  return timeVertex(target, emu::contractionVertex({dtype, dtype, dtype, {1}, {1}}),
                     {given.take("inner", 16), 1, 1, 1, 16, given.take("rows")});
 }
 

@@ -99,7 +99,8 @@ struct LocalCopy {
 
 struct Exchange {
   std::vector<Transfer> transfers;
-  Cycles barrier;  ///< Tiles that neither send nor hear sit it out.
+  bool feedsProduct = false;
+  Cycles barrier;  ///< All that comes before its first word.
 };
 
 struct LinkExchange {

@@ -75,14 +75,16 @@ class StepTimer {
   }
 
   void time(Step& step, Exchange& exchange) {
-    const auto [entry, isNew] = transfers_.try_emplace(keyOf(step, exchange.transfers));
+    const auto [entry, isNew] = transfers_.try_emplace(keyOf(step, exchange.transfers, exchange.feedsProduct));
     Timing& timing = entry->second;
     if (isNew) {
       PortTimeline ports(target_.tile.count);
       for (const Transfer& transfer : exchange.transfers) timing.starts.push_back(ports.add(*transfer.plan));
+      // Tiles that neither send nor hear sit the barrier out.
       std::int64_t farthest = target_.tile.count - 1;
       while (farthest > 0 && ports.sendEnd(farthest) + ports.receiveEnd(farthest) == 0_cycles) --farthest;
       timing.barrier = barrierCycles(target_, farthest);
+      if (exchange.feedsProduct) timing.barrier += target_.amp.regroupingCycles;
       for (const Place place : step.places) {
         const TileRange tiles = device_.tilesOf(place.tileSet);
         std::vector<Cycles> cycles;
@@ -147,12 +149,18 @@ class StepTimer {
   void time(Step& /*step*/, const Action& /*action*/) const {}
 
  private:
-  using TransfersKey = std::pair<std::vector<const TransferPlan*>, std::vector<TileSet>>;
+  struct TransfersKey {
+    std::vector<const TransferPlan*> plans;
+    std::vector<TileSet> tileSets;
+    bool feedsProduct = false;
 
-  static TransfersKey keyOf(const Step& step, const std::vector<Transfer>& transfers) {
-    TransfersKey key;
-    for (const Transfer& transfer : transfers) key.first.push_back(transfer.plan.get());
-    for (const Place place : step.places) key.second.push_back(place.tileSet);
+    auto operator<=>(const TransfersKey&) const = default;
+  };
+
+  static TransfersKey keyOf(const Step& step, const std::vector<Transfer>& transfers, bool feedsProduct = false) {
+    TransfersKey key{.feedsProduct = feedsProduct};
+    for (const Transfer& transfer : transfers) key.plans.push_back(transfer.plan.get());
+    for (const Place place : step.places) key.tileSets.push_back(place.tileSet);
     return key;
   }
 
@@ -174,6 +182,20 @@ class StepTimer {
   std::map<Ints, Timing> computeSets_;
   std::map<TransfersKey, Timing> transfers_;
 };
+
+/// Before it fetches a product's operands, a library regroups their channels, in a superstep that is short but not
+/// free. Vertices here read any layout, so the fetch only pays for that.
+void markProductFetches(DeviceProgram& device, const Step& sequence) {
+  Step* fetch = nullptr;
+  for (const StepId child : sequence.children) {
+    Step& step = device[child];
+    if (const auto* const set = step.as<ComputeSet>();
+        set != nullptr && fetch != nullptr && fetch->operation == step.operation) {
+      std::get<Exchange>(fetch->action).feedsProduct = set->vertex->peakRate(device.target) > 0;
+    }
+    if (!step.is<LocalCopy>()) fetch = step.is<Exchange>() ? &step : nullptr;
+  }
+}
 
 /// Also splices nested sequences, which only held a place for steps that were planned late.
 void summarise(DeviceProgram& device, StepId id) {
@@ -208,6 +230,7 @@ void summarise(DeviceProgram& device, StepId id) {
 }  // namespace
 
 void timeSteps(DeviceProgram& device) {
+  for (const Step& step : device.steps) markProductFetches(device, step);
   StepTimer timer(device);
   for (Step& step : device.steps) std::visit([&](auto& action) { timer.time(step, action); }, step.action);
   for (const auto& [name, root] : device.entries) summarise(device, root);

@@ -24,6 +24,7 @@ std::vector<Key> keysOf(Target& target) {
       {"amp.mixed_macs_per_cycle", &amp.mixedMacsPerCycle, 1, widest},
       {"amp.float32_macs_per_cycle", &amp.float32MacsPerCycle, 1, widest},
       {"amp.weight_bytes_per_cycle", &amp.weightBytesPerCycle, 1, widest},
+      {"amp.regrouping_cycles", &amp.regroupingCycles, 0, longest, 2},
       {"exchange.bytes_per_cycle", &exchange.bytesPerCycle, 1, widest},
       {"exchange.paired_bytes_per_cycle", &exchange.pairedBytesPerCycle, 0, widest},
       {"exchange.latency_cycles", &exchange.latencyCycles, 1, longest},

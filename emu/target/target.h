@@ -29,6 +29,7 @@ struct Target {
     std::int64_t mixedMacsPerCycle = 0;
     std::int64_t float32MacsPerCycle = 0;
     Bytes weightBytesPerCycle;
+    Cycles regroupingCycles;
   } amp;
 
   struct Exchange {

@@ -10,11 +10,6 @@
 namespace tilestep::emu {
 namespace {
 
-/// Around each product a library regroups the operands' channels, pads them and restores the result's layout, in steps
-/// that are short but not free. Vertices here read any layout, so they pay for those steps instead. Fitted to PopLibs'
-/// smallest fully connected layers.
-constexpr Cycles regroupingCycles{900};
-
 /// bfloat16 is widened on the way in. Integers and float64 are left to the workers' own instructions.
 bool runsOnAmp(DType dtype) { return isFloat(dtype) && dtype != DType::Float64; }
 
@@ -82,7 +77,6 @@ class ProductPricer {
                       : method == ProductMethod::Depthwise    ? depthwise()
                       : method == ProductMethod::MatrixVector ? dotProducts()
                                                               : acrossResults();
-    if (spec_.regroups) cost.supervisor += regroupingCycles;
     if (isFloat8(spec_.operandType) && !(method == ProductMethod::Matrix && isFloat8(amp_.dtype))) {
       cost.workerIssues += castIssues + vectors(DType::Float16, size_.groups * (rows_ * size_.in + size_.out * inner_));
     }
@@ -94,14 +88,13 @@ class ProductPricer {
   }
 
  private:
-  /// To start a pass that casts, and one that zeroes.
-  static constexpr std::int64_t castIssues = 39, zeroIssues = 26;
+  /// To start a pass that casts.
+  static constexpr std::int64_t castIssues = 39;
   /// Fitted, so that one float16 block of N rows takes the 4N + 330 cycles that tessellate-ipu measured.
   static constexpr Cycles ampVertexCycles{12};
 
   std::int64_t shared(std::int64_t work) const { return ceilDiv(work, target_.tile.workers); }
   std::int64_t vectors(DType dtype, std::int64_t elements) const { return vectorsPerWorker(target_, dtype, elements); }
-  std::int64_t zeroing() const { return zeroIssues + vectors(spec_.partialsType, results_); }
 
   VertexCost cheaper(VertexCost one, VertexCost other) const {
     return other.total(target_) < one.total(target_) ? other : one;
@@ -147,12 +140,13 @@ class ProductPricer {
   /// one. Workers take whole lines, equal parts of lines, or equal runs of positions.
   VertexCost overImage(std::int64_t passes, std::int64_t perLine, std::int64_t perPosition) const {
     constexpr Cycles vertexCycles = ampVertexCycles + 115_cycles, passCycles{30};
-    constexpr std::int64_t passIssues = 18;
+    constexpr std::int64_t zeroIssues = 26, passIssues = 18;
     const std::int64_t width = std::ranges::max(size_.positions), lines = rows_ / width, run = shared(rows_);
     const std::int64_t part = ceilDiv(width, std::max<std::int64_t>(1, target_.tile.workers / lines));
     const std::int64_t issues = std::min(shared(lines) * (perLine + part * perPosition),
                                          (ceilDiv(run, width) + 1) * perLine + run * perPosition);
-    return {vertexCycles + passes * (passCycles + amp_.load), zeroing() + passes * (passIssues + issues)};
+    const std::int64_t zeroing = zeroIssues + vectors(spec_.partialsType, results_);
+    return {vertexCycles + passes * (passCycles + amp_.load), zeroing + passes * (passIssues + issues)};
   }
 
   /// The matrix unit's mode for slim convolutions: an issue applies 4 taps of a row of the window to 4 channels at one
@@ -170,7 +164,7 @@ class ProductPricer {
   VertexCost dotProducts() const {
     constexpr std::int64_t issuesPerResult = 14;
     const std::int64_t each = ceilDiv(inner_, lanesOf(lanesType_));
-    return {supervisorCycles, setUpIssues + zeroing() + shared(results_) * (issuesPerResult + each)};
+    return {supervisorCycles, setUpIssues + shared(results_) * (issuesPerResult + each)};
   }
 
   /// Each lane of a vector sums another result, at two issues a term.
@@ -178,7 +172,7 @@ class ProductPricer {
     constexpr std::int64_t issuesPerWindowRow = 13;
     const std::int64_t windowRows = size_.taps == 1 ? 1 : size_.taps / size_.window.back();
     return {supervisorCycles,
-            setUpIssues + zeroing() + vectors(lanesType_, results_) * (2 * inner_ + issuesPerWindowRow * windowRows)};
+            setUpIssues + vectors(lanesType_, results_) * (2 * inner_ + issuesPerWindowRow * windowRows)};
   }
 
   const Target& target_;

@@ -60,7 +60,6 @@ struct Contraction {
   std::optional<FusedProgram::Input> addend;  ///< A third input, [n,g,o,y...], for sums that are not cut.
   std::optional<DType> weightsType;           ///< If it differs, as two kinds of float8 may.
   std::optional<ProductMethod> method;        ///< Without one, each block costs what its cheapest does.
-  bool regroups = true;                       ///< False for a bare vertex, whose operands were laid out by hand.
 };
 
 /// The channels that a depthwise vertex takes at once.

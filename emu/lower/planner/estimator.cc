@@ -26,7 +26,8 @@ Estimator::Estimator(const Target& target, const Kernel& kernel, std::int64_t ti
       budget_(budget),
       turn_(turn),
       resultsPerTile_(ceilDiv(product({turn.begin() + kernel.reducedLoops, turn.end()}), tiles)),
-      resultBytes_(std::reduce(kernel.outputBytes.begin(), kernel.outputBytes.end())) {
+      resultBytes_(std::reduce(kernel.outputBytes.begin(), kernel.outputBytes.end())),
+      regrouping_(kernel.vertex->peakRate(target) > 0 ? target.amp.regroupingCycles : 0_cycles) {
   for (const std::int64_t loop : range(std::ssize(turn))) {
     (loop < kernel.reducedLoops ? termTurns_ : resultTurns_) *= ceilDiv(kernel.loops[loop], turn[loop]);
   }
@@ -92,6 +93,7 @@ Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bo
   // Between equal plans, the one on fewer tiles sends fewer messages.
   double cycles = exchangeCycles(portCycles) + vertex.cost(target_, block).total(target_).real() +
                   static_cast<double>(parts) / static_cast<double>(tiles_ + 1);
+  if (portCycles > 0) cycles += regrouping_.real();
   double temporaries = fetchedBytes + (isInPlace ? 0 : outputBytes);
   const auto include = [&](Estimate later) {
     cycles += later.cycles;

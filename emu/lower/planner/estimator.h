@@ -43,6 +43,7 @@ class Estimator {
   std::int64_t resultTurns_ = 1;  ///< Along the others.
   std::int64_t resultsPerTile_;   ///< Of one turn, if they are spread evenly.
   std::int64_t resultBytes_;      ///< An element of each output.
+  Cycles regrouping_;             ///< Before each fetch.
 };
 
 }  // namespace tilestep::emu

@@ -31,7 +31,7 @@ def test_four_balanced_stages_take_under_40_percent_of_the_sharded_cycles():
     assert 0.25 < pipelined["cycles"] / sharded["cycles"] < 0.4
 
 
-BALANCED = dense_layers(24, 128, 256)
+BALANCED = dense_layers(16, 128, 256)
 
 
 def test_overlap_hides_transfers_that_take_as_long_as_the_compute():

@@ -47,6 +47,14 @@ def test_a_bias_arrives_with_the_products_operands(tmp_path):
     assert names[:3] == ["exchange", "multiply-accumulate(float16)", "elementwise(add,max), joined"]
 
 
+def test_only_the_fetch_of_a_products_operands_pays_for_regrouping(tmp_path):
+    text = "g(float[8,4096] x, float[4096,8] w) => (float[8,8] y) { t = Softmax(x) y = MatMul(t, w) }"
+    free, dear = (cycles_by_step(text, tmp_path, tiles=64, set={"amp.regrouping_cycles": n}) for n in (0, 100))
+    assert [(name, more - less) for (name, less), (_, more) in zip(free, dear, strict=True) if more != less] == [
+        ("exchange", 100)
+    ]
+
+
 def test_joined_steps_take_the_same_cycles_in_every_mode_and_keep_their_values():
     random = np.random.default_rng(0)
     x, w, b = (random.integers(-4, 5, shape).astype(np.float16) for shape in [(96, 64), (64, 64), 64])
