@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <unordered_map>
 
 #include "emu/device/timing_rules.h"
@@ -192,6 +193,37 @@ std::vector<Demand> demandsOf(const Layout& grid, const Access& access) {
   return demands;
 }
 
+/// Boxes that differ only along axes where the view repeats have the same content, so one multicast serves them all.
+std::vector<Demand> withoutRepeats(std::vector<Demand> demands, const View& view) {
+  const std::vector<bool> repeats = repeatingAxes(view);
+  if (std::ranges::none_of(range(view->rank()),
+                           [&](std::int64_t axis) { return repeats[axis] && view->shape[axis] > 1; })) {
+    return demands;
+  }
+  std::map<std::pair<Ints, Shape>, std::size_t> byContent;
+  std::vector<Demand> distinct;
+  for (Demand& demand : demands) {
+    for (const std::int64_t axis : range(view->rank())) demand.box.start[axis] *= repeats[axis] ? 0 : 1;
+    const auto [entry, isNew] = byContent.try_emplace({demand.box.start, demand.box.size}, distinct.size());
+    if (isNew) distinct.push_back({demand.box});
+    std::ranges::copy(demand.listeners, std::back_inserter(distinct[entry->second].listeners));
+  }
+  return distinct;
+}
+
+/// Whether a few senders would hold the exchange up by sending the same elements over and over.
+bool isHeldUpByRepeats(const TransferPlan& plan, const View& view, const Box& box) {
+  constexpr std::int64_t times = 4;
+  if (std::ranges::max(plan.sentBytesByTile) < times * plan.largestBoxBytes) return false;
+  std::int64_t distinct = 0;
+  forEachPatch(view, box, [&](const Patch& patch) {
+    std::int64_t elements = 1;
+    for (const Loop& loop : patch.loops) elements *= loop.sourceStride == 0 ? 1 : loop.count;
+    distinct += elements;
+  });
+  return times * distinct <= product(box.size);
+}
+
 /// A receiver writes words one after another, so it cannot transpose what it hears.
 bool mostlyTransposes(const View& view, const Box& box) {
   Bytes balance;
@@ -204,10 +236,13 @@ bool mostlyTransposes(const View& view, const Box& box) {
   return balance > 0_bytes;
 }
 
-/// Sends a patch in its source's order, to land packed at `offset`, and has `arranging` copy it into place from there.
+/// Sends each element of a patch once and in its source's order, to land packed at `offset`, and has `arranging` copy
+/// it into place from there.
 void addPacked(const Patch& patch, std::int64_t& offset, PlanBuilder& sending, PlanBuilder& arranging) {
   std::vector<Loop> packed(patch.loops.begin(), patch.loops.end()), unpacked = packed;
   Ints order = range(std::ssize(packed));
+  std::erase_if(order, [&](std::int64_t i) { return patch.loops[i].sourceStride == 0; });
+  packed.resize(order.size());
   std::ranges::stable_sort(order, std::greater(),
                            [&](std::int64_t i) { return std::abs(patch.loops[i].sourceStride); });
   std::int64_t elements = 1;
@@ -302,19 +337,22 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
   // A box that no tile could hold is not worth cutting up: the program will be refused.
   direct.plan.largestBoxBytes = Bytes{access.elements(grid.block) * view->elementBytes};
   const bool fits = direct.plan.largestBoxBytes <= 4 * target_.tile.memoryBytes + 1024_KiB;
-  const std::vector<Demand> demands = fits ? demandsOf(grid, access) : std::vector<Demand>();
+  const std::vector<Demand> demands = fits ? withoutRepeats(demandsOf(grid, access), view) : std::vector<Demand>();
   for (const Demand& demand : demands) {
     forEachPatch(view, demand.box, [&](const Patch& patch) { direct.add(patch); });
     direct.deliverTo(demand.listeners);
   }
   if (onSameIpu && fits) direct.findShortcuts();
 
-  if (!direct.plan.isLocal && fits && mostlyTransposes(view, demands.front().box)) {
+  if (!direct.plan.isLocal && fits &&
+      (mostlyTransposes(view, demands.front().box) || isHeldUpByRepeats(direct.plan, view, demands.front().box))) {
     // Whichever side has less to hold does it. For an operand that many tiles hear, that is the senders.
     const bool sendersHoldLess = std::ranges::max(direct.plan.sentBytesByTile) <= direct.plan.largestBoxBytes;
     const auto arranged = reach == Reach::SameGroup && sendersHoldLess ? arrangedFirst : arrangedAfterwards;
     direct.plan = arranged(view, demands, newBuilder(), newBuilder());
   }
+  // What is heard may be less than the box that it fills.
+  if (direct.plan.rearrangement) direct.plan.largestBoxBytes = direct.plan.rearrangement->largestBoxBytes;
   if (!direct.plan.isLocal) scheduleMessages(direct.plan, target_.tile.count, paired);
   cached = direct.finish();
   return {cached, sourcesOf(view)};
