@@ -43,7 +43,7 @@ class ReduceVertex final : public Vertex {
       (loop < spec_.reducedAxes ? each : results) *= block[loop];
     const auto& instructions = terms_.program().instructions;
     const bool stacked = spec_.reducedAxes == 1 && spec_.loopOfAxis[0] == 0;
-    if (instructions.empty()) return reductionCost(target, spec_.termType, results, each, stacked);
+    if (instructions.empty()) return reductionCost(target, vectorType(), results, each, stacked);
     // The accumulators take 16-bit terms as they are.
     const ElementwiseFunction& last = instructions.back().function;
     const bool onlyWidens = instructions.size() == 1 && last.kind == OpKind::Convert && isFloat(last.operandType) &&
@@ -76,6 +76,13 @@ class ReduceVertex final : public Vertex {
   }
 
  private:
+  /// Bitwise instructions take 64 bits, as float ones do.
+  DType vectorType() const {
+    const bool isBitwise = spec_.combiner == OpKind::And || spec_.combiner == OpKind::Or;
+    if (!isBitwise || bytesOf(spec_.termType) > 4) return spec_.termType;
+    return bytesOf(spec_.termType) == 4 ? DType::Float32 : DType::Float16;
+  }
+
   Reduction spec_;
   Expression terms_;
 };

@@ -227,7 +227,7 @@ Statistics standardize(Value x, const Ints& axes, double epsilon, bool centered)
 }
 
 Value logOfPowers(Value shifted, const Ints& axes) {
-  const Value peaks = convert(equal(shifted, 0), shifted.dtype());
+  const Value peaks = select(equal(shifted, 0), fullLike(shifted, 1), 0);
   return unary(OpKind::Log1p, reduceSum(exp(shifted) - peaks, axes) + (reduceSum(peaks, axes) - 1));
 }
 

@@ -28,7 +28,7 @@ bool ordersTime(OpKind kind) {
 struct Ancestry {
   bool isInner = false;     ///< A later step of its own node reads it.
   bool isRepeated = false;  ///< A broadcast or a fill, which has few bytes of its own.
-  bool isFloat16 = false;   ///< A float32 that stands for a float16.
+  bool isFloat16 = false;   ///< A float32 that stands for a float16, or a comparison of such.
   ValueId source;           ///< The one narrower tensor from which it can be worked out again, if there is one...
   std::int64_t steps = 0;   ///< ...and in how many ops.
 };
@@ -50,9 +50,13 @@ class Analyser {
       found_.standsForFloat16.push_back(standsForFloat16(op));
       if (op.outputs.size() != 1) continue;
       Ancestry& result = values_[op.outputs[0].index];
-      result.isRepeated = op.kind == OpKind::Broadcast ||
-                          (op.kind == OpKind::Constant && op.attributes.tensor("value").elements() == 1);
-      result.isFloat16 = found_.standsForFloat16.back() && result.isInner && dtypeOf(op.outputs[0]) == DType::Float32;
+      result.isRepeated =
+          op.kind == OpKind::Broadcast ||
+          (widens(op) && values_[op.inputs[0].index].isRepeated && dtypeOf(op.outputs[0]) != DType::Float16) ||
+          (op.kind == OpKind::Constant && op.attributes.tensor("value").elements() == 1);
+      const DType dtype = dtypeOf(op.outputs[0]);
+      result.isFloat16 =
+          found_.standsForFloat16.back() && result.isInner && (dtype == DType::Float32 || dtype == DType::Bool);
       if (isElementwise(op.kind)) findSource(op, result);
     }
     chooseRoots();
@@ -125,7 +129,8 @@ class Analyser {
         const auto hasRoom = [&](std::int64_t root) {
           return root < horizon && fusedOps[root] < maxFusedOps && takesIn(graph_.ops[root], op);
         };
-        if ((wanted.size() == 1 || values_[op.outputs[0].index].source) && std::ranges::all_of(wanted, hasRoom)) {
+        const Ancestry& result = values_[op.outputs[0].index];
+        if ((wanted.size() == 1 || result.source || result.isRepeated) && std::ranges::all_of(wanted, hasRoom)) {
           roots.assign(wanted.begin(), wanted.end());
         }
       }

@@ -157,7 +157,10 @@ void addUnary(OpTable& table) {
   defineUnary(table, "Tan", 7, OpKind::Tan);
   defineUnary(table, "Tanh", 6, OpKind::Tanh);
   define(table, {"Reciprocal", 6, "X"}, [](const CompositeCall& call) { return 1 / call.input(0); });
-  define(table, {"IsNaN", 9, "X"}, [](const CompositeCall& call) { return isNan(comparable(call.input(0))); });
+  define(table, {"IsNaN", 9, "X"}, [](const CompositeCall& call) {
+    const Value x = comparable(call.input(0));
+    return equal(x, x) ^ 1;  // The library's loop for Not, which would come last, is many times slower.
+  });
   define(table, {"IsInf", 10, "X", "detect_negative detect_positive"}, isInfinite);
   define(table, {"Clip", 6, "input", "min max"}, clipByAttributes);
   define(table, {"Clip", 11, "input min max"}, clipByOperands);

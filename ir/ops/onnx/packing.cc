@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <limits>
+#include <numeric>
 
 #include "ir/ops/definition.h"
 #include "ir/ops/onnx/families.h"
@@ -27,14 +28,23 @@ struct Digits {
     return reduceSum(reshape(filled, {digits.dim(0), numbers, count}) * placeValues(digits), {2}, false);
   }
 
+  /// A tile has no instruction that divides integers, so a power of two shifts.
+  Value digitsOf(Value numbers) const {
+    const auto base = static_cast<std::uint64_t>(radix);
+    if (!std::has_single_bit(base)) return numbers / placeValues(numbers) % radix;
+    Ints shifts = range(count);
+    for (std::int64_t& shift : shifts) shift *= std::countr_zero(base);
+    return binary(OpKind::ShiftRight, numbers, integers(numbers.builder(), shifts, numbers.dtype())) & (radix - 1);
+  }
+
   /// The first `kept` digits of each row of numbers.
   Value split(Value numbers, std::int64_t kept) const {
-    const Value digits = unsqueeze(numbers, 2) / placeValues(numbers) % radix;
+    const Value digits = digitsOf(unsqueeze(numbers, 2));
     return sliceAxis(reshape(digits, {numbers.dim(0), numbers.dim(1) * count}), 1, 0, kept);
   }
 };
 
-/// Codes are the digits of a group, and the bits of the groups are cut into words.
+/// Codes are the digits of a group, and the bits of the groups are cut into words, as many at once as divide both.
 struct Packing {
   Digits codes;
   Digits groupBits;
@@ -65,7 +75,9 @@ Packing packingOf(const CompositeCall& call, DType word) {
     groups *= codes.radix;
   }
   const auto width = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(groups - 1)));
-  return {codes, {2, width}, {2, 8 * bytesOf(word)}, width > 32 ? DType::UInt64 : DType::UInt32};
+  const std::int64_t atOnce = std::gcd(width, 8 * bytesOf(word)), radix = std::int64_t{1} << atOnce;
+  return {
+      codes, {radix, width / atOnce}, {radix, 8 * bytesOf(word) / atOnce}, width > 32 ? DType::UInt64 : DType::UInt32};
 }
 
 /// Applies a function of matrices to the rows along the operator's axis.

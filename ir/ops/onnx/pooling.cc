@@ -81,13 +81,44 @@ Value averagePool(const CompositeCall& call) {
   return convert(varying ? sums / (varying * common) : sums / common, call.input(0).dtype());
 }
 
-/// Each element's offset in `x`. In column-major order only the spatial axes are reversed.
-Value offsetsOf(Value x, bool columnMajor) {
-  Ints order = range(x.rank());
-  if (columnMajor) std::reverse(order.begin() + 2, order.end());
-  Values indices;
-  for (const std::int64_t axis : order) indices.push_back(positions(x.builder(), x.shape(), axis));
-  return flatIndices(indices, permuted(x.shape(), order));
+bool fitsInt32(std::int64_t count) { return count <= std::numeric_limits<std::int32_t>::max(); }
+
+/// Numbers the elements of a tensor, as MaxPool's indices do. In column-major order only the spatial axes are reversed.
+struct Numbering {
+  DType dtype;
+  Ints pitch;
+
+  Numbering(const Shape& shape, bool columnMajor) : dtype(fitsInt32(product(shape)) ? DType::Int32 : DType::Int64) {
+    Ints order = range(std::ssize(shape));
+    if (columnMajor) std::reverse(order.begin() + 2, order.end());
+    pitch = permuted(stridesOf(permuted(shape, order)), inverseOf(order));
+  }
+
+  /// The numbers of a grid of `counts` elements from the first, `steps` apart on the spatial axes.
+  Value ofGrid(Builder& builder, const Shape& counts, const Ints& steps) const {
+    Value numbers;
+    for (const std::int64_t axis : range(std::ssize(counts))) {
+      const std::int64_t step = axis < 2 || counts[axis] == 1 ? 1 : steps[axis - 2];
+      const Value term = convert(positions(builder, counts, axis), dtype) * (step * pitch[axis]);
+      numbers = numbers ? numbers + term : term;
+    }
+    return numbers;
+  }
+};
+
+/// On the op that gives MaxPool's indices, once it is expanded: what `tilingOf` said of it.
+constexpr const char* tilingAttribute = "tiling";
+
+/// The input's shape and then the kernel's, if a MaxPool's windows lie side by side. Otherwise nothing.
+Ints tilingOf(const Attributes& pool, const Shape& input) {
+  const Ints& kernel = pool.ints("kernel_shape");
+  const auto isAll = [&](std::string_view name, std::int64_t value) {
+    return std::ranges::all_of(pool.ints(name, {}), [&](std::int64_t each) { return each == value; });
+  };
+  const bool tiles = pool.ints("strides", {}) == kernel && isAll("pads", 0) && isAll("dilations", 1) &&
+                     !pool.text("auto_pad", "").starts_with("SAME") && !pool.flag("ceil_mode") &&
+                     !pool.flag("storage_order");
+  return tiles ? joined(input, kernel) : Ints{};
 }
 
 Values maxPool(const CompositeCall& call) {
@@ -95,16 +126,32 @@ Values maxPool(const CompositeCall& call) {
   const Pool pool(call);
   const Value y = pool.combine(OpKind::Max, x, identityOf(OpKind::Max, x.dtype()));
   if (call.outputCount() < 2) return {y};
-  const Value offsets = offsetsOf(x, call.attributes.flag("storage_order"));
-  const Value paddedOffsets = pool.window.padded(offsets, Tensor::scalar(offsets.dtype(), -1));
-  const Value padded = pool.window.padded(x, identityOf(OpKind::Max, x.dtype()));
-  Value first = call.builder.fill({offsets.dtype(), y.shape()}, -1);
-  Ints offset(pool.window.rank(), 0);
+  const Numbering numbering(x.shape(), call.attributes.flag("storage_order"));
+  const Window& window = pool.window;
+  const Value padded = window.padded(x, identityOf(OpKind::Max, x.dtype()));
+  const Value isElement = window.padded(call.builder.fill({DType::Bool, x.shape()}, 1), Tensor::scalar(DType::Bool, 0));
+  const auto shiftOf = [&](const Ints& offset, const Ints& steps) {
+    double shift = 0;
+    for (const std::int64_t axis : range(window.rank())) {
+      shift += static_cast<double>(offset[axis] * steps[axis]) * static_cast<double>(numbering.pitch[axis + 2]);
+    }
+    return shift;
+  };
+  // Going backwards, the first of equal elements is chosen last.
+  Value within = call.builder.fill({numbering.dtype, y.shape()}, -1);
+  Ints back(window.rank(), 0), offset = back;
   do {
+    for (const std::int64_t axis : range(window.rank())) offset[axis] = window.kernel[axis] - 1 - back[axis];
     const Value seen = pool.tap(padded, offset);
-    first = select((first < 0) & (equal(seen, y) | isNan(seen)), pool.tap(paddedOffsets, offset), first);
-  } while (nextIndex(offset, pool.window.kernel));
-  return {y, convert(first, DType::Int64)};
+    within =
+        select(pool.tap(isElement, offset) & (equal(seen, y) | isNan(seen)), shiftOf(offset, window.dilations), within);
+  } while (nextIndex(back, window.kernel));
+  const Value origins =
+      numbering.ofGrid(call.builder, y.shape(), window.strides) - shiftOf(window.low, Ints(window.rank(), 1));
+  const Value first = select(within < 0, -1, origins + within);
+  const Value indices = convert(first, DType::Int64);
+  call.builder.graph().ops.back().attributes.set(tilingAttribute, tilingOf(call.attributes, x.shape()));
+  return {y, indices};
 }
 
 Ints spatialAxes(const CompositeCall& call) { return axesBetween(2, inputOfLeastRank(call, 0, 2).rank()); }
@@ -159,6 +206,38 @@ Value globalLpPool(const CompositeCall& call) {
   return convert(powersLeaveRange(dtype, p) ? scaledNorm(x, p, axes) : norm(x, p, sum), dtype);
 }
 
+/// The kernel of the MaxPool that made `indices` from a tensor of `shape`, if its windows lie side by side.
+Shape tilingKernelBehind(Value indices, const Shape& shape) {
+  const Op* const pool = indices.builder().producerOf(indices);
+  if (pool == nullptr) return {};
+  // PopART's indices are int32.
+  if (pool->kind == OpKind::Convert && indices.dtype() == DType::Int32 && fitsInt32(product(shape))) {
+    return tilingKernelBehind(indices.builder().value(pool->inputs[0]), shape);
+  }
+  const Ints tiling = pool->composite == "MaxPool" && pool->inputs[0] && pool->outputs[0] != indices.id()
+                          ? tilingOf(pool->attributes, indices.builder().value(pool->inputs[0]).shape())
+                          : pool->attributes.ints(tilingAttribute, {});
+  if (tiling.size() != 2 * shape.size() - 2 || !std::equal(shape.begin(), shape.end(), tiling.begin())) return {};
+  return {tiling.begin() + std::ssize(shape), tiling.end()};
+}
+
+/// Each index is known to lie in its own window, so each element of the result has one candidate.
+Value unpoolWithinWindows(Value x, Value indices, const Shape& kernel, const Shape& shape) {
+  Shape single = part(shape, 0, 2), window{1, 1}, covered = single;
+  Ints rest{0, 0};
+  for (std::int64_t axis = 2; axis < x.rank(); ++axis) {
+    single = joined(single, {x.dim(axis), 1});
+    window = joined(window, {1, kernel[axis - 2]});
+    covered.push_back(x.dim(axis) * kernel[axis - 2]);
+    rest.push_back(shape[axis] - covered.back());
+  }
+  const Numbering numbering(shape, false);
+  const Value within = convert(indices, numbering.dtype) - numbering.ofGrid(x.builder(), x.shape(), kernel);
+  const Value places = numbering.ofGrid(x.builder(), joined({1, 1}, kernel), Ints(kernel.size(), 1));
+  const Value chosen = equal(reshape(within, single), reshape(places, window));
+  return pad(reshape(select(chosen, reshape(x, single), 0), covered), Ints(shape.size(), 0), rest);
+}
+
 /// The indices address the result, whose shape is `output_shape` or else follows from the window.
 Value maxUnpool(const CompositeCall& call) {
   const Value x = call.input(0);
@@ -172,6 +251,9 @@ Value maxUnpool(const CompositeCall& call) {
   if (call.has(2)) shape = call.constant(2).toInts();
   if (std::ssize(shape) != x.rank()) throw Error("output_shape {} must have {} sizes", toString(shape), x.rank());
   checkShape(shape);
+  if (const Shape kernel = tilingKernelBehind(call.input(1), shape); !kernel.empty() && 2 * x.rank() - 2 <= maxRank) {
+    return unpoolWithinWindows(x, call.input(1), kernel, shape);
+  }
   const Value zeros = call.builder.fill({x.dtype(), {product(shape)}}, 0);
   return reshape(put(zeros, call.input(1), x, 0, std::nullopt, StrayIndex::Refuse), shape);
 }

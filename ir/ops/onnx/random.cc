@@ -31,9 +31,11 @@ Value uniform(const CompositeCall& call, Value seed, const TensorType& type) {
 /// The Box-Muller transform.
 Value normal(const CompositeCall& call, Value seed, const TensorType& type) {
   const Value standard = asLibraryFunction(call.builder, "random_normal", [&] {
-    const Value draws = realsFor(randomUniform(seed, joined({2}, type.shape)), type.dtype);
-    const Value radius = sqrt(-2 * log(1 - pick(draws, 0, 0)));
-    return radius * unary(OpKind::Cos, 2 * std::numbers::pi * pick(draws, 0, 1));
+    const auto draws = [&](double salt) {
+      return realsFor(randomUniform(deriveSeed(seed, call.builder.scalar(DType::Int32, salt)), type.shape), type.dtype);
+    };
+    const Value radius = sqrt(-2 * log(1 - draws(0)));
+    return radius * unary(OpKind::Cos, 2 * std::numbers::pi * draws(1));
   });
   return convert(standard * call.attributes.real("scale", 1) + call.attributes.real("mean", 0), type.dtype);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "ir/ops/definition.h"
@@ -63,7 +64,7 @@ std::int64_t clampedIndex(double position, std::int64_t size) {
 }
 
 /// Up to this many neighbours, each is a view of its own, and one vertex adds them up.
-constexpr std::int64_t mostSeparateTaps = 4;
+constexpr std::int64_t mostSeparateTaps = 8;
 
 template <class T>
 std::vector<T> everyNth(const std::vector<T>& items, std::size_t first, std::size_t step) {
@@ -72,78 +73,137 @@ std::vector<T> everyNth(const std::vector<T>& items, std::size_t first, std::siz
   return taken;
 }
 
-/// A weighted sum of the neighbours of each source. Antialiasing widens the kernel when the axis shrinks.
-Value interpolate(const CompositeCall& call, bool cubic, Value x, const Stretch& stretch,
-                  const std::vector<double>& sources) {
+/// Each element along an axis of the result is a weighted sum of `taps` elements of the operand.
+struct Filter {
+  std::int64_t taps = 1;
+  Ints indices;
+  std::vector<double> weights;
+
+  /// The elements move in their own type, and are summed in a wider one.
+  Value applied(Value x, std::int64_t axis) const {
+    const DType wide = x.dtype() == DType::Float32 || bytesOf(x.dtype()) < 4 ? DType::Float32 : DType::Float64;
+    Builder& builder = x.builder();
+    if (taps > mostSeparateTaps) {
+      Shape shape(x.rank() + 1 - axis, 1);
+      shape[0] = std::ssize(indices) / taps;
+      shape[1] = taps;
+      const Value neighbours = take(x, reshape(integers(builder, indices), part(shape, 0, 2)), axis);
+      return reduceSum(convert(neighbours, wide) * reshape(reals(builder, weights, wide), shape), {axis + 1}, false);
+    }
+    Value sum;
+    for (const std::int64_t tap : range(taps)) {
+      const Value factors = alongAxis(reals(builder, everyNth(weights, tap, taps), wide), axis, x.rank());
+      const Value term = convert(takeKnown(x, everyNth(indices, tap, taps), axis), wide) * factors;
+      sum = sum ? sum + term : term;
+    }
+    return sum;
+  }
+
+  /// The filter that takes the gradient of the result, with one zero after it, to that of an operand of `size`.
+  Filter transposed(std::int64_t size, const Ints& inside) const {
+    std::vector<std::map<std::int64_t, double>> readers(size);
+    for (const std::int64_t i : range(std::ssize(indices))) {
+      if (inside[i / taps] != 0 && weights[i] != 0) readers[indices[i]][i / taps] += weights[i];
+    }
+    Filter back;
+    for (const auto& each : readers) back.taps = std::max(back.taps, std::ssize(each));
+    checkTableSize({size, back.taps});
+    for (const auto& each : readers) {
+      for (const auto& [index, weight] : each) {
+        back.indices.push_back(index);
+        back.weights.push_back(weight);
+      }
+      back.indices.resize(back.indices.size() + back.taps - each.size(), std::ssize(inside));
+      back.weights.resize(back.indices.size(), 0);
+    }
+    return back;
+  }
+};
+
+/// The neighbours of each source. Antialiasing widens the kernel when the axis shrinks.
+Filter interpolation(const CompositeCall& call, bool cubic, const Stretch& stretch,
+                     const std::vector<double>& sources) {
   const double width = call.attributes.flag("antialias") ? std::max(stretch.from / stretch.scaled, 1.0) : 1;
   const auto reach = static_cast<std::int64_t>(std::ceil((cubic ? 2 : 1) * width));
   const double a = call.attributes.real("cubic_coeff_a", -0.75);
   const bool excludeOutside = call.attributes.flag("exclude_outside");
   checkTableSize({stretch.to, 2 * reach});
-  Ints indices;
-  std::vector<double> weights;
+  Filter filter{.taps = 2 * reach};
   for (const double source : sources) {
     for (std::int64_t tap = 1 - reach; tap <= reach; ++tap) {
       const double position = std::floor(source) + tap;
       const double distance = std::abs(position - source) / width;
       const bool excluded = excludeOutside && (position < 0 || position >= stretch.from);
-      indices.push_back(clampedIndex(position, stretch.from));
-      weights.push_back(excluded ? 0 : cubic ? cubicWeight(distance, a) : std::max(1 - distance, 0.0));
+      filter.indices.push_back(clampedIndex(position, stretch.from));
+      filter.weights.push_back(excluded ? 0 : cubic ? cubicWeight(distance, a) : std::max(1 - distance, 0.0));
     }
-    const std::span latest = std::span(weights).last(2 * reach);
+    const std::span latest = std::span(filter.weights).last(filter.taps);
     const double sum = std::accumulate(latest.begin(), latest.end(), 0.0);
     for (double& weight : latest) weight /= sum != 0 ? sum : 1;
   }
-  if (2 * reach <= mostSeparateTaps) {
-    Value sum;
-    for (const std::int64_t tap : range(2 * reach)) {
-      const Value factors = reals(call.builder, everyNth(weights, tap, 2 * reach), x.dtype());
-      const Value term =
-          takeKnown(x, everyNth(indices, tap, 2 * reach), stretch.axis) * alongAxis(factors, stretch.axis, x.rank());
-      sum = sum ? sum + term : term;
-    }
-    return sum;
+  return filter;
+}
+
+struct Sampling {
+  Filter filter;
+  Ints inside;  ///< For each element of the result, 0 if it is extrapolated and otherwise 1.
+};
+
+Sampling samplingOf(const CompositeCall& call, const Method& method, const Stretch& stretch) {
+  checkTableSize({stretch.to, 4});  // The taps of a cubic, checked before any work is done.
+  std::vector<double> sources;
+  Sampling sampling;
+  for (std::int64_t index = 0; index < stretch.to; ++index) {
+    sources.push_back(sourceOf(method.coordinates, stretch, index));
+    sampling.filter.indices.push_back(clampedIndex(nearestTo(method, stretch, sources.back()), stretch.from));
+    const bool isInside = sources.back() >= 0 && sources.back() <= stretch.from - 1;
+    sampling.inside.push_back(isInside || method.coordinates != "tf_crop_and_resize" ? 1 : 0);
   }
-  Shape taps(x.rank() + 1 - stretch.axis, 1);
-  taps[0] = stretch.to;
-  taps[1] = 2 * reach;
-  const Value neighbours = take(x, reshape(integers(call.builder, indices), part(taps, 0, 2)), stretch.axis);
-  return reduceSum(neighbours * reshape(reals(call.builder, weights, x.dtype()), taps), {stretch.axis + 1}, false);
+  sampling.filter.weights.assign(stretch.to, 1);
+  if (method.mode != "nearest") sampling.filter = interpolation(call, method.mode == "cubic", stretch, sources);
+  return sampling;
+}
+
+bool changesNothing(const Stretch& stretch) {
+  return stretch.to == stretch.from && stretch.scaled == stretch.from && stretch.regionStart == 0 &&
+         stretch.regionEnd == 1;
 }
 
 Value stretched(const CompositeCall& call, const Method& method, Value x, const Stretch& stretch) {
-  if (stretch.to == stretch.from && stretch.scaled == stretch.from && stretch.regionStart == 0 &&
-      stretch.regionEnd == 1) {
-    return x;
-  }
+  if (changesNothing(stretch)) return x;
   if (stretch.to == 0) return sliceAxis(x, stretch.axis, 0, 0);
   if (stretch.from == 0) throw Error("cannot resize the empty axis {} of {}", stretch.axis, x.type());
-  checkTableSize({stretch.to, 4});  // The taps of a cubic, checked before any work is done.
-  std::vector<double> sources;
-  Ints nearest;
-  Ints inside;
-  for (std::int64_t index = 0; index < stretch.to; ++index) {
-    sources.push_back(sourceOf(method.coordinates, stretch, index));
-    nearest.push_back(clampedIndex(nearestTo(method, stretch, sources.back()), stretch.from));
-    inside.push_back(sources.back() >= 0 && sources.back() <= stretch.from - 1 ? 1 : 0);
-  }
-  x = method.mode == "nearest" ? takeKnown(x, nearest, stretch.axis)
-                               : interpolate(call, method.mode == "cubic", x, stretch, sources);
+  const auto [filter, inside] = samplingOf(call, method, stretch);
+  x = method.mode == "nearest" ? takeKnown(x, filter.indices, stretch.axis) : filter.applied(x, stretch.axis);
   if (method.coordinates != "tf_crop_and_resize") return x;
   // Interpolating along the other axes keeps this value, since their weights add up to 1.
   return select(alongAxis(integers(call.builder, inside, DType::Bool), stretch.axis, x.rank()), x,
                 call.attributes.real("extrapolation_value", 0));
 }
 
-Value resized(const CompositeCall& call, const Method& method, const std::vector<Stretch>& stretches) {
+struct Resizing {
+  Method method;
+  std::vector<Stretch> stretches;
+};
+
+Value resized(const CompositeCall& call, const Resizing& resizing) {
   const DType dtype = call.input(0).dtype();
-  const bool exact = method.mode == "nearest";
-  const bool fitsFloat32 = dtype == DType::Float32 || bytesOf(dtype) < 4;
-  Value x = exact ? call.input(0) : convert(call.input(0), fitsFloat32 ? DType::Float32 : DType::Float64);
-  // Copying needs no wider type, but its gradient sums along one axis after another.
-  if (call.builder.context.phase == Phase::Backward) x = widen(x);
-  for (const Stretch& stretch : stretches) x = stretched(call, method, x, stretch);
-  return convert(exact || isFloat(dtype) ? x : roundToEven(x), dtype);
+  Value x = call.input(0);
+  for (const Stretch& stretch : resizing.stretches) x = stretched(call, resizing.method, x, stretch);
+  return convert(x.dtype() == dtype || isFloat(dtype) ? x : roundToEven(x), dtype);
+}
+
+/// That of the expansion would scatter. This reads the gradient through views, as the operator does its operand.
+Value gradientOf(const CompositeCall& call, const Resizing& resizing, Value g) {
+  if (g.elements() == 0) return fullLike(call.input(0), 0);
+  for (const Stretch& stretch : resizing.stretches) {
+    if (changesNothing(stretch)) continue;
+    const auto [filter, inside] = samplingOf(call, resizing.method, stretch);
+    Ints after(g.rank(), 0);
+    after[stretch.axis] = 1;
+    g = filter.transposed(stretch.from, inside).applied(pad(g, Ints(g.rank(), 0), after), stretch.axis);
+  }
+  return convert(g, call.input(0).dtype());
 }
 
 void expectOneEach(std::string_view what, std::size_t found, const Ints& axes) {
@@ -182,7 +242,7 @@ std::vector<Stretch> bySizes(const CompositeCall& call, const Ints& axes, const 
   return stretches;
 }
 
-Value resize(const CompositeCall& call) {
+Resizing resize(const CompositeCall& call) {
   const Value x = call.input(0);
   const Method method{choice(call, "mode", {"nearest", "linear", "cubic"}),
                       choice(call, "coordinate_transformation_mode",
@@ -205,11 +265,11 @@ Value resize(const CompositeCall& call) {
       stretches[i].regionEnd = region[i + axes.size()];
     }
   }
-  return resized(call, method, stretches);
+  return {method, stretches};
 }
 
 /// Upsample, and Resize in opset 10.
-Value upsample(const CompositeCall& call) {
+Resizing upsample(const CompositeCall& call) {
   const Value x = call.input(0);
   std::vector<double> scales;
   if (call.version() < 7) {
@@ -217,22 +277,30 @@ Value upsample(const CompositeCall& call) {
   } else {
     scales = call.version() < 9 ? call.attributes.reals("scales") : call.constant(1).toDoubles();
   }
-  return resized(call, {choice(call, "mode", {"nearest", "linear", "bilinear"}), "asymmetric", "legacy"},
-                 byScales(x, range(x.rank()), scales));
+  return {{choice(call, "mode", {"nearest", "linear", "bilinear"}), "asymmetric", "legacy"},
+          byScales(x, range(x.rank()), scales)};
+}
+
+void defineResize(OpTable& table, const Signature& signature, Resizing (*read)(const CompositeCall&)) {
+  define(
+      table, signature, [read](const CompositeCall& call) { return resized(call, read(call)); },
+      [read](const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) -> Values {
+        return {gradientOf(call, read(call), gradients[0])};
+      });
 }
 
 }  // namespace
 
 void addResize(OpTable& table) {
-  define(table, {"Upsample", 1, "X", "height_scale mode width_scale"}, upsample);
-  define(table, {"Upsample", 7, "X", "mode scales"}, upsample);
-  define(table, {"Upsample", 9, "X scales", "mode"}, upsample);
-  define(table, {"Resize", 10, "X scales", "mode"}, upsample);
-  define(table,
-         {"Resize", 11, "X roi scales sizes",
-          "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
-          "keep_aspect_ratio_policy mode nearest_mode"},
-         resize);
+  defineResize(table, {"Upsample", 1, "X", "height_scale mode width_scale"}, upsample);
+  defineResize(table, {"Upsample", 7, "X", "mode scales"}, upsample);
+  defineResize(table, {"Upsample", 9, "X scales", "mode"}, upsample);
+  defineResize(table, {"Resize", 10, "X scales", "mode"}, upsample);
+  defineResize(table,
+               {"Resize", 11, "X roi scales sizes",
+                "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+                "keep_aspect_ratio_policy mode nearest_mode"},
+               resize);
 }
 
 }  // namespace tilestep::ops::onnx

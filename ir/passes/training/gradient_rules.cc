@@ -8,6 +8,7 @@
 
 #include "ir/base/error.h"
 #include "ir/core/emit.h"
+#include "ir/passes/training/pool_gradient.h"
 
 namespace tilestep::passes {
 namespace {
@@ -291,6 +292,7 @@ struct LineWindow {
 /// Takes the window an axis at a time, so that the work grows with the sum of its sides and not with their product.
 Value windowGradient(const Op& op, Value x, Value y, Value g) {
   if (y.elements() == 0) return fullLike(x, 0);
+  if (isSmallExtremumWindow(op, x.shape())) return extremumWindowGradient(op, x, y, g);
   std::vector<LineWindow> lines;
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
     const LineWindow line{axis, op.attributes.ints("window")[axis], op.attributes.ints("strides")[axis],

@@ -179,3 +179,72 @@ def test_float16_attention_keeps_its_range(device):
     keys[0, 0, 0], values[0, 0, 0] = 0, 0
     found = evaluate("Attention", 23, query, keys, values, device=device).item()
     assert found == pytest.approx(4096 * np.exp(-18) * 1024, rel=2e-3)
+
+
+@pytest.mark.parametrize("shape", [(), (512,), (64, 1)])
+def test_an_expanded_tensor_is_sent_once(shape):
+    """A single sender would take 64 x 512 cycles for the whole result."""
+    x = randn(*shape) if shape else np.float32(3)
+    model, feeds = single("Expand", 13, x, Known([64, 512]))
+    assert cycles_of(model, tiles=64) < 64 * 512 / 8
+    np.testing.assert_array_equal(tilestep.Session(model, tiles=64).run(feeds)["y0"], np.broadcast_to(x, (64, 512)))
+
+
+def gradient_by_x(nodes, device, **inputs):
+    """Of the sum of `y` times the input `g`."""
+    declared = ", ".join(f"float[{','.join(map(str, x.shape))}] {name}" for name, x in inputs.items())
+    model = parse(f"g ({declared}) => (float loss) {{ {nodes} t = Mul(y, g) loss = ReduceSum<keepdims = 0>(t) }}")
+    return run(ready(model.SerializeToString(), ["Gradient___x"], loss="loss", device=device()), inputs)["Gradient___x"]
+
+
+@pytest.mark.parametrize("device", [cpu, ipu_model])
+@pytest.mark.parametrize(("window", "stride"), [(3, 2), (2, 2), (3, 1), (2, 3), (5, 3)])
+def test_a_windows_gradient_goes_to_its_largest_element(device, window, stride):
+    x, side = randn(1, 2, 11, 11), (11 - window) // stride + 1
+    g, expected = randn(1, 2, side, side), np.zeros_like(x)
+    for _, c, i, j in np.ndindex(g.shape):
+        seen = np.s_[0, c, i * stride : i * stride + window, j * stride : j * stride + window]
+        expected[seen] += g[0, c, i, j] * (x[seen] == x[seen].max())
+    nodes = f"y = MaxPool<kernel_shape = {[window] * 2}, strides = {[stride] * 2}>(x)"
+    np.testing.assert_allclose(gradient_by_x(nodes, device, x=x, g=g), expected, atol=1e-6)
+
+
+UNPOOLING = """p, i = MaxPool<kernel_shape = [2, 3], strides = [2, 3]>(x)  shape = Shape(x)
+    y = MaxUnpool<kernel_shape = [2, 3], strides = [2, 3]>(p, i, shape)"""
+
+
+@pytest.mark.parametrize("device", [cpu, ipu_model])
+def test_unpooling_after_its_pool_needs_no_scatter(device, tmp_path):
+    x, g = randn(2, 3, 7, 10), randn(2, 3, 7, 10, seed=1)
+    windows, kept = x[..., :6, :9].reshape(2, 3, 3, 2, 3, 3), np.zeros(x.shape, bool)
+    kept[..., :6, :9] = (windows == windows.max((3, 5), keepdims=True)).reshape(2, 3, 6, 9)
+    model = parse(f"g (float[2,3,7,10] x) => (float[2,3,7,10] y) {{ {UNPOOLING} }}")
+    assert not [name for name, _ in steps_of(model, tmp_path) if "/scatter" in name]
+    np.testing.assert_array_equal(tilestep.Session(model, tiles=5).run({"x": x})["y"], x * kept)
+    np.testing.assert_array_equal(gradient_by_x(UNPOOLING, device, x=x, g=g), g * kept)
+
+
+@pytest.mark.parametrize("device", [cpu, ipu_model])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        'mode = "nearest"',
+        'mode = "linear"',
+        'mode = "cubic", antialias = 1',
+        'mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"',
+    ],
+)
+def test_the_gradient_of_a_resize_is_its_adjoint(device, attributes):
+    nodes = f"""region = Constant<value_floats = [0.0, -0.2, 0.1, 1.0, 0.9, 1.3]>()
+        sizes = Constant<value_ints = [2, 31, 4]>()  y = Resize<{attributes}>(x, region, , sizes)"""
+    x, g = randn(2, 5, 13), randn(2, 31, 4)
+    y = tilestep.Session(parse(f"g (float[2,5,13] x) => (float[2,31,4] y) {{ {nodes} }}"), backend="interp").run(
+        {"x": x}
+    )["y"]
+    assert np.sum(gradient_by_x(nodes, device, x=x, g=g) * x) == pytest.approx(np.sum(y * g), rel=1e-4)
+
+
+@pytest.mark.parametrize("device", [cpu, ipu_model])
+def test_ties_in_a_window_share_its_gradient_equally(device):
+    x, g = np.float32([[[[1, 1], [1, 0]]]]), np.float32([[[[6]]]])
+    assert gradient_by_x("y = MaxPool<kernel_shape = [2, 2]>(x)", device, x=x, g=g).ravel().tolist() == [2, 2, 2, 0]
