@@ -13,6 +13,7 @@ from .tables import replace_table
 PAGES = {
     "calibration": "calibration.md",
     "overlap": "calibration.md",
+    "operators": "operator-costs.md",
     "speed": "speed.md",
     "gemm": "speed.md",
     "scale": "speed.md",

@@ -7,8 +7,22 @@ import numpy as np
 import onnx.reference
 import pytest
 
-from benchmarks import calibration, engines, gemm, layers, models, overlap, processes, scale, speed, tables
+from benchmarks import (
+    calibration,
+    engines,
+    gemm,
+    layers,
+    models,
+    operator_cases,
+    operators,
+    overlap,
+    processes,
+    scale,
+    speed,
+    tables,
+)
 from benchmarks.places import DOCS
+from tilestep import _core
 
 
 def cells(table):
@@ -103,3 +117,20 @@ def test_growth_is_tenfold(tmp_path):
         scale.growth_table({"batches": {"layers": 1, "batches": 2, "tiles": 4}}, tmp_path, width=8, repeats=1)
     )
     assert line[:2] == ["batches 2 to 20", "layers 1, tiles 4"]
+
+
+def test_every_operator_is_timed_or_has_a_reason_not_to_be():
+    excused = " ".join(operator_cases.NOT_TIMED.values()).split()
+    supported = {name for name in _core.supported_operators() if "::" not in name}
+    assert {case.op for case in operator_cases.CASES} == supported - set(excused)
+
+
+def test_an_operator_is_set_against_its_own_bounds():
+    """A row to a tile: 64 x 64 multiply-adds at 32 a cycle, and 4 bytes a cycle for its share of the tensors."""
+    x, w = operator_cases.half(1472, 64), operator_cases.half(64, 64)
+    product = operator_cases.case("MatMul", x, w, multiply_adds=1472 * 64 * 64)
+    forward, gradient = operators.timings_of(product)
+    assert (forward.compute_bound, gradient.compute_bound) == (128, 256)
+    assert forward.exchange_bound == pytest.approx((128 + 128 + 8192 / 1472) / 4)
+    assert forward.ratio == (forward.cycles - 300 * forward.steps) / 128
+    assert_docs_have_a_place_for(dict(operators.report([product])), "operator-costs.md")
