@@ -12,6 +12,7 @@ from .tables import replace_table
 # Each is a module whose `tables()` gives tables by name, and the page that shows those.
 PAGES = {
     "calibration": "calibration.md",
+    "memory": "calibration.md",
     "overlap": "calibration.md",
     "operators": "operator-costs.md",
     "speed": "speed.md",

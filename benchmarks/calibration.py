@@ -2,9 +2,10 @@
 
 import subprocess
 import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,20 @@ import tilestep
 from tilestep._settings import resolve_target
 
 from .layers import LAYERS
+from .networks import NETWORKS
 from .places import PROGRAMS
 from .plot import Point, scatter
 from .tables import Tables, markdown
 
-KINDS = {"silicon": "Silicon", "estimate": "The vendor's estimates"}
+KINDS = {
+    "network": "Whole networks",
+    "attention": "Attention",
+    "silicon": "Silicon",
+    "estimate": "The vendor's estimates",
+}
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6}
-_WORK_PER_SECOND_IN = {"TFLOP/s": 1e12, "Gbit/s": 1e9}
+_WORK_PER_SECOND_IN = {"TFLOP/s": 1e12, "Gbit/s": 1e9, "samples/s": 1}
+_MODELS = LAYERS | NETWORKS
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class Row:
     work: int = 0
     overhead: int = 0
     sets: str = ""
+    options: Mapping[str, Any] = field(default_factory=lambda: {"no_host_io": True})
 
     def published_cycles(self) -> float:
         if self.unit == "cycles":
@@ -48,14 +57,14 @@ class Row:
 
     def predicted_cycles(self) -> int:
         experiment, *parameters = self.run.split()
-        if experiment not in LAYERS:
+        if experiment not in _MODELS:
             return int(subprocess.check_output([PROGRAMS / "microbenchmark", self.on, experiment, *parameters]))
         given = {key: int(value) if value.isdigit() else value for key, value in (p.split("=") for p in parameters)}
         tiles = given.pop("tiles", None)
-        model = LAYERS[experiment](**given)
-        session = tilestep.Session(model, target=self.on, tiles=tiles, timing_only=True, no_host_io=True)
+        model = _MODELS[experiment](**given)
+        session = tilestep.Session(model, target=self.on, tiles=tiles, timing_only=True, **self.options)
         session.run()
-        return session.cycles
+        return session.cycles // session.options.batches
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,10 @@ def read_published() -> tuple[list[Row], dict[str, str]]:
     rows = []
     for family in document["families"]:
         name, members = family.pop("name"), family.pop("rows")
-        rows += [Row(name, **(family | member)) for member in members]
+        for member in members:
+            if "options" in member:
+                member["options"] |= family["options"]
+            rows.append(Row(name, **(family | member)))
     return rows, document["sources"]
 
 
@@ -123,7 +135,8 @@ def report(rows: Sequence[Row], sources: dict[str, str]) -> Tables:
     for kind in KINDS:
         members = [result for result in results if result.row.kind == kind]
         yield f"{kind} rows", listing(members)
-        yield f"{kind} families", summary(members)
+        if kind != "attention":
+            yield f"{kind} families", summary(members)
     yield "sources", markdown(["name", "source"], sources.items())
     points = [Point(KINDS[each.row.kind], each.published, each.predicted, bool(each.row.sets)) for each in results]
     yield "calibration.svg", scatter(points)

@@ -24,7 +24,7 @@ CASES = {
 # From graphcore/popart, tests/integration/transformation_tests/overlapio.py at commit 304e3f5b1.
 PUBLISHED = (0.0, 0.14851, 0.48115)
 # Up to the line rate of PCIe Gen4 x8.
-GIGABYTES_PER_SECOND = (2, 3, 4, 6, 8, 10, 12, 14, 15.75)
+GIGABYTES_PER_SECOND = (2, 4, 6, 8, 10, 12, 15.75)
 
 
 def overlap(case: str, changes: Mapping[str, object], side: int = 64, io_tiles: int = 128) -> float:

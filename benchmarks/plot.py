@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _SIDE, _MARGIN = 400, 56
-_COLOURS = ("#1f6fb2", "#c8621b")
+_COLOURS = ("#2a8a4a", "#8a4fb0", "#1f6fb2", "#c8621b")
 
 
 class Point(NamedTuple):
@@ -45,7 +45,7 @@ def scatter(points: Sequence[Point]) -> str:
     for point in points:
         x, y = along(point.published), _SIDE - along(point.predicted)
         marks.append(_marker(x, y, colours[point.series], point.sets_constant))
-    legend = [*((name, colour, False) for name, colour in colours.items()), ("Sets a constant", _COLOURS[0], True)]
+    legend = [*((name, colour, False) for name, colour in colours.items()), ("Sets a constant", "#555", True)]
     for line, (name, colour, hollow) in enumerate(legend, 1):
         marks += [_marker(16, 18 * line, colour, hollow), f'<text x="26" y="{18 * line + 4}">{name}</text>']
 

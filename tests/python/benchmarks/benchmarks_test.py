@@ -12,7 +12,9 @@ from benchmarks import (
     engines,
     gemm,
     layers,
+    memory,
     models,
+    networks,
     operator_cases,
     operators,
     overlap,
@@ -58,9 +60,10 @@ def test_published_figures_become_cycles_at_the_presets_clock(published, cycles)
 def test_every_experiment_of_the_calibration_runs():
     rows, sources = calibration.read_published()
     assert {row.source for row in rows} == set(sources)
+    rows = [row for row in rows if row.kind != "network" or row.run == "resnet50 batch=4"]
     smallest = {row.run.split()[0]: row for row in sorted(rows, key=lambda row: -row.published_cycles())}
     found = dict(calibration.report(list(smallest.values()), sources))
-    assert len(cells(found["silicon rows"]) + cells(found["estimate rows"])) == len(smallest)
+    assert sum(len(cells(found[f"{kind} rows"])) for kind in calibration.KINDS) == len(smallest)
     assert len(ElementTree.fromstring(found.pop("calibration.svg")).findall(".//{*}circle")) > len(smallest)
     assert_docs_have_a_place_for(found, "calibration.md")
 
@@ -78,6 +81,29 @@ def test_a_layers_gradients_are_adjoint_to_its_forward_pass(model):
     expected = pytest.approx(np.sum(y * given["y_grad"]), rel=1e-3)
     assert np.sum(x_grad * given["x"]) == expected
     assert np.sum(w_grad * given["w"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("build", "sizes", "millions"),
+    [
+        (networks.resnet50, {}, 25.5),
+        (networks.resnet50, {"bits": 8}, 25.5),
+        (networks.bert, {"layers": 12, "hidden": 768}, 108.6),
+        (networks.vit, {}, 86.6),
+    ],
+)
+def test_a_network_has_its_known_number_of_parameters(build, sizes, millions):
+    model = build(batch=2, **sizes)
+    assert sum(np.prod(each.dims) for each in model.graph.initializer) / 1e6 == pytest.approx(millions, abs=0.05)
+    (output,) = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.output
+    assert output.type.tensor_type.shape.dim[0].dim_value == 2
+
+
+def test_a_layer_adds_code_of_its_own_but_no_kind_of_vertex():
+    one, two = (memory.mean_bytes(layers, hidden=64, tokens=8, tiles=16) for layers in (1, 2))
+    assert two[0] == pytest.approx(one[0], rel=0.1)
+    assert all(two[1:] > one[1:])
+    assert_docs_have_a_place_for({"memory": memory.table(two, one, two)}, "calibration.md")
 
 
 def test_only_io_tiles_overlap():
