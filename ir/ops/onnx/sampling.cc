@@ -34,35 +34,38 @@ Taps cubicTaps(Value at) {
   return {{below - 1, far(t + 1)}, {below, near(t)}, {below + 1, near(1 - t)}, {below + 2, far(2 - t)}};
 }
 
-/// Reads images [N, spatial..., C] at points [N, ...], which have taps for each spatial axis. Gives one weighted
-/// term [N, ..., C] for each combination of taps. Outside the image there are zeros.
-Values weightedTerms(Value images, const std::vector<Taps>& taps) {
+/// Reads images [N, spatial..., C] at points [N, ...], which have taps for each spatial axis, and combines the weighted
+/// terms of all combinations of taps into [N, ..., C]. Outside the image there are zeros.
+Value interpolated(OpKind combiner, Value images, const std::vector<Taps>& taps) {
   const Shape spatial = part(images.shape(), 1, images.rank() - 1);
-  const Value rows = reshape(images, {images.dim(0), product(spatial), images.dim(-1)});
-  Shape counts;
-  for (const Taps& axis : taps) counts.push_back(std::ssize(axis));
-  Values terms;
-  Ints chosen(taps.size(), 0);
-  do {
-    Values indices;
-    Value weight;
-    for (std::size_t axis = 0; axis < taps.size(); ++axis) {
-      const Tap& tap = taps[axis][chosen[axis]];
-      indices.push_back(convert(tap.position, DType::Int32));
-      weight = weight ? weight * tap.weight : tap.weight;
-    }
-    const Value flat = flatIndices(indices, spatial);
-    const Value read = gather(rows, reshape(flat, {flat.dim(0), product(part(flat.shape(), 1))}));
-    terms.push_back(reshape(read, joined(flat.shape(), {images.dim(-1)})) *
-                    unsqueeze(convert(weight, read.dtype()), -1));
-  } while (nextIndex(chosen, counts));
-  return terms;
-}
-
-Value combined(OpKind combiner, const Values& terms) {
-  Value result = terms.front();
-  for (const Value term : std::span(terms).subspan(1)) result = binary(combiner, result, term);
-  return result;
+  Shape counts, points;
+  for (const Taps& axis : taps) {
+    counts.push_back(std::ssize(axis));
+    points = broadcastShapes(points, axis.front().position.shape());
+  }
+  // One gather reads them all, so that the images are fetched once.
+  Values indices;
+  Value weights;
+  for (const std::int64_t axis : range(std::ssize(taps))) {
+    const auto stacked = [&](Value Tap::* member) {
+      Values layers;
+      for (const Tap& tap : taps[axis]) layers.push_back(broadcastTo(tap.*member, points));
+      Shape shape(counts.size() + 2, 1);
+      shape.front() = points.front();
+      shape[axis + 1] = counts[axis];
+      shape.back() = product(part(points, 1));
+      return reshape(stack(layers, 1), shape);
+    };
+    indices.push_back(convert(stacked(&Tap::position), DType::Int32));
+    weights = weights ? weights * stacked(&Tap::weight) : stacked(&Tap::weight);
+  }
+  const Value flat = flatIndices(indices, spatial);
+  const Value read = gather(reshape(images, {images.dim(0), product(spatial), images.dim(-1)}),
+                            reshape(flat, {flat.dim(0), product(part(flat.shape(), 1))}));
+  const Shape terms{points.front(), product(counts), product(part(points, 1))};
+  const Value weighted =
+      reshape(read, joined(terms, {images.dim(-1)})) * reshape(convert(weights, read.dtype()), joined(terms, {1}));
+  return reshape(reduce(combiner, weighted, {1}), joined(points, {images.dim(-1)}));
 }
 
 /// Mirrors whole positions about the centres of the outermost elements, or else about their edges.
@@ -95,7 +98,7 @@ Value gridSample(const CompositeCall& call) {
     }
   }
   const Value images = moveAxis(isFloat(x.dtype()) ? widen(x) : convert(x, DType::Float64), 1, -1);
-  return convert(moveAxis(combined(OpKind::Add, weightedTerms(images, taps)), -1, 1), x.dtype());
+  return convert(moveAxis(interpolated(OpKind::Add, images, taps), -1, 1), x.dtype());
 }
 
 Value affineGrid(const CompositeCall& call) {
@@ -138,7 +141,7 @@ Value deformConv(const CompositeCall& call) {
   }
   const Value bundled =
       reshape(widen(x), joined({images, divideEvenly(x.dim(1), bundles, "channels")}, part(x.shape(), 2)));
-  Value columns = combined(OpKind::Add, weightedTerms(moveAxis(bundled, 1, -1), taps));
+  Value columns = interpolated(OpKind::Add, moveAxis(bundled, 1, -1), taps);
   if (call.has(4)) columns = columns * reshape(widen(call.input(4)), joined(points, {1}));
 
   const std::int64_t groups = positive(call, "group", 1);
@@ -189,16 +192,16 @@ Value roiAlign(const CompositeCall& call) {
     taps.push_back(linearTaps(select((at < -1) | (at > size), -2, clamp(at, 0, size - 1))));
     sampled = sampled & (sample < samples);
   }
-  const Values terms = weightedTerms(unsqueeze(moveAxis(widen(x), 1, -1), 0), taps);
+  const Value images = unsqueeze(moveAxis(widen(x), 1, -1), 0);
   sampled = unsqueeze(sampled, -1);
   const Value samples = reduceSum(convert(sampled, regions.dtype()), {4, 5}, false);
   Value y;
   if (choice(call, "mode", {"avg", "max"}) == "avg") {
-    y = reduceSum(select(sampled, combined(OpKind::Add, terms), 0), {4, 5}, false) / samples;
+    y = reduceSum(select(sampled, interpolated(OpKind::Add, images, taps), 0), {4, 5}, false) / samples;
   } else {
     // ONNX takes the largest weighted term, not the largest interpolated sample.
-    y = reduceMax(select(sampled, combined(OpKind::Max, terms), -std::numeric_limits<double>::infinity()), {4, 5},
-                  false);
+    y = reduceMax(select(sampled, interpolated(OpKind::Max, images, taps), -std::numeric_limits<double>::infinity()),
+                  {4, 5}, false);
   }
   return convert(moveAxis(pick(select(samples > 0, y, 0), 0, 0), -1, 1), x.dtype());
 }
