@@ -66,7 +66,13 @@ Transfer Emitter::plan(const View& settled, const Layout& grid, const Access& ac
     const Place from = device[id].place;
     if (from != to) reach = std::max(reach, from.ipu == to.ipu ? Reach::SameIpu : Reach::OverLinks);
   }
-  return planner_.toTiles(settled, grid, access, reach);
+  Transfer transfer = planner_.toTiles(settled, grid, access, reach);
+  // A buffer that gives nothing need not stay live, so the pieces of a tensor die as turns use them up.
+  const std::vector<Bytes>& sent = transfer.plan->sentBytesBySource;
+  for (std::size_t i = 0; i < transfer.sources.size() && transfer.plan->receivedBytes > 0_bytes; ++i) {
+    if (i >= sent.size() || sent[i] == 0_bytes) transfer.sources[i].buffer = {};
+  }
+  return transfer;
 }
 
 Transfer Emitter::prepare(Transfer& transfer) {

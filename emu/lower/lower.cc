@@ -81,11 +81,15 @@ DeviceProgram fit(const Program& program, const Target& target, const RunOptions
   const bool keepsMessages = !options.timingOnly || options.clocked || hasBranches(program);
   Planning planning{analyse(program), {target, keepsMessages}, PlanSearch(target)};
   std::optional<DeviceProgram> nearest;
-  for (bool mayImprove = true; mayImprove;) {
+  // Ever smaller plans have ever more code, so once three attempts running have gained nothing, later ones will not.
+  for (int setbacks = 0; setbacks < 3;) {
     DeviceProgram device = attempt(program, target, options, planning);
     const Bytes needed = fullestTileOf(device).bytes;
-    mayImprove = needed > target.tile.memoryBytes && planning.rooms.tighten(device);
-    if (!nearest || needed < fullestTileOf(*nearest).bytes) nearest = std::move(device);
+    if (needed <= target.tile.memoryBytes) return device;
+    const bool mayImprove = planning.rooms.tighten(device);
+    setbacks = !nearest || needed < fullestTileOf(*nearest).bytes ? 0 : setbacks + 1;
+    if (setbacks == 0) nearest = std::move(device);
+    if (!mayImprove) break;
   }
   return std::move(nearest).value();
 }

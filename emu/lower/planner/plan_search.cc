@@ -77,7 +77,9 @@ Plan PlanSearch::squeeze(const Kernel& kernel, std::int64_t tiles, Budget budget
     constexpr double longestStride = 4;
     const double excess = std::min(longestStride, best.bytes / std::max(1.0, std::min(budget.room, budget.cap).real()));
     const Shape turn = best.turn;
-    for (std::int64_t loop = std::ssize(turn); loop-- > 0;) {
+    for (const std::int64_t position : range(std::ssize(turn))) {
+      // Between equals the result's outermost axis wins, so that neighbouring ops tend to take the same turns.
+      const std::int64_t loop = (kernel.reducedLoops + position) % std::ssize(turn);
       const std::optional<Shape> shorter = shortened(kernel, turn, loop, excess);
       if (!shorter) continue;
       if (Plan trial = cut(kernel, tiles, budget, *shorter); isBetter(trial, best)) best = std::move(trial);

@@ -61,7 +61,7 @@ bool Rooms::tighten(const DeviceProgram& device) {
     if (group.needed <= capacity) continue;
     // No plan shrinks the tensors themselves, and none takes less than no room.
     if (group.tensors() > (capacity - group.leastCode) * group.tiles) return false;
-    if (needsEvenLayouts_ && round_ > 2 && group.fixed + group.mostCarried > capacity) return false;
+    if (needsEvenLayouts_ && round_ > 1 && group.fixed + group.mostCarried > capacity) return false;
     evensOut = evensOut || round_ > 0 || 8 * group.unevenness > capacity - group.fixed;
   }
   const bool startsEvening = evensOut && !std::exchange(needsEvenLayouts_, true);

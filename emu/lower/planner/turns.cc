@@ -23,6 +23,13 @@ Kernel partOf(Kernel kernel, const Box& box) {
   return kernel;
 }
 
+/// A view with many nodes gets copied, to stop it growing. The pieces of one result are no reason for that.
+View asOneNode(const View& pieces) {
+  ViewNode node = *pieces;
+  node.nodes = 1;
+  return std::make_shared<const ViewNode>(std::move(node));
+}
+
 Shape clipped(Shape block, const Shape& loops) {
   for (std::size_t loop = 0; loop < block.size(); ++loop) block[loop] = std::min(block[loop], loops[loop]);
   return block;
@@ -39,7 +46,7 @@ std::vector<View> KernelLowering::emitTurns(const Kernel& kernel, const Plan& pl
     for (std::size_t i = 0; i < outputs.size(); ++i) pieces[i].push_back(outputs[i]);
   }
   std::vector<View> outputs;
-  for (std::vector<View>& each : pieces) outputs.push_back(concat(std::move(each), loop - kernel.reducedLoops));
+  for (std::vector<View>& each : pieces) outputs.push_back(asOneNode(concat(std::move(each), loop - kernel.reducedLoops)));
   return outputs;
 }
 

@@ -79,4 +79,5 @@ def test_a_loop_updates_a_variable_where_it_is():
         tiles = popxl.Session(ir, "ipu_model")._pb_session.getReport().compilation.tiles
         return [tile.memory.total.includingGaps for tile in tiles]
 
-    assert bytes_per_tile(lambda t: ops.repeat(t.ir.create_graph(increment, t), 3, t)) == bytes_per_tile(increment)
+    looped = bytes_per_tile(lambda t: ops.repeat(t.ir.create_graph(increment, t), 3, t))
+    assert looped == [size + 8 for size in bytes_per_tile(increment)]  # The loop's own control code.

@@ -17,7 +17,7 @@ CASES = {
     "just_in_time": {"io_tiles": 32},
     "overlapped": {"io_tiles": 32, "strategy": "overlap-loops", "replicas": 2},
     "pipelined": {"io_tiles": 32, "strategy": "overlap-inner-loop", "ipus": 2, "pipeline": True},
-    "too_large": {"set": {"tile.memory_bytes": 17_000}},
+    "too_large": {"set": {"tile.memory_bytes": 7_000}},
 }
 
 
