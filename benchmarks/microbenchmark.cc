@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <span>
 
+#include "emu/device/timing_rules.h"
 #include "emu/emulator.h"
 #include "emu/lower/emitter.h"
 #include "emu/lower/lower.h"
@@ -51,7 +52,8 @@ class Parameters {
 /// Runs steps that are placed by hand, without the planners.
 Cycles timeSteps(const Target& target, const std::function<void(emu::Emitter&)>& emit) {
   emu::DeviceProgram device{.target = target};
-  emu::Emitter emitter(device, true);
+  emu::TransferPlanner planner(device.target, true);
+  emu::Emitter emitter(device, planner);
   const emu::StepId main = device.entries["main"] = emitter.sequence("main", [&](emu::StepId) { emit(emitter); });
   emu::timeSteps(device);
   emu::allocate(device);
@@ -67,11 +69,11 @@ Cycles timeVertex(const Target& target, const std::shared_ptr<const emu::Vertex>
   });
 }
 
-/// [rows, 16] x [16, 16], with operands, partials and result of `bits` bits.
+/// [rows, inner] x [inner, 16], with operands, partials and result of `bits` bits.
 Cycles amp(const Target& target, Parameters& given) {
   const DType dtype = given.take("bits") == 16 ? DType::Float16 : DType::Float32;
   return timeVertex(target, emu::contractionVertex({dtype, dtype, dtype, {1}, {1}}),
-                    {16, 1, 1, 1, 16, given.take("rows")});
+                    {given.take("inner", 16), 1, 1, 1, 16, given.take("rows")});
 }
 
 Cycles add(const Target& target, Parameters& given) {
@@ -95,7 +97,9 @@ Cycles exchange(const Target& target, Parameters& given) {
   const Cycles cycles = timeSteps(target, [&](emu::Emitter& emitter) {
     emitter.fetch({{emitter.storage.addBlocks("data", {}, sent, 4), access}}, heard);
   });
-  return given.take("sync", 1) != 0 ? cycles : cycles - target.sync.internalCycles;
+  return given.take("sync", 1) != 0
+             ? cycles
+             : cycles - emu::barrierCycles(target, std::max(sent.tiles().end(), heard.tiles().end()) - 1);
 }
 
 /// Every tile sends a word to the tile half a chip away.

@@ -14,6 +14,7 @@ struct Timing {
   Cycles cycles;
   Ints tables;
   std::vector<Cycles> starts;
+  Cycles barrier;
 };
 
 class StepTimer {
@@ -34,7 +35,7 @@ class StepTimer {
       for (std::size_t loop = 0; loop < block.size(); ++loop) {
         block[loop] = isEdge[loop] != 0 ? set.grid.shape[loop] % block[loop] : block[loop];
       }
-      costs.push_back(set.vertex->cost(target_, block).total(target_));
+      costs.push_back(set.cost(target_, block).total(target_));
     } while (nextIndex(isEdge, edges));
     for (const Ints* more : {&parts, &edges}) key.insert(key.end(), more->begin(), more->end());
     for (const Cycles cost : costs) key.push_back(cost.count());
@@ -74,24 +75,30 @@ class StepTimer {
   }
 
   void time(Step& step, Exchange& exchange) {
-    const auto [entry, isNew] = transfers_.try_emplace(keyOf(step, exchange.transfers));
+    const auto [entry, isNew] = transfers_.try_emplace(keyOf(step, exchange.transfers, exchange.feedsProduct));
     Timing& timing = entry->second;
     if (isNew) {
       PortTimeline ports(target_.tile.count);
       for (const Transfer& transfer : exchange.transfers) timing.starts.push_back(ports.add(*transfer.plan));
+      // Tiles that neither send nor hear sit the barrier out.
+      std::int64_t farthest = target_.tile.count - 1;
+      while (farthest > 0 && ports.sendEnd(farthest) + ports.receiveEnd(farthest) == 0_cycles) --farthest;
+      timing.barrier = barrierCycles(target_, farthest);
+      if (exchange.feedsProduct) timing.barrier += target_.amp.regroupingCycles;
       for (const Place place : step.places) {
         const TileRange tiles = device_.tilesOf(place.tileSet);
         std::vector<Cycles> cycles;
         for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile) {
           const Cycles heard =
               ports.receiveEnd(tile) == 0_cycles ? 0_cycles : ports.receiveEnd(tile) + fabricLatency(target_, tile);
-          cycles.push_back(target_.sync.internalCycles + std::max(heard, ports.sendEnd(tile)));
+          cycles.push_back(timing.barrier + std::max(heard, ports.sendEnd(tile)));
         }
         timing.cycles = std::max(timing.cycles, std::ranges::max(cycles));
         timing.tables.push_back(addTable(tiles.first, cycles));
       }
     }
     for (std::size_t i = 0; i < exchange.transfers.size(); ++i) exchange.transfers[i].start = timing.starts[i];
+    exchange.barrier = timing.barrier;
     apply(timing, step);
   }
 
@@ -131,7 +138,8 @@ class StepTimer {
 
   /// A barrier, and then one word from the tile that holds the condition.
   void time(Step& step, const Branch& /*branch*/) const {
-    const Cycles sync = device_.ipusPerReplica > 1 ? target_.sync.externalCycles : target_.sync.internalCycles;
+    const Cycles sync =
+        device_.ipusPerReplica > 1 ? target_.sync.externalCycles : barrierCycles(target_, target_.tile.count - 1);
     step.cycles = sync + longestFabricLatency(target_) + 1_cycles;
   }
 
@@ -141,12 +149,18 @@ class StepTimer {
   void time(Step& /*step*/, const Action& /*action*/) const {}
 
  private:
-  using TransfersKey = std::pair<std::vector<const TransferPlan*>, std::vector<TileSet>>;
+  struct TransfersKey {
+    std::vector<const TransferPlan*> plans;
+    std::vector<TileSet> tileSets;
+    bool feedsProduct = false;
 
-  static TransfersKey keyOf(const Step& step, const std::vector<Transfer>& transfers) {
-    TransfersKey key;
-    for (const Transfer& transfer : transfers) key.first.push_back(transfer.plan.get());
-    for (const Place place : step.places) key.second.push_back(place.tileSet);
+    auto operator<=>(const TransfersKey&) const = default;
+  };
+
+  static TransfersKey keyOf(const Step& step, const std::vector<Transfer>& transfers, bool feedsProduct = false) {
+    TransfersKey key{.feedsProduct = feedsProduct};
+    for (const Transfer& transfer : transfers) key.plans.push_back(transfer.plan.get());
+    for (const Place place : step.places) key.tileSets.push_back(place.tileSet);
     return key;
   }
 
@@ -168,6 +182,20 @@ class StepTimer {
   std::map<Ints, Timing> computeSets_;
   std::map<TransfersKey, Timing> transfers_;
 };
+
+/// Before it fetches a product's operands, a library regroups their channels, in a superstep that is short but not
+/// free. Vertices here read any layout, so the fetch only pays for that.
+void markProductFetches(DeviceProgram& device, const Step& sequence) {
+  Step* fetch = nullptr;
+  for (const StepId child : sequence.children) {
+    Step& step = device[child];
+    if (const auto* const set = step.as<ComputeSet>();
+        set != nullptr && fetch != nullptr && fetch->operation == step.operation) {
+      std::get<Exchange>(fetch->action).feedsProduct = set->vertex->peakRate(device.target) > 0;
+    }
+    if (!step.is<LocalCopy>()) fetch = step.is<Exchange>() ? &step : nullptr;
+  }
+}
 
 /// Also splices nested sequences, which only held a place for steps that were planned late.
 void summarise(DeviceProgram& device, StepId id) {
@@ -202,6 +230,7 @@ void summarise(DeviceProgram& device, StepId id) {
 }  // namespace
 
 void timeSteps(DeviceProgram& device) {
+  for (const Step& step : device.steps) markProductFetches(device, step);
   StepTimer timer(device);
   for (Step& step : device.steps) std::visit([&](auto& action) { timer.time(step, action); }, step.action);
   for (const auto& [name, root] : device.entries) summarise(device, root);

@@ -33,6 +33,10 @@ class SourceAddresses {
   std::vector<std::pair<std::byte*, std::int64_t>> origins_;
 };
 
+Ints byAxis(const Tap& tap, const Ints& byLoop) {
+  return tap.loopOfAxis.empty() ? byLoop : permuted(byLoop, tap.loopOfAxis);
+}
+
 void paste(const std::byte* block, const Box& box, Tensor& whole) {
   const Ints strides = stridesOf(whole.shape());
   const std::int64_t offset = std::inner_product(strides.begin(), strides.end(), box.start.begin(), std::int64_t{0});
@@ -103,19 +107,21 @@ void copyFromHost(const DeviceProgram& device, const HostView& view, const Tenso
 std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,
                                 std::optional<std::uint64_t> roundingSeed, ThreadTeam& team) {
   std::vector<Tensor> tapped;
-  for (const Tap& tap : set.taps) tapped.push_back(Tensor::uninitialized({tap.dtype, set.grid.shape}));
+  for (const Tap& tap : set.taps) tapped.push_back(Tensor::uninitialized({tap.dtype, byAxis(tap, set.grid.shape)}));
   const TileRange tiles = set.grid.tiles();
   team.share(tiles.count, tiles.count * (product(set.grid.block) + 512), [&](std::int64_t begin, std::int64_t end) {
     Box box;
     const std::function<void(std::int64_t, const std::byte*)> look = [&](std::int64_t instruction,
                                                                          const std::byte* block) {
       const auto tap = std::ranges::find(set.taps, instruction, &Tap::instruction);
-      if (tap != set.taps.end()) paste(block, box, tapped[tap - set.taps.begin()]);
+      if (tap != set.taps.end())
+        paste(block, {byAxis(*tap, box.start), byAxis(*tap, box.size)}, tapped[tap - set.taps.begin()]);
     };
     std::vector<const std::byte*> inputs(set.inputs.size());
     std::vector<std::byte*> outputs(set.outputs.size());
     for (std::int64_t tile = tiles.first + begin; tile < tiles.first + end; ++tile) {
       set.grid.boxOn(tile, box);
+      for (std::size_t loop = 0; loop < set.origin.size(); ++loop) box.start[loop] += set.origin[loop];
       std::ranges::transform(set.inputs, inputs.begin(), [&](VertexOperand input) {
         return sram.at(tile, device[input.buffer].address + input.offset);
       });

@@ -24,10 +24,12 @@ struct Target {
   } tile;
 
   struct Amp {
+    std::int64_t float8MacsPerCycle = 0;  ///< 0 if the chip has no float8.
     std::int64_t float16MacsPerCycle = 0;
     std::int64_t mixedMacsPerCycle = 0;
     std::int64_t float32MacsPerCycle = 0;
     Bytes weightBytesPerCycle;
+    Cycles regroupingCycles;
   } amp;
 
   struct Exchange {
@@ -41,6 +43,7 @@ struct Target {
 
   struct Sync {
     Cycles internalCycles;
+    Cycles cyclesPerRow;
     Cycles externalCycles;
   } sync;
 

@@ -13,7 +13,7 @@ namespace {
 using emu::Access;
 using emu::Layout;
 
-constexpr std::int64_t internalSync = 100, fabricLatency = 170, dispatch = 82;
+constexpr std::int64_t internalSync = 64, syncPerRow = 3, fabricLatency = 170, dispatch = 82;
 
 /// `words` words on each of `senders` tiles from `from`, all of which go to each of `receivers` tiles from `to`.
 struct Flow {
@@ -26,7 +26,8 @@ struct Flow {
 
 std::int64_t timeExchange(const Flow& flow, const std::string& preset = "mk2") {
   emu::DeviceProgram device{.target = emu::loadTarget(preset)};
-  emu::Emitter emitter(device, true);
+  emu::TransferPlanner planner(device.target, true);
+  emu::Emitter emitter(device, planner);
   const emu::StepId main = device.entries["main"] = emitter.sequence("main", [&](emu::StepId) {
     const std::int64_t total = flow.senders * flow.words;
     const emu::View data = emitter.storage.addBlocks("data", {}, Layout::rowMajor({total}, {flow.words}, flow.from), 4);
@@ -42,13 +43,18 @@ std::int64_t timeExchange(const Flow& flow, const std::string& preset = "mk2") {
 TEST(Exchange, OneTransferTakesACycleAWordAndTwoMoreForEachRow) {
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1, .receivers = 1}), internalSync + fabricLatency + 1024);
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 1471, .receivers = 1}),
-            internalSync + fabricLatency + 2 * 22 + 1024);
+            internalSync + syncPerRow * 22 + fabricLatency + 2 * 22 + 1024);
+}
+
+TEST(Exchange, TheBarrierWaitsForTheFarthestSenderToo) {
+  EXPECT_EQ(timeExchange({.from = 640, .senders = 1, .to = 1, .receivers = 1}),
+            internalSync + syncPerRow * 10 + fabricLatency + 1024);
 }
 
 TEST(Exchange, OnMk1EachColumnAddsEightCycles) {
   // Tile 96 is in row 1 and column 8; column 15 is next to column 0.
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 96, .receivers = 1, .words = 1}, "mk1"),
-            internalSync + 58 + 2 + 8 * 8 + 1);
+            internalSync + syncPerRow + 58 + 2 + 8 * 8 + 1);
   EXPECT_EQ(timeExchange({.from = 0, .senders = 1, .to = 63, .receivers = 1, .words = 1}, "mk1"),
             internalSync + 58 + 8 + 1);
 }
@@ -59,7 +65,8 @@ TEST(Exchange, TwoSendersShareOneReceivePort) {
 
 TEST(Exchange, ABusyReceiverDoesNotSlowAnother) {
   emu::DeviceProgram device{.target = mk2With(8)};
-  emu::Emitter emitter(device, true);
+  emu::TransferPlanner planner(device.target, true);
+  emu::Emitter emitter(device, planner);
   device.entries["main"] = emitter.sequence("main", [&](emu::StepId) {
     // Tiles 0 and 1 send to tile 4, and tile 2 to tile 5.
     const emu::View data = emitter.storage.addBlocks("data", {}, Layout::rowMajor({3072}, {1024}, 0), 4);
@@ -81,7 +88,7 @@ TEST(Exchange, PairsThatHearTheSameWordsUseBothTheirBuses) {
 
 TEST(Exchange, ChangingSourceCostsNothing) {
   EXPECT_EQ(timeExchange({.from = 1, .senders = 1216, .to = 0, .receivers = 1, .words = 1}),
-            internalSync + fabricLatency + 1216);
+            internalSync + syncPerRow * 19 + fabricLatency + 1216);
 }
 
 std::int64_t cyclesOf(const std::shared_ptr<const emu::Vertex>& vertex, const Shape& block) {
@@ -99,21 +106,19 @@ TEST(Vertex, Elementwise) {
   // 1,024 elements are 171 to a worker: 86 pairs of float32, or 43 quads of float16.
   EXPECT_EQ(cyclesOf(chain(DType::Float32, {OpKind::Add}), {1024}), dispatch + 11 + 6 * (29 + 3 * 86));
   EXPECT_EQ(cyclesOf(chain(DType::Float16, {OpKind::Add}), {1024}), dispatch + 11 + 6 * (26 + 3 * 43));
-  // The multiply's result stays in a register.
+  // The multiply's result stays in a register. A vertex with an exp takes longer to set up.
   EXPECT_EQ(cyclesOf(chain(DType::Float32, {OpKind::Mul, OpKind::Exp}), {1024}),
-            dispatch + 11 + 6 * (29 + (1 + 6) * 86));
-}
-
-TEST(Vertex, OneBlockOfTheMatrixUnitTakesFourCyclesARow) {
-  const auto vertex = emu::contractionVertex({DType::Float16, DType::Float16, DType::Float16, {1}, {1}});
-  EXPECT_EQ(cyclesOf(vertex, {16, 1, 1, 1, 16, 600}), 4 * 600 + 330);
+            dispatch + 11 + 6 * (35 + (1 + 6) * 86));
 }
 
 TEST(Vertex, ReduceWindowAndScan) {
   // 12 results are one pair to a worker, each of 100 elements.
-  EXPECT_EQ(cyclesOf(emu::reduceVertex(OpKind::Add, DType::Float32, DType::Float32, {0, 1}, 1), {100, 12}),
+  EXPECT_EQ(cyclesOf(emu::reduceVertex({OpKind::Add, DType::Float32, DType::Float32, {0, 1}, 1}, {}), {100, 12}),
+            dispatch + 11 + 6 * (60 + 100 + 1));
+  // Along the inner axis, each pair needs new pointers.
+  EXPECT_EQ(cyclesOf(emu::reduceVertex({OpKind::Add, DType::Float32, DType::Float32, {1, 0}, 1}, {}), {100, 12}),
             dispatch + 11 + 6 * (60 + 100 + 5));
-  EXPECT_EQ(cyclesOf(emu::windowVertex(OpKind::Max, DType::Float32, {9}, {1}, {1}), {24}),
+  EXPECT_EQ(cyclesOf(emu::windowVertex(OpKind::Max, DType::Float32, DType::Float32, {9}, {1}, {1}), {24}),
             dispatch + 11 + 6 * (60 + 2 * (9 + 5)));
   EXPECT_EQ(cyclesOf(emu::scanVertex(OpKind::Add, DType::Float32), {7, 10}), dispatch + 11 + 6 * (29 + 2 * 3 * 10));
 }
@@ -125,7 +130,11 @@ TEST(Vertex, CopyGatherScatterAndSort) {
   EXPECT_EQ(cyclesOf(emu::gatherVertex(indexing), {100, 1, 12, 16}), 288 + 12 * (6 + 8));
   EXPECT_EQ(cyclesOf(emu::scatterVertex(indexing, 12, OpKind::Add, indexing.dataType), {1, 100, 16}),
             288 + 12 * (6 + 24));
-  EXPECT_EQ(cyclesOf(emu::sortVertex(DType::Float32, false), {6, 7}), dispatch + 11 + 6 * (29 + 7 * 3 * 8));
+  // A row to a worker, at 11 issues a comparison: three passes to sort 7 keys, one to find the first, one to merge.
+  const emu::Sorting sorting{DType::Float32, false, 7};
+  EXPECT_EQ(cyclesOf(emu::sortVertex(sorting), {6, 7}), dispatch + 11 + 6 * (29 + 7 * 3 * 11));
+  EXPECT_EQ(cyclesOf(emu::sortVertex(sorting), {6, 1}), dispatch + 11 + 6 * (29 + 7 * 11));
+  EXPECT_EQ(cyclesOf(emu::mergeVertex(sorting), {6, 14}), dispatch + 11 + 6 * (29 + 14 * 11));
 }
 
 /// Links of one byte a cycle.

@@ -4,8 +4,8 @@ import onnx
 
 from tilestep import _core
 
-from ._annotations import PARTIALS
-from ._executable import partials_are_half
+from ._annotations import MEMORY_PROPORTION, PARTIALS
+from ._executable import convolution_memory_proportion, partials_are_half
 from ._initializers import keep_slice
 from ._model import (
     declaration,
@@ -22,7 +22,7 @@ from ._request import Request
 from ._tensor_info import InputShapeInfo
 
 
-def _set_default(node: onnx.NodeProto, name: str, value: int | str) -> None:
+def _set_default(node: onnx.NodeProto, name: str, value: float | str) -> None:
     if find_attribute(node, name) is None:
         node.attribute.append(onnx.helper.make_attribute(name, value))
 
@@ -30,9 +30,12 @@ def _set_default(node: onnx.NodeProto, name: str, value: int | str) -> None:
 def _apply_node_options(graph: onnx.GraphProto, options: SessionOptions) -> None:
     """Writes the options that concern one kind of operator on its nodes."""
     half = partials_are_half(options.convolutionOptions.get("partialsType", ""), "partialsType")
+    proportion = convolution_memory_proportion(options)
     for node in nodes_in(graph):
         if node.op_type in ("Conv", "ConvTranspose", "MultiConv"):
             _set_default(node, PARTIALS, "half" if half else "float")
+            if proportion:
+                _set_default(node, MEMORY_PROPORTION, proportion)
         if node.op_type == "GroupNormalization" and node.domain and options.groupNormStridedChannelGrouping:
             _set_default(node, "strided", 1)
 

@@ -154,7 +154,7 @@ _SCHEDULE = [
         _not_modelled("Folding does not depend on how many ops read a constant."),
         _SPELT_OUT,
     ),
-    Row("enableOutlining", _meaningless("Tile memory holds no code.")),
+    Row("enableOutlining", _obeyed("Equal steps share their code. That costs no cycles.")),
     Row("aliasZeroCopy", _meaningless("Tile memory is reused wherever a value is dead.")),
     Row(
         "subgraphCopyingStrategy",
@@ -207,7 +207,7 @@ _POPLAR = [
     Row("matmulOptions[partialsType]", _not_modelled("Set partialsTypeMatMuls.")),
     Row(
         "matmulOptions[availableMemoryProportion] convolutionOptions[availableMemoryProportion]",
-        _not_modelled("Give each op its own proportion."),
+        _obeyed("An op's own proportion comes first."),
     ),
     Row(
         "engineOptions[*] matmulOptions[*] convolutionOptions[*] lstmOptions[*] gclOptions[*]",

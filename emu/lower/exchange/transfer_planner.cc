@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <unordered_map>
 
 #include "emu/device/timing_rules.h"
@@ -69,7 +70,9 @@ class PlanBuilder {
   PlanBuilder(const Target& target, std::int64_t elementBytes, Bytes portBytes, bool keepPatterns)
       : target_(target), elementBytes_(elementBytes), portBytes_(portBytes), keepPatterns_(keepPatterns) {
     plan.sentBytesByTile.resize(target.tile.count);
-    plan.copyIssuesByTile.resize(target.tile.count);
+    for (Ints* counts : {&plan.messagesSentByTile, &plan.messagesHeardByTile, &plan.copyIssuesByTile}) {
+      counts->resize(target.tile.count);
+    }
   }
 
   void add(const Patch& patch) {
@@ -92,13 +95,17 @@ class PlanBuilder {
     plan.sentBytesBySource.resize(std::max(std::ssize(plan.sentBytesBySource), patch.leaf + 1));
     plan.sentBytesBySource[patch.leaf] += bytes;
     plan.sentBytesByTile[patch.tile] += bytes;
+    ++plan.messagesSentByTile[patch.tile];
   }
 
   /// Ends the box that the patches since the last call make up.
   void deliverTo(std::vector<std::int32_t> listeners) {
     interruptionPoint();
     const std::int64_t first = plan.deliveries.empty() ? 0 : plan.deliveries.back().endMessage;
-    for (const std::int32_t tile : listeners) plan.copyIssuesByTile[tile] = issues_;
+    for (const std::int32_t tile : listeners) {
+      plan.copyIssuesByTile[tile] = issues_;
+      plan.messagesHeardByTile[tile] = std::ssize(plan.messages) - first;
+    }
     plan.largestBoxBytes = std::max(plan.largestBoxBytes, boxBytes_);
     plan.receivedBytes += boxBytes_ * std::ssize(listeners);
     plan.deliveries.push_back({first, std::ssize(plan.messages), boxBytes_, std::move(listeners)});
@@ -186,6 +193,37 @@ std::vector<Demand> demandsOf(const Layout& grid, const Access& access) {
   return demands;
 }
 
+/// Boxes that differ only along axes where the view repeats have the same content, so one multicast serves them all.
+std::vector<Demand> withoutRepeats(std::vector<Demand> demands, const View& view) {
+  const std::vector<bool> repeats = repeatingAxes(view);
+  if (std::ranges::none_of(range(view->rank()),
+                           [&](std::int64_t axis) { return repeats[axis] && view->shape[axis] > 1; })) {
+    return demands;
+  }
+  std::map<std::pair<Ints, Shape>, std::size_t> byContent;
+  std::vector<Demand> distinct;
+  for (Demand& demand : demands) {
+    for (const std::int64_t axis : range(view->rank())) demand.box.start[axis] *= repeats[axis] ? 0 : 1;
+    const auto [entry, isNew] = byContent.try_emplace({demand.box.start, demand.box.size}, distinct.size());
+    if (isNew) distinct.push_back({demand.box});
+    std::ranges::copy(demand.listeners, std::back_inserter(distinct[entry->second].listeners));
+  }
+  return distinct;
+}
+
+/// Whether a few senders would hold the exchange up by sending the same elements over and over.
+bool isHeldUpByRepeats(const TransferPlan& plan, const View& view, const Box& box) {
+  constexpr std::int64_t times = 4;
+  if (std::ranges::max(plan.sentBytesByTile) < times * plan.largestBoxBytes) return false;
+  std::int64_t distinct = 0;
+  forEachPatch(view, box, [&](const Patch& patch) {
+    std::int64_t elements = 1;
+    for (const Loop& loop : patch.loops) elements *= loop.sourceStride == 0 ? 1 : loop.count;
+    distinct += elements;
+  });
+  return times * distinct <= product(box.size);
+}
+
 /// A receiver writes words one after another, so it cannot transpose what it hears.
 bool mostlyTransposes(const View& view, const Box& box) {
   Bytes balance;
@@ -198,10 +236,13 @@ bool mostlyTransposes(const View& view, const Box& box) {
   return balance > 0_bytes;
 }
 
-/// Sends a patch in its source's order, to land packed at `offset`, and has `arranging` copy it into place from there.
+/// Sends each element of a patch once and in its source's order, to land packed at `offset`, and has `arranging` copy
+/// it into place from there.
 void addPacked(const Patch& patch, std::int64_t& offset, PlanBuilder& sending, PlanBuilder& arranging) {
   std::vector<Loop> packed(patch.loops.begin(), patch.loops.end()), unpacked = packed;
   Ints order = range(std::ssize(packed));
+  std::erase_if(order, [&](std::int64_t i) { return patch.loops[i].sourceStride == 0; });
+  packed.resize(order.size());
   std::ranges::stable_sort(order, std::greater(),
                            [&](std::int64_t i) { return std::abs(patch.loops[i].sourceStride); });
   std::int64_t elements = 1;
@@ -215,6 +256,58 @@ void addPacked(const Patch& patch, std::int64_t& offset, PlanBuilder& sending, P
   offset += elements;
 }
 
+/// A plan whose listeners put what they have heard in place.
+TransferPlan arrangedAfterwards(const View& view, const std::vector<Demand>& demands, PlanBuilder sending,
+                                PlanBuilder arranging) {
+  for (const Demand& demand : demands) {
+    std::int64_t offset = 0;
+    forEachPatch(view, demand.box, [&](const Patch& patch) { addPacked(patch, offset, sending, arranging); });
+    sending.deliverTo(demand.listeners);
+    arranging.deliverTo(demand.listeners);
+  }
+  arranging.plan.isLocal = true;
+  sending.plan.rearrangement = arranging.finish();
+  return std::move(sending.plan);
+}
+
+/// A plan whose senders first copy each patch into the order of its box, and send it from there.
+TransferPlan arrangedFirst(const View& view, const std::vector<Demand>& demands, PlanBuilder sending,
+                           PlanBuilder arranging) {
+  struct Outbox {
+    std::vector<std::pair<Patch, std::vector<Loop>>> copies;
+    std::int64_t elements = 0;
+  };
+  std::map<std::int64_t, Outbox> outboxes;
+  for (const Demand& demand : demands) {
+    forEachPatch(view, demand.box, [&](const Patch& patch) {
+      if (patch.tile == Message::self) {
+        sending.add(patch);
+        return;
+      }
+      Outbox& outbox = outboxes[patch.tile];
+      std::vector<Loop> copied(patch.loops.begin(), patch.loops.end()), sent = copied;
+      std::int64_t elements = 1;
+      for (std::size_t i = sent.size(); i-- > 0; elements *= sent[i].count) {
+        copied[i].targetStride = sent[i].sourceStride = elements;
+      }
+      sending.add({patch.leaf, patch.tile, outbox.elements, patch.targetOffset, sent});
+      outbox.copies.emplace_back(Patch{patch.leaf, patch.tile, patch.sourceOffset, outbox.elements}, std::move(copied));
+      outbox.elements += elements;
+    });
+    sending.deliverTo(demand.listeners);
+  }
+  for (auto& [tile, outbox] : outboxes) {
+    for (auto& [patch, loops] : outbox.copies) {
+      patch.loops = loops;
+      arranging.add(patch);
+    }
+    arranging.deliverTo({static_cast<std::int32_t>(tile)});
+  }
+  arranging.plan.isLocal = true;
+  sending.plan.preparation = arranging.finish();
+  return std::move(sending.plan);
+}
+
 /// Whether the tiles of each pair of a grid read the same box, so that they can share both their buses.
 bool isReadInPairs(const Target& target, const Layout& grid, const Access& access) {
   const auto loop = std::ranges::find(grid.tileStrides, 1) - grid.tileStrides.begin();
@@ -224,8 +317,9 @@ bool isReadInPairs(const Target& target, const Layout& grid, const Access& acces
 
 }  // namespace
 
-Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Access& access, bool onSameIpu) {
-  Ints key{onSameIpu ? 1 : 0};
+Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Access& access, Reach reach) {
+  const bool onSameIpu = reach != Reach::OverLinks;
+  Ints key{static_cast<std::int64_t>(reach)};
   append(key, view);
   append(key, grid);
   for (const AxisAccess& axis : access.axes) {
@@ -243,25 +337,22 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
   // A box that no tile could hold is not worth cutting up: the program will be refused.
   direct.plan.largestBoxBytes = Bytes{access.elements(grid.block) * view->elementBytes};
   const bool fits = direct.plan.largestBoxBytes <= 4 * target_.tile.memoryBytes + 1024_KiB;
-  const std::vector<Demand> demands = fits ? demandsOf(grid, access) : std::vector<Demand>();
+  const std::vector<Demand> demands = fits ? withoutRepeats(demandsOf(grid, access), view) : std::vector<Demand>();
   for (const Demand& demand : demands) {
     forEachPatch(view, demand.box, [&](const Patch& patch) { direct.add(patch); });
     direct.deliverTo(demand.listeners);
   }
   if (onSameIpu && fits) direct.findShortcuts();
 
-  if (!direct.plan.isLocal && fits && mostlyTransposes(view, demands.front().box)) {
-    PlanBuilder sending = newBuilder(), arranging = newBuilder();
-    for (const Demand& demand : demands) {
-      std::int64_t offset = 0;
-      forEachPatch(view, demand.box, [&](const Patch& patch) { addPacked(patch, offset, sending, arranging); });
-      sending.deliverTo(demand.listeners);
-      arranging.deliverTo(demand.listeners);
-    }
-    arranging.plan.isLocal = true;
-    direct.plan = std::move(sending.plan);
-    direct.plan.rearrangement = arranging.finish();
+  if (!direct.plan.isLocal && fits &&
+      (mostlyTransposes(view, demands.front().box) || isHeldUpByRepeats(direct.plan, view, demands.front().box))) {
+    // Whichever side has less to hold does it. For an operand that many tiles hear, that is the senders.
+    const bool sendersHoldLess = std::ranges::max(direct.plan.sentBytesByTile) <= direct.plan.largestBoxBytes;
+    const auto arranged = reach == Reach::SameGroup && sendersHoldLess ? arrangedFirst : arrangedAfterwards;
+    direct.plan = arranged(view, demands, newBuilder(), newBuilder());
   }
+  // What is heard may be less than the box that it fills.
+  if (direct.plan.rearrangement) direct.plan.largestBoxBytes = direct.plan.rearrangement->largestBoxBytes;
   if (!direct.plan.isLocal) scheduleMessages(direct.plan, target_.tile.count, paired);
   cached = direct.finish();
   return {cached, sourcesOf(view)};

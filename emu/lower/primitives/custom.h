@@ -1,6 +1,6 @@
 #pragma once
 
-#include "emu/lower/planner/kernel.h"
+#include "emu/lower/planner/kernel_lowering.h"
 
 namespace tilestep::emu {
 
