@@ -61,7 +61,8 @@ TEST(ProductCost, ADepthwiseWindowTakesAnIssueForEachOfItsRows) {
   EXPECT_EQ(methodOf(product(Float16, Float16, 2), block), ProductMethod::Depthwise);
   EXPECT_EQ(cyclesOf(product(Float16, Float16, 2), block),
             dispatch + 127 + 6 * (26 + 96) + 6 * (30 + 64 + 6 * (18 + 2 * (20 + 24))));
-  EXPECT_EQ(methodOf(product(Float32, Float32, 2), block), ProductMethod::Vector);
+  // Float32 has no such mode: 384 dot products of 14 + 5 issues beat 192 vectors of 18 + 39.
+  EXPECT_EQ(methodOf(product(Float32, Float32, 2), block), ProductMethod::MatrixVector);
 }
 
 TEST(ProductCost, AMatrixTimesAVectorLoadsNoWeights) {

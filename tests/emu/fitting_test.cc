@@ -59,7 +59,7 @@ TEST(Rooms, AMemoryProportionCapsAProduct) {
 }
 
 TEST(Rooms, EveryKindOfOpWorksInTurns) {
-  // The operand has 64 KiB of a tile's 104 and is read transposed, so there is no room for a whole copy.
+  // The operand has 64 KiB of a tile's 108 and is read transposed, so there is no room for a whole copy.
   const std::vector<std::function<Value(Value, Value)>> ops{
       [](Value x, Value) { return reduceSum(x, {1}); },
       [](Value x, Value) { return reduceSum(x, {0, 1}); },
@@ -73,7 +73,7 @@ TEST(Rooms, EveryKindOfOpWorksInTurns) {
       const Value x = -in[0];
       return Values{ops[i](transpose(x, {1, 0}), in[1]), x};
     });
-    EXPECT_TRUE(matchesInterpreter(program, chipOf(16, 104_KiB))) << "op " << i;
+    EXPECT_TRUE(matchesInterpreter(program, chipOf(16, 108_KiB))) << "op " << i;
   }
 }
 

@@ -91,6 +91,21 @@ std::vector<Case> windowCases() {
           graphcore("DynamicAdd", {x, start, window}, where), graphcore("DynamicUpdate", {x, start, window}, where)};
 }
 
+std::vector<Case> samplingCases() {
+  const Tensor image = spread({1, 2, 3, 4});
+  const Tensor scales = Tensor::fromDoubles({DType::Float32, {4}}, {1, 1, 2, 1.5});
+  std::vector<Case> cases{{"TopK", 1, {image}, {{"k", 2}}, 2},
+                          {"TopK", 10, {image}, {{"axis", 2}}, 2, {ints({1}, {2})}}};
+  for (const char* mode : {"nearest", "linear"}) {
+    cases.push_back({"Upsample", 7, {image}, {{"mode", mode}, {"scales", std::vector{1.0, 1.0, 2.0, 3.0}}}});
+    cases.push_back({"Upsample", 9, {image}, {{"mode", mode}}, 1, {scales}});
+    cases.push_back({"Resize", 10, {image}, {{"mode", mode}}, 1, {scales}});
+    cases.push_back({"Resize", 11, {image}, {{"mode", mode}}, 1, {Tensor(), scales}});
+  }
+  cases.push_back({"Upsample", 1, {image}, {{"height_scale", 2.0}, {"width_scale", 2.0}}});
+  return cases;
+}
+
 /// Some that have no rule, and are differentiated through their expansions.
 std::vector<Case> expandedCases() {
   const Tensor image = spread({1, 2, 4, 4});
@@ -114,7 +129,7 @@ Value apply(Builder& builder, const Case& c, Values inputs) {
 
 TEST(CompositeGradients, EveryRuleMatchesFiniteDifferences) {
   std::set<const Composite*> tested;
-  for (const auto cases : {activationCases, normalizationCases, lossCases, windowCases, expandedCases}) {
+  for (const auto cases : {activationCases, normalizationCases, lossCases, windowCases, samplingCases, expandedCases}) {
     for (const Case& c : cases()) {
       tested.insert(ops::registered()->find(c.name, c.version));
       EXPECT_TRUE(

@@ -348,7 +348,7 @@ TEST(Refusals, OfAnnotations) {
   EXPECT_THAT(refusalOf({0, 1}, editing(3, noStage)),
               StartsWith("all ops or none must be annotated with a pipeline stage"));
   EXPECT_THAT(refusalOf({0, 1}, editing(5, [](OpContext& context) { context.ipu = 2; })),
-              testing::ContainsRegex("^Ops .* have the same pipeline stage 1, but different virtual graph ids"));
+              testing::HasSubstr("are all in stage 1, but on the IPUs 1 and 2"));
   EXPECT_THAT(refusalOf({0, 1, 0}, editing(0, noStage)), StartsWith("'h1' is used before it is made"));
   EXPECT_THAT(refusalOf({0, 1}, editing(3, [](OpContext& context) { context.stage = 2; })),
               StartsWith("The set of pipeline stages for all Ops contains"));
