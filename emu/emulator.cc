@@ -39,6 +39,9 @@ Hardware& Emulator::hardware() {
   if (!hardware_) {
     checkFits();
     hardware_ = std::make_unique<Hardware>(*device_, options_.timingOnly);
+    for (const DeviceVariable& variable : device_->variables) {
+      if (!options_.timingOnly) hardware_->remote.start(variable.declaration, device_->replicas);
+    }
   }
   return *hardware_;
 }

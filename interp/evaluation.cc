@@ -23,9 +23,13 @@ std::vector<Tensor> referenceOf(const Visit& at, const std::vector<Tensor>& oper
 }
 
 Memory::Memory(const Program& program) : remote(program.remoteBuffers) {
-  std::vector<Tensor> initial;
-  for (const Variable& variable : program.variables) initial.push_back(variable.initial);
-  variables.assign(program.replicas, initial);
+  variables.resize(program.replicas);
+  for (const Variable& variable : program.variables) {
+    remote.start(variable, program.replicas);
+    for (const std::int64_t replica : range(program.replicas)) {
+      variables[replica].push_back(variable.location.buffer ? Tensor() : initialOn(variable, replica));
+    }
+  }
 }
 
 std::vector<Tensor> Evaluation::perform(const Visit& at, const std::vector<Tensor>& operands) {
@@ -54,6 +58,8 @@ std::vector<Tensor> Evaluation::perform(const Visit& at, const std::vector<Tenso
       return {memory_.remote.read(op.remoteBuffer(), at.replica, operands[0].toInts()[0])};
     case OpKind::RemoteStore:
       memory_.remote.write(op.remoteBuffer(), at.replica, operands[0].toInts()[0], operands[1]);
+      return {};
+    case OpKind::CodeLoad:
       return {};
     case OpKind::Print:
       printValue(hooks_, op.attributes.text("title", ""), operands[0]);

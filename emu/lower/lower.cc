@@ -5,6 +5,7 @@
 
 #include "emu/lower/graph/graph_lowering.h"
 #include "ir/base/error.h"
+#include "ir/core/engine.h"
 #include "ir/core/verifier.h"
 
 namespace tilestep::emu {
@@ -51,13 +52,20 @@ void emitSteps(DeviceProgram& device, const Program& program, const RunOptions& 
   }
   emitter.finish();
 
-  for (const Variable& variable : program.variables) device.variables.push_back({.declaration = variable});
+  for (Variable variable : program.variables) {
+    // Shards are copies, which a run without payloads has no use for.
+    if (options.timingOnly && variable.location.shards) variable.initial = Tensor::zeros({variable.type.dtype, {}});
+    device.variables.push_back({.declaration = std::move(variable)});
+  }
   for (const auto& [id, view] : whole.variables) {
     if (!view->buffer) continue;
-    const Variable& variable = program[id];
+    const Variable& variable = device.variables[id.index].declaration;
     const HostView& onTiles = device.variables[id.index].view.emplace(
         emitter.hostView(view, variable.type.dtype, device[view->buffer].place));
-    device.initialValues.push_back({view->buffer, onTiles, {variable.initial}});
+    InitialValue& initial = device.initialValues.emplace_back(InitialValue{view->buffer, onTiles});
+    for (const std::int64_t replica : range(variable.location.shards ? program.replicas : 1)) {
+      initial.byReplica.push_back(initialOn(variable, replica));
+    }
   }
 }
 

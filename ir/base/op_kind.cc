@@ -16,7 +16,8 @@ constexpr auto names = std::to_array<std::string_view>({
     "less_equal", "select", "random_bits", "convert", "bitcast", "reshape", "transpose", "broadcast", "slice", "pad",
     "concat", "constant", "dot", "conv", "reduce", "window_reduce", "scan", "sort", "gather", "scatter", "custom",
     "copy", "replica_index", "all_reduce", "reduce_scatter", "all_gather", "variable_read", "variable_write",
-    "host_load", "host_store", "remote_load", "remote_store", "print", "call", "loop", "if", "composite",
+    "host_load", "host_store", "remote_load", "remote_store", "code_load",
+    "print", "call", "loop", "if", "composite",
 });
 // clang-format on
 static_assert(names.size() == static_cast<std::size_t>(OpKind::Composite) + 1);

@@ -97,6 +97,7 @@ enum class OpKind : std::uint8_t {
   HostStore,      ///< (value).
   RemoteLoad,     ///< (entry, an integer scalar) of `buffer`. An entry out of range is an error.
   RemoteStore,    ///< (entry, value).
+  CodeLoad,       ///< Brings the code of the graph called `graph` from off the chip. It changes no value.
   Print,          ///< (value), under `title`.
 
   // Control flow. Graphs capture nothing: all that they need is passed.

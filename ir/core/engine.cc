@@ -1,5 +1,6 @@
 #include "ir/core/engine.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "ir/base/error.h"
@@ -18,6 +19,28 @@ void printValue(const RunHooks& hooks, const std::string& title, const Tensor& v
 
 void checkHostValue(const std::string& what, const TensorType& expected, const Tensor& given) {
   if (given.type() != expected) throw Error("'{}' is {}, but was given {}", what, expected, given.type());
+}
+
+Tensor partHeld(const Variable& variable, const Tensor& whole, std::int64_t replica) {
+  if (!variable.location.shards) return whole;
+  const Ints& group = variable.location.shards->groupOf(replica);
+  const std::int64_t size = variable.type.bytes(), all = whole.type().bytes();
+  const std::int64_t start = std::min((std::ranges::find(group, replica) - group.begin()) * size, all);
+  Tensor shard = Tensor::zeros(variable.type);
+  std::copy_n(whole.data() + start, std::min(size, all - start), shard.data());
+  return shard;
+}
+
+Tensor initialOn(const Variable& variable, std::int64_t replica) {
+  return variable.initial.rank() == 0 ? variable.initial : partHeld(variable, variable.initial, replica);
+}
+
+void RemoteMemory::start(const Variable& variable, std::int64_t replicas) {
+  const Location& location = variable.location;
+  if (!location.buffer || variable.initial == Tensor::zeros({variable.type.dtype, {}})) return;
+  for (const std::int64_t replica : range(replicas)) {
+    write(location.buffer, replica, location.entry, initialOn(variable, replica).broadcastTo(variable.type.shape));
+  }
 }
 
 const RemoteBuffer& RemoteMemory::checked(RemoteBufferId buffer, std::int64_t entry) const {

@@ -43,10 +43,18 @@ void printValue(const RunHooks& hooks, const std::string& title, const Tensor& v
 /// Throws unless the host gave `what` a value of the type that it has.
 void checkHostValue(const std::string& what, const TensorType& expected, const Tensor& given);
 
+/// What `replica` holds of a variable whose value is `whole`: all of it, or a shard.
+Tensor partHeld(const Variable& variable, const Tensor& whole, std::int64_t replica);
+/// The same of the value that it starts with. A fill stays one element.
+Tensor initialOn(const Variable& variable, std::int64_t replica);
+
 /// The contents of a program's remote buffers. Entries take no memory until they are written.
 class RemoteMemory {
  public:
   explicit RemoteMemory(std::vector<RemoteBuffer> buffers) : buffers_(std::move(buffers)) {}
+
+  /// Gives a variable its initial value, if it is off the chip.
+  void start(const Variable& variable, std::int64_t replicas);
 
   /// Both throw for an entry out of range.
   Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) const;

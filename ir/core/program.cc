@@ -66,6 +66,10 @@ ReplicaGroups ReplicaGroups::of(const Op& collective) {
   return {collective.attributes.integer("group_size"), collective.attributes.integer("group_stride")};
 }
 
+const Ints& Shards::groupOf(std::int64_t replica) const {
+  return *std::ranges::find_if(groups, [&](const Ints& group) { return std::ranges::count(group, replica) > 0; });
+}
+
 std::vector<GraphId> calleesFirst(const Program& program, const std::vector<GraphId>& roots) {
   std::vector<Visit> visits(program.graphs.size(), Visit::NotYet);
   std::vector<GraphId> order;

@@ -32,7 +32,6 @@ using RemoteBufferId = Id<struct RemoteBufferTag>;
 /// Marks one value of a program, and whatever stands for that value in the programs that passes make from it.
 using ProbeId = Id<struct ProbeTag>;
 
-enum class TileSet : std::uint8_t { Compute, Io };
 enum class Phase : std::uint8_t { Forward, Recompute, Backward, Update };
 
 std::string_view nameOf(TileSet tileSet);
@@ -128,6 +127,7 @@ struct Shards {
   Shape whole;
   std::vector<Ints> groups;  ///< Of one size, with every replica once. Member i of a group holds part i.
 
+  const Ints& groupOf(std::int64_t replica) const;
   bool operator==(const Shards&) const = default;
 };
 
@@ -145,9 +145,11 @@ struct Location {
 struct Variable {
   std::string name;
   TensorType type;  ///< Of what one replica holds, which may be a shard.
-  Tensor initial;   ///< Of `type`, or a rank-0 fill. One that is remote or sharded is zero until the host writes it.
+  Tensor initial;   ///< The whole tensor, or a rank-0 fill.
   Location location;
 
+  /// As the host sees it.
+  TensorType wholeType() const { return location.shards ? TensorType{type.dtype, location.shards->whole} : type; }
   bool operator==(const Variable&) const = default;
 };
 
@@ -213,6 +215,10 @@ std::int64_t ipusPerReplica(const Program& program);
 
 /// The flag that Builder sets on a composite whose expansion has a side effect, so that it is never dead.
 constexpr const char* effectsFlag = "expansion.has_effects";
+
+/// The flag of an elementwise op whose result is made where the op stands. Otherwise it may be left to its reader, so
+/// that its operands live until then: a running sum would keep all its terms.
+constexpr const char* storedFlag = "stored";
 
 /// Whether the op must run even if nothing uses its results: it, or an op in its graphs, writes, transfers or prints.
 bool hasSideEffects(const Program& program, const Op& op);

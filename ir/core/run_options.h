@@ -60,6 +60,10 @@ struct RunOptions {
   /// all the room that is left.
   std::optional<double> memoryProportion;
   bool outlining = true;  ///< Equal steps share their code.
+  /// The least that a repeated run of steps must be worth to share its code. See docs/machine.md.
+  std::optional<double> outlineThreshold;
+  /// Stops the run at the first op that makes a NaN or an infinity.
+  bool floatingPointChecks = false;
 
   std::string profile;  ///< A folder for profile.pop.
 };

@@ -299,6 +299,10 @@ const typename Table::value_type& lookUp(const Table& table, IdType id, std::str
 Types effectTypes(const Program& program, const Op& op, Types operands) {
   using enum OpKind;
   TensorType item;
+  if (op.kind == CodeLoad) {
+    needSame(operands, Types{});
+    return {};
+  }
   if (op.kind == Print) {
     item = onlyOperand(operands);
   } else if (op.kind == VariableRead || op.kind == VariableWrite) {

@@ -89,14 +89,11 @@ void checkEntry(const Program& program, const TensorType& held, const Location& 
 void checkVariable(const Program& program, const Variable& variable) {
   const auto& [name, type, initial, location] = variable;
   checkShape(type.shape);
-  if (initial.type() != type && initial.type() != TensorType{type.dtype, {}}) {
-    throw Error("is {}, but starts as {}", type, initial.type());
+  if (initial.type() != variable.wholeType() && initial.type() != TensorType{type.dtype, {}}) {
+    throw Error("is {}, but starts as {}", variable.wholeType(), initial.type());
   }
   if (location.shards) checkShards(program, type, *location.shards);
   if (location.buffer) checkEntry(program, type, location);
-  if ((location.shards || location.buffer) && initial != Tensor::zeros({type.dtype, {}})) {
-    throw Error("is remote or sharded, so it must start as a fill of zero");
-  }
 }
 
 }  // namespace

@@ -215,7 +215,7 @@ std::vector<Followed> Referee::compute(const interp::Visit& at, const std::vecto
 
 std::vector<Followed> Referee::performEffect(const interp::Visit& at, const std::vector<Followed>& operands) {
   const Op& op = at.op;
-  if (op.kind == OpKind::Print) return {};
+  if (op.kind == OpKind::Print || op.kind == OpKind::CodeLoad) return {};
   if (op.kind == OpKind::HostLoad || op.kind == OpKind::HostStore) {
     const Stream& stream = reference_.program()[op.stream()];
     Channel& channel = channels_[{op.stream(), at.replica}];

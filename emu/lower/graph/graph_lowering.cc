@@ -54,6 +54,7 @@ void GraphLowering::lowerOp(const Op& op) {
     for (const std::int64_t root : roots) awaitingRoot_[root].push_back(static_cast<std::int64_t>(position_));
     return;
   }
+  if (op.kind == OpKind::CodeLoad) return;
   if (!joinsBatch(op)) flushBatch();
   emitter_.beginOp(op);
   whole_.kernels.beginOp(op, memoryProportionOf(op, whole_.options));

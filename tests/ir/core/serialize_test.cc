@@ -77,7 +77,7 @@ TEST(Locations, ThatCannotBeAreRefused) {
   expectRefused("not one of 2 shards of [5]", [](Variable& far) { far.location.shards = Shards{{5}, {{0, 1}}}; });
   expectRefused("each of the 2 replicas", [](Variable& far) { far.location.shards = Shards{{3}, {{0, 0}}}; });
   expectRefused("unequal sizes", [](Variable& far) { far.location.shards = Shards{{3}, {{}, {0, 1}}}; });
-  expectRefused("fill of zero", [](Variable& far) { far.initial = floats({}, {1}); });
+  expectRefused("but starts as float32[1]", [](Variable& far) { far.initial = floats({1}, {1}); });
 
   Program program = sampleWithLocations();
   Builder main(program, program.entry("main"));
