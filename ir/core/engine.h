@@ -56,13 +56,12 @@ class RemoteMemory {
   /// Gives a variable its initial value, if it is off the chip.
   void start(const Variable& variable, std::int64_t replicas);
 
-  /// Both throw for an entry out of range.
+  /// All three throw for an entry out of range.
+  const RemoteBuffer& checked(RemoteBufferId buffer, std::int64_t entry) const;
   Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) const;
   void write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value);
 
  private:
-  const RemoteBuffer& checked(RemoteBufferId buffer, std::int64_t entry) const;
-
   std::vector<RemoteBuffer> buffers_;
   std::map<std::tuple<RemoteBufferId, std::int64_t, std::int64_t>, Tensor> entries_;
 };

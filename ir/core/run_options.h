@@ -46,6 +46,9 @@ struct RunOptions {
   std::optional<std::pair<std::int64_t, std::int64_t>> vcdCycles;
   /// Without it, one batch of inputs starts on the tiles and the outputs stay there.
   bool hostIo = true;
+  /// The host spends time on putting each item of such a stream into the order that the tiles have.
+  bool rearrangeInputsOnHost = false;
+  bool rearrangeOutputsOnHost = false;
 
   std::string target = "mk2";              ///< A preset or a TOML file...
   std::map<std::string, std::string> set;  ///< ...and changes to its keys, such as {"tile.count", "64"}.

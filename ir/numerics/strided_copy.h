@@ -32,6 +32,8 @@ class StridedCopy {
   std::pair<Range, Range> reach() const;
   /// The length of each piece that is contiguous on both sides.
   std::int64_t runBytes() const { return runBytes_; }
+  /// The loops over those pieces, with strides in bytes.
+  std::span<const Loop> loops() const { return loops_; }
 
   auto operator<=>(const StridedCopy&) const = default;
 
@@ -40,7 +42,7 @@ class StridedCopy {
   void absorbContiguousLoop();
 
   std::int64_t runBytes_;
-  std::vector<Loop> loops_;  ///< Over runs, with strides in bytes.
+  std::vector<Loop> loops_;
 };
 
 }  // namespace tilestep

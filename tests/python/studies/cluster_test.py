@@ -21,7 +21,7 @@ run = { tiles = 16, batches = 4, inner_batches = 2, dim.rows = 512 }
 [axes]
 strategy = ["just-in-time", "overlap-inner-loop", "overlap-loops"]
 io_tiles = [0, 1, 2, 4]
-"tile.memory_bytes" = [16_400, 638_976]
+"tile.memory_bytes" = [4_400, 638_976]
 clock_hz = [1e9, 2e9]
 """
 

@@ -29,7 +29,7 @@ def popart_training(rows):
 
 
 def test_popart_training_gets_the_figures_of_its_run_and_the_machine_of_its_point():
-    too_large, *rows = tilestep.sweep(popart_training, {"rows": [8], "tile.memory_bytes": [17_000, 100_000, 200_000]})
+    too_large, *rows = tilestep.sweep(popart_training, {"rows": [8], "tile.memory_bytes": [5_000, 100_000, 200_000]})
     assert too_large["status"].startswith("does not fit: ")
     assert [(row["status"], row["loss"]) for row in rows] == [("ok", 16)] * 2
     assert all(row["cycles"] == row["counted"] > 0 for row in rows)

@@ -77,7 +77,7 @@ def test_a_winner_with_wrong_values_is_not_recommended(layer, command, monkeypat
     ("arguments", "message"),
     [
         ("", "rows"),
-        ("--dim rows=512 --set tile.memory_bytes=16400", "choices that were tried fits"),
+        ("--dim rows=512 --set tile.memory_bytes=4400", "choices that were tried fits"),
         ("--dim rows=4 --strategy overlap-loop", "did you mean 'overlap-loops'"),
         ("--dim rows=4 --strategy overlap-loops --io-tiles 0", "needs --io-tiles"),
         ("--dim rows=4 --io-tiles 2,many", "expected a whole number"),
