@@ -12,12 +12,16 @@ file(COPY_FILE ${CMAKE_CURRENT_BINARY_DIR}/tilestep_onnx.proto.in ${CMAKE_CURREN
      ONLY_IF_DIFFERENT)
 tilestep_add_proto(tilestep_ir ${CMAKE_CURRENT_BINARY_DIR}/tilestep_onnx.proto)
 
+# Another build of the product's kernel. Renaming Eigen's namespace keeps the linker from mixing the builds.
+function(tilestep_gemm_for isa)
+  add_library(tilestep_gemm_${isa} OBJECT numerics/gemm_kernel.cc)
+  target_include_directories(tilestep_gemm_${isa} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(tilestep_gemm_${isa} PRIVATE ${ARGN})
+  target_compile_definitions(tilestep_gemm_${isa} PRIVATE Eigen=Eigen_${isa} TILESTEP_ISA=${isa})
+  target_link_libraries(tilestep_gemm_${isa} PRIVATE Eigen3::Eigen)
+  target_sources(tilestep_ir PRIVATE $<TARGET_OBJECTS:tilestep_gemm_${isa}>)
+endfunction()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  # A second build of the Eigen kernel, for AVX2. Renaming the namespace keeps the linker from mixing the two.
-  add_library(tilestep_gemm_avx2 OBJECT numerics/gemm_kernel.cc)
-  target_include_directories(tilestep_gemm_avx2 PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_options(tilestep_gemm_avx2 PRIVATE -mavx2 -mfma)
-  target_compile_definitions(tilestep_gemm_avx2 PRIVATE Eigen=EigenAvx2 TILESTEP_ISA=avx2)
-  target_link_libraries(tilestep_gemm_avx2 PRIVATE Eigen3::Eigen)
-  target_sources(tilestep_ir PRIVATE $<TARGET_OBJECTS:tilestep_gemm_avx2>)
+  tilestep_gemm_for(avx2 -mavx2 -mfma)
+  tilestep_gemm_for(avx512 -mavx512f -mavx512dq -mfma)
 endif()

@@ -24,8 +24,6 @@ enum class Strategy : std::uint8_t { JustInTime, OverlapInnerLoop, OverlapLoops 
 /// The names are those of the command line, such as "emu" and "just-in-time".
 std::string_view nameOf(Backend backend);
 std::string_view nameOf(Strategy strategy);
-Backend parseBackend(std::string_view name);
-Strategy parseStrategy(std::string_view name);
 
 /// What users choose for a run, in any front end. Passes, lowering and the machine each read their own from here.
 /// bindings/cpp/option_table.cc gives each field its name and its help.

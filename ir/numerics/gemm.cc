@@ -1,6 +1,7 @@
 #include "ir/numerics/gemm.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "ir/numerics/gemm_kernel.h"
 #include "ir/numerics/scalar_functions.h"
@@ -22,29 +23,28 @@ void multiplyPlainly(GemmShape shape, const T* lhs, const T* rhs, T* result) {
   }
 }
 
-template <class T>
-void multiplyWithEigen(GemmShape shape, const T* lhs, const T* rhs, T* result) {
+const GemmKernels& hostKernels() {
 #ifdef __x86_64__
-  static const bool hasAvx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  if (hasAvx2) {
-    avx2::gemm(shape, lhs, rhs, result);
-    return;
-  }
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) return avx512::gemmKernels;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return avx2::gemmKernels;
 #endif
-  baseline::gemm(shape, lhs, rhs, result);
+  return baseline::gemmKernels;
 }
 
 }  // namespace
 
 void gemm(DType dtype, GemmShape shape, const void* lhs, const void* rhs, void* result) {
-  // Below this size Eigen fuses some multiply-adds and not others, by the alignment of the result.
-  constexpr std::int64_t smallestEigenSize = 20;
+  static const GemmKernels& kernels = hostKernels();
+  thread_local const auto scratch = std::make_unique<GemmScratch>();
   visitNative(dtype, [&]<class T> {
-    auto multiply = multiplyPlainly<T>;
-    if constexpr (std::is_floating_point_v<T>) {
-      if (shape.rows + shape.inner + shape.columns >= smallestEigenSize) multiply = multiplyWithEigen<T>;
+    const auto* left = static_cast<const T*>(lhs);
+    const auto* right = static_cast<const T*>(rhs);
+    auto* to = static_cast<T*>(result);
+    if (shape.inner > 0) {
+      if constexpr (std::is_same_v<T, float>) return kernels.float32(shape, left, right, to, *scratch);
+      if constexpr (std::is_same_v<T, double>) return kernels.float64(shape, left, right, to, *scratch);
     }
-    multiply(shape, static_cast<const T*>(lhs), static_cast<const T*>(rhs), static_cast<T*>(result));
+    multiplyPlainly(shape, left, right, to);
   });
 }
 

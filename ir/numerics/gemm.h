@@ -12,8 +12,11 @@ struct GemmShape {
   std::int64_t columns;
 };
 
-/// result = lhs x rhs, for dense row-major matrices of a native dtype. The order of summation depends only on the
-/// shape and on the host's instruction set.
+/// Floating-point terms are summed in order, in runs of this length, whose sums are then added in order.
+constexpr std::int64_t gemmRunLength = 256;
+
+/// result = lhs x rhs, for dense row-major matrices of a native dtype. An element depends only on its own row and
+/// column, and on whether the host fuses a multiplication with an addition.
 void gemm(DType dtype, GemmShape shape, const void* lhs, const void* rhs, void* result);
 
 }  // namespace tilestep

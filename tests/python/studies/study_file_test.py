@@ -33,7 +33,7 @@ def with_axes(axes, run="tiles = 4\ndim.rows = 8"):
 
 
 def test_rows_are_those_of_single_runs_and_say_why_a_point_has_none(study, command):
-    outcome = command("sweep", study(), "--out out")
+    outcome = command("sweep", study(STUDY.replace("16_400", "4_400")), "--out out")
     assert outcome.status == 0
     assert "8 points: 3 ran, 3 did not fit, 2 failed" in outcome.out
     with open("out/results.csv", newline="") as file:
@@ -52,7 +52,7 @@ def test_rows_are_those_of_single_runs_and_say_why_a_point_has_none(study, comma
             assert row["cycles"] == ""
             assert row["status"].partition(": ")[2] == " ".join(single.err.split()[1:])
         if row["status"].startswith("does not fit"):
-            assert int(row["max_tile_bytes"]) > 16_400
+            assert int(row["max_tile_bytes"]) > 4_400
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,61 @@
+#include "ir/numerics/gemm.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+#include <vector>
+
+namespace tilestep {
+namespace {
+
+template <class T>
+std::vector<T> product(GemmShape shape, const std::vector<T>& lhs, const std::vector<T>& rhs) {
+  std::vector<T> result(shape.rows * shape.columns, T{7});
+  gemm(std::is_same_v<T, float> ? DType::Float32 : DType::Float64, shape, lhs.data(), rhs.data(), result.data());
+  return result;
+}
+
+/// Small integers, whose sums are exact in any order, on shapes that end at every place in a patch, block and run.
+template <class T>
+void expectExactSums() {
+  std::mt19937 random(1);
+  const auto upTo = [&](int limit) { return static_cast<std::int64_t>(random() % (limit + 1)); };
+  for (int trial = 0; trial < 200; ++trial) {
+    const GemmShape shape{upTo(27), upTo(trial % 4 ? 9 : 600), upTo(trial % 5 ? 70 : 300)};
+    std::vector<T> lhs(shape.rows * shape.inner), rhs(shape.inner * shape.columns), sums(shape.rows * shape.columns);
+    for (auto* operand : {&lhs, &rhs}) {
+      for (T& x : *operand) x = static_cast<T>(upTo(16) - 8);
+    }
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      for (std::int64_t k = 0; k < shape.inner; ++k) {
+        sums[i] += lhs[i / shape.columns * shape.inner + k] * rhs[k * shape.columns + i % shape.columns];
+      }
+    }
+    ASSERT_EQ(product(shape, lhs, rhs), sums) << shape.rows << " x " << shape.inner << " x " << shape.columns;
+  }
+}
+
+TEST(Gemm, SumsEveryTermOnce) {
+  expectExactSums<float>();
+  expectExactSums<double>();
+}
+
+TEST(Gemm, EqualRowsAndColumnsGiveEqualBitsWhereverTheyLie) {
+  constexpr std::int64_t inner = 700;
+  std::mt19937 random(2);
+  std::normal_distribution<float> normal;
+  std::vector<float> row(inner), column(inner);
+  for (auto* operand : {&row, &column}) {
+    for (float& x : *operand) x = normal(random);
+  }
+  const float alone = product({1, inner, 1}, row, column)[0];
+  for (const GemmShape shape : {GemmShape{1, inner, 37}, {29, inner, 1}, {25, inner, 291}}) {
+    std::vector<float> lhs, rhs;
+    for (std::int64_t i = 0; i < shape.rows; ++i) lhs.insert(lhs.end(), row.begin(), row.end());
+    for (const float x : column) rhs.insert(rhs.end(), shape.columns, x);
+    EXPECT_EQ(product(shape, lhs, rhs), std::vector(shape.rows * shape.columns, alone));
+  }
+}
+
+}  // namespace
+}  // namespace tilestep
