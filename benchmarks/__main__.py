@@ -14,6 +14,7 @@ PAGES = {
     "calibration": "calibration.md",
     "memory": "calibration.md",
     "overlap": "calibration.md",
+    "collectives": "traffic.md",
     "operators": "operator-costs.md",
     "speed": "speed.md",
     "gemm": "speed.md",

@@ -25,7 +25,7 @@ KINDS = {
     "estimate": "The vendor's estimates",
 }
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6}
-_WORK_PER_SECOND_IN = {"TFLOP/s": 1e12, "Gbit/s": 1e9, "samples/s": 1}
+_WORK_PER_SECOND_IN = {"TFLOP/s": 1e12, "Gbit/s": 1e9, "GB/s": 1e9, "samples/s": 1}
 _MODELS = LAYERS | NETWORKS
 
 
@@ -64,7 +64,7 @@ class Row:
         model = _MODELS[experiment](**given)
         session = tilestep.Session(model, target=self.on, tiles=tiles, timing_only=True, **self.options)
         session.run()
-        return session.cycles // session.options.batches
+        return int(session.cycles // session.options.batches)
 
 
 @dataclass(frozen=True)
@@ -142,5 +142,28 @@ def report(rows: Sequence[Row], sources: dict[str, str]) -> Tables:
     yield "calibration.svg", scatter(points)
 
 
+def collective_differences() -> str:
+    """The published figures that compare two runs. A gradient of ResNet-50 has 51 MB."""
+
+    def seconds(size: int, algorithm: str = "auto", **machine: Any) -> float:
+        keys = {"collective.algorithm": algorithm}
+        return tilestep.traffic("all-reduce", [size], set=keys, **machine).latency_seconds
+
+    met, opposed = (
+        seconds(40_000_000, name, target="mk1", replicas=64) for name in ("meet-in-middle", "opposed-rings")
+    )
+    two, four = (seconds(51_000_000, target="bow", replicas=replicas) for replicas in (128, 256))
+    lines = [
+        [
+            "40 MB on 64 IPUs: what meeting in the middle saves over opposed rings",
+            "almost 30%",
+            f"{1 - met / opposed:.0%}",
+        ],
+        ["51 MB on Bow: what four racks take beyond two", "1.96 ms", f"{(four - two) * 1e3:.2f} ms"],
+    ]
+    return markdown(["all-reduce", ">published", ">predicted"], lines)
+
+
 def tables() -> Tables:
-    return report(*read_published())
+    yield from report(*read_published())
+    yield "collective differences", collective_differences()

@@ -10,6 +10,7 @@
 #include "emu/emulator.h"
 #include "emu/lower/emitter.h"
 #include "emu/lower/lower.h"
+#include "emu/lower/traffic.h"
 #include "emu/machine/simulation.h"
 #include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
@@ -24,14 +25,20 @@ using emu::Layout;
 using emu::Target;
 using traces::StepKind;
 
-/// The KEY=NUMBER arguments. Each must be read, so that a misspelt one cannot pass unnoticed.
+/// The KEY=NUMBER arguments, beside those that set a key of the target. Each must be read, so that a misspelt one
+/// cannot pass unnoticed.
 class Parameters {
  public:
-  explicit Parameters(std::span<const std::string> arguments) {
+  Parameters(std::span<const std::string> arguments, Target& target) {
     for (const std::string& argument : arguments) {
       const std::size_t equals = argument.find('=');
       if (equals == std::string::npos) throw Error("'{}' is not KEY=NUMBER", argument);
-      values_[argument.substr(0, equals)] = std::stoll(argument.substr(equals + 1));
+      const std::string key = argument.substr(0, equals), value = argument.substr(equals + 1);
+      if (key.find('.') != std::string::npos) {
+        emu::setKey(target, key, value);
+      } else {
+        values_[key] = std::stoll(value);
+      }
     }
   }
 
@@ -149,6 +156,17 @@ Value resident(Builder& builder, const TensorType& type, std::int64_t ipu = 0) {
   return builder.read(builder.program().add(Variable{"data", type, Tensor::scalar(type.dtype, 0)}));
 }
 
+/// Every tile of IPU 0 sends a word to the same tile of IPU `to`.
+Cycles loadedLink(const Target& target, Parameters& given) {
+  const std::int64_t tiles = target.tile.count, first = given.take("to") * tiles;
+  Ints listeners = range(tiles);
+  for (std::int64_t& tile : listeners) tile += first;
+  const Ints senders = range(tiles), bytes(tiles, emu::wordBytes.count()), counts(tiles, 1);
+  emu::Emulator emulator(emu::lower({"words", senders, bytes, counts, listeners}, target, false), {.timingOnly = true});
+  emulator.run("main", {});
+  return Cycles{emulator.cycles()};
+}
+
 /// IPU 0 sends `words` to each of `receivers` IPUs from `to`. With `back`, IPU `to` sends as many at the same time.
 Cycles link(const Target& target, Parameters& given) {
   const TensorType type{DType::Int32, {given.take("words", 1)}};
@@ -166,6 +184,35 @@ Cycles allReduce(const Target& target, Parameters& given) {
   return timeProgram(target, replicas, {}, [&](Builder& main) {
     allReduce(OpKind::Add, resident(main, {DType::Float16, {given.take("elements")}}), {.size = replicas});
   });
+}
+
+/// Each of `copies` trips fetches [heads, 128, 128] keys from streaming memory, and multiplies a query by them.
+Cycles remoteAttention(const Target& target, Parameters& given) {
+  const std::int64_t heads = given.take("heads"), copies = given.take("copies");
+  return timeProgram(target, 1, {}, [&](Builder& main) {
+    const RemoteBufferId keys = main.program().add(RemoteBuffer{"keys", {DType::Float16, {heads, 128, 128}}, copies});
+    const GraphId trip = main.subgraph("trip", {}, [&](Builder& inner, const Values&) {
+      matmul(resident(inner, {DType::Float16, {heads, 1, 128}}), inner.load(keys, inner.scalar(DType::Int32, 0)));
+      return Values{};
+    });
+    main.loop(trip, copies, {});
+  });
+}
+
+/// What `rows` more rows of `bytes` add to a copy of as many from streaming memory.
+Cycles remoteRows(const Target& target, Parameters& given) {
+  const std::int64_t rows = given.take("rows"), bytes = given.take("bytes");
+  const auto copyOf = [&](std::int64_t count) {
+    return timeProgram(target, 1, {}, [&](Builder& main) {
+      const RemoteBufferId table = main.program().add(RemoteBuffer{"table", {DType::UInt8, {bytes}}, count});
+      const Value entry = resident(main, {DType::Int32, {}});
+      for (const std::int64_t row : range(count)) {
+        main.load(table, entry);
+        if (row > 0) main.graph().ops.back().attributes.set("merged", std::int64_t{1});
+      }
+    });
+  };
+  return copyOf(2 * rows) - copyOf(rows);
 }
 
 /// One step of a stream copy, to the device or `out` of it, which `tiles` tiles share.
@@ -193,14 +240,18 @@ void run(const std::vector<std::string>& arguments) {
       {"exchange", exchange},
       {"permutation", permutation},
       {"link", link},
+      {"loaded_link", loadedLink},
       {"all_reduce", allReduce},
+      {"remote_attention", remoteAttention},
+      {"remote_rows", remoteRows},
       {"host_begin", hostCopy<StepKind::StreamBegin>},
       {"host_mid", hostCopy<StepKind::StreamMid>},
       {"host_end", hostCopy<StepKind::StreamEnd>}};
   if (arguments.size() < 2) throw Error("usage: microbenchmark TARGET EXPERIMENT [KEY=NUMBER...]");
   if (!experiments.contains(arguments[1])) throw Error("there is no experiment '{}'", arguments[1]);
-  Parameters given({arguments.begin() + 2, arguments.end()});
-  const Cycles cycles = experiments.at(arguments[1])(emu::loadTarget(arguments[0]), given);
+  Target target = emu::loadTarget(arguments[0]);
+  Parameters given({arguments.begin() + 2, arguments.end()}, target);
+  const Cycles cycles = experiments.at(arguments[1])(target, given);
   given.checkAllTaken();
   fmt::print("{}\n", cycles);
 }

@@ -81,8 +81,9 @@ SLOW_FUNCTIONS |= {"Log1p": 5.5, "Reciprocal": 3.75, "Asinh": 7.5, "Acosh": 7.5,
 NOT_TIMED = {
     "they are worked out while compiling": "BlackmanWindow Constant ConstantOfShape EyeLike HammingWindow HannWindow "
     "MelWeightMatrix Range Shape Size",
-    "they cost what their contents do": "ConcatFromSequence If Loop Optional OptionalGetElement OptionalHasElement Scan "
-    "SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence",
+    "they cost what their contents do": "ConcatFromSequence If Loop Optional OptionalGetElement OptionalHasElement "
+    "Scan SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap "
+    "SplitToSequence",
     "the emulator refuses shapes that depend on data": "Compress NonMaxSuppression NonZero Unique",
 }
 

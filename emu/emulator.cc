@@ -18,9 +18,12 @@ StepId rootOf(const DeviceProgram& device, const std::string& entry) {
 
 }  // namespace
 
-Emulator::Emulator(const Program& program, const Target& target, const RunOptions& options) : options_(options) {
-  options_.clocked = options.clocked || !options.vcd.empty();
-  device_ = std::make_unique<DeviceProgram>(lower(program, target, options_));
+Emulator::Emulator(const Program& program, const Target& target, const RunOptions& options)
+    : Emulator(lower(program, target, options), options) {}
+
+Emulator::Emulator(DeviceProgram device, const RunOptions& options)
+    : options_(options), device_(std::make_unique<DeviceProgram>(std::move(device))) {
+  options_.clocked = ticks(options);
 }
 
 Emulator::~Emulator() = default;

@@ -21,6 +21,8 @@ class Emulator final : public Engine {
   /// `program` holds only primitives. One that does not fit is lowered all the same, so that it has a profile.
   /// Only with Backend::Check does it show values to RunHooks::observe.
   Emulator(const Program& program, const Target& target, const RunOptions& options = {});
+  /// For a program that is lowered already.
+  Emulator(DeviceProgram device, const RunOptions& options);
   Emulator(const Emulator&) = delete;
   Emulator& operator=(const Emulator&) = delete;
   ~Emulator() override;

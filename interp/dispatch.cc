@@ -10,14 +10,16 @@ std::vector<Tensor> collect(const Op& op, std::vector<Tensor> brought) {
   const std::int64_t members = std::ssize(brought), width = brought[0].elements();
   for (Tensor& part : brought) part = part.reshaped({1, width});
   Tensor all = concat(brought, 0, {members, width});
-  if (op.kind != OpKind::AllGather) {
+  if (op.kind == OpKind::AllReduce || op.kind == OpKind::ReduceScatter) {
     all = (op.attributes.flag("mean") ? meanOfRows(all) : reduce(op.combiner(), all, {0})).reshaped(shape);
   }
 
   std::vector<Tensor> results(members, all);
-  if (op.kind == OpKind::ReduceScatter) {
-    for (const std::int64_t rank : range(members)) {
+  for (const std::int64_t rank : range(members)) {
+    if (op.kind == OpKind::ReduceScatter) {
       results[rank] = slice(all, {rank, 0}, {1, shape[1]}, {1, 1}).reshaped({shape[1]});
+    } else if (op.kind == OpKind::AllToAll) {
+      results[rank] = slice(all, {0, rank * shape[1]}, shape, {1, 1});
     }
   }
   return results;

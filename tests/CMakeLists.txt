@@ -13,7 +13,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support})
 target_compile_options(test_support PUBLIC ${TILESTEP_COMPILE_OPTIONS} -O0)
 # gtest_main comes first because SystemC defines a main too.
-target_link_libraries(test_support PUBLIC GTest::gtest_main GTest::gmock tilestep protobuf::libprotobuf-lite)
+target_link_libraries(test_support PUBLIC GTest::gtest_main GTest::gmock tilestep tilestep_platform protobuf::libprotobuf-lite)
 
 # For the sample files that every release must open.
 set_property(SOURCE emu/target_test.cc ir/core/serialize_test.cc PROPERTY COMPILE_DEFINITIONS

@@ -33,6 +33,20 @@ Machine decodeMachine(const pb::Machine& message) {
   };
 }
 
+Network decodeNetwork(const pb::Network& message) {
+  Network network{message.topology(), within(message.ipus_per_rack(), 0, mostTilesOrIpus, "the size of a rack"),
+                  within(message.ipus_per_gateway(), 0, mostTilesOrIpus, "the IPUs of a gateway")};
+  for (const pb::Network::Node& node : message.nodes()) {
+    network.nodes.push_back({node.name(), within(node.rack(), 0, message.nodes_size(), "a node's rack")});
+  }
+  for (const pb::Network::Link& link : message.links()) {
+    requireInRange(std::isfinite(link.bytes_per_second()) && link.bytes_per_second() > 0, "a link's rate");
+    network.links.push_back({within(link.from(), 0, message.nodes_size(), "a link's end"),
+                             within(link.to(), 0, message.nodes_size(), "a link's end"), link.bytes_per_second()});
+  }
+  return network;
+}
+
 Operation decodeOperation(const pb::Operation& message) {
   return {message.type(), message.name(),  message.scope(), message.file(),
           message.line(), message.phase(), message.stage()};
@@ -127,7 +141,7 @@ void requireInRange(bool holds, const char* what) {
 }
 
 StaticProgram decode(const pb::Program& message) {
-  StaticProgram program{.machine = decodeMachine(message.machine())};
+  StaticProgram program{.machine = decodeMachine(message.machine()), .network = decodeNetwork(message.network())};
   const std::int64_t tiles = program.machine.tilesPerIpu;
   for (const pb::Option& option : message.options()) program.options[option.key()] = option.value();
   for (const pb::Operation& operation : message.operations()) program.operations.push_back(decodeOperation(operation));
@@ -168,6 +182,19 @@ std::vector<Event> decode(const pb::Events& message, const StaticProgram& progra
     });
   }
   return events;
+}
+
+std::vector<LinkLoad> decode(const pb::LinkLoads& message, const StaticProgram& program) {
+  const int count = message.bytes_size();
+  requireInRange(count == std::ssize(program.network.links) && message.packets_size() == count &&
+                     message.busy_cycles_size() == count,
+                 "the number of links");
+  std::vector<LinkLoad> loads;
+  for (int i = 0; i < count; ++i) {
+    loads.push_back({figure(message.bytes(i), "a link's load"), figure(message.packets(i), "a link's load"),
+                     figure(message.busy_cycles(i), "a link's load")});
+  }
+  return loads;
 }
 
 }  // namespace tilestep::traces

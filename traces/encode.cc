@@ -15,6 +15,23 @@ void encode(const Machine& machine, pb::Machine& message) {
   message.set_replicas(machine.replicas);
 }
 
+void encode(const Network& network, pb::Network& message) {
+  message.set_topology(network.topology);
+  message.set_ipus_per_rack(network.ipusPerRack);
+  message.set_ipus_per_gateway(network.ipusPerGateway);
+  for (const Network::Node& node : network.nodes) {
+    pb::Network::Node& stored = *message.add_nodes();
+    stored.set_name(node.name);
+    stored.set_rack(node.rack);
+  }
+  for (const Network::Link& link : network.links) {
+    pb::Network::Link& stored = *message.add_links();
+    stored.set_from(link.from);
+    stored.set_to(link.to);
+    stored.set_bytes_per_second(link.bytesPerSecond);
+  }
+}
+
 void encode(const Operation& operation, pb::Operation& message) {
   message.set_type(operation.type);
   message.set_name(operation.name);
@@ -75,6 +92,7 @@ void encode(const IpuMemory& memory, pb::IpuMemory& message) {
 
 void encode(const StaticProgram& program, pb::Program& message) {
   encode(program.machine, *message.mutable_machine());
+  encode(program.network, *message.mutable_network());
   for (const auto& [key, value] : program.options) {
     pb::Option& option = *message.add_options();
     option.set_key(key);
@@ -101,6 +119,14 @@ void encode(const std::vector<Event>& events, pb::Events& message) {
     message.add_end_delta(event.end - lastEnd);
     message.add_duration(event.end - event.start);
     lastEnd = event.end;
+  }
+}
+
+void encode(const std::vector<LinkLoad>& loads, pb::LinkLoads& message) {
+  for (const LinkLoad& load : loads) {
+    message.add_bytes(load.bytes);
+    message.add_packets(load.packets);
+    message.add_busy_cycles(load.busyCycles);
   }
 }
 

@@ -12,6 +12,7 @@ namespace tilestep::traces {
 
 namespace pb {
 class Events;
+class LinkLoads;
 class Program;
 }  // namespace pb
 
@@ -30,9 +31,11 @@ void requireInRange(bool holds, const char* what);
 
 void encode(const StaticProgram& program, pb::Program& message);
 void encode(const std::vector<Event>& events, pb::Events& message);
+void encode(const std::vector<LinkLoad>& loads, pb::LinkLoads& message);
 
 /// These check every index and figure with requireInRange.
 StaticProgram decode(const pb::Program& message);
 std::vector<Event> decode(const pb::Events& message, const StaticProgram& program);
+std::vector<LinkLoad> decode(const pb::LinkLoads& message, const StaticProgram& program);
 
 }  // namespace tilestep::traces

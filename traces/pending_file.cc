@@ -34,7 +34,7 @@ fs::path followLinks(const fs::path& path) {
   return file;
 }
 
-PendingFile::PendingFile(const fs::path& path, Link link, std::string_view suffix) {
+PendingFile::PendingFile(const fs::path& path, Link link) {
   std::error_code error;
   isDevice_ = fs::is_other(path, error);
   // The working folder may change before the file is published.
@@ -47,7 +47,7 @@ PendingFile::PendingFile(const fs::path& path, Link link, std::string_view suffi
 
   constexpr std::size_t longestName = 200;  // File systems allow 255 bytes.
   const std::string name = path_.filename().string().substr(0, longestName);
-  temporaryPath_ = folder / fmt::format("{}.{:08x}.partial{}", name, std::random_device()(), suffix);
+  temporaryPath_ = folder / fmt::format("{}.{:08x}.partial", name, std::random_device()());
   descriptor_ = ::open(temporaryPath_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, isPrivate ? 0600 : 0666);
   if (descriptor_ < 0) fail();
   if (path.empty()) discard();

@@ -27,8 +27,8 @@ class PendingFile {
   enum class Link : std::uint8_t { Followed, Replaced };
 
   /// Makes the folder if need be. With an empty path, the file never has a name. The temporary name is
-  /// NAME.RANDOM.partial, and then `suffix`.
-  explicit PendingFile(const std::filesystem::path& path, Link link = Link::Followed, std::string_view suffix = "");
+  /// NAME.RANDOM.partial.
+  explicit PendingFile(const std::filesystem::path& path, Link link = Link::Followed);
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();

@@ -22,6 +22,34 @@ struct Machine {
   std::int64_t replicas = 1;  ///< IPU i of replica r is IPU r * ipusPerReplica + i of the system.
 };
 
+/// The system's links. A profile of format 1 has none.
+struct Network {
+  /// The first nodes are the IPUs of whole racks, by their numbers. Switches follow, and then gateways.
+  struct Node {
+    std::string name;
+    std::int64_t rack = 0;
+  };
+  /// One direction of a link between two nodes.
+  struct Link {
+    std::int64_t from = 0;
+    std::int64_t to = 0;
+    double bytesPerSecond = 0;
+  };
+
+  std::string topology;  ///< Of each rack: "ladder", "torus", "switch" or "list".
+  std::int64_t ipusPerRack = 0;
+  std::int64_t ipusPerGateway = 0;  ///< Consecutive ones. They reach it without a link.
+  std::vector<Node> nodes;
+  std::vector<Link> links;
+};
+
+/// What one link carried in a run.
+struct LinkLoad {
+  std::int64_t bytes = 0;  ///< Of payload.
+  std::int64_t packets = 0;
+  std::int64_t busyCycles = 0;
+};
+
 /// An op that the user wrote, in one phase and pipeline stage.
 struct Operation {
   std::string type;
@@ -122,6 +150,7 @@ struct StaticProgram {
   std::vector<std::int64_t> liveness;
   std::vector<Buffer> buffers;
   std::vector<IpuMemory> memory;  ///< By IPU of a replica. A program that does not fit has figures past capacity.
+  Network network;
 };
 
 /// One tile group spent [start, end) in a step, having waited for its barrier before that.
@@ -144,6 +173,8 @@ class Recorder {
   /// A run that fails is begun but never ended.
   virtual void beginRun(const std::string& entry) = 0;
   virtual void record(const Event& event) = 0;
+  /// Comes once, after the events, with a load for each of Network::links.
+  virtual void recordLinks(const std::vector<LinkLoad>& /*loads*/) {}
   virtual void endRun(std::int64_t cycles) = 0;
 };
 

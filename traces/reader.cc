@@ -113,8 +113,11 @@ void Profile::read(std::istream& stream, const std::string& source) try {
     if (record.content_case() == pb::Record::CONTENT_NOT_SET) continue;  // A later release's.
     if (record.has_run_begin() && !open) {
       open = OpenRun{.run = {.entry = record.run_begin().entry(), .name = record.run_begin().name()}};
+      open->run.links.resize(program_.network.links.size());
     } else if (record.has_events() && open) {
       open->add(records, program_);
+    } else if (record.has_link_loads() && open) {
+      open->run.links = decode(record.link_loads(), program_);
     } else if (record.has_run_end() && open) {
       open->end(record.run_end());
       runs_.push_back(std::move(open->run));
@@ -138,6 +141,7 @@ void Profile::replay(std::size_t run, Recorder& recorder) const {
     record.ParseFromString(batch);
     for (const Event& event : decode(record.events(), program_)) recorder.record(event);
   }
+  recorder.recordLinks(runs_[run].links);
   recorder.endRun(runs_[run].cycles);
 }
 

@@ -22,6 +22,7 @@ struct Run {
   std::string name;  ///< What the user called it, if anything.
   std::int64_t cycles = 0;
   std::int64_t eventCount = 0;
+  std::vector<LinkLoad> links;  ///< For each of Network::links.
 };
 
 /// The contents of a profile.pop. Every index in it has been checked.

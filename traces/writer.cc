@@ -86,6 +86,14 @@ void ProfileWriter::record(const Event& event) {
   if (state_->events.size() == eventsPerRecord) state_->writeEvents();
 }
 
+void ProfileWriter::recordLinks(const std::vector<LinkLoad>& loads) {
+  if (!state_->recording || loads.empty()) return;
+  state_->writeEvents();
+  pb::Record record;
+  encode(loads, *record.mutable_link_loads());
+  append(state_->file, record);
+}
+
 void ProfileWriter::endRun(std::int64_t cycles) {
   if (!state_->recording) return;
   state_->writeEvents();

@@ -27,6 +27,7 @@ class ProfileWriter final : public Recorder {
 
   void beginRun(const std::string& entry) override;
   void record(const Event& event) override;
+  void recordLinks(const std::vector<LinkLoad>& loads) override;
   /// Publishes.
   void endRun(std::int64_t cycles) override;
 

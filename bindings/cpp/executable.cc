@@ -2,6 +2,7 @@
 
 #include "bindings/cpp/check/checked_run.h"
 #include "bindings/cpp/weights.h"
+#include "emu/device/device_program.h"
 #include "interp/interpreter.h"
 #include "ir/base/error.h"
 #include "ir/passes/probes.h"
@@ -39,13 +40,16 @@ Executable::Executable(Program program, const ExecutionOptions& options, std::op
     engine_ = interp::makeInterpreter(program_);
     return;
   }
-  withProfile([&] { startEmulator(options); });
+  withProfile([&] { startEmulator(std::make_unique<emu::Emulator>(program_, options.target, run), options); });
+}
+
+Executable::Executable(emu::DeviceProgram device, const ExecutionOptions& options) {
+  withProfile([&] { startEmulator(std::make_unique<emu::Emulator>(std::move(device), options.run), options); });
 }
 
 Executable::~Executable() = default;
 
-void Executable::startEmulator(const ExecutionOptions& options) {
-  auto emulator = std::make_unique<emu::Emulator>(program_, options.target, options.run);
+void Executable::startEmulator(std::unique_ptr<emu::Emulator> emulator, const ExecutionOptions& options) {
   emulator_ = emulator.get();
   engine_ = std::move(emulator);
   analyser_ = std::make_unique<traces::Analyser>(emulator_->staticProgram());

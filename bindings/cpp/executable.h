@@ -30,6 +30,8 @@ class Executable final : public Engine {
   /// `program` has been through compile(). One that does not fit is accepted, so that it has a profile.
   /// Backend::Check holds each op to `reference`; without one, it only shows values to RunHooks::observe.
   Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference = {});
+  /// For a device program that has no Program behind it, and so no state.
+  Executable(emu::DeviceProgram device, const ExecutionOptions& options);
   ~Executable() override;
 
   const Program& program() const { return program_; }
@@ -62,7 +64,7 @@ class Executable final : public Engine {
  private:
   struct Checking;
 
-  void startEmulator(const ExecutionOptions& options);
+  void startEmulator(std::unique_ptr<emu::Emulator> emulator, const ExecutionOptions& options);
   void checkReplica(std::int64_t replica) const;
 
   Program program_;

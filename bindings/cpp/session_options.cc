@@ -5,6 +5,7 @@
 #include "bindings/cpp/destinations.h"
 #include "bindings/cpp/option_table.h"
 #include "emu/device/device_program.h"
+#include "emu/lower/lower.h"
 #include "ir/onnx/external_data.h"
 #include "traces/format.h"
 
@@ -57,8 +58,8 @@ void validate(const SessionOptions& options) {
   }
 }
 
-void checkResultFiles(const SessionOptions& options, const onnx::Model& model) {
-  std::vector<std::filesystem::path> written, read = onnx::filesOf(model);
+void checkResultFiles(const SessionOptions& options, std::vector<std::filesystem::path> read) {
+  std::vector<std::filesystem::path> written;
   if (!options.vcd.empty()) written.emplace_back(options.vcd);
   if (!options.profile.empty()) written.push_back(std::filesystem::path(options.profile) / traces::profileFileName);
   if (std::ranges::count(emu::presetNames(), options.target) == 0) read.emplace_back(options.target);
@@ -68,11 +69,17 @@ void checkResultFiles(const SessionOptions& options, const onnx::Model& model) {
 }  // namespace
 
 ExecutionOptions executionOptionsOf(const SessionOptions& options, const onnx::Model& model) {
+  return executionOptionsOf(options, model.name(), onnx::filesOf(model));
+}
+
+ExecutionOptions executionOptionsOf(const SessionOptions& options, const std::string& name,
+                                    std::vector<std::filesystem::path> files) {
   validate(options);
-  checkResultFiles(options, model);
+  checkResultFiles(options, std::move(files));
   ExecutionOptions execution{.run = options, .target = emu::loadTarget(options.target), .notes = settingsOf(options)};
-  execution.notes["model"] = model.name();
+  execution.notes["model"] = name;
   for (const auto& [key, value] : options.set) emu::setKey(execution.target, key, value);
+  emu::checkChoices(execution.target);
   checkRange("--io-tiles", options.ioTiles, 0, execution.target.tile.count - 1);
   if (!options.profile.empty()) execution.profile = traces::WriterOptions{.folder = options.profile};
   return execution;

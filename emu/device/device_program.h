@@ -12,6 +12,7 @@
 #include "emu/device/layout.h"
 #include "emu/device/transfer.h"
 #include "emu/device/vertex.h"
+#include "emu/target/topology.h"
 #include "traces/profile.h"
 
 namespace tilestep::emu {
@@ -86,9 +87,9 @@ struct ComputeSet {
   /// The workers go on to it from the compute set before, whose results they still hold.
   bool isJoined = false;
 
-  VertexCost cost(const Target& target, const Shape& block) const {
-    const std::optional<VertexCost> joined = isJoined ? vertex->joinedCost(target, block) : std::nullopt;
-    return joined ? *joined : vertex->cost(target, block);
+  VertexCost cost(const Worker& worker, const Shape& block) const {
+    const std::optional<VertexCost> joined = isJoined ? vertex->joinedCost(worker, block) : std::nullopt;
+    return joined ? *joined : vertex->cost(worker, block);
   }
 };
 
@@ -103,17 +104,26 @@ struct Exchange {
   Cycles barrier;  ///< All that comes before its first word.
 };
 
+/// The members of a group of replicas, in the order in which a collective goes round them.
+struct Ring {
+  Ints ranks;      ///< By position.
+  Ints positions;  ///< By rank.
+
+  /// The rank that is `shift` positions on, or back if that is negative.
+  std::int64_t after(std::int64_t rank, std::int64_t shift) const {
+    const std::int64_t size = std::ssize(ranks);
+    return ranks[(positions[rank] + shift % size + size) % size];
+  }
+};
+
 struct LinkExchange {
   std::vector<Transfer> transfers;
-  /// If set, each replica sends to the next member of its group rather than to itself.
-  std::optional<ReplicaGroups> ring;
+  ReplicaGroups groups;  ///< The replicas that meet at its barrier.
 
-  struct Load {
-    std::int64_t fromIpu;
-    std::int64_t toIpu;
-    Bytes bytes;
-  };
-  std::vector<Load> loads;
+  // In a collective, each replica sends a transfer to the member that is its shift further round the ring.
+  std::shared_ptr<const Ring> ring;
+  Ints shifts;  ///< By transfer.
+  std::string algorithm;
 };
 
 /// A whole tensor as the host sees it.
@@ -128,7 +138,8 @@ struct HostTransfer {
   RemoteBufferId remoteBuffer;
   std::string title;
   HostView data;
-  HostView entry;  ///< Of a remote buffer.
+  HostView entry;       ///< Of a remote buffer.
+  LinkTraffic traffic;  ///< On the host link, or to streaming memory.
 
   bool toDevice() const { return kind == OpKind::HostLoad || kind == OpKind::RemoteLoad; }
 };
@@ -136,7 +147,6 @@ struct HostTransfer {
 /// Begin, mid and end.
 struct StreamCopy {
   std::vector<HostTransfer> transfers;
-  Bytes wireBytes;  ///< With packet headers.
 };
 
 /// Shows a value to RunHooks::observe. It takes no time, and is in no profile.
@@ -208,6 +218,7 @@ struct DeviceProgram {
   std::int64_t ipusPerReplica = 1;
   std::int64_t replicas = 1;
   bool sharesCode = true;  ///< Between equal steps.
+  Topology topology;
 
   std::vector<Buffer> buffers;
   std::vector<CodeSegment> code;

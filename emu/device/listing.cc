@@ -23,7 +23,9 @@ std::string workOf(const Step& step) {
                        toString(set->grid.block), set->grid.tiles().count);
   }
   if (const auto* copy = step.as<StreamCopy>()) {
-    return fmt::format("{} transfers, {} bytes on the link", copy->transfers.size(), copy->wireBytes);
+    Bytes onWire;
+    for (const HostTransfer& transfer : copy->transfers) onWire += transfer.traffic.wireBytes;
+    return fmt::format("{} transfers, {} bytes on the link", copy->transfers.size(), onWire);
   }
   Bytes bytes;
   std::int64_t messages = 0;

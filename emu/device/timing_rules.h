@@ -24,11 +24,14 @@ inline Cycles fabricLatency(const Target& target, std::int64_t receiver) {
   return fabric.latencyCycles + fabric.cyclesPerRow * row + fabric.cyclesPerColumn * columns;
 }
 
-/// No tile's is longer.
+/// That of the farthest tile, which is in one of the last two rows.
 inline Cycles longestFabricLatency(const Target& target) {
-  const Target::Exchange& fabric = target.exchange;
-  return fabric.latencyCycles + fabric.cyclesPerRow * ((target.tile.count - 1) / fabric.tilesPerRow) +
-         fabric.cyclesPerColumn * (ceilDiv(fabric.tilesPerRow, tilesPerColumn) / 2);
+  const std::int64_t tiles = target.tile.count;
+  Cycles longest;
+  for (std::int64_t tile = std::max<std::int64_t>(tiles - 2 * target.exchange.tilesPerRow, 0); tile < tiles; ++tile) {
+    longest = std::max(longest, fabricLatency(target, tile));
+  }
+  return longest;
 }
 
 /// An on-chip barrier is a round trip to the controller from the farthest tile that takes part.
@@ -39,17 +42,34 @@ inline Cycles barrierCycles(const Target& target, std::int64_t farthestTile) {
 /// The exchange-block context that serves a tile. Pairs are dealt out in turn, so that IO tiles reach every context.
 inline std::int64_t contextOf(const Target& target, std::int64_t tile) { return tile / 2 % target.hostLink.contexts; }
 
-/// How long `bytes` hold a link.
+/// How long `bytes` hold a link. The rate and the clock count as whole numbers, so that no rounding can differ.
 inline Cycles occupancy(const Target& target, double bytesPerSecond, Bytes bytes) {
-  return Cycles{std::llround(std::ceil(static_cast<long double>(bytes.count()) * target.clockHz / bytesPerSecond))};
+  __extension__ using Wide = __int128;
+  const Wide rate = std::llround(bytesPerSecond);
+  return Cycles{static_cast<std::int64_t>((Wide{bytes.count()} * std::llround(target.clockHz) + rate - 1) / rate)};
+}
+
+/// What a packet takes of a link between IPUs.
+inline Bytes packetWireBytes(const Target& target, Bytes payload) {
+  return std::max(payload + target.ipuLink.packetHeaderBytes, target.ipuLink.leastPacketBytes);
+}
+
+/// The packets that carry one tile's `payload` to another IPU. All but the last are full.
+inline LinkTraffic packetsOf(const Target& target, Bytes payload) {
+  const Bytes full = target.ipuLink.packetBytes;
+  const std::int64_t packets = ceilDiv(payload, full);
+  if (packets == 0) return {};
+  return {payload,
+          (packets - 1) * packetWireBytes(target, full) + packetWireBytes(target, payload - (packets - 1) * full),
+          packets};
 }
 
 /// The cost of one tile's copy vertex; nothing if the tile has none.
-inline std::optional<VertexCost> copyCostOn(const Target& target, const LocalCopy& copy, std::int64_t tile) {
+inline std::optional<VertexCost> copyCostOn(const Worker& worker, const LocalCopy& copy, std::int64_t tile) {
   std::int64_t issues = 0;
   for (const Transfer& transfer : copy.transfers) issues += transfer.plan->copyIssuesByTile[tile];
   if (issues == 0) return {};
-  return copyCost(target, issues);
+  return copyCost(worker, issues);
 }
 
 }  // namespace tilestep::emu

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <array>
-#include <limits>
 #include <memory>
 #include <vector>
 
+#include "emu/device/messages.h"
 #include "emu/target/target.h"
 #include "ir/core/program.h"
 #include "ir/numerics/strided_copy.h"
@@ -13,33 +13,15 @@ namespace tilestep::emu {
 
 using BufferId = Id<struct BufferTag>;
 
-/// The part of one tile's block that goes into one box.
-struct Message {
-  /// The sender of bytes that each listener has itself.
-  static constexpr std::int32_t self = -1;
+/// Bytes as packets off the chip.
+struct LinkTraffic {
+  Bytes payload;
+  Bytes wireBytes;  ///< With what each packet costs.
+  std::int64_t packets = 0;
 
-  std::int32_t sender = self;
-  std::int32_t source = 0;   ///< In Transfer::sources.
-  std::int32_t pattern = 0;  ///< In TransferPlan::patterns.
-  std::int32_t sourceOffset = 0;
-  std::int64_t targetOffset = 0;
-  Cycles start;   ///< When its first word leaves, counted from the start of its transfer.
-  Cycles cycles;  ///< How long it holds a port.
-};
-
-/// One box of a tensor, and the tiles that listen to its messages.
-struct Delivery {
-  std::int64_t firstMessage = 0;
-  std::int64_t endMessage = 0;
-  Bytes bytes;
-  std::vector<std::int32_t> listeners;
-};
-
-/// From a port's first word in a transfer to the end of its last.
-struct PortUse {
-  Cycles begin{std::numeric_limits<std::int64_t>::max()};
-  Cycles end;
-  Cycles busy;
+  LinkTraffic& operator+=(const LinkTraffic& more) {
+    return *this = {payload + more.payload, wireBytes + more.wireBytes, packets + more.packets};
+  }
 };
 
 /// How boxes of a tensor reach the tiles that need them. It names no buffer, so that equal ops share one.
@@ -62,9 +44,13 @@ struct TransferPlan {
   std::shared_ptr<const TransferPlan> preparation;
   std::shared_ptr<const TransferPlan> rearrangement;
 
+  std::int64_t elementBytes = 1;
+  Bytes portBytes;  ///< What a port moves in a cycle.
   Bytes largestBoxBytes;
   Bytes receivedBytes;
   std::vector<Bytes> sentBytesBySource;
+  /// If it crosses links. Each tile packs its messages from one source back to back.
+  std::vector<LinkTraffic> trafficBySource;
   // By tile. A local plan uses no ports, and its messages are the patches that it copies.
   std::vector<PortUse> sending;
   std::vector<PortUse> receiving;
@@ -73,19 +59,31 @@ struct TransferPlan {
   Ints messagesHeardByTile;
   Ints copyIssuesByTile;
   Cycles duration;
+
+  /// Calls `visit(message, listeners)`, box by box.
+  template <class Visitor>
+  void forEachMessage(const Visitor& visit) const {
+    for (const Delivery& delivery : deliveries) {
+      for (std::int64_t number = delivery.firstMessage; number < delivery.endMessage; ++number) {
+        visit(messages[number], delivery.listeners);
+      }
+    }
+  }
 };
 
 /// Where messages come from: a buffer, or else one element that each listener holds in its code.
 struct Source {
   BufferId buffer;
   std::array<std::byte, 8> fill{};
+  Bytes offset;  ///< Where in the buffer the plan's offsets count from. Only a collective has one.
 };
 
 struct Transfer {
   std::shared_ptr<const TransferPlan> plan;
   std::vector<Source> sources;
-  BufferId target;  ///< Unset if the one box is the whole tensor, in the host's memory.
-  Cycles start;     ///< Within its exchange.
+  BufferId target;     ///< Unset if the one box is the whole tensor, in the host's memory.
+  Cycles start;        ///< Within its exchange.
+  Bytes targetOffset;  ///< Where in the target each box starts. Only a collective has one.
 };
 
 }  // namespace tilestep::emu

@@ -11,24 +11,57 @@
 
 namespace tilestep::emu {
 
+/// A count of instructions: that of a tile's busiest worker, which decides times and choices, and that of the worker
+/// who was asked about.
+struct Issues {
+  std::int64_t busiest = 0;
+  std::int64_t own = 0;
+
+  constexpr Issues() = default;
+  /// Work that every worker does.
+  constexpr Issues(std::int64_t each) : busiest(each), own(each) {}  // NOLINT(google-explicit-constructor)
+  constexpr Issues(std::int64_t ofBusiest, std::int64_t ofThisOne) : busiest(ofBusiest), own(ofThisOne) {}
+
+  friend constexpr Issues operator+(Issues a, Issues b) { return {a.busiest + b.busiest, a.own + b.own}; }
+  friend constexpr Issues operator*(Issues a, Issues b) { return {a.busiest * b.busiest, a.own * b.own}; }
+  friend constexpr bool operator<(Issues a, Issues b) { return a.busiest < b.busiest; }
+  constexpr Issues& operator+=(Issues more) { return *this = *this + more; }
+  /// How many pieces of this size cover each count.
+  constexpr Issues inPiecesOf(std::int64_t size) const { return {ceilDiv(busiest, size), ceilDiv(own, size)}; }
+};
+
+/// One of the workers of a tile. A target stands for its first, which is never less busy than another.
+struct Worker {
+  Worker(const Target& machine) : target(machine) {}  // NOLINT(google-explicit-constructor)
+
+  const Target& target;
+  std::int64_t index = 0;
+
+  /// Items are dealt out to the workers in turn.
+  Issues share(std::int64_t items) const {
+    const std::int64_t workers = target.tile.busyWorkers(), each = items / workers, over = items % workers;
+    return {each + (over > 0 ? 1 : 0), each + (over > index ? 1 : 0)};
+  }
+};
+
 /// What one tile spends on one vertex. Each worker owns one slot of the barrel, so it issues once a rotation.
 struct VertexCost {
   Cycles supervisor;
-  std::int64_t workerIssues = 0;  ///< Of the busiest worker.
+  Issues workerIssues;
   bool isDispatched = true;
 
   Cycles beforeWorkers(const Target& target) const {
     return isDispatched ? target.tile.dispatchCycles + supervisor : supervisor;
   }
   Cycles total(const Target& target) const {
-    return beforeWorkers(target) + Cycles{target.tile.workers * workerIssues};
+    return beforeWorkers(target) + Cycles{target.tile.slots() * workerIssues.busiest};
   }
 };
 
 /// The cost of the copy vertex whose workers issue this often between them.
-inline VertexCost copyCost(const Target& target, std::int64_t issues) {
+inline VertexCost copyCost(const Worker& worker, std::int64_t issues) {
   // With the dispatch, an empty copy takes the 288 cycles that ipu-stack measured.
-  return {8_cycles, 33 + ceilDiv(issues, target.tile.workers)};
+  return {8_cycles, 33 + worker.share(issues)};
 }
 
 /// All that a running vertex can see: its own tile's bytes.
@@ -50,9 +83,9 @@ class Vertex {
   virtual ~Vertex() = default;
 
   virtual std::string name() const = 0;
-  virtual VertexCost cost(const Target& target, const Shape& block) const = 0;
+  virtual VertexCost cost(const Worker& worker, const Shape& block) const = 0;
   /// If it can go on from another vertex's results while those are in registers, what it then costs.
-  virtual std::optional<VertexCost> joinedCost(const Target& /*target*/, const Shape& /*block*/) const { return {}; }
+  virtual std::optional<VertexCost> joinedCost(const Worker& /*worker*/, const Shape& /*block*/) const { return {}; }
   virtual void run(const VertexCall& call) const = 0;
 
   /// Its instructions, which a tile holds once however often it runs them. Unless a vertex knows better, it is assumed

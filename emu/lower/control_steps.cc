@@ -13,7 +13,10 @@ namespace {
 std::vector<BufferId> readsBehind(const Step& step, BufferId target) {
   const std::vector<Transfer>* const transfers = transfersOf(step);
   if (transfers == nullptr) return buffersOf(step).reads;
-  return buffersOf({.action = LocalCopy{{*std::ranges::find(*transfers, target, &Transfer::target)}}}).reads;
+  LocalCopy writing;
+  std::ranges::copy_if(*transfers, std::back_inserter(writing.transfers),
+                       [&](const Transfer& transfer) { return transfer.target == target; });
+  return buffersOf({.action = std::move(writing)}).reads;
 }
 
 }  // namespace

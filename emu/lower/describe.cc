@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "emu/device/consignments.h"
 #include "emu/lower/lower.h"
 
 namespace tilestep::emu {
@@ -18,6 +19,7 @@ class Describer {
     out_.machine = {target_.name,           toToml(target_), target_.clockHz,
                     target_.tile.count,     device_.ioTiles, target_.tile.memoryBytes.count(),
                     device_.ipusPerReplica, device_.replicas};
+    addNetwork();
     for (const auto& [name, root] : device_.entries) out_.entries[name] = add(root);
     // A stream copy's buffers are live through all three of its steps.
     Ints positions;
@@ -32,6 +34,14 @@ class Describer {
   }
 
  private:
+  void addNetwork() {
+    const Topology& topology = device_.topology;
+    traces::Network& network = out_.network = {target_.ipuLink.isListed() ? "list" : target_.ipuLink.topology,
+                                               topology.ipusPerRack(), target_.gatewayLink.ipus};
+    for (const Node& node : topology.nodes()) network.nodes.push_back({node.name, node.rack});
+    for (const Link& link : topology.links()) network.links.push_back({link.from, link.to, link.bytesPerSecond});
+  }
+
   std::int64_t add(StepId id) {
     Step& step = device_[id];
     if (step.profileStep >= 0) return step.profileStep;
@@ -102,9 +112,15 @@ class Describer {
   void detail(const Step& step, const LinkExchange& exchange, traces::Step& out) const {
     out.kind = StepKind::LinkExchange;
     countBytes(step, exchange.transfers, out);
-    for (const LinkExchange::Load& load : exchange.loads) {
-      if (load.fromIpu == load.toIpu && !exchange.ring) continue;
-      out.lowerBound = std::max(out.lowerBound, load.bytes.real() * target_.clockHz / target_.ipuLink.bytesPerSecond);
+    std::map<std::int64_t, Bytes> carried;
+    for (const Consignment& consignment : consignmentsOf(device_, exchange, replicasAt(exchange, 0))) {
+      for (const std::int64_t link : device_.topology.route(consignment.fromIpu, consignment.toIpu)) {
+        carried[link] += consignment.traffic.payload;
+      }
+    }
+    for (const auto& [link, bytes] : carried) {
+      out.lowerBound =
+          std::max(out.lowerBound, bytes.real() * target_.clockHz / device_.topology.links()[link].bytesPerSecond);
     }
   }
 
@@ -114,11 +130,13 @@ class Describer {
         std::tuple(StepKind::StreamBegin, StepKind::StreamMid, StepKind::StreamEnd);
     std::tie(out.name, end.name) = std::tuple(step.name + " begin", step.name + " end");
     traces::StepPart& part = mid.parts[0];
+    double onHostLink = 0, inRemoteMemory = 0;
     for (const HostTransfer& transfer : copy.transfers) {
       (transfer.toDevice() ? part.bytesIn : part.bytesOut) += transfer.data.type.bytes();
+      (transfer.remoteBuffer ? inRemoteMemory : onHostLink) += transfer.traffic.payload.real();
     }
-    mid.lowerBound =
-        static_cast<double>(part.bytesIn + part.bytesOut) * target_.clockHz / target_.hostLink.bytesPerSecond;
+    mid.lowerBound = target_.clockHz * std::max(onHostLink / target_.hostLink.bytesPerSecond,
+                                                inRemoteMemory / target_.remoteMemory.bytesPerSecond);
     out_.steps.insert(out_.steps.end(), {mid, end});
   }
 

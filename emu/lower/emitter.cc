@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "emu/device/timing_rules.h"
 #include "ir/base/error.h"
 
 namespace tilestep::emu {
@@ -19,6 +20,19 @@ std::string joined(std::string path, std::string_view part) {
 bool isIdentity(const Transfer& transfer) {
   const auto& inPlace = transfer.plan->inPlace;
   return inPlace && inPlace->offset == 0_bytes && transfer.sources[inPlace->source].buffer == transfer.target;
+}
+
+/// Whether small packets would hold a link for longer than it takes to gather their bytes on fewer tiles first.
+bool wastesLinks(const Target& target, const TransferPlan& plan) {
+  LinkTraffic all;
+  for (const LinkTraffic& traffic : plan.trafficBySource) all += traffic;
+  if (all.payload >= all.packets * target.ipuLink.leastPacketBytes) return false;
+  const Cycles gathering = barrierCycles(target, target.tile.count - 1) + longestFabricLatency(target) +
+                           cyclesToMove(Bytes{2 * minBlockBytes}, target.exchange.bytesPerCycle);
+  const Bytes gathered =
+      packetsOf(target, Bytes{minBlockBytes}).wireBytes * ceilDiv(all.payload.count(), minBlockBytes);
+  return occupancy(target, target.ipuLink.bytesPerSecond, all.wireBytes) >
+         occupancy(target, target.ipuLink.bytesPerSecond, gathered) + gathering;
 }
 
 }  // namespace
@@ -97,9 +111,9 @@ BufferId Emitter::addBufferLike(BufferId other, std::string_view purpose) {
                            model.tiles, model.bytes);
 }
 
-void Emitter::carryOut(std::vector<Transfer> transfers, std::optional<ReplicaGroups> ring) {
+void Emitter::carryOut(std::vector<Transfer> transfers) {
   std::map<std::int64_t, Step> exchanges;
-  Step acrossLinks{.action = LinkExchange{.ring = ring}};
+  Step acrossLinks{.action = LinkExchange{}};
   std::map<Place, LocalCopy> preparations, copies;
   for (Transfer& transfer : transfers) {
     const Place to = device[transfer.target].place;
@@ -117,7 +131,7 @@ void Emitter::carryOut(std::vector<Transfer> transfers, std::optional<ReplicaGro
     for (const Source& source : transfer.sources) {
       if (source.buffer) places.insert(device[source.buffer].place);
     }
-    const bool crossesLinks = ring || places.begin()->ipu != places.rbegin()->ipu;
+    const bool crossesLinks = places.begin()->ipu != places.rbegin()->ipu;
     Step& step = crossesLinks ? acrossLinks : exchanges.try_emplace(to.ipu, Step{.action = Exchange{}}).first->second;
     places.insert(step.places.begin(), step.places.end());
     step.places.assign(places.begin(), places.end());
@@ -131,11 +145,8 @@ void Emitter::carryOut(std::vector<Transfer> transfers, std::optional<ReplicaGro
     append(std::move(step), handsOver ? "hand-over" : "exchange");
   }
   if (!acrossLinks.places.empty()) {
-    // Its barrier holds every IPU of the replica.
-    std::set<Place> places(acrossLinks.places.begin(), acrossLinks.places.end());
-    for (const std::int64_t ipu : range(device.ipusPerReplica)) places.insert({ipu, TileSet::Compute});
-    acrossLinks.places.assign(places.begin(), places.end());
-    append(std::move(acrossLinks), "link exchange");
+    exchangeOverLinks(std::get<LinkExchange>(std::move(acrossLinks.action)),
+                      {acrossLinks.places.begin(), acrossLinks.places.end()});
   }
   for (auto& [place, copy] : copies) append({.action = std::move(copy), .places = {place}}, "copy");
 }
@@ -159,15 +170,26 @@ std::vector<VertexOperand> Emitter::fetch(const std::vector<Read>& operands, con
   return fetched;
 }
 
-View Emitter::copyInto(const View& view, Layout layout, std::optional<ReplicaGroups> ring) {
-  const View settled = storage.settle(view, place_);
-  const Access whole = Access::byLoops(range(view->rank()));
-  Transfer transfer =
-      ring ? planner_.toTiles(settled, layout, whole, Reach::OverLinks) : plan(settled, layout, whole, place_);
+View Emitter::copyInto(const View& view, Layout layout) {
   View copy = storage.addBlocks(label, place_, std::move(layout), view->elementBytes);
-  transfer.target = copy->buffer;
-  carryOut({transfer}, ring);
+  copyInto(view, copy);
   return copy;
+}
+
+void Emitter::copyInto(const View& view, const View& blocks) {
+  Transfer transfer = plan(storage.settle(view, place_), blocks->layout, Access::byLoops(range(view->rank())), place_);
+  transfer.target = blocks->buffer;
+  carryOut({transfer});
+}
+
+Transfer Emitter::overLinks(const View& blocks) {
+  return planner_.toTiles(blocks, blocks->layout, Access::byLoops(range(blocks->rank())), Reach::OverLinks);
+}
+
+void Emitter::exchangeOverLinks(LinkExchange exchange, std::set<Place> places) {
+  for (const std::int64_t ipu : range(device.ipusPerReplica)) places.insert({ipu, TileSet::Compute});
+  const std::string what = exchange.algorithm + (exchange.algorithm.empty() ? "" : " ") + "link exchange";
+  append({.action = std::move(exchange), .places = {places.begin(), places.end()}}, what);
 }
 
 void Emitter::assign(std::vector<Assignment> assignments, std::string_view what) {
@@ -233,14 +255,25 @@ void Emitter::shareLayouts() {
 }
 
 void Emitter::complete(const std::vector<Assignment>& assignments) {
-  std::vector<Transfer> transfers;
+  std::vector<Transfer> gatherings, transfers;
   for (const auto& [target, source] : assignments) {
     storage.settle(target, storage.placeOf(source).value_or(place_));
     const View& blocks = storage.blocksOf(target->buffer);
     const Place to = device[blocks->buffer].place;
     const View stored = storage.withConstantsAt(storage.asStoredIn(target, source), to);
     storage.layOut(stored, to, blocks->layout);
-    Transfer transfer = plan(storage.settle(stored, to), blocks->layout, Access::byLoops(range(blocks->rank())), to);
+    const View settled = storage.settle(stored, to);
+    const Access whole = Access::byLoops(range(blocks->rank()));
+    Transfer transfer = plan(settled, blocks->layout, whole, to);
+    if (wastesLinks(device.target, *transfer.plan)) {
+      const Place from = storage.placeOf(settled).value();
+      const View dense =
+          storage.addBlocks(device[blocks->buffer].name + " (outgoing)", from,
+                            storage.spread(settled->shape, settled->elementBytes, from), settled->elementBytes);
+      gatherings.push_back(plan(settled, dense->layout, whole, from));
+      gatherings.back().target = dense->buffer;
+      transfer = plan(dense, blocks->layout, whole, to);
+    }
     transfer.target = blocks->buffer;
     if (!isIdentity(transfer)) transfers.push_back(std::move(transfer));
   }
@@ -259,6 +292,7 @@ void Emitter::complete(const std::vector<Assignment>& assignments) {
                                           Access::byLoops(range(blocks->rank())), Reach::SameGroup));
     afterwards.back().target = std::exchange(transfer.target, temporary);
   }
+  carryOut(std::move(gatherings));
   carryOut(std::move(transfers));
   carryOut(std::move(afterwards));
 }

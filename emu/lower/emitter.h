@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "emu/device/device_program.h"
 #include "emu/lower/exchange/transfer_planner.h"
 #include "emu/lower/memory/storage.h"
@@ -46,8 +48,16 @@ class Emitter {
   };
   /// Brings each tile of the grid its box of each operand, in one exchange, and says where those then are.
   std::vector<VertexOperand> fetch(const std::vector<Read>& operands, const Layout& grid);
-  /// A new buffer at place() with this layout, holding `view`; or, with `ring`, the previous replica's `view`.
-  View copyInto(const View& view, Layout layout, std::optional<ReplicaGroups> ring = {});
+  /// A new buffer at place() with this layout, holding `view`.
+  View copyInto(const View& view, Layout layout);
+  /// Makes `blocks`, a view of Blocks at place(), hold `view`.
+  void copyInto(const View& view, const View& blocks);
+  /// The transfer of a view of Blocks to the same tiles of another IPU. The caller sets its target.
+  Transfer overLinks(const View& blocks);
+  /// Appends the exchanges and copies that carry out transfers whose targets are set.
+  void carryOut(std::vector<Transfer> transfers);
+  /// Appends the exchange. Its barrier holds the compute tiles of every IPU of the replica, as well as `places`.
+  void exchangeOverLinks(LinkExchange exchange, std::set<Place> places);
 
   /// Does all the assignments as if at once.
   void assign(std::vector<Assignment> assignments, std::string_view what);
@@ -79,8 +89,6 @@ class Emitter {
 
   StepId addStep(Step step);
   Transfer plan(const View& settled, const Layout& grid, const Access& access, Place to);
-  /// Appends the exchanges and copies that carry out transfers whose targets are set.
-  void carryOut(std::vector<Transfer> transfers, std::optional<ReplicaGroups> ring = {});
   /// Makes the transfer send from a new buffer, and returns the copy that fills that.
   Transfer prepare(Transfer& transfer);
   BufferId addBufferLike(BufferId other, std::string_view purpose);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "emu/lower/collectives/algorithms.h"
+#include "emu/lower/exchange/schedule.h"
 #include "emu/lower/graph/graph_lowering.h"
 #include "ir/base/error.h"
 #include "ir/core/engine.h"
@@ -78,6 +80,7 @@ DeviceProgram attempt(const Program& program, const Target& target, const RunOpt
                        .streams = program.streams,
                        .remoteBuffers = program.remoteBuffers};
   checkMachine(device);
+  device.topology = Topology(target, device.replicas * device.ipusPerReplica);
   emitSteps(device, program, options, planning);
   joinSteps(device);
   allocate(device);
@@ -86,7 +89,7 @@ DeviceProgram attempt(const Program& program, const Target& target, const RunOpt
 
 /// The first attempt that fits, or else the one that comes nearest.
 DeviceProgram fit(const Program& program, const Target& target, const RunOptions& options) {
-  const bool keepsMessages = !options.timingOnly || options.clocked || hasBranches(program);
+  const bool keepsMessages = !options.timingOnly || ticks(options) || hasBranches(program);
   Planning planning{analyse(program), {target, keepsMessages}, PlanSearch(target)};
   std::optional<DeviceProgram> nearest;
   // Ever smaller plans have ever more code, so once three attempts running have gained nothing, later ones will not.
@@ -104,7 +107,13 @@ DeviceProgram fit(const Program& program, const Target& target, const RunOptions
 
 }  // namespace
 
+void checkChoices(const Target& target) {
+  scheduleNamed(target.exchange.schedule);
+  algorithmsNamed(target.collective.algorithm);
+}
+
 DeviceProgram lower(const Program& program, const Target& target, const RunOptions& options) {
+  checkChoices(target);
   verify(program);
   DeviceProgram device = fit(program, target, options);
   timeSteps(device);

@@ -8,6 +8,12 @@ namespace tilestep::emu {
 /// Everything about a run that is known before it starts. `program` holds only primitives.
 DeviceProgram lower(const Program& program, const Target& target, const RunOptions& options);
 
+/// Whether a run is in the clocked mode, which waveforms imply.
+inline bool ticks(const RunOptions& options) { return options.clocked || !options.vcd.empty(); }
+
+/// Throws if the target names an exchange schedule or a collective algorithm that there is none of.
+void checkChoices(const Target& target);
+
 // The stages of that after steps are emitted.
 
 /// Lets elementwise steps join the products before them.
@@ -30,7 +36,7 @@ struct FullestTile {
 };
 FullestTile fullestTileOf(const DeviceProgram& device);
 
-/// Throws OutOfMemory if a tile needs more than it has.
+/// Throws OutOfMemory if a tile, or streaming memory, needs more than it has.
 void checkFits(const DeviceProgram& device);
 
 }  // namespace tilestep::emu

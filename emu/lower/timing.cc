@@ -1,7 +1,8 @@
 // The part of each step's time that is fixed when the program is lowered.
 
 #include <algorithm>
-#include <set>
+#include <iterator>
+#include <map>
 
 #include "emu/device/timing_rules.h"
 #include "emu/lower/exchange/schedule.h"
@@ -102,36 +103,45 @@ class StepTimer {
     apply(timing, step);
   }
 
-  void time(Step& step, LinkExchange& exchange) const {
-    std::map<std::pair<std::int64_t, std::int64_t>, Bytes> bytes;
-    std::vector<Cycles> sending(device_.ipusPerReplica), receiving(device_.ipusPerReplica);
-    for (const Transfer& transfer : exchange.transfers) {
-      const std::int64_t to = device_[transfer.target].place.ipu;
-      std::set<std::int64_t> senders;
-      for (std::size_t i = 0; i < transfer.plan->sentBytesBySource.size(); ++i) {
-        if (transfer.plan->sentBytesBySource[i] == 0_bytes) continue;
-        const std::int64_t from = device_[transfer.sources[i].buffer].place.ipu;
-        bytes[{from, to}] += transfer.plan->sentBytesBySource[i];
-        senders.insert(from);
+  /// The time that the tiles' ports need. That of the links is known only in a run, since they are shared.
+  void time(Step& step, LinkExchange& exchange) {
+    TransfersKey key = keyOf(step, exchange.transfers);
+    for (const Transfer& transfer : exchange.transfers) key.ipus.push_back(ipusOf(transfer));
+    const auto [entry, isNew] = transfers_.try_emplace(std::move(key));
+    Timing& timing = entry->second;
+    std::map<std::int64_t, PortTimeline> ports;
+    const auto portsOf = [&](std::int64_t ipu) { return &ports.try_emplace(ipu, target_.tile.count).first->second; };
+    for (std::size_t i = 0; i < exchange.transfers.size(); ++i) {
+      Transfer& transfer = exchange.transfers[i];
+      if (isNew) {
+        const Ints& ipus = entry->first.ipus[i];
+        std::vector<PortTimeline*> senders;
+        std::transform(ipus.begin() + 1, ipus.end(), std::back_inserter(senders), portsOf);
+        timing.starts.push_back(portsOf(ipus[0])->add(*transfer.plan, senders));
+        timing.cycles = std::max(timing.cycles, timing.starts[i] + transfer.plan->duration);
       }
-      receiving[to] += transfer.plan->duration;
-      for (const std::int64_t from : senders) sending[from] += transfer.plan->duration;
+      transfer.start = timing.starts[i];
     }
-    for (const auto& [route, count] : bytes) exchange.loads.push_back({route.first, route.second, count});
-    step.cycles = std::max(std::ranges::max(sending), std::ranges::max(receiving));
+    apply(timing, step);
   }
 
   /// Each tile sends or hears its own packets, and the tiles of an exchange-block context take turns.
   void time(Step& step, StreamCopy& copy) const {
     const Target::HostLink& link = target_.hostLink;
     std::vector<Bytes> contextBytes(link.contexts);
-    for (const HostTransfer& transfer : copy.transfers) {
+    for (HostTransfer& transfer : copy.transfers) {
       const Bytes packetBytes = transfer.toDevice() ? link.readPacketBytes : link.writePacketBytes;
       for (std::int64_t tile = 0; const Bytes payload : transfer.data.transfer.plan->sentBytesByTile) {
-        const Bytes bytes = roundUp(payload, wordBytes) + ceilDiv(payload, packetBytes) * link.packetHeaderBytes;
-        copy.wireBytes += bytes;
+        const std::int64_t packets = ceilDiv(payload, packetBytes);
+        const Bytes bytes = roundUp(payload, wordBytes) + packets * link.packetHeaderBytes;
+        transfer.traffic += {payload, bytes, packets};
         contextBytes[contextOf(target_, tile++)] += bytes;
       }
+      if (!transfer.remoteBuffer) continue;
+      // Streaming memory serves an entry as one run of addresses, whichever tiles hold it.
+      const Bytes entry = transfer.traffic.payload;
+      const std::int64_t packets = ceilDiv(entry, target_.remoteMemory.packetBytes);
+      transfer.traffic = {entry, entry + packets * target_.remoteMemory.packetOverheadBytes, packets};
     }
     step.cycles = cyclesToMove(std::ranges::max(contextBytes), target_.exchange.bytesPerCycle);
   }
@@ -153,6 +163,7 @@ class StepTimer {
     std::vector<const TransferPlan*> plans;
     std::vector<TileSet> tileSets;
     bool feedsProduct = false;
+    std::vector<Ints> ipus;  ///< Of each transfer of a link exchange.
 
     auto operator<=>(const TransfersKey&) const = default;
   };
@@ -162,6 +173,17 @@ class StepTimer {
     for (const Transfer& transfer : transfers) key.plans.push_back(transfer.plan.get());
     for (const Place place : step.places) key.tileSets.push_back(place.tileSet);
     return key;
+  }
+
+  /// The one that hears, and then those that send.
+  Ints ipusOf(const Transfer& transfer) const {
+    Ints ipus{device_[transfer.target].place.ipu};
+    for (const Source& source : transfer.sources) {
+      if (!source.buffer) continue;
+      const std::int64_t ipu = device_[source.buffer].place.ipu;
+      if (std::find(ipus.begin() + 1, ipus.end(), ipu) == ipus.end()) ipus.push_back(ipu);
+    }
+    return ipus;
   }
 
   static void apply(const Timing& timing, Step& step) {

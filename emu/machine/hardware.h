@@ -33,8 +33,11 @@ class Sram {
 
 /// Ways to break the machine on purpose, to see that its results come from its parts.
 struct Faults {
-  /// Asked about each message of each on-chip exchange, counted through the step's transfers.
+  /// In the default mode, asked about each message of each on-chip exchange, counted through the step's transfers.
   std::function<bool(const Step&, std::int64_t message)> dropsMessage;
+  /// In the clocked mode, these may change what a tile puts on its bus in one cycle, and a packet on the named channel.
+  std::function<void(const Step&, std::span<std::byte> word)> onBus;
+  std::function<void(const std::string& channel, std::span<std::byte> packet)> onChannel;
   /// Called after a step's vertices have run on an IPU of the system, with that IPU's memory.
   std::function<void(const Step&, std::int64_t ipu, const SramWindow&)> afterCompute;
 };

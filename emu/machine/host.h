@@ -1,59 +1,36 @@
 #pragma once
 
 #include <deque>
+#include <map>
+#include <utility>
 
-#include "emu/machine/protocol.h"
+#include "emu/machine/run.h"
 
 namespace tilestep::emu {
 
-/// The host's part in one transfer of a stream copy.
-struct HostAccess {
-  enum class Kind : std::uint8_t {
-    Begin,   ///< Done when the stream's next buffer is ready for the device.
-    Load,    ///< Sets `data`.
-    Store,   ///< Takes `data`.
-    Refill,  ///< The device is through with a buffer that it loaded from.
-    End,     ///< Done when the host has acknowledged the copy.
-  };
-
-  Kind kind = Kind::Begin;
-  const HostTransfer* transfer = nullptr;
-  std::int64_t replica = 0;
-  std::int64_t entry = 0;  ///< Of a remote buffer.
-  Tensor data;
-};
-
-/// Streams and remote memory.
-class Host : public Server<HostAccess> {
+/// The host's software, which keeps the streams' buffers ready. It is a cost model, the same in every mode.
+class Host {
  public:
-  Host(const sc_core::sc_module_name& name, Run& run) : Server(name), run_(run) {}
+  explicit Host(const Run& run) : run_(run) {}
+
+  /// When the host answers the begin or the end of a copy that asks now.
+  Cycles begin(StreamId stream, std::int64_t replica);
+  Cycles end(StreamId stream) const;
+
+  /// The next item of a stream to the device.
+  Tensor load(const HostTransfer& transfer, std::int64_t replica) const;
+  /// Takes an item of a stream to the host, or a value to print.
+  void store(const HostTransfer& transfer, std::int64_t replica, const Tensor& value) const;
+  /// The bytes of one of the stream's buffers have crossed, so the host can make it ready again.
+  void release(StreamId stream, std::int64_t replica);
 
  private:
-  Cycles serve(HostAccess& access, Cycles start) override;
-  void load(HostAccess& access) const;
-  void store(const HostAccess& access) const;
+  /// The time to rearrange one item, if an option asks for that.
+  Cycles rearranging(const Stream& stream) const;
 
-  Run& run_;
-  /// By stream and replica: when each buffer that the device has emptied will be ready again, oldest first.
+  const Run& run_;
+  /// By stream and replica: when each buffer that the device is through with will be ready again, oldest first.
   std::map<std::pair<StreamId, std::int64_t>, std::deque<Cycles>> refills_;
-};
-
-/// The link between the host and the IPUs behind it. Their stream copies have it one at a time, in the order that
-/// their barriers complete.
-class HostLink : public Server<Order> {
- public:
-  HostLink(const sc_core::sc_module_name& name, Run& run) : Server(name), tiles(run), run_(run) {}
-
-  Initiator host{"host"};
-  MemoryPort tiles;
-  Activity activity;
-
- private:
-  Cycles serve(Order& order, Cycles start) override;
-  void carry(const HostTransfer& transfer, std::int64_t replica, Cycles start);
-
-  Run& run_;
-  Cycles freeAt_;
 };
 
 }  // namespace tilestep::emu

@@ -9,30 +9,6 @@
 namespace tilestep::emu {
 namespace {
 
-/// A transfer's sources as host addresses.
-class SourceAddresses {
- public:
-  SourceAddresses(const DeviceProgram& device, const Transfer& transfer, const Windows& windows) {
-    for (const Source& source : transfer.sources) {
-      if (source.buffer) {
-        const SramWindow window = windows(device[source.buffer].place);
-        origins_.push_back({window.at(0, device[source.buffer].address), window.tileStride});
-      } else {
-        origins_.push_back({const_cast<std::byte*>(source.fill.data()), 0});
-      }
-    }
-  }
-
-  std::byte* of(const Message& message, std::int64_t listener) const {
-    const auto [onTileZero, tileStride] = origins_[message.source];
-    return onTileZero + (message.sender == Message::self ? listener : message.sender) * tileStride +
-           message.sourceOffset;
-  }
-
- private:
-  std::vector<std::pair<std::byte*, std::int64_t>> origins_;
-};
-
 Ints byAxis(const Tap& tap, const Ints& byLoop) {
   return tap.loopOfAxis.empty() ? byLoop : permuted(byLoop, tap.loopOfAxis);
 }
@@ -46,18 +22,29 @@ void paste(const std::byte* block, const Box& box, Tensor& whole) {
 
 }  // namespace
 
-void deliver(const DeviceProgram& device, const Transfer& transfer, const Windows& from, const Windows& to,
-             ThreadTeam& team, const std::function<bool(std::int64_t)>& drops) {
+TransferAddresses::TransferAddresses(const DeviceProgram& device, const Transfer& transfer, const Windows& from,
+                                     const Windows& to) {
+  const auto windowAt = [&](const Windows& windows, BufferId buffer, Bytes offset) {
+    const SramWindow whole = windows(device[buffer].place);
+    return SramWindow{whole.at(0, device[buffer].address + offset), whole.tileStride};
+  };
+  for (const Source& source : transfer.sources) {
+    sources_.push_back(source.buffer ? windowAt(from, source.buffer, source.offset)
+                                     : SramWindow{const_cast<std::byte*>(source.fill.data()), 0});
+  }
+  if (transfer.target) target_ = windowAt(to, transfer.target, transfer.targetOffset);
+}
+
+void deliver(const DeviceProgram& device, const Transfer& transfer, const Windows& windows, ThreadTeam& team,
+             const std::function<bool(std::int64_t)>& drops) {
   const TransferPlan& plan = *transfer.plan;
-  const SourceAddresses sources(device, transfer, from);
-  const Buffer& target = device[transfer.target];
-  const SramWindow window = to(target.place);
+  const TransferAddresses addresses(device, transfer, windows, windows);
   const auto hear = [&](const Delivery& delivery, std::int64_t tile) {
-    std::byte* const box = window.at(tile, target.address);
+    std::byte* const box = addresses.box(tile);
     for (std::int64_t number = delivery.firstMessage; number < delivery.endMessage; ++number) {
       const Message& message = plan.messages[number];
       if (!drops || !drops(number)) {
-        plan.patterns[message.pattern].run(sources.of(message, tile), box + message.targetOffset);
+        plan.patterns[message.pattern].run(addresses.source(message, tile), box + message.targetOffset);
       }
     }
   };
@@ -72,20 +59,62 @@ void deliver(const DeviceProgram& device, const Transfer& transfer, const Window
                    if (plan.isLocal) {
                      hear(delivery, tile);
                    } else {
-                     std::memcpy(window.at(tile, target.address), window.at(first, target.address),
-                                 delivery.bytes.count());
+                     std::memcpy(addresses.box(tile), addresses.box(first), delivery.bytes.count());
                    }
                  }
                }
              });
 }
 
+Tensor pack(const DeviceProgram& device, const Consignment& consignment, const Windows& sender) {
+  const TransferPlan& plan = *consignment.transfer->plan;
+  const TransferAddresses addresses(device, *consignment.transfer, sender, sender);
+  std::vector<StridedCopy> outward;
+  for (const StridedCopy& pattern : plan.patterns) outward.push_back(pattern.packing());
+  Tensor packed = Tensor::uninitialized({DType::UInt8, {consignment.traffic.payload.count()}});
+  std::byte* next = packed.data();
+  plan.forEachMessage([&](const Message& message, const auto& /*listeners*/) {
+    if (!consignment.holds(device, message)) return;
+    outward[message.pattern].run(addresses.source(message, 0), next);
+    next += outward[message.pattern].bytes();
+  });
+  return packed;
+}
+
+void unpack(const DeviceProgram& device, const Consignment& consignment, const Tensor& packed,
+            const Windows& receiver) {
+  const TransferPlan& plan = *consignment.transfer->plan;
+  const TransferAddresses addresses(device, *consignment.transfer, receiver, receiver);
+  std::vector<StridedCopy> inward;
+  for (const StridedCopy& pattern : plan.patterns) inward.push_back(pattern.reversed().packing().reversed());
+  const std::byte* next = packed.data();
+  plan.forEachMessage([&](const Message& message, const auto& listeners) {
+    if (!consignment.holds(device, message)) return;
+    for (const std::int64_t tile : listeners) {
+      inward[message.pattern].run(next, addresses.box(tile) + message.targetOffset);
+    }
+    next += inward[message.pattern].bytes();
+  });
+}
+
+void deliverFills(const DeviceProgram& device, const Transfer& transfer, const Windows& receiver) {
+  if (std::ranges::all_of(transfer.sources, [](const Source& source) { return bool(source.buffer); })) return;
+  const TransferAddresses addresses(device, transfer, receiver, receiver);
+  transfer.plan->forEachMessage([&](const Message& message, const auto& listeners) {
+    if (message.sender != Message::self) return;
+    for (const std::int64_t tile : listeners) {
+      transfer.plan->patterns[message.pattern].run(addresses.source(message, tile),
+                                                   addresses.box(tile) + message.targetOffset);
+    }
+  });
+}
+
 Tensor copyToHost(const DeviceProgram& device, const HostView& view, const Windows& windows) {
   const TransferPlan& plan = *view.transfer.plan;
-  const SourceAddresses sources(device, view.transfer, windows);
+  const TransferAddresses addresses(device, view.transfer, windows, windows);
   Tensor value = Tensor::uninitialized(view.type);
   for (const Message& message : plan.messages) {
-    plan.patterns[message.pattern].run(sources.of(message, 0), value.data() + message.targetOffset);
+    plan.patterns[message.pattern].run(addresses.source(message, 0), value.data() + message.targetOffset);
   }
   // Whatever bits a fault left there, the host's bools are 0 or 1.
   return view.type.dtype == DType::Bool ? Tensor::fromBytes(view.type, value.bytes()) : value;
@@ -93,13 +122,13 @@ Tensor copyToHost(const DeviceProgram& device, const HostView& view, const Windo
 
 void copyFromHost(const DeviceProgram& device, const HostView& view, const Tensor& value, const Windows& windows) {
   const TransferPlan& plan = *view.transfer.plan;
-  const SourceAddresses sources(device, view.transfer, windows);
+  const TransferAddresses addresses(device, view.transfer, windows, windows);
   std::vector<StridedCopy> inward;
   for (const StridedCopy& pattern : plan.patterns) inward.push_back(pattern.reversed());
   // The first copy to each tile also makes the host clear its memory, which takes a second for a full chip.
   constexpr std::int64_t messagesBetweenPolls = 64;
   for (std::int64_t done = 0; const Message& message : plan.messages) {
-    inward[message.pattern].run(value.data() + message.targetOffset, sources.of(message, 0));
+    inward[message.pattern].run(value.data() + message.targetOffset, addresses.source(message, 0));
     if (++done % messagesBetweenPolls == 0) interruptionPoint();
   }
 }

@@ -1,9 +1,10 @@
 #include "emu/machine/simulation.h"
 
 #include <algorithm>
+#include <deque>
+#include <optional>
 
-#include "emu/machine/host.h"
-#include "emu/machine/interconnect.h"
+#include "emu/machine/clocked/clocked_chips.h"
 #include "emu/machine/sync_controller.h"
 #include "emu/machine/systemc_kernel.h"
 #include "emu/machine/tile_group.h"
@@ -20,101 +21,91 @@ namespace {
 class Machine : public sc_core::sc_module {
  public:
   Machine(const sc_core::sc_module_name& name, Run& run, StepId entry)
-      : sc_module(name), controller_("sync", run), ladder_("ladder", run), host_("host", run) {
+      : sc_module(name),
+        run_(run),
+        chips_(run.options.clocked ? std::unique_ptr<Chips>(new ClockedChips(run))
+                                   : std::make_unique<SteppedChips>(run)),
+        links_(run, *chips_),
+        copier_(run, *chips_),
+        controller_(run, *chips_, links_, copier_, run.ipus() * (run.device.ioTiles > 0 ? 2 : 1)) {
     const DeviceProgram& device = run.device;
-    controller_.ladder.bind(ladder_.socket);
-    for (const std::int64_t ipu : range(run.ipuOf(device.replicas, 0))) {
-      if (ipu % device.target.hostLink.ipus == 0) {
-        hostLinks_.push_back(std::make_unique<HostLink>(fmt::format("hostLink{}", hostLinks_.size()).c_str(), run));
-        hostLinks_.back()->host.bind(host_.socket);
-      }
-      fabrics_.push_back(std::make_unique<ExchangeFabric>(fmt::format("fabric{}", ipu).c_str(), run));
-      if (run.options.clocked) {
-        chips_.push_back(std::make_unique<ClockedChip>(fmt::format("ipu{}", ipu).c_str(), run));
-        run.chips.push_back(chips_.back().get());
-      }
-      controller_.fabrics.bind(fabrics_.back()->socket);
-      controller_.hostLinks.bind(hostLinks_.back()->socket);
-
+    for (const std::int64_t ipu : range(run.ipus())) {
       for (const TileSet set : {TileSet::Compute, TileSet::Io}) {
         if (device.tilesOf(set).count == 0) continue;
-        const std::int64_t replica = ipu / device.ipusPerReplica;
-        const Place place{ipu % device.ipusPerReplica, set};
-        TileGroup& group = *groups_.emplace_back(
-            std::make_unique<TileGroup>(fmt::format("ipu{}_{}", ipu, nameOf(set)).c_str(), run, replica, place, entry));
-        group.sync.bind(controller_.socket);
-        for (MemoryPort* const port : {&fabrics_.back()->tiles, &hostLinks_.back()->tiles, &ladder_.tiles}) {
-          port->connect(run.groupOf(replica, place), group.memory);
-        }
+        groups_.emplace_back(fmt::format("ipu{}_{}", ipu, nameOf(set)).c_str(), run, *chips_, controller_,
+                             ipu / device.ipusPerReplica, Place{ipu % device.ipusPerReplica, set}, entry);
       }
     }
-    if (!run.options.vcd.empty()) connectWaveforms(run);
   }
 
-  void start() {
-    if (waveforms_) {
-      waveforms_->simulate();
-    } else {
-      sc_core::sc_start();
+  /// Returns the length of the run.
+  Cycles simulate() {
+    std::optional<Waveforms> waveforms;
+    if (!run_.options.vcd.empty()) {
+      connect(waveforms.emplace(run_));
+      waveforms->record([this] { return controller_.isFinished(); });
     }
-  }
-
-  /// The length of the run.
-  Cycles finish() {
-    if (!std::ranges::all_of(groups_, &TileGroup::isFinished)) throw Error("{}", controller_.describeDeadlock());
-    if (waveforms_) waveforms_->finish();
-    return (*std::ranges::max_element(groups_, {}, &TileGroup::lastEnd))->lastEnd();
+    if (!controller_.isFinished()) sc_core::sc_start();
+    run_.faults.rethrow();
+    if (!controller_.isFinished())
+      throw Error("the run stopped early: a module of your own ended it, or never answered");
+    if (waveforms) waveforms->publish();
+    links_.reportLoads();
+    return std::ranges::max_element(groups_, {}, &TileGroup::lastEnd)->lastEnd();
   }
 
  private:
-  void connectWaveforms(Run& run) {
-    waveforms_ = std::make_unique<Waveforms>(run);
-    for (const std::int64_t ipu : range(std::ssize(chips_))) {
-      waveforms_->add(*chips_[ipu], ipu);
-      for (const TileSet set : {TileSet::Compute, TileSet::Io}) {
-        waveforms_->add(fmt::format("sync.ipu{}_{}_waiting", ipu, nameOf(set)), 1,
-                        [this, group = groupIndex({ipu, set})] { return controller_.isWaiting(group); });
+  void connect(Waveforms& waveforms) const {
+    const auto [first, end] = run_.options.vcdTiles.value_or(std::pair(0, 16));
+    for (const std::int64_t ipu : range(run_.ipus())) {
+      for (auto tile = std::max<std::int64_t>(first, 0); tile < std::min(end, run_.device.target.tile.count); ++tile) {
+        const std::string scope = fmt::format("ipu{}.tile{}", ipu, tile);
+        const Tile::Pins& pins = static_cast<const ClockedChips&>(*chips_).tile(ipu, tile).pins;
+        waveforms.add(scope, "state", 3, [&pins] { return pins.state; });
+        waveforms.add(scope, "slot", 4, [&pins] { return pins.slot; });
+        waveforms.add(scope, "issuing", 1, [&pins] { return pins.issuing; });
+        waveforms.add(scope, "sending", 1, [&pins] { return pins.sending; });
+        waveforms.add(scope, "word", 32, [&pins] { return pins.word; });
+        waveforms.add(scope, "receiving", 1, [&pins] { return pins.hearing >= 0; });
+        waveforms.add(scope, "source", 16, [&pins] { return std::max(pins.hearing, 0); });
       }
     }
-    const auto addLinks = [&](const auto& links) {
-      for (const auto& link : links) {
-        waveforms_->add(fmt::format("links.{}", link->basename()), 1, [&link] { return link->activity.isActive(); });
+    for (const std::int64_t group : range(2 * run_.ipus())) {
+      const Place place = placeOfGroup(group);
+      waveforms.add("sync", fmt::format("ipu{}_{}_waiting", place.ipu, nameOf(place.tileSet)), 1,
+                    [this, group] { return controller_.isWaiting(group); });
+    }
+    for (const auto* const channels : {&copier_.channels(), &links_.channels()}) {
+      for (const std::unique_ptr<Channel>& channel : *channels) {
+        waveforms.add("links", channel->spec.name, 1, [&channel] { return channel->isBusy(); });
       }
-    };
-    addLinks(hostLinks_);
-    addLinks(ladder_.links());
+    }
   }
 
+  Run& run_;
+  std::unique_ptr<Chips> chips_;
+  LinkNetwork links_;
+  StreamCopier copier_;
   SyncController controller_;
-  Ladder ladder_;
-  Host host_;
-  std::vector<std::unique_ptr<HostLink>> hostLinks_;
-  std::vector<std::unique_ptr<ExchangeFabric>> fabrics_;
-  std::vector<std::unique_ptr<TileGroup>> groups_;
-  std::vector<std::unique_ptr<ClockedChip>> chips_;
-  std::unique_ptr<Waveforms> waveforms_;
+  std::deque<TileGroup> groups_;
 };
 
 }  // namespace
 
 Cycles simulate(const DeviceProgram& device, Hardware& hardware, const RunOptions& options, StepId entry,
                 const RunHooks& hooks, const std::vector<traces::Recorder*>& recorders) {
-  // SystemC takes a time that grows with the square of the number of modules to take them down again.
-  constexpr std::int64_t mostClockedTiles = 16384;
-  const std::int64_t tiles = device.replicas * device.ipusPerReplica * device.target.tile.count;
-  if (options.clocked && tiles > mostClockedTiles) {
-    throw Error("the clocked mode takes up to {} tiles in all, not {}", mostClockedTiles, tiles);
-  }
   SystemcKernel kernel;
   const RunHooks yielding = kernel.yielding(hooks);
   Run run{device, hardware, options, yielding, recorders};
   const Interruptible betweenTiles([&] {
     if (yielding.progress) yielding.progress(run.shareDone);
   });
-  Machine machine("machine", run, entry);
-  machine.start();
-  if (run.fault) std::rethrow_exception(run.fault);
-  return machine.finish();
+  try {
+    Machine machine("machine", run, entry);
+    return machine.simulate();
+  } catch (const sc_core::sc_report& report) {
+    throw Error("SystemC refuses a module of your own: {}: {}", report.get_msg_type(), report.get_msg());
+  }
 }
 
 }  // namespace tilestep::emu

@@ -1,58 +1,66 @@
 #include "emu/machine/sync_controller.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "emu/device/consignments.h"
 
 namespace tilestep::emu {
 
-SyncController::SyncController(const sc_core::sc_module_name& name, Run& run)
-    : Server(name),
-      run_(run),
-      waiting_(2 * run.ipuOf(run.device.replicas, 0)),
-      progress_(run.ipuOf(run.device.replicas, 0)),
-      exchanges_(waiting_.size()) {
-  SC_HAS_PROCESS(SyncController);
-  SC_METHOD(resolve);
-  sensitive << arrived_;
-  dont_initialize();
+SyncController::SyncController(Run& run, Chips& chips, LinkNetwork& links, StreamCopier& copier, std::int64_t groups)
+    : run_(run),
+      chips_(chips),
+      links_(links),
+      copier_(copier),
+      waiting_(2 * run.ipus()),
+      progress_(run.ipus()),
+      groupsLeft_(groups) {
+  while (meetings_.size() < waiting_.size()) meetings_.emplace_back(*this);
 }
 
-Cycles SyncController::serve(Arrival& arrival, Cycles start) {
+void SyncController::arrive(const Arrival& arrival) {
   const std::int64_t group = run_.groupOf(arrival.replica, arrival.place);
   waiting_[group] = &arrival;
+  ++groupsWaiting_;
+  tryAgain(group);
+}
+
+void SyncController::leave() {
+  // A user's module may have processes that never rest.
+  if (--groupsLeft_ == 0) sc_core::sc_pause();
+  if (!willResolve_) checkDeadlock();
+}
+
+void SyncController::tryAgain(std::int64_t group) {
   toTry_.insert(group);
-  arrived_.notify(sc_core::SC_ZERO_TIME);
-  return start;
+  if (!std::exchange(willResolve_, true)) run_.agenda.add({run_.now(), Agenda::Phase::Barriers}, [this] { resolve(); });
 }
 
 void SyncController::resolve() {
-  // All who arrive in this cycle are heard first, so that the order of SystemC's processes decides nothing.
-  if (sc_core::sc_pending_activity_at_current_time() && !run_.fault) {
-    arrived_.notify(sc_core::SC_ZERO_TIME);
-    return;
-  }
-  run_.guard([&] {
-    while (!toTry_.empty()) {
-      const Arrival* const arrival = waiting_[toTry_.extract(toTry_.begin()).value()];
-      if (arrival == nullptr) continue;
-      const Ints replicas = replicasAt(*arrival);
-      if (const std::optional<Cycles> start = earliestStart(*arrival, replicas)) {
-        complete(*arrival->step, replicas, *start);
-      }
+  while (!toTry_.empty()) {
+    const std::int64_t group = toTry_.extract(toTry_.begin()).value();
+    const Arrival* const arrival = waiting_[group];
+    if (arrival == nullptr) continue;
+    Ints replicas = replicasAt(*arrival);
+    const std::optional<Cycles> earliest = earliestStart(*arrival, replicas);
+    if (earliest == run_.now()) {
+      start(*arrival->step, std::move(replicas));
+    } else if (earliest) {
+      run_.agenda.add({*earliest}, [this, group] { tryAgain(group); });
     }
-  });
+  }
+  willResolve_ = false;
+  checkDeadlock();
 }
 
 Ints SyncController::replicasAt(const Arrival& arrival) const {
   const auto* const exchange = arrival.step->as<LinkExchange>();
-  if (exchange == nullptr || !exchange->ring) return {arrival.replica};
-  Ints replicas = range(exchange->ring->size);
-  for (std::int64_t& rank : replicas) rank = exchange->ring->member(arrival.replica, rank);
-  return replicas;
+  return exchange == nullptr ? Ints{arrival.replica} : emu::replicasAt(*exchange, arrival.replica);
 }
 
 std::optional<Cycles> SyncController::earliestStart(const Arrival& arrival, const Ints& replicas) const {
   const Step& step = *arrival.step;
-  Cycles start = now();
+  Cycles start = run_.now();
   for (const std::int64_t replica : replicas) {
     const auto isItsTurn = [&](const Arrival& member, std::int64_t ipu) {
       const Progress& progress = progress_[run_.ipuOf(replica, ipu)];
@@ -71,52 +79,55 @@ std::optional<Cycles> SyncController::earliestStart(const Arrival& arrival, cons
   return start;
 }
 
-void SyncController::complete(const Step& step, const Ints& replicas, Cycles start) {
-  std::vector<Arrival*> members;
-  for (const std::int64_t replica : replicas) {
+void SyncController::start(const Step& step, Ints replicas) {
+  Meeting& meeting = meetings_[run_.groupOf(replicas[0], step.places[0])];
+  meeting.step = &step;
+  meeting.replicas = std::move(replicas);
+  meeting.partStart = run_.now();
+  meeting.members.clear();
+  for (const std::int64_t replica : meeting.replicas) {
     for (const Place place : step.places) {
-      members.push_back(std::exchange(waiting_[run_.groupOf(replica, place)], nullptr));
-    }
-    for (std::int64_t group = run_.groupOf(replica, {}); group < run_.groupOf(replica + 1, {}); ++group) {
-      if (waiting_[group] != nullptr) toTry_.insert(group);
+      meeting.members.push_back(std::exchange(waiting_[run_.groupOf(replica, place)], nullptr));
     }
   }
+  groupsWaiting_ -= std::ssize(meeting.members);
 
-  const Target::Sync& sync = run_.device.target.sync;
-  const auto firstIpu = static_cast<int>(run_.ipuOf(replicas[0], step.places[0].ipu));
-  Order order{&step, replicas};
-  Cycles completed;
-  if (step.is<StreamCopy>()) {
-    transact(hostLinks[firstIpu], order, start);
-    completed = order.times[1];
-  } else if (const auto* const exchange = step.as<Exchange>()) {
-    if (run_.options.clocked) {
-      order.completion = &exchanges_[run_.groupOf(replicas[0], step.places[0])];
-      order.completion->finish = [members, start] { release(members, {.times = {start, now()}}); };
-    }
-    completed = start + exchange->barrier;
-    order.times = {start, transact(fabrics[firstIpu], order, start)};
+  if (step.is<Exchange>()) {
+    chips_.exchange(meeting);
+  } else if (step.is<StreamCopy>()) {
+    copier_.start(meeting);
+  } else if (step.is<LinkExchange>()) {
+    links_.start(meeting);
   } else {
-    completed = start + (step.is<Branch>() ? step.cycles : sync.externalCycles);
-    order.times = {start, transact(ladder[0], order, completed)};
+    meeting.isTaken =
+        copyToHost(run_.device, step.as<Branch>()->condition, run_.memoryOf(meeting.replicas[0])).item() != 0;
+    chips_.announceBranch(meeting, [&meeting](Cycles end) {
+      meeting.passBarrier(end);
+      meeting.endPart(end);
+    });
   }
+}
 
+void SyncController::Meeting::passBarrier(Cycles when) {
+  const Run& run = controller_.run_;
   for (const Arrival* const member : members) {
-    progress_[run_.ipuOf(member->replica, member->place.ipu)] = {(*member->barriersBefore)[member->place.ipu] + 1,
-                                                                 completed};
+    const std::int64_t ipu = member->place.ipu;
+    controller_.progress_[run.ipuOf(member->replica, ipu)] = {(*member->barriersBefore)[ipu] + 1, when};
   }
-  if (order.completion == nullptr) release(members, order);
-}
-
-void SyncController::release(const std::vector<Arrival*>& members, const Order& order) {
-  for (Arrival* const member : members) {
-    member->times = order.times;
-    member->isTaken = order.isTaken;
-    member->release->notify(timeOf(order.times[1] - now()));
+  for (const std::int64_t replica : replicas) {
+    for (std::int64_t group = run.groupOf(replica, {}); group < run.groupOf(replica + 1, {}); ++group) {
+      if (controller_.isWaiting(group)) controller_.tryAgain(group);
+    }
   }
 }
 
-std::string SyncController::describeDeadlock() const {
+void SyncController::Meeting::endPart(Cycles when) {
+  for (const Arrival* const member : members) member->endPart(partStart, when, isTaken);
+  partStart = when;
+}
+
+void SyncController::checkDeadlock() const {
+  if (groupsLeft_ == 0 || groupsWaiting_ < groupsLeft_) return;
   std::string text = "deadlock between replicas:";
   for (const Arrival* const arrival : waiting_) {
     if (arrival == nullptr || arrival->place != arrival->step->places[0]) continue;
@@ -128,7 +139,7 @@ std::string SyncController::describeDeadlock() const {
       }
     }
   }
-  return text;
+  throw Error("{}", text);
 }
 
 }  // namespace tilestep::emu

@@ -2,56 +2,69 @@
 
 #include <utility>
 
-#include "emu/machine/clocked_chip.h"
 #include "ir/base/error.h"
 #include "ir/numerics/scalar_functions.h"
 
 namespace tilestep::emu {
 
-TileGroup::TileGroup(const sc_core::sc_module_name& name, Run& run, std::int64_t replica, Place place, StepId entry)
+TileGroup::TileGroup(const sc_core::sc_module_name& name, Run& run, Chips& chips, SyncController& sync,
+                     std::int64_t replica, Place place, StepId entry)
     : sc_module(name),
       run_(run),
+      chips_(chips),
+      sync_(sync),
       replica_(replica),
       place_(place),
       ipu_(run.ipuOf(replica, place.ipu)),
       barriersBefore_(run.device.ipusPerReplica),
-      stepsInAll_(run.device[entry].stepCount) {
-  memory.register_get_direct_mem_ptr(this, &TileGroup::grantMemory);
-  computing_.finish = [this] {
-    intervals_.back().end = now().count();
-    computed_.notify(sc_core::SC_ZERO_TIME);
-  };
+      stepsInAll_(run.device[entry].stepCount),
+      arrival_{nullptr, replica, place, &barriersBefore_,
+               [this](Cycles start, Cycles end, bool isTaken) { endPart(start, end, isTaken); }} {
   enter(run.device[entry]);
   SC_HAS_PROCESS(TileGroup);
   SC_METHOD(advance);
+  sensitive << partEnded_;
 }
 
 void TileGroup::advance() {
-  run_.guard([&] {
-    if (isWaiting_) leaveBarrier();
-    while (true) {
-      for (; !intervals_.empty() && Cycles{intervals_.back().end} == now(); intervals_.pop_back()) {
-        lastEnd_ = now();
-        for (traces::Recorder* const recorder : run_.recorders) recorder->record(intervals_.back());
-      }
-      if (!intervals_.empty()) {
-        next_trigger(timeOf(Cycles{intervals_.back().end} - now()));
-        return;
-      }
-      const Step* const step = nextStep();
-      if (step == nullptr) return;
-      reportProgress();
-      if (step->isBarrier()) {
-        arriveAt(*step);
-        return;
-      }
-      compute(*step);
-      if (computing_.tilesLeft > 0) {
-        next_trigger(computed_);
-        return;
-      }
+  run_.faults.guard([&] {
+    for (; !parts_.empty() && Cycles{parts_.front().end} == run_.now(); parts_.pop_front()) {
+      lastEnd_ = run_.now();
+      for (traces::Recorder* const recorder : run_.recorders) recorder->record(parts_.front());
+    }
+    if (!parts_.empty()) {
+      partEnded_.notify(run_.time.until(Cycles{parts_.front().end}));
+      return;
+    }
+    if (current_ != nullptr && partsKnown_ < current_->profileStepCount()) return;
+    if (current_ != nullptr) leaveStep();
+    // Probes take no time.
+    while ((current_ = nextStep()) != nullptr && current_->is<Probe>()) compute(*current_);
+    if (current_ == nullptr) {
+      sync_.leave();
+    } else {
+      begin(*current_);
     }
   });
+}
+
+void TileGroup::begin(const Step& step) {
+  reportProgress();
+  partsKnown_ = 0;
+  if (step.isBarrier()) {
+    arrival_.step = &step;
+    sync_.arrive(arrival_);
+    return;
+  }
+  chips_.compute(step, replica_, [this, start = run_.now()](Cycles end) { endPart(start, end); });
+  compute(step);
+}
+
+void TileGroup::endPart(Cycles start, Cycles end, bool isTaken) {
+  parts_.push_back(
+      {current_->profileStep + partsKnown_++, ipu_, place_.tileSet == TileSet::Io, start.count(), end.count()});
+  isTaken_ = isTaken;
+  if (parts_.size() == 1) partEnded_.notify(run_.time.until(end));
 }
 
 const Step* TileGroup::nextStep() {
@@ -84,26 +97,17 @@ void TileGroup::enter(const Step& step) {
 }
 
 void TileGroup::compute(const Step& step) {
+  if (!run_.carriesData(step)) return;
   const DeviceProgram& device = run_.device;
   const SramWindow& sram = run_.hardware.sram(ipu_);
   const Windows own = [&](Place) { return sram; };
   if (const auto* probe = step.as<Probe>()) {
-    if (run_.hooks.observe && run_.carriesData(step)) {
-      run_.hooks.observe(probe->id, replica_, copyToHost(device, probe->value, own));
-    }
+    if (run_.hooks.observe) run_.hooks.observe(probe->id, replica_, copyToHost(device, probe->value, own));
     return;
   }
-  intervals_.push_back({step.profileStep, ipu_, place_.tileSet == TileSet::Io, now().count(), now().count()});
-  if (run_.options.clocked) {
-    run_.chips[ipu_]->compute(step, computing_);
-  } else {
-    intervals_.back().end += step.cycles.count();
-  }
-  if (!run_.carriesData(step)) return;
-
   if (const auto* copy = step.as<LocalCopy>()) {
     for (const Transfer& transfer : copy->transfers) {
-      if (run_.carriesData(transfer)) deliver(device, transfer, own, own, run_.team);
+      if (run_.carriesData(transfer)) deliver(device, transfer, own, run_.team);
     }
     return;
   }
@@ -129,26 +133,15 @@ void TileGroup::compute(const Step& step) {
   if (run_.hardware.faults.afterCompute) run_.hardware.faults.afterCompute(step, ipu_, sram);
 }
 
-void TileGroup::arriveAt(const Step& step) {
-  arrival_ = {&step, replica_, place_, &barriersBefore_, &release_};
-  isWaiting_ = true;
-  transact(sync[0], arrival_, now());
-  next_trigger(release_);
-}
-
-void TileGroup::leaveBarrier() {
-  isWaiting_ = false;
-  const Step& step = *arrival_.step;
+void TileGroup::leaveStep() {
+  const Step& step = *current_;
+  if (!step.isBarrier()) return;
   std::int64_t previous = -1;
   for (const Place place : step.places) {
     if (std::exchange(previous, place.ipu) != place.ipu) ++barriersBefore_[place.ipu];
   }
-  for (std::int64_t part = step.profileStepCount(); part-- > 0;) {
-    intervals_.push_back({step.profileStep + part, ipu_, place_.tileSet == TileSet::Io, arrival_.times.at(part).count(),
-                          arrival_.times.at(part + 1).count()});
-  }
   if (step.is<Branch>()) {
-    const std::int64_t arm = arrival_.isTaken ? 0 : 1;
+    const std::int64_t arm = isTaken_ ? 0 : 1;
     stepsPassed_ += run_.device[step.children[1 - arm]].stepCount;
     cursors_.push_back({&step, arm, arm + 1});
   }
@@ -162,16 +155,6 @@ void TileGroup::reportProgress() {
       (!run_.options.timingOnly || run_.options.clocked || ++run_.stepsBegun % timingOnlyInterval == 0)) {
     run_.hooks.progress(run_.shareDone);
   }
-}
-
-bool TileGroup::grantMemory(int /*initiator*/, tlm::tlm_generic_payload& payload, tlm::tlm_dmi& grant) {
-  const SramWindow& sram = run_.hardware.sram(ipu_);
-  const TileRange tiles = run_.device.tilesOf(place_.tileSet);
-  *payload.get_extension<Carrier<SramWindow>>()->request = sram;
-  grant.set_dmi_ptr(reinterpret_cast<unsigned char*>(sram.base));
-  grant.set_end_address(tiles.end() * sram.tileStride - 1);
-  grant.allow_read_write();
-  return true;
 }
 
 }  // namespace tilestep::emu

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "emu/machine/protocol.h"
+#include <deque>
+
+#include "emu/machine/sync_controller.h"
 
 namespace tilestep::emu {
 
@@ -8,13 +10,10 @@ namespace tilestep::emu {
 /// stops at the barriers that it is part of, and passes over the rest.
 class TileGroup : public sc_core::sc_module {
  public:
-  TileGroup(const sc_core::sc_module_name& name, Run& run, std::int64_t replica, Place place, StepId entry);
-
-  Initiator sync{"sync"};
-  tlm_utils::multi_passthrough_target_socket<TileGroup> memory{"memory"};
+  TileGroup(const sc_core::sc_module_name& name, Run& run, Chips& chips, SyncController& sync, std::int64_t replica,
+            Place place, StepId entry);
 
   Cycles lastEnd() const { return lastEnd_; }
-  bool isFinished() const { return cursors_.empty() && intervals_.empty() && !isWaiting_; }
 
  private:
   /// A position among the children of a control step.
@@ -28,13 +27,18 @@ class TileGroup : public sc_core::sc_module {
   /// The next step that the group has a part in, or null at the end of the program.
   const Step* nextStep();
   void enter(const Step& step);
+  void begin(const Step& step);
+  /// The bytes of a step that needs no barrier.
   void compute(const Step& step);
-  void arriveAt(const Step& step);
-  void leaveBarrier();
+  /// Notes a part of the current step, which ends now or later.
+  void endPart(Cycles start, Cycles end, bool isTaken = false);
+  /// Goes past the step whose last part has just ended.
+  void leaveStep();
   void reportProgress();
-  bool grantMemory(int initiator, tlm::tlm_generic_payload& payload, tlm::tlm_dmi& grant);
 
   Run& run_;
+  Chips& chips_;
+  SyncController& sync_;
   std::int64_t replica_;
   Place place_;
   std::int64_t ipu_;
@@ -44,13 +48,13 @@ class TileGroup : public sc_core::sc_module {
   double stepsInAll_;
   Cycles lastEnd_;
 
+  const Step* current_ = nullptr;
+  std::int64_t partsKnown_ = 0;
+  bool isTaken_ = false;
   Arrival arrival_;
-  bool isWaiting_ = false;
-  sc_core::sc_event release_;
-  Completion computing_;
-  sc_core::sc_event computed_;
-  /// What the group is busy with, last first. Each is recorded when it ends.
-  std::vector<traces::Event> intervals_;
+  /// The parts of the current step that are still to be recorded. Each is, when it ends.
+  std::deque<traces::Event> parts_;
+  sc_core::sc_event partEnded_;
 };
 
 }  // namespace tilestep::emu

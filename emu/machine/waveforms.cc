@@ -1,65 +1,69 @@
 #include "emu/machine/waveforms.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
+#include <sstream>
+#include <utility>
 
 namespace tilestep::emu {
 
-Waveforms::Waveforms(const Run& run)
-    : run_(run), pending_(run.options.vcd, traces::PendingFile::Link::Followed, ".vcd") {
-  sc_core::sc_report_handler::set_actions(sc_core::SC_INFO, sc_core::SC_DO_NOTHING);
-  // SystemC adds the suffix itself.
-  file_ =
-      sc_core::sc_create_vcd_trace_file(std::filesystem::path(pending_.temporaryPath()).replace_extension().c_str());
-  file_->set_time_unit(1, sc_core::SC_PS);
+Waveforms::Waveforms(const Run& run) : run_(run), file_(run.options.vcd) {
+  text_ << "$comment One unit of time is a tile cycle. $end\n$timescale 1 ps $end\n$scope module SystemC $end\n";
 }
 
-Waveforms::~Waveforms() { close(); }
-
-void Waveforms::add(const std::string& name, int bits, std::function<int()> read) {
-  sc_core::sc_trace(file_, signals_.emplace_back(Signal{std::move(read)}).value, name, bits);
+void Waveforms::enterScope(const std::string& scope) {
+  std::vector<std::string> levels;
+  std::istringstream path(scope);
+  for (std::string level; std::getline(path, level, '.');) levels.push_back(level);
+  const auto [leave, enter] = std::ranges::mismatch(scopes_, levels);
+  std::for_each(leave, scopes_.end(), [&](const std::string& /*level*/) { text_ << "$upscope $end\n"; });
+  std::for_each(enter, levels.end(),
+                [&](const std::string& level) { text_ << "$scope module " << level << " $end\n"; });
+  scopes_ = std::move(levels);
 }
 
-void Waveforms::add(const ClockedChip& chip, std::int64_t ipu) {
-  const auto [first, end] = run_.options.vcdTiles.value_or(std::pair(0, 16));
-  for (std::int64_t index = std::max<std::int64_t>(first, 0); index < std::min(end, run_.device.target.tile.count);
-       ++index) {
-    const std::string prefix = fmt::format("ipu{}.tile{}.", ipu, index);
-    const Tile::Pins& pins = chip.tile(index).pins;
-    add(prefix + "state", 3, [&pins] { return pins.state; });
-    add(prefix + "slot", 4, [&pins] { return pins.slot; });
-    add(prefix + "sending", 1, [&pins] { return pins.sending ? 1 : 0; });
-    add(prefix + "receiving", 1, [&pins] { return pins.hearing >= 0 ? 1 : 0; });
-    add(prefix + "source", 16, [&pins] { return std::max(pins.hearing, 0); });
+void Waveforms::add(const std::string& scope, const std::string& name, int bits, std::function<std::uint64_t()> read) {
+  enterScope(scope);
+  const std::string width = bits > 1 ? fmt::format(" [{}:0]", bits - 1) : "";
+  text_ << fmt::format("$var wire {} s{} {}{} $end\n", bits, signals_.size(), name, width);
+  signals_.push_back({bits, std::move(read)});
+}
+
+void Waveforms::write(std::size_t signal) {
+  const auto& [bits, read, value] = signals_[signal];
+  text_ << (bits == 1 ? fmt::format("{}s{}\n", value, signal) : fmt::format("b{:b} s{}\n", value, signal));
+}
+
+void Waveforms::sample(Cycles cycle, bool isChosen) {
+  bool isStamped = false;
+  for (std::size_t signal = 0; signal < signals_.size(); ++signal) {
+    const std::uint64_t value = isChosen ? signals_[signal].read() : 0;
+    if (std::exchange(signals_[signal].value, value) == value) continue;
+    if (!std::exchange(isStamped, true)) text_ << '#' << cycle.count() << '\n';
+    write(signal);
   }
+  constexpr std::streamoff chunkBytes = 1 << 16;
+  if (text_.tellp() > chunkBytes) file_.append(std::exchange(text_, {}).view());
 }
 
-void Waveforms::simulate() {
+void Waveforms::record(const std::function<bool()>& isFinished) {
+  enterScope("");
+  text_ << "$upscope $end\n$enddefinitions $end\n$dumpvars\n";
+  for (std::size_t signal = 0; signal < signals_.size(); ++signal) write(signal);
+  text_ << "$end\n";
+
   const auto [first, end] = run_.options.vcdCycles.value_or(std::pair(0, 1'000'000));
-  sc_core::sc_start(sc_core::SC_ZERO_TIME);
-  do {
-    while (sc_core::sc_pending_activity_at_current_time()) sc_core::sc_start(sc_core::SC_ZERO_TIME);
-    const bool isChosen = now() >= Cycles{first} && now() < Cycles{end};
-    for (Signal& signal : signals_) signal.value = isChosen ? signal.read() : 0;
-    if (!sc_core::sc_pending_activity()) return;
-    sc_core::sc_start(isChosen ? timeOf(1_cycles) : sc_core::sc_time_to_pending_activity());
-  } while (now() <= Cycles{end});
-  if (sc_core::sc_pending_activity()) sc_core::sc_start();
-}
-
-void Waveforms::close() {
-  if (file_ != nullptr) sc_core::sc_close_vcd_trace_file(std::exchange(file_, nullptr));
-}
-
-void Waveforms::finish() {
-  close();
-  // SystemC does not say when a write fails, but a disk that was full then will refuse this last line too.
-  if (!(std::ofstream(pending_.temporaryPath(), std::ios::app) << "$comment end of the run $end\n").flush()) {
-    throw traces::WriteError(run_.options.vcd, errno);
+  for (Cycles cycle{std::max<std::int64_t>(first, 0)}; cycle <= Cycles{end} && !isFinished(); cycle += 1_cycles) {
+    // To just past the cycle's start, so that all that happens then has happened.
+    sc_core::sc_start(run_.time.until(cycle) + sc_core::sc_get_time_resolution());
+    run_.faults.rethrow();
+    sample(std::min(cycle, run_.now()), cycle < Cycles{end} && !isFinished());
   }
-  pending_.publish();
+}
+
+void Waveforms::publish() {
+  text_ << "$comment end of the run $end\n";
+  file_.append(text_.view());
+  file_.publish();
 }
 
 }  // namespace tilestep::emu

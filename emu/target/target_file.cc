@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "emu/target/keys.h"
+#include "emu/target/topology.h"
 #include "ir/base/error.h"
 
 namespace tilestep::emu {
@@ -54,6 +55,54 @@ void checkCharacters(std::string_view toml, const std::string& source) {
   }
 }
 
+std::string inQuotes(const std::string& text) {
+  std::ostringstream stream;
+  stream << toml::toml_formatter(toml::value(text), toml::format_flags::allow_unicode_strings);
+  return stream.str();
+}
+
+/// A value as `--set` would take it.
+std::string textOf(const toml::node& node) {
+  if (node.is_string()) return *node.value<std::string>();
+  if (node.is_floating_point()) return fmt::format("{}", *node.value<double>());
+  std::ostringstream stream;
+  stream << toml::toml_formatter(node, toml::format_flags::allow_unicode_strings);
+  return stream.str();
+}
+
+template <class Number>
+std::string asToml(Number value) {
+  return fmt::format("{}", value);
+}
+std::string asToml(const std::string& value) { return value.starts_with('[') ? value : inQuotes(value); }
+std::string asToml(std::optional<Bytes> value) { return value ? asToml(*value) : inQuotes("auto"); }
+
+ListedLink::End endOf(const toml::node& node) {
+  constexpr std::int64_t mostIpus = 1024;
+  if (node.is_string()) return *node.value<std::string>();
+  const std::int64_t ipu = node.value_exact<std::int64_t>().value_or(-1);
+  if (ipu < 0 || ipu >= mostIpus) throw Error("an end is an IPU from 0 to {}, or a switch's name", mostIpus - 1);
+  return ipu;
+}
+
+ListedLink linkOf(const toml::node& node) {
+  const toml::array* const parts = node.as_array();
+  if (parts == nullptr || parts->size() < 2 || parts->size() > 4) {
+    throw Error("a link is [END, END], and then may have its bytes a second and its latency in cycles");
+  }
+  ListedLink link{endOf((*parts)[0]), endOf((*parts)[1])};
+  if (link.one == link.other) throw Error("its ends are the same");
+  // The link's own figures have the ranges of the keys that they stand in for.
+  Target own;
+  const auto read = [&](std::string_view key, const toml::node& part) {
+    assign(own, key, part.is_number() ? part.value<double>() : std::nullopt, textOf(part));
+    return own.ipuLink;
+  };
+  if (parts->size() > 2) link.bytesPerSecond = read("ipu_link.bytes_per_second", (*parts)[2]).bytesPerSecond;
+  if (parts->size() > 3) link.latency = read("ipu_link.rail_cycles", (*parts)[3]).railCycles;
+  return link;
+}
+
 class TargetReader {
  public:
   explicit TargetReader(std::string source) : source_(std::move(source)) {}
@@ -70,10 +119,26 @@ class TargetReader {
                     key.name);
       }
     }
+    if (!base && format == 1) useHostLinkForRemoteMemory();
     return target_;
   }
 
  private:
+  /// The machines of format 1 keep their remote buffers on the host.
+  void useHostLinkForRemoteMemory() {
+    const Target::HostLink& link = target_.hostLink;
+    Target own{.remoteMemory = {.bytesPerSecond = link.bytesPerSecond,
+                                .latencyCycles = link.latencyCycles,
+                                .ipus = link.ipus,
+                                .packetBytes = link.readPacketBytes,
+                                .packetOverheadBytes = link.packetHeaderBytes}};
+    const std::vector<Key> defaults = keysOf(own), keys = keysOf(target_);
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (!keys[i].name.starts_with("remote_memory.") || given_.contains(std::string(keys[i].name))) continue;
+      std::visit([&]<class Field>(Field* field) { *field = *std::get<Field*>(defaults[i].field); }, keys[i].field);
+    }
+  }
+
   std::string where(const toml::node& node) const { return fmt::format("{}:{}", source_, node.source().begin.line); }
 
   /// A file that names no format is of the first.
@@ -108,7 +173,7 @@ class TargetReader {
       if (!given_.insert(name).second) throw Error("{}: {} is given twice", where(node), name);
       const std::optional<double> value = node.is_number() ? node.value<double>() : std::nullopt;
       try {
-        assign(target_, name, value, value ? fmt::format("{}", *value) : "not a number");
+        assign(target_, name, value, textOf(node));
       } catch (const Error& error) {
         throw Error("{}: {}", where(node), error.what());
       }
@@ -121,6 +186,46 @@ class TargetReader {
 };
 
 }  // namespace
+
+std::vector<ListedLink> parseLinks(std::string_view text) {
+  constexpr std::size_t mostLinks = 8192;
+  const std::string line = fmt::format("links = {}", text);
+  checkCharacters(line, "ipu_link.topology");
+  toml::table table;
+  try {
+    table = toml::parse(line);
+  } catch (const toml::parse_error& error) {
+    throw Error("ipu_link.topology is not a TOML array: {}", error.description());
+  }
+  const toml::array* const entries = table.get_as<toml::array>("links");
+  if (entries == nullptr || table.size() > 1 || entries->size() > mostLinks) {
+    throw Error("ipu_link.topology must be one list of up to {} links", mostLinks);
+  }
+  std::vector<ListedLink> links;
+  for (const toml::node& entry : *entries) {
+    try {
+      links.push_back(linkOf(entry));
+    } catch (const Error& error) {
+      throw Error("ipu_link.topology has the link {}: {}", textOf(entry), error.what());
+    }
+  }
+  return links;
+}
+
+std::string toToml(const std::vector<ListedLink>& links) {
+  std::vector<std::string> entries;
+  for (const ListedLink& link : links) {
+    std::vector<std::string> parts;
+    for (const ListedLink::End& end : {link.one, link.other}) {
+      const auto* const name = std::get_if<std::string>(&end);
+      parts.push_back(name != nullptr ? inQuotes(*name) : asToml(std::get<std::int64_t>(end)));
+    }
+    if (link.bytesPerSecond) parts.push_back(asToml(*link.bytesPerSecond));
+    if (link.latency) parts.push_back(asToml(*link.latency));
+    entries.push_back(fmt::format("[{}]", fmt::join(parts, ", ")));
+  }
+  return fmt::format("[{}]", fmt::join(entries, ", "));
+}
 
 std::vector<std::string> presetNames() {
   std::vector<std::string> names;
@@ -162,9 +267,7 @@ Target loadTarget(const std::string& nameOrPath) {
 }
 
 std::string toToml(const Target& target) {
-  std::ostringstream quotedName;
-  quotedName << toml::value(target.name);
-  std::string text = fmt::format("format = {}\nname = {}\n", formatVersion, quotedName.str());
+  std::string text = fmt::format("format = {}\nname = {}\n", formatVersion, inQuotes(target.name));
   Target copy = target;
   std::string_view table;
   for (const Key& key : keysOf(copy)) {
@@ -173,7 +276,7 @@ std::string toToml(const Target& target) {
       table = key.name.substr(0, dot);
       text += fmt::format("\n[{}]\n", table);
     }
-    std::visit([&](const auto* field) { text += fmt::format("{} = {}\n", key.name.substr(dot + 1), *field); },
+    std::visit([&](const auto* field) { text += fmt::format("{} = {}\n", key.name.substr(dot + 1), asToml(*field)); },
                key.field);
   }
   return text;

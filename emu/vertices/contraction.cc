@@ -28,8 +28,8 @@ class ContractionVertex final : public Vertex {
   std::int64_t flopsPerIteration() const override { return 2; }
   std::int64_t peakRate(const Target& target) const override { return peakMacsPerCycle(target, spec_); }
 
-  VertexCost cost(const Target& target, const Shape& block) const override {
-    return productCost(target, spec_, ProductBlock(block));
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
+    return productCost(worker, spec_, ProductBlock(block));
   }
 
   void run(const VertexCall& call) const override {

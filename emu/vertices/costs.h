@@ -21,9 +21,9 @@ constexpr std::int64_t lanesOf(DType dtype) {
   return dtype == DType::Float32 || dtype == DType::BFloat16 ? 2 : 1;
 }
 
-/// The vectors that the busiest worker gets when `elements` are shared out.
-inline std::int64_t vectorsPerWorker(const Target& target, DType dtype, std::int64_t elements) {
-  return ceilDiv(ceilDiv(elements, target.tile.workers), lanesOf(dtype));
+/// The vectors that a worker gets when `elements` are shared out.
+inline Issues vectorsOf(const Worker& worker, DType dtype, std::int64_t elements) {
+  return worker.share(elements).inPiecesOf(lanesOf(dtype));
 }
 
 }  // namespace tilestep::emu

@@ -15,9 +15,10 @@ class UsersVertex final : public Vertex {
 
   std::string name() const override { return op_.name(); }
 
-  VertexCost cost(const Target& target, const Shape& block) const override {
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
     try {
-      return {Cycles{op_.cycles(blocksOf(inputs_, block), blocksOf(outputs_, block), target.tile.workers)}, 0};
+      return {Cycles{op_.cycles(blocksOf(inputs_, block), blocksOf(outputs_, block), worker.target.tile.busyWorkers())},
+              0};
     } catch (const Error& error) {
       throw Error("{}: {}", place_, error.what());
     }

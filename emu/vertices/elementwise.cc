@@ -11,16 +11,16 @@ class ElementwiseVertex final : public Vertex {
   std::string name() const override { return fmt::format("elementwise({})", expression_.name()); }
   std::int64_t flopsPerIteration() const override { return expression_.flopsPerElement(); }
 
-  VertexCost cost(const Target& target, const Shape& block) const override {
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
     const std::int64_t elements = product(block);
-    return {supervisorCycles, expression_.setUpIssues() + expression_.issuesInRegisters(target, elements) +
-                                  expression_.issuesToLoadAndStore(target, elements)};
+    return {supervisorCycles, expression_.setUpIssues() + expression_.issuesInRegisters(worker, elements) +
+                                  expression_.issuesToLoadAndStore(worker, elements)};
   }
 
-  std::optional<VertexCost> joinedCost(const Target& target, const Shape& block) const override {
+  std::optional<VertexCost> joinedCost(const Worker& worker, const Shape& block) const override {
     constexpr std::int64_t issuesPerInput = 2;  // Assumed, to set up its pointer.
     return VertexCost{.workerIssues = issuesPerInput * std::ssize(expression_.program().inputs) +
-                                      expression_.issuesInRegisters(target, product(block)),
+                                      expression_.issuesInRegisters(worker, product(block)),
                       .isDispatched = false};
   }
 

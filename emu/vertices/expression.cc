@@ -73,15 +73,15 @@ std::int64_t Expression::setUpIssues() const {
   return issues;
 }
 
-std::int64_t Expression::issuesInRegisters(const Target& target, std::int64_t elements) const {
-  std::int64_t issues = 0;
-  for (const auto& [dtype, cost] : steps_) issues += vectorsPerWorker(target, dtype, elements) * cost.inRegisters;
+Issues Expression::issuesInRegisters(const Worker& worker, std::int64_t elements) const {
+  Issues issues;
+  for (const auto& [dtype, cost] : steps_) issues += vectorsOf(worker, dtype, elements) * cost.inRegisters;
   return issues;
 }
 
-std::int64_t Expression::issuesToLoadAndStore(const Target& target, std::int64_t elements) const {
+Issues Expression::issuesToLoadAndStore(const Worker& worker, std::int64_t elements) const {
   const auto& [dtype, cost] = steps_.back();
-  return vectorsPerWorker(target, dtype, elements) * (cost.alone - cost.inRegisters);
+  return vectorsOf(worker, dtype, elements) * (cost.alone - cost.inRegisters);
 }
 
 const std::byte* Expression::evaluate(const VertexCall& call, const Shape& block, Workspace& workspace,

@@ -17,10 +17,10 @@ class Expression {
   std::int64_t flopsPerElement() const;
 
   std::int64_t setUpIssues() const;
-  /// Of the busiest worker, for the arithmetic alone.
-  std::int64_t issuesInRegisters(const Target& target, std::int64_t elements) const;
+  /// For the arithmetic alone.
+  Issues issuesInRegisters(const Worker& worker, std::int64_t elements) const;
   /// What a loop of its own adds to that, to load the operands and store the result.
-  std::int64_t issuesToLoadAndStore(const Target& target, std::int64_t elements) const;
+  Issues issuesToLoadAndStore(const Worker& worker, std::int64_t elements) const;
 
   /// The last value, or input 0 if there are no instructions. It is written to `result`, if that is given.
   const std::byte* evaluate(const VertexCall& call, const Shape& block, Workspace& workspace,

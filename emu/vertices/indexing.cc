@@ -39,9 +39,10 @@ class GatherVertex final : public Vertex {
 
   std::string name() const override { return "gather"; }
 
-  VertexCost cost(const Target& target, const Shape& block) const override {
-    const std::int64_t copy = ceilDiv(Bytes{block[3] * bytesOf(indexing_.dataType)}, target.tile.copyBytesPerCycle);
-    return copyCost(target, block[1] * block[2] * (issuesPerIndex + copy));
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
+    const std::int64_t copy =
+        ceilDiv(Bytes{block[3] * bytesOf(indexing_.dataType)}, worker.target.tile.copyBytesPerCycle);
+    return copyCost(worker, block[1] * block[2] * (issuesPerIndex + copy));
   }
 
   void run(const VertexCall& call) const override {
@@ -65,11 +66,11 @@ class ScatterVertex final : public Vertex {
 
   std::string name() const override { return combiner_ ? fmt::format("scatter({})", nameOf(*combiner_)) : "scatter"; }
 
-  VertexCost cost(const Target& target, const Shape& block) const override {
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
     const std::int64_t update =
         combiner_ ? 3 * ceilDiv(block[2], lanesOf(updateType_))
-                  : ceilDiv(Bytes{block[2] * bytesOf(indexing_.dataType)}, target.tile.copyBytesPerCycle);
-    return copyCost(target, block[0] * count_ * (issuesPerIndex + update));
+                  : ceilDiv(Bytes{block[2] * bytesOf(indexing_.dataType)}, worker.target.tile.copyBytesPerCycle);
+    return copyCost(worker, block[0] * count_ * (issuesPerIndex + update));
   }
 
   void run(const VertexCall& call) const override {

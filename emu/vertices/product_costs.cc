@@ -49,11 +49,12 @@ struct Amp {
 
 class ProductPricer {
  public:
-  ProductPricer(const Target& target, const Contraction& spec, const ProductBlock& size)
-      : target_(target),
+  ProductPricer(const Worker& worker, const Contraction& spec, const ProductBlock& size)
+      : worker_(worker),
+        target_(worker.target),
         spec_(spec),
         size_(size),
-        amp_(target, spec),
+        amp_(worker.target, spec),
         lanesType_(widenedToHalf(spec.operandType)),
         rows_(size.batch * size.field),
         inner_(size.in * size.taps),
@@ -80,7 +81,7 @@ class ProductPricer {
     if (isFloat8(spec_.operandType) && !(method == ProductMethod::Matrix && isFloat8(amp_.dtype))) {
       cost.workerIssues += castIssues + vectors(DType::Float16, size_.groups * (rows_ * size_.in + size_.out * inner_));
     }
-    const std::int64_t resultVectors = vectors(spec_.resultType, results_);
+    const Issues resultVectors = vectors(spec_.resultType, results_);
     if (spec_.partialsType != spec_.resultType) cost.workerIssues += castIssues + 2 * resultVectors;
     // Assumed: a result is scaled and added to on its way to memory.
     cost.workerIssues += ((spec_.scale != 1 ? 1 : 0) + (spec_.addend ? 1 : 0)) * resultVectors;
@@ -93,8 +94,8 @@ class ProductPricer {
   /// Fitted, so that one float16 block of N rows takes the 4N + 330 cycles that tessellate-ipu measured.
   static constexpr Cycles ampVertexCycles{12};
 
-  std::int64_t shared(std::int64_t work) const { return ceilDiv(work, target_.tile.workers); }
-  std::int64_t vectors(DType dtype, std::int64_t elements) const { return vectorsPerWorker(target_, dtype, elements); }
+  Issues shared(std::int64_t work) const { return worker_.share(work); }
+  Issues vectors(DType dtype, std::int64_t elements) const { return vectorsOf(worker_, dtype, elements); }
 
   VertexCost cheaper(VertexCost one, VertexCost other) const {
     return other.total(target_) < one.total(target_) ? other : one;
@@ -115,9 +116,9 @@ class ProductPricer {
   VertexCost streamed(std::int64_t rows, std::int64_t columns) const {
     constexpr Cycles inGroupCycles{33}, blockCycles{25};
     const std::int64_t inGroups = ceilDiv(inner_, amp_.block.in), outGroups = ceilDiv(columns, amp_.block.out);
-    const std::int64_t stream = shared(rows) * amp_.issuesPerRow;
+    const Issues stream = shared(rows) * amp_.issuesPerRow;
     // In float32 the first pass cannot start from zeros that are not in memory.
-    const std::int64_t issues = amp_.isSingle ? inGroups * (22 + stream) + 2 + stream : inGroups * (19 + stream);
+    const Issues issues = amp_.isSingle ? inGroups * (22 + stream) + 2 + stream : inGroups * (19 + stream);
     return {ampVertexCycles + size_.groups * inGroups * (inGroupCycles + outGroups * (blockCycles + amp_.load)),
             size_.groups * outGroups * issues};
   }
@@ -141,11 +142,12 @@ class ProductPricer {
   VertexCost overImage(std::int64_t passes, std::int64_t perLine, std::int64_t perPosition) const {
     constexpr Cycles vertexCycles = ampVertexCycles + 115_cycles, passCycles{30};
     constexpr std::int64_t zeroIssues = 26, passIssues = 18;
-    const std::int64_t width = std::ranges::max(size_.positions), lines = rows_ / width, run = shared(rows_);
-    const std::int64_t part = ceilDiv(width, std::max<std::int64_t>(1, target_.tile.workers / lines));
-    const std::int64_t issues = std::min(shared(lines) * (perLine + part * perPosition),
-                                         (ceilDiv(run, width) + 1) * perLine + run * perPosition);
-    const std::int64_t zeroing = zeroIssues + vectors(spec_.partialsType, results_);
+    const std::int64_t width = std::ranges::max(size_.positions), lines = rows_ / width;
+    const Issues run = shared(rows_);
+    const std::int64_t part = ceilDiv(width, std::max<std::int64_t>(1, target_.tile.busyWorkers() / lines));
+    const Issues issues = std::min(shared(lines) * (perLine + part * perPosition),
+                                   (run.inPiecesOf(width) + 1) * perLine + run * perPosition);
+    const Issues zeroing = zeroIssues + vectors(spec_.partialsType, results_);
     return {vertexCycles + passes * (passCycles + amp_.load), zeroing + passes * (passIssues + issues)};
   }
 
@@ -175,6 +177,7 @@ class ProductPricer {
             setUpIssues + vectors(lanesType_, results_) * (2 * inner_ + issuesPerWindowRow * windowRows)};
   }
 
+  Worker worker_;
   const Target& target_;
   const Contraction& spec_;
   const ProductBlock& size_;
@@ -193,8 +196,8 @@ ProductMethod cheapestMethod(const Target& target, const Contraction& contractio
   return ProductPricer(target, contraction, ProductBlock(block)).cheapest().first;
 }
 
-VertexCost productCost(const Target& target, const Contraction& contraction, const ProductBlock& block) {
-  const ProductPricer pricer(target, contraction, block);
+VertexCost productCost(const Worker& worker, const Contraction& contraction, const ProductBlock& block) {
+  const ProductPricer pricer(worker, contraction, block);
   return contraction.method ? pricer.costBy(*contraction.method) : pricer.cheapest().second;
 }
 

@@ -30,7 +30,7 @@ struct ProductBlock {
 };
 
 /// All that a contraction vertex takes for one block: by its method, or without one by the cheapest.
-VertexCost productCost(const Target& target, const Contraction& contraction, const ProductBlock& block);
+VertexCost productCost(const Worker& worker, const Contraction& contraction, const ProductBlock& block);
 
 /// The most multiply-accumulates that a tile can do in a cycle.
 std::int64_t peakMacsPerCycle(const Target& target, const Contraction& contraction);

@@ -16,12 +16,12 @@ namespace {
 /// are too few results for that, they share out each result's elements instead and merge at the end. The set-up, in
 /// which a worker decodes its list of regions, is fitted to PopLibs' reductions; the rest is assumed. Terms that
 /// are `stacked` in whole arrays, as partials are, need no new pointers for each result, which leaves only its store.
-VertexCost reductionCost(const Target& target, DType dtype, std::int64_t results, std::int64_t each,
+VertexCost reductionCost(const Worker& worker, DType dtype, std::int64_t results, std::int64_t each,
                          bool stacked = false) {
   constexpr std::int64_t regionIssues = 60, mergeIssues = 12;
   const std::int64_t issuesPerResult = stacked ? 1 : 5;
-  const std::int64_t byResult = vectorsPerWorker(target, dtype, results) * (each + issuesPerResult);
-  const std::int64_t byElement = results * (vectorsPerWorker(target, dtype, each) + mergeIssues);
+  const Issues byResult = vectorsOf(worker, dtype, results) * (each + issuesPerResult);
+  const Issues byElement = results * (vectorsOf(worker, dtype, each) + mergeIssues);
   return {supervisorCycles, regionIssues + std::min(byResult, byElement)};
 }
 
@@ -37,21 +37,21 @@ class ReduceVertex final : public Vertex {
     return terms_.flopsPerElement() + (isFloat(spec_.termType) ? 1 : 0);
   }
 
-  VertexCost cost(const Target& target, const Shape& block) const override {
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
     std::int64_t each = 1, results = 1;
     for (std::int64_t loop = 0; loop < std::ssize(block); ++loop)
       (loop < spec_.reducedAxes ? each : results) *= block[loop];
     const auto& instructions = terms_.program().instructions;
     const bool stacked = spec_.reducedAxes == 1 && spec_.loopOfAxis[0] == 0;
-    if (instructions.empty()) return reductionCost(target, vectorType(), results, each, stacked);
+    if (instructions.empty()) return reductionCost(worker, vectorType(), results, each, stacked);
     // The accumulators take 16-bit terms as they are.
     const ElementwiseFunction& last = instructions.back().function;
     const bool onlyWidens = instructions.size() == 1 && last.kind == OpKind::Convert && isFloat(last.operandType) &&
                             accumulatorOf(last.operandType) == last.resultType;
-    if (onlyWidens) return reductionCost(target, last.operandType, results, each);
+    if (onlyWidens) return reductionCost(worker, last.operandType, results, each);
     const bool isFloat16 = instructions.back().rate.isFloat16 && spec_.termType == DType::Float32;
-    VertexCost cost = reductionCost(target, isFloat16 ? DType::Float16 : spec_.termType, results, each);
-    cost.workerIssues += terms_.issuesInRegisters(target, results * each);
+    VertexCost cost = reductionCost(worker, isFloat16 ? DType::Float16 : spec_.termType, results, each);
+    cost.workerIssues += terms_.issuesInRegisters(worker, results * each);
     return cost;
   }
 
@@ -100,8 +100,8 @@ class WindowVertex final : public Vertex {
   std::string name() const override { return fmt::format("pool({})", nameOf(combiner_)); }
   std::int64_t flopsPerIteration() const override { return isFloat(dtype_) ? product(window_) : 0; }
 
-  VertexCost cost(const Target& target, const Shape& block) const override {
-    return reductionCost(target, dtype_, product(block), product(window_));
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
+    return reductionCost(worker, dtype_, product(block), product(window_));
   }
 
   void run(const VertexCall& call) const override {
@@ -143,8 +143,8 @@ class ScanVertex final : public Vertex {
   std::int64_t flopsPerIteration() const override { return isFloat(dtype_) ? 1 : 0; }
 
   /// A row is one worker's: a load, a combine and a store for each element.
-  VertexCost cost(const Target& target, const Shape& block) const override {
-    return {supervisorCycles, setUpIssues + ceilDiv(block[0], target.tile.workers) * 3 * block[1]};
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
+    return {supervisorCycles, setUpIssues + worker.share(block[0]) * 3 * block[1]};
   }
 
   void run(const VertexCall& call) const override {

@@ -15,9 +15,9 @@ namespace tilestep::emu {
 namespace {
 
 /// PopLibs' estimate to compare and swap float keys with their indices. That the workers share them evenly is assumed.
-VertexCost costOfComparisons(const Target& target, std::int64_t comparisons) {
+VertexCost costOfComparisons(const Worker& worker, std::int64_t comparisons) {
   constexpr std::int64_t issuesPerComparison = 11;
-  return {supervisorCycles, setUpIssues + ceilDiv(comparisons, target.tile.workers) * issuesPerComparison};
+  return {supervisorCycles, setUpIssues + worker.share(comparisons) * issuesPerComparison};
 }
 
 class SortVertex final : public Vertex {
@@ -28,10 +28,10 @@ class SortVertex final : public Vertex {
 
   /// A merge sort whose runs stop growing at the length that is kept. The passes after that halve the data, and so
   /// come to one more.
-  VertexCost cost(const Target& target, const Shape& block) const override {
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
     const auto passes = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(block[1] - 1))) +
                         (block[1] < sorting_.length ? 1 : 0);
-    return costOfComparisons(target, block[0] * sorting_.length * passes);
+    return costOfComparisons(worker, block[0] * sorting_.length * passes);
   }
 
   void run(const VertexCall& call) const override {
@@ -63,8 +63,8 @@ class MergeVertex final : public Vertex {
 
   std::string name() const override { return "merge"; }
 
-  VertexCost cost(const Target& target, const Shape& block) const override {
-    return costOfComparisons(target, product(block));
+  VertexCost cost(const Worker& worker, const Shape& block) const override {
+    return costOfComparisons(worker, product(block));
   }
 
   void run(const VertexCall& call) const override {

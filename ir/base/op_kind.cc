@@ -15,9 +15,9 @@ constexpr auto names = std::to_array<std::string_view>({
     "div", "rem", "pow", "max", "min", "atan2", "and", "or", "xor", "shift_left", "shift_right", "equal", "less",
     "less_equal", "select", "random_bits", "convert", "bitcast", "reshape", "transpose", "broadcast", "slice", "pad",
     "concat", "constant", "dot", "conv", "reduce", "window_reduce", "scan", "sort", "gather", "scatter", "custom",
-    "copy", "replica_index", "all_reduce", "reduce_scatter", "all_gather", "variable_read", "variable_write",
-    "host_load", "host_store", "remote_load", "remote_store", "code_load",
-    "print", "call", "loop", "if", "composite",
+    "copy", "replica_index", "all_reduce", "reduce_scatter", "all_gather", "all_to_all", "variable_read",
+    "variable_write", "host_load", "host_store", "remote_load", "remote_store", "code_load", "print", "call",
+    "loop", "if", "composite",
 });
 // clang-format on
 static_assert(names.size() == static_cast<std::size_t>(OpKind::Composite) + 1);

@@ -89,6 +89,7 @@ enum class OpKind : std::uint8_t {
   AllReduce,      ///< By `combiner`, over the group.
   ReduceScatter,  ///< [S,W] -> [W]: member i of the S gets row i, reduced over the group by `combiner`.
   AllGather,      ///< [W] -> [S,W].
+  AllToAll,       ///< [S,W] -> [S,W]: row j of member i's result is row i of member j.
 
   // Effects. A host or remote transfer with the flag `merged` shares one exchange with the transfer just before it.
   VariableRead,   ///< Of `variable`.
@@ -114,7 +115,7 @@ OpKind parseOpKind(std::string_view name);
 
 constexpr bool isElementwise(OpKind kind) { return kind <= OpKind::Convert; }
 constexpr bool isMovement(OpKind kind) { return kind >= OpKind::Bitcast && kind <= OpKind::Concat; }
-constexpr bool isCollective(OpKind kind) { return kind >= OpKind::AllReduce && kind <= OpKind::AllGather; }
+constexpr bool isCollective(OpKind kind) { return kind >= OpKind::AllReduce && kind <= OpKind::AllToAll; }
 constexpr bool isEffect(OpKind kind) { return kind >= OpKind::VariableRead && kind <= OpKind::Print; }
 constexpr bool isTransfer(OpKind kind) { return kind >= OpKind::HostLoad && kind <= OpKind::RemoteStore; }
 constexpr bool isControlFlow(OpKind kind) { return kind >= OpKind::Call && kind <= OpKind::If; }

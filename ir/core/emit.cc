@@ -376,4 +376,6 @@ Value reduceScatterMean(Value rows, ReplicaGroups groups) { return meanOverGroup
 
 Value allGather(Value row, ReplicaGroups groups) { return emit(OpKind::AllGather, {row}, among(groups)); }
 
+Value allToAll(Value rows, ReplicaGroups groups) { return emit(OpKind::AllToAll, {rows}, among(groups)); }
+
 }  // namespace tilestep

@@ -138,5 +138,6 @@ Value reduceScatter(OpKind combiner, Value rows, ReplicaGroups groups);
 Value allReduceMean(Value x, ReplicaGroups groups);
 Value reduceScatterMean(Value rows, ReplicaGroups groups);
 Value allGather(Value row, ReplicaGroups groups);
+Value allToAll(Value rows, ReplicaGroups groups);
 
 }  // namespace tilestep

@@ -280,14 +280,14 @@ TensorType collectiveType(const Program& program, const Op& op, const TensorType
     needRank(x, 1);
     return {x.dtype, {groups.size, x.shape[0]}};
   }
-  needCombiner(op, x.dtype);
+  if (op.kind != OpKind::AllToAll) needCombiner(op, x.dtype);
   if (op.attributes.flag("mean") && (op.combiner() != OpKind::Add || !isFloat(x.dtype))) {
     throw Error("only a sum of floats has a mean");
   }
   if (op.kind == OpKind::AllReduce) return x;
   needRank(x, 2);
   if (x.shape[0] != groups.size) throw Error("cannot scatter {} over {} replicas", x, groups.size);
-  return {x.dtype, {x.shape[1]}};
+  return op.kind == OpKind::AllToAll ? x : TensorType{x.dtype, {x.shape[1]}};
 }
 
 template <class Table, class IdType>

@@ -97,6 +97,19 @@ void StridedCopy::run(const std::byte* source, std::byte* target) const {
   }
 }
 
+StridedCopy StridedCopy::packing() const {
+  StridedCopy copy = *this;
+  std::int64_t pitch = runBytes_;
+  for (auto loop = copy.loops_.rbegin(); loop != copy.loops_.rend(); pitch *= loop++->count) loop->targetStride = pitch;
+  return copy;
+}
+
+std::int64_t StridedCopy::bytes() const {
+  std::int64_t total = runBytes_;
+  for (const Loop& loop : loops_) total *= loop.count;
+  return total;
+}
+
 StridedCopy StridedCopy::reversed() const {
   StridedCopy copy = *this;
   for (Loop& loop : copy.loops_) std::swap(loop.sourceStride, loop.targetStride);

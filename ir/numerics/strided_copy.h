@@ -26,6 +26,10 @@ class StridedCopy {
   void run(const std::byte* source, std::byte* target) const;
   /// The copy that undoes this one.
   StridedCopy reversed() const;
+  /// The copy that reads the same bytes, and writes them one after another.
+  StridedCopy packing() const;
+  /// How many bytes it writes.
+  std::int64_t bytes() const;
 
   /// The bytes that the copy touches, as half-open ranges of offsets from its source and from its target.
   using Range = std::pair<std::int64_t, std::int64_t>;

@@ -14,17 +14,23 @@ namespace {
 
 using Interval = std::tuple<std::int64_t, bool, std::int64_t, std::int64_t, std::int64_t>;
 
-std::vector<Interval> intervalsOf(const Program& program, const emu::Target& target, const RunOptions& options) {
+struct Outcome {
+  std::vector<Interval> intervals;
+  std::vector<Tensor> values;
+};
+
+Outcome outcomeOf(const Program& program, const emu::Target& target, const RunOptions& options,
+                  const emu::Faults& faults = {}) {
   emu::Emulator emulator(program, target, options);
   EventLog log;
   emulator.recorders = {&log};
-  emulator.run("main", {});
-  std::vector<Interval> intervals;
+  emulator.hardware().faults = faults;
+  Outcome outcome{.values = runOnRandomInputs(emulator, program)};
   for (const traces::Event& event : log.events) {
-    intervals.emplace_back(event.ipu, event.onIoTiles, event.start, event.end, event.step);
+    outcome.intervals.emplace_back(event.ipu, event.onIoTiles, event.start, event.end, event.step);
   }
-  std::ranges::sort(intervals);
-  return intervals;
+  std::ranges::sort(outcome.intervals);
+  return outcome;
 }
 
 Program systemProgram(unsigned seed) {
@@ -32,7 +38,7 @@ Program systemProgram(unsigned seed) {
                               .ops = 16,
                               .withState = true,
                               .ipus = 1 + seed % 3,
-                              .replicas = 1 + seed / 3 % 2,
+                              .replicas = 1 + seed / 3 % 4,
                               .withIoTiles = true});
 }
 
@@ -44,23 +50,86 @@ emu::Target smallChip() {
   return target;
 }
 
-void expectAgreement(unsigned firstSeed, unsigned endSeed) {
-  for (unsigned seed = firstSeed; seed < endSeed; ++seed) {
+/// Every topology, algorithm and schedule, in racks of all sizes.
+emu::Target machineFor(unsigned seed) {
+  emu::Target target = smallChip();
+  std::mt19937 random(seed);
+  const auto choose = [&](const std::string& key, const std::vector<std::string>& values) {
+    emu::setKey(target, key, values[random() % values.size()]);
+  };
+  choose("ipu_link.topology", {"ladder", "torus", "switch"});
+  choose("collective.algorithm", {"auto", "ring", "opposed-rings", "meet-in-middle", "halving-doubling", "broadcast"});
+  choose("exchange.schedule", {"greedy", "lock-step", "in-order"});
+  choose("exchange.multicast", {"true", "true", "false"});
+  choose("exchange.pairing", {"true", "true", "false"});
+  choose("gateway_link.ipus_per_rack", {"2", "4", "64"});
+  choose("ipu_link.packet_bytes", {"20", "256"});
+  choose("ipu_link.bytes_per_second", {"3.1e9", "26.5e9"});
+  choose("tile.workers", {"4", "6"});
+  // Long waits would only make the test slow.
+  target.remoteMemory.latencyCycles = target.hostLink.latencyCycles = 90_cycles;
+  return target;
+}
+
+TEST(Clocked, AgreesOnEveryValueAndOnTheStartAndEndOfEveryStep) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
     const Program program = systemProgram(seed);
-    const std::vector<Interval> fast = intervalsOf(program, smallChip(), {.timingOnly = true, .ioTiles = 2});
-    ASSERT_FALSE(fast.empty());
-    ASSERT_EQ(intervalsOf(program, smallChip(), {.timingOnly = true, .clocked = true, .ioTiles = 2}), fast)
+    const emu::Target target = machineFor(seed);
+    const Outcome stepped = outcomeOf(program, target, {.ioTiles = 2});
+    const Outcome clocked = outcomeOf(program, target, {.clocked = true, .ioTiles = 2});
+    ASSERT_FALSE(stepped.intervals.empty());
+    ASSERT_EQ(clocked.intervals, stepped.intervals) << "seed " << seed;
+    ASSERT_EQ(clocked.values, stepped.values) << "seed " << seed;
+    ASSERT_EQ(outcomeOf(program, target, {.timingOnly = true, .ioTiles = 2}).intervals, stepped.intervals)
         << "seed " << seed;
   }
 }
 
-TEST(Clocked, AgreesOnTheStartAndEndOfEveryStep) { expectAgreement(0, 20); }
+/// Every word that it moves, on a bus or on a link, ends up in its output.
+const Program shuffle = streamed(
+    {{DType::Int32, {16, 16}}},
+    [](Builder&, const Values& in) { return Values{allReduce(OpKind::Add, -transpose(in[0], {1, 0}), {2})}; }, 2);
 
-// Run with --gtest_also_run_disabled_tests.
-TEST(Clocked, DISABLED_AgreesOnManyMorePrograms) { expectAgreement(20, 200); }
+/// Spoils each of the things that `faultsFor(spoil)` shows to `spoil` in turn, and expects another output each time.
+template <class MakeFaults>
+void expectEveryFaultToShow(const MakeFaults& faultsFor) {
+  emu::Target target = smallChip();
+  target.collective.algorithm = "ring";
+  const std::vector<Tensor> sound = outcomeOf(shuffle, target, {.clocked = true}).values;
+  std::int64_t victim = 0;
+  for (std::int64_t seen = 1; victim < seen; victim += 1 + seen / 40) {
+    seen = 0;
+    const emu::Faults faults = faultsFor([&](std::span<std::byte> bytes) {
+      if (seen++ == victim) bytes[0] ^= std::byte{1};
+    });
+    EXPECT_NE(outcomeOf(shuffle, target, {.clocked = true}, faults).values, sound) << victim << " of " << seen;
+  }
+  EXPECT_GT(victim, 3);
+}
 
-TEST(Clocked, GivesTheSameValues) {
-  EXPECT_TRUE(matchesInterpreter(randomProgram(3, {}), smallChip(), {.clocked = true}));
+TEST(Clocked, AWordThatIsSpoiltOnABusSpoilsTheOutput) {
+  expectEveryFaultToShow([](const auto& spoil) {
+    return emu::Faults{.onBus = [=](const emu::Step&, std::span<std::byte> word) { spoil(word); }};
+  });
+}
+
+TEST(Clocked, APacketThatIsSpoiltOnALinkSpoilsTheOutput) {
+  for (const std::string name : {"link", "hostLink"}) {
+    expectEveryFaultToShow([&](const auto& spoil) {
+      return emu::Faults{.onChannel = [=](const std::string& channel, std::span<std::byte> packet) {
+        if (channel.starts_with(name)) spoil(packet);
+      }};
+    });
+  }
+}
+
+TEST(Clocked, EachWorkerHasItsOwnShare) {
+  const emu::Target target = smallChip();
+  Ints issues;
+  for (emu::Worker worker(target); worker.index < 6; ++worker.index) {
+    issues.push_back(emu::copyCost(worker, 14).workerIssues.own - 33);
+  }
+  EXPECT_EQ(issues, (Ints{3, 3, 2, 2, 2, 2}));
 }
 
 const Program product =
@@ -121,9 +190,11 @@ TEST(Links, MoreBandwidthOrLessLatencyNeverCostsCycles) {
   };
   const RunOptions options{.timingOnly = true, .ioTiles = 2};
   for (unsigned seed = 0; seed < 60; ++seed) {
-    // The planners never look at the links, so every target gets the same device program.
     const Program program = systemProgram(seed);
-    const auto cyclesOn = [&](const emu::Target& target) {
+    const auto cyclesOn = [&](emu::Target target) {
+      // With these, every target gets the same device program.
+      target.collective.algorithm = "ring";
+      target.ipuLink.leastPacketBytes = 0_bytes;
       emu::Emulator emulator(program, target, options);
       emulator.run("main", {});
       return emulator.cycles();

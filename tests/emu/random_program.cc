@@ -213,7 +213,8 @@ class Generator {
       case 3:
         return bounded(allReduce(OpKind::Add, x, groups), groups.size);
       case 4:
-        return allGather(reduceScatter(OpKind::Max, like({groups.size, 1 + below(90)}, pool), groups), groups);
+        x = like({groups.size, 1 + below(90)}, pool);
+        return x.dim(1) % 3 == 0 ? allToAll(x, groups) : allGather(reduceScatter(OpKind::Max, x, groups), groups);
       case 5:
         return throughHost(builder, x);
       default:

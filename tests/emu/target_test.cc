@@ -50,12 +50,16 @@ TEST(Target, OpensAFileOfFormatOne) {
   EXPECT_EQ(target.ipuLink.hopCycles, 213_cycles);
   EXPECT_EQ(target.amp.float8MacsPerCycle, 0);
   EXPECT_EQ(target.sync.cyclesPerRow, 0_cycles);
+  EXPECT_EQ(target.remoteMemory.bytesPerSecond, target.hostLink.bytesPerSecond);
+  EXPECT_EQ(target.remoteMemory.ipus, target.hostLink.ipus);
 }
 
 TEST(Target, OpensAFileOfFormatTwo) {
   const emu::Target target = emu::loadTarget(TILESTEP_TESTS_DIR "/emu/target_format2.toml");
   EXPECT_EQ(target.amp.float8MacsPerCycle, 256);
   EXPECT_EQ(target.sync.cyclesPerRow, 5_cycles);
+  EXPECT_EQ(target.remoteMemory.ipus, 4);
+  EXPECT_EQ(target.ipuLink.topology, R"([[0, 1], [1, "hub", 1000000000], [2, "hub", 2000000000, 50]])");
 }
 
 TEST(Target, FaultsNameTheFileLineAndKey) {

@@ -5,6 +5,7 @@
 #include "emu/machine/simulation.h"
 #include "emu/vertices/costs.h"
 #include "emu/vertices/vertices.h"
+#include "ir/base/error.h"
 #include "tests/emu/harness.h"
 
 namespace tilestep::test {
@@ -202,9 +203,8 @@ TEST(HostLink, ASecondBufferHidesTheHostsRefill) {
             3, [&](Builder& trip) { trip.load(trip.program().add(Stream{"x", fourKiB, Direction::ToDevice, depth})); }),
         target);
   };
-  // The refill of 4,096 cycles starts once the payload has crossed, and so covers the headers' 32 cycles, the end and
-  // the next begin.
-  EXPECT_EQ(withDepth(1), 3 * loadFourKiB + 2 * (4096 - 32 - 87 - 155));
+  // The refill of 4,096 cycles starts once the bytes have crossed, and so covers the end and the next begin.
+  EXPECT_EQ(withDepth(1), 3 * loadFourKiB + 2 * (4096 - 87 - 155));
   EXPECT_EQ(withDepth(2), 3 * loadFourKiB);
 }
 
@@ -238,6 +238,84 @@ TEST(IpuLink, HalfTheRateOrTwiceThePayloadTakesTwiceAsLong) {
   EXPECT_EQ(onTheWire(1024, 1e9), 4096);
   EXPECT_EQ(onTheWire(1024, 5e8), 8192);
   EXPECT_EQ(onTheWire(2048, 5e8), 16384);
+}
+
+TEST(IpuLink, EachTilesPacketHasItsCost) {
+  emu::Target target = withSlowLinks(1);
+  target.ipuLink.packetHeaderBytes = 16_bytes;
+  const auto onTheWire = [&](std::int64_t words) {
+    const Program program = streamed({}, [&](Builder& main, const Values&) {
+      const TensorType type{DType::Float32, {words}};
+      copyTo(main.read(main.program().add(Variable{"x", type, Tensor::scalar(type.dtype, 0)})), {1});
+      return Values{};
+    });
+    return timeOf(program, target) - 600 - 413;
+  };
+  EXPECT_EQ(onTheWire(1), 120);
+  EXPECT_EQ(onTheWire(128), 2 * (256 + 16));
+  EXPECT_EQ(onTheWire(129), 2 * (256 + 16) + 120);
+}
+
+TEST(IpuLink, ATensorThatIsSpreadThinlyIsGatheredFirst) {
+  const Program program = streamed({{DType::Float32, {64, 64}}}, [](Builder&, const Values& in) {
+    return Values{copyTo(matmul(in[0], in[0]), {1})};
+  });
+  emu::Emulator emulator(program, withSlowLinks(1472), {.timingOnly = true});
+  EventLog log;
+  emulator.recorders = {&log};
+  emulator.run("main", {});
+  const auto crossing = std::ranges::find(log.events, traces::StepKind::LinkExchange, [&](const traces::Event& event) {
+    return emulator.staticProgram().steps[event.step].kind;
+  });
+  EXPECT_EQ(crossing->end - crossing->start, 600 + 64 * 64 * 4 + 413);
+}
+
+Program fetching(std::int64_t entries, std::int64_t replicas = 1) {
+  return streamed(
+      {},
+      [&](Builder& main, const Values&) {
+        main.load(main.program().add(RemoteBuffer{"table", fourKiB, entries}), main.scalar(DType::Int32, 0));
+        return Values{};
+      },
+      replicas);
+}
+
+TEST(StreamingMemory, HasItsOwnRateLatencyAndSharing) {
+  emu::Target target = withSlowLinks(1);
+  target.remoteMemory.bytesPerSecond = 5e8;
+  target.remoteMemory.latencyCycles = 700_cycles;
+  constexpr std::int64_t onTheWire = 2 * 4 * (1024 + 32), alone = 155 + 700 + onTheWire + 87;
+  EXPECT_EQ(timeOf(fetching(1), target), alone);
+  target.remoteMemory.ipus = 3;
+  EXPECT_EQ(timeOf(fetching(1, 4), target), alone + 2 * onTheWire);
+}
+
+TEST(StreamingMemory, RefusesWhatItCannotHold) {
+  emu::Target target = withSlowLinks(1);
+  target.remoteMemory.capacityBytes = 40_KiB;
+  EXPECT_GT(timeOf(fetching(10), target), 0);
+  EXPECT_THROW(timeOf(fetching(11), target), OutOfMemory);
+  EXPECT_THROW(timeOf(fetching(6, 2), target), OutOfMemory);
+}
+
+TEST(HostLink, RearrangingOnTheHostTakesTimeOnlyIfAsked) {
+  emu::Target target = withSlowLinks(1);
+  target.hostLink.rearrangeBytesPerSecond = 5e8;
+  Program program = loading();
+  program.streams[0].prefetchDepth = 0;
+  emu::Emulator emulator(program, target, {.timingOnly = true, .rearrangeInputsOnHost = true});
+  emulator.run("main", {});
+  EXPECT_EQ(emulator.cycles(), timeOf(program, target) + 2 * 4096);
+}
+
+TEST(Vertex, FewerWorkersAreNeverFaster) {
+  const Program program = streamed({{DType::Float16, {40, 40}}},
+                                   [](Builder&, const Values& in) { return Values{exp(matmul(in[0], in[0]))}; });
+  emu::Target target = mk2With(4);
+  for (std::int64_t before = 0; target.tile.workers > 0; --target.tile.workers) {
+    const std::int64_t cycles = timeOf(program, target);
+    EXPECT_GE(cycles, std::exchange(before, cycles)) << target.tile.workers;
+  }
 }
 
 TEST(LowerBounds, AProductNeverBeatsThePeakAtEitherExtremeOfBandwidth) {

@@ -17,5 +17,6 @@ void bindFiles(nanobind::module_& module);
 void bindExecutable(nanobind::module_& module);
 void bindSession(nanobind::module_& module);
 void bindCheck(nanobind::module_& module);
+void bindTraffic(nanobind::module_& module);
 
 }  // namespace tilestep::python

@@ -14,6 +14,7 @@
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
 #include "bindings/python/native/signals.h"
+#include "emu/lower/lower.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -31,8 +32,14 @@ void bindTarget(nb::module_& module) {
       .def(
           "__init__", [](emu::Target* self, const std::string& name) { new (self) emu::Target(emu::loadTarget(name)); },
           "name_or_path"_a)
-      .def("set", &emu::setKey, "key"_a, "value"_a)
-      .def("to_toml", &emu::toToml)
+      .def(
+          "set",
+          [](emu::Target& self, std::string_view key, std::string_view value) {
+            emu::setKey(self, key, value);
+            emu::checkChoices(self);
+          },
+          "key"_a, "value"_a)
+      .def("to_toml", nb::overload_cast<const emu::Target&>(&emu::toToml))
       .def_ro("name", &emu::Target::name)
       .def_ro("clock_hz", &emu::Target::clockHz)
       .def_prop_ro("tile_count", [](const emu::Target& self) { return self.tile.count; })

@@ -46,4 +46,5 @@ NB_MODULE(_core, module) {
   bindExecutable(module);
   bindSession(module);
   bindCheck(module);
+  bindTraffic(module);
 }

@@ -2,7 +2,6 @@
 
 #include "tilestep/operators.h"
 
-#include <dlfcn.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -13,6 +12,8 @@
 #include "bindings/python/native/casters.h"
 #include "bindings/python/native/gil.h"
 #include "bindings/python/native/values.h"
+#include "emu/extensions.h"
+#include "ir/base/library.h"
 
 namespace tilestep::python {
 namespace {
@@ -59,13 +60,10 @@ void registerFunction(std::string name, std::vector<std::string> attributes, nb:
   registerOperator(std::move(definition));
 }
 
-/// The library is never closed, since programs may hold its code.
 std::vector<std::string> loadLibrary(const std::string& path) {
-  void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw Error("cannot load operators from {}", ::dlerror());
-  const auto list = reinterpret_cast<decltype(&tilestepOperators)>(::dlsym(library, "tilestepOperators"));
-  const auto interface =
-      reinterpret_cast<decltype(&tilestepOperatorInterface)>(::dlsym(library, "tilestepOperatorInterface"));
+  const Library library(path, "operators");
+  const auto list = library.find<decltype(tilestepOperators)>("tilestepOperators");
+  const auto interface = library.find<decltype(tilestepOperatorInterface)>("tilestepOperatorInterface");
   if (list == nullptr || interface == nullptr) {
     throw Error("{} does not define tilestepOperators, as <tilestep/operators.h> declares it", path);
   }
@@ -88,6 +86,7 @@ std::vector<std::string> loadLibrary(const std::string& path) {
 void bindOperators(nb::module_& module) {
   module.def("register_operator", registerFunction, "name"_a, "attributes"_a, "function"_a, "gradient"_a.none());
   module.def("load_operators", loadLibrary, "path"_a);
+  module.def("load_modules", emu::loadModules, "path"_a);
   module.def(
       "apply_op",
       [](Builder& builder, const std::string& name, const OptionalIds& inputs, const nb::dict& attributes,

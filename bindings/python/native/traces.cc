@@ -144,6 +144,24 @@ void bindSteps(nb::module_& module) {
       .field("lower_bound", &Step::lowerBound);
 }
 
+void bindNetwork(nb::module_& module) {
+  Struct<Network::Node>(module, "NetworkNode").text("name", &Network::Node::name).field("rack", &Network::Node::rack);
+  Struct<Network::Link>(module, "NetworkLink")
+      .field("sender", &Network::Link::from)
+      .field("receiver", &Network::Link::to)
+      .field("bytes_per_second", &Network::Link::bytesPerSecond);
+  Struct<Network>(module, "Network")
+      .text("topology", &Network::topology)
+      .field("ipus_per_rack", &Network::ipusPerRack)
+      .field("ipus_per_gateway", &Network::ipusPerGateway)
+      .field("nodes", &Network::nodes)
+      .field("links", &Network::links);
+  Struct<LinkLoad>(module, "LinkLoad")
+      .field("bytes", &LinkLoad::bytes)
+      .field("packets", &LinkLoad::packets)
+      .field("busy_cycles", &LinkLoad::busyCycles);
+}
+
 void bindStaticProgram(nb::module_& module) {
   Struct<Machine>(module, "Machine")
       .text("name", &Machine::name)
@@ -188,7 +206,8 @@ void bindStaticProgram(nb::module_& module) {
       .field("entries", &StaticProgram::entries)
       .field("liveness", &StaticProgram::liveness)
       .field("buffers", &StaticProgram::buffers)
-      .field("memory", &StaticProgram::memory);
+      .field("memory", &StaticProgram::memory)
+      .field("network", &StaticProgram::network);
 }
 
 void bindSummary(nb::module_& module) {
@@ -245,7 +264,8 @@ void bindProfiles(nb::module_& module) {
       .text("entry", &Run::entry)
       .text("name", &Run::name)
       .field("cycles", &Run::cycles)
-      .field("event_count", &Run::eventCount);
+      .field("event_count", &Run::eventCount)
+      .field("links", &Run::links);
   nb::class_<Profile>(module, "ProfileData")
       .def(nb::init<Path>(), "path"_a)
       .def_prop_ro("program", &Profile::program)
@@ -278,6 +298,7 @@ void bindTraces(nb::module_& module) {
     }
   });
   bindSteps(module);
+  bindNetwork(module);
   bindStaticProgram(module);
   bindSummary(module);
   bindProfiles(module);

@@ -73,6 +73,8 @@ def make_executable(
                 else "float",
                 "memory_proportion": _memory_proportion_in(options, "matmulOptions"),
                 "no_outlining": not options.enableOutlining,
+                "rearrange_inputs_on_host": bool(options.rearrangeStreamsOnHost),
+                "rearrange_outputs_on_host": bool(options.rearrangeAnchorsOnHost),
                 "stochastic_rounding": bool(options.enableStochasticRounding),
             },
             profile_folder=profile.folder,

@@ -161,10 +161,8 @@ _SCHEDULE = [
         _meaningless("Calls are inlined."),
         _not_modelled("A call copies its arguments on entry, and its results on exit."),
     ),
-    Row(
-        "groupHostSync rearrangeAnchorsOnHost rearrangeStreamsOnHost",
-        _not_modelled("Host transfers have one schedule and one layout."),
-    ),
+    Row("groupHostSync", _not_modelled("Host transfers have one schedule.")),
+    Row("rearrangeAnchorsOnHost rearrangeStreamsOnHost", _obeyed("The host takes time for each item.")),
     Row("instrumentWithHardwareCycleCounter", _OBEYED, _meaningless("Cycles are always counted.")),
     Row("hardwareInstrumentations", _meaningless("getCycleCount counts whole runs, and the profile has the rest.")),
     Row("compileEngine", _OBEYED, _meaningless("A session always compiles.")),

@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from tilestep import backend as backend
     from tilestep._check import check
     from tilestep._core import CheckResult, Disagreement, Error, OutOfMemory
-    from tilestep._operators import load_operators, operator
+    from tilestep._operators import load_modules, load_operators, operator
     from tilestep._options import RunOptions
     from tilestep._session import Session
     from tilestep._settings import configure
+    from tilestep._traffic import TrafficResults, traffic
     from tilestep._values import Value, op
     from tilestep.profile import Profile
     from tilestep.studies import SweepResults, sweep
@@ -26,13 +27,16 @@ __all__ = [
     "RunOptions",
     "Session",
     "SweepResults",
+    "TrafficResults",
     "Value",
     "check",
     "configure",
+    "load_modules",
     "load_operators",
     "op",
     "operator",
     "sweep",
+    "traffic",
 ]
 
 # Each is imported when it is first used. So a command is ready for Ctrl-C before it loads any library, and loads only
@@ -46,13 +50,16 @@ _HOMES = {
     "RunOptions": "_options",
     "Session": "_session",
     "SweepResults": "studies",
+    "TrafficResults": "_traffic",
     "Value": "_values",
     "check": "_check",
     "configure": "_settings",
+    "load_modules": "_operators",
     "load_operators": "_operators",
     "op": "_values",
     "operator": "_operators",
     "sweep": "studies",
+    "traffic": "_traffic",
 }
 
 if not TYPE_CHECKING:

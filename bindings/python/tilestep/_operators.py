@@ -148,25 +148,36 @@ def _described(error: Exception) -> str:
 class _Library:
     path: str
     digest: str
+    holds_modules: bool
 
     @classmethod
-    def at(cls, path: str) -> _Library:
-        return cls(path, hashlib.sha256(Path(path).read_bytes()).hexdigest())
+    def at(cls, path: str, holds_modules: bool = False) -> _Library:
+        return cls(path, hashlib.sha256(Path(path).read_bytes()).hexdigest(), holds_modules)
 
     def _register(self) -> None:
         # The system would hand back the copy that it has loaded, without a word.
-        if self != _Library.at(self.path) or self != _registered.get(self.path, self):
+        key = f"{self.path} {self.holds_modules}"
+        if self != _Library.at(self.path, self.holds_modules) or self != _registered.get(key, self):
             raise _core.Error(f"{self.path} has changed since it was loaded; start Python again to use the new one")
-        _core.load_operators(self.path)
-        _remember(self.path, self)
+        (_core.load_modules if self.holds_modules else _core.load_operators)(self.path)
+        _remember(key, self)
+
+
+def _existing(path: str | os.PathLike[str], what: str) -> str:
+    check_type("path", path, "FilePath")
+    if not os.path.isfile(path):
+        raise _core.Error(f"there is no file of {what} at {os.fspath(path)}")
+    return os.path.realpath(path)
+
+
+def load_modules(path: str | os.PathLike[str]) -> None:
+    """Registers a library's SystemC modules, algorithms and schedules, for targets to name. That runs its code."""
+    _Library.at(_existing(path, "modules"), holds_modules=True)._register()
 
 
 def load_operators(path: str | os.PathLike[str]) -> None:
     """Registers the operators of a shared library in C++, or of a Python file. Either runs the file's code."""
-    check_type("path", path, "FilePath")
-    file = os.path.realpath(path)
-    if not os.path.isfile(file):
-        raise _core.Error(f"there is no file of operators at {os.fspath(path)}")
+    file = _existing(path, "operators")
     if not os.fspath(path).endswith(".py"):
         _Library.at(file)._register()
         return

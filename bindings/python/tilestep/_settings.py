@@ -6,14 +6,16 @@ import contextlib
 import contextvars
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from tilestep._arguments import check_type
+from tilestep._arguments import check_type, plain
 from tilestep._core import Error, Target
 from tilestep._names import check_name
 
 BACKENDS = ("emu", "interp", "check")
 DEFAULT_TARGET = "mk2"
+_BETWEEN_PAIRS = re.compile(r""",(?!\s*[][\d"'])""")  # Not the commas in a list of links.
 _SWITCHES = {"1": True, "true": True, "on": True, "yes": True, "0": False, "false": False, "off": False, "no": False}
 
 
@@ -36,7 +38,7 @@ class Settings:
         return Settings(backend, self.target or weaker.target, {**weaker.set, **self.set}, timing_only)
 
     def changes(self) -> dict[str, str]:
-        return {key: str(value) for key, value in self.set.items()}
+        return {key: str(plain(value)) for key, value in self.set.items()}  # A list prints as a TOML array.
 
     def load_target(self) -> Target:
         target = Target(self.target or DEFAULT_TARGET)
@@ -67,7 +69,7 @@ def _from_environment() -> Settings:
         check_name("TILESTEP_BACKEND", backend, BACKENDS)
     if timing_only:
         check_name("TILESTEP_TIMING_ONLY", timing_only.lower(), _SWITCHES)
-    pairs = parse_pairs("TILESTEP_SET", filter(str.strip, changes.split(",")))
+    pairs = parse_pairs("TILESTEP_SET", filter(str.strip, _BETWEEN_PAIRS.split(changes)))
     return Settings(backend or None, target or None, pairs, _SWITCHES.get(timing_only.lower()))
 
 

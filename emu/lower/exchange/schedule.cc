@@ -2,81 +2,85 @@
 
 #include <algorithm>
 #include <queue>
+#include <utility>
+
+#include "emu/lower/choices.h"
 
 namespace tilestep::emu {
 namespace {
 
-/// How many of a box's waiting messages are searched for one whose sender is free. More tightens a schedule little.
-constexpr std::int64_t lookahead = 48;
+Choices<ExchangeSchedule>& schedules() {
+  static Choices<ExchangeSchedule> all(
+      "exchange.schedule",
+      {{"greedy", greedySchedule}, {"lock-step", lockStepSchedule}, {"in-order", inOrderSchedule}});
+  return all;
+}
 
-void claim(PortUse& port, const Message& message) {
-  port.begin = std::min(port.begin, message.start);
-  port.end = message.start + message.cycles;
-  port.busy += message.cycles;
+Cycles earliestStart(const std::vector<Cycles>& ends, const std::vector<PortUse>& uses) {
+  Cycles start;
+  for (std::size_t tile = 0; tile < uses.size(); ++tile) start = std::max(start, ends[tile] - uses[tile].begin);
+  return start;
+}
+
+void claim(std::vector<Cycles>& ends, const std::vector<PortUse>& uses, Cycles start) {
+  for (std::size_t tile = 0; tile < uses.size(); ++tile) {
+    if (uses[tile].end > 0_cycles) ends[tile] = start + uses[tile].end;
+  }
 }
 
 }  // namespace
 
-// List scheduling: whichever box's listeners are free first take the message whose sender is free first.
-void scheduleMessages(TransferPlan& plan, std::int64_t tileCount, bool paired) {
-  plan.sending.assign(tileCount, {});
-  plan.receiving.assign(tileCount, {});
-  const auto busOf = [&](const Message& message) -> PortUse& {
-    return plan.sending[message.sender - (paired ? message.sender % 2 : 0)];
-  };
-  const auto senderFree = [&](const Message& message) {
-    return message.sender == Message::self ? 0_cycles : busOf(message).end;
-  };
-
-  using Turn = std::pair<Cycles, std::int64_t>;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
-  std::vector<PortUse> listening(plan.deliveries.size());
-  Ints next;
-  for (const Delivery& delivery : plan.deliveries) {
-    // Boxes that draw on the same senders start at different ones.
-    const auto first = plan.messages.begin() + delivery.firstMessage, end = plan.messages.begin() + delivery.endMessage;
-    std::rotate(first, first + std::ssize(next) % (end - first), end);
-    turns.emplace(0_cycles, std::ssize(next));
-    next.push_back(delivery.firstMessage);
-  }
-
-  while (!turns.empty()) {
-    const auto [now, box] = turns.top();
-    turns.pop();
-    const std::int64_t end = plan.deliveries[box].endMessage, searchEnd = std::min(end, next[box] + lookahead);
-    std::int64_t chosen = next[box];
-    Cycles start = senderFree(plan.messages[chosen]);
-    for (std::int64_t other = chosen + 1; other < searchEnd && start > now; ++other) {
-      if (const Cycles free = senderFree(plan.messages[other]); free < start) {
-        chosen = other;
-        start = free;
-      }
-    }
-    Message& message = plan.messages[next[box]++];
-    std::swap(message, plan.messages[chosen]);
-    message.start = std::max(now, start);
-    claim(listening[box], message);
-    if (message.sender != Message::self) claim(busOf(message), message);
-    if (next[box] < end) turns.emplace(listening[box].end, box);
-  }
-
-  for (std::size_t box = 0; box < listening.size(); ++box) {
-    for (const std::int32_t tile : plan.deliveries[box].listeners) plan.receiving[tile] = listening[box];
-    plan.duration = std::max(plan.duration, listening[box].end);
-  }
-  for (std::int64_t tile = 1; paired && tile < tileCount; tile += 2) plan.sending[tile] = plan.sending[tile - 1];
+void registerExchangeSchedule(const std::string& name, ExchangeSchedule schedule) {
+  schedules().add(name, std::move(schedule));
 }
 
-Cycles PortTimeline::add(const TransferPlan& plan) {
-  Cycles start;
-  for (std::size_t tile = 0; tile < plan.sending.size(); ++tile) {
-    start =
-        std::max({start, sendEnd_[tile] - plan.sending[tile].begin, receiveEnd_[tile] - plan.receiving[tile].begin});
+ExchangeSchedule scheduleNamed(const std::string& name) { return schedules().named(name); }
+
+void scheduleMessages(TransferPlan& plan, const Target& target, bool paired) {
+  const ExchangeSchedule schedule = scheduleNamed(target.exchange.schedule);
+  Timetable timetable(plan.messages, plan.deliveries, target.tile.count, paired);
+  try {
+    schedule(timetable);
+    for (std::int64_t box = 0; box < timetable.boxes(); ++box) {
+      if (!timetable.waiting(box).empty()) throw Error("box {} still has messages waiting", box);
+    }
+  } catch (const std::exception& error) {
+    throw Error("the exchange schedule '{}' is at fault: {}", target.exchange.schedule, error.what());
   }
-  for (std::size_t tile = 0; tile < plan.sending.size(); ++tile) {
-    if (plan.sending[tile].end > 0_cycles) sendEnd_[tile] = start + plan.sending[tile].end;
-    if (plan.receiving[tile].end > 0_cycles) receiveEnd_[tile] = start + plan.receiving[tile].end;
+  plan.sending.resize(target.tile.count);
+  plan.receiving.assign(target.tile.count, {});
+  for (std::int32_t tile = 0; tile < target.tile.count; ++tile) plan.sending[tile] = timetable.sending(tile);
+  for (std::int64_t box = 0; box < timetable.boxes(); ++box) {
+    for (const std::int32_t tile : timetable.listeners(box)) plan.receiving[tile] = timetable.listening(box);
+    plan.duration = std::max(plan.duration, timetable.listenersFree(box));
   }
+}
+
+void stagger(Timetable& timetable) {
+  for (std::int64_t box = 0; box < timetable.boxes(); ++box) {
+    const std::span<Message> messages = timetable.waiting(box);
+    std::ranges::rotate(messages, messages.begin() + box % std::ssize(messages));
+  }
+}
+
+void serveFirstFree(Timetable& timetable, const std::function<void(std::int64_t box)>& placeOne) {
+  using Turn = std::pair<Cycles, std::int64_t>;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
+  for (std::int64_t box = 0; box < timetable.boxes(); ++box) turns.emplace(0_cycles, box);
+  while (!turns.empty()) {
+    const std::int64_t box = turns.top().second;
+    turns.pop();
+    placeOne(box);
+    if (!timetable.waiting(box).empty()) turns.emplace(timetable.listenersFree(box), box);
+  }
+}
+
+Cycles PortTimeline::add(const TransferPlan& plan, const std::vector<PortTimeline*>& senders) {
+  Cycles start = earliestStart(receiveEnd_, plan.receiving);
+  for (const PortTimeline* const sender : senders)
+    start = std::max(start, earliestStart(sender->sendEnd_, plan.sending));
+  claim(receiveEnd_, plan.receiving, start);
+  for (PortTimeline* const sender : senders) claim(sender->sendEnd_, plan.sending, start);
   return start;
 }
 

@@ -67,8 +67,11 @@ struct Runs {
 /// Collects patches as the messages of a plan.
 class PlanBuilder {
  public:
-  PlanBuilder(const Target& target, std::int64_t elementBytes, Bytes portBytes, bool keepPatterns)
-      : target_(target), elementBytes_(elementBytes), portBytes_(portBytes), keepPatterns_(keepPatterns) {
+  PlanBuilder(const Target& target, std::int64_t elementBytes, Bytes portBytes, bool keepPatterns,
+              bool crossesLinks = false)
+      : target_(target), keepPatterns_(keepPatterns), crossesLinks_(crossesLinks) {
+    plan.elementBytes = elementBytes;
+    plan.portBytes = portBytes;
     plan.sentBytesByTile.resize(target.tile.count);
     for (Ints* counts : {&plan.messagesSentByTile, &plan.messagesHeardByTile, &plan.copyIssuesByTile}) {
       counts->resize(target.tile.count);
@@ -76,14 +79,14 @@ class PlanBuilder {
   }
 
   void add(const Patch& patch) {
-    const Runs runs(patch.loops, elementBytes_);
+    const Runs runs(patch.loops, plan.elementBytes);
     const Bytes bytes = runs.count * runs.bytes;
     plan.messages.push_back({.sender = static_cast<std::int32_t>(patch.tile),
                              .source = static_cast<std::int32_t>(patch.leaf),
                              .pattern = keepPatterns_ ? intern(patch.loops) : 0,
-                             .sourceOffset = static_cast<std::int32_t>(patch.sourceOffset * elementBytes_),
-                             .targetOffset = patch.targetOffset * elementBytes_,
-                             .cycles = cyclesToMove(runs.count * roundUp(runs.bytes, wordBytes), portBytes_)});
+                             .sourceOffset = static_cast<std::int32_t>(patch.sourceOffset * plan.elementBytes),
+                             .targetOffset = patch.targetOffset * plan.elementBytes,
+                             .cycles = cyclesToMove(runs.count * roundUp(runs.bytes, wordBytes), plan.portBytes)});
     // A transposition moves a word an issue: it swaps the halves of words in registers.
     issues_ +=
         issuesPerPatch + (runs.bytes < wordBytes ? ceilDiv(bytes, wordBytes)
@@ -96,6 +99,7 @@ class PlanBuilder {
     plan.sentBytesBySource[patch.leaf] += bytes;
     plan.sentBytesByTile[patch.tile] += bytes;
     ++plan.messagesSentByTile[patch.tile];
+    if (crossesLinks_) pack(patch, bytes);
   }
 
   /// Ends the box that the patches since the last call make up.
@@ -143,17 +147,25 @@ class PlanBuilder {
   TransferPlan plan;
 
  private:
+  /// Adds bytes to the packets of their tile and source.
+  void pack(const Patch& patch, Bytes bytes) {
+    plan.trafficBySource.resize(plan.sentBytesBySource.size());
+    Bytes& packed = packedBytes_[patch.leaf * target_.tile.count + patch.tile];
+    const LinkTraffic before = packetsOf(target_, packed), after = packetsOf(target_, packed += bytes);
+    plan.trafficBySource[patch.leaf] += {bytes, after.wireBytes - before.wireBytes, after.packets - before.packets};
+  }
+
   std::int32_t intern(std::span<const Loop> loops) {
     key_.assign(reinterpret_cast<const char*>(loops.data()), loops.size_bytes());
     const auto [entry, isNew] = patterns_.try_emplace(key_, static_cast<std::int32_t>(plan.patterns.size()));
-    if (isNew) plan.patterns.emplace_back(elementBytes_, loops);
+    if (isNew) plan.patterns.emplace_back(plan.elementBytes, loops);
     return entry->second;
   }
 
   const Target& target_;
-  std::int64_t elementBytes_;
-  Bytes portBytes_;
   bool keepPatterns_;
+  bool crossesLinks_;
+  std::unordered_map<std::int64_t, Bytes> packedBytes_;
   std::int64_t issues_ = 0;
   Bytes boxBytes_;
   bool isDense_ = true;
@@ -209,6 +221,15 @@ std::vector<Demand> withoutRepeats(std::vector<Demand> demands, const View& view
     std::ranges::copy(demand.listeners, std::back_inserter(distinct[entry->second].listeners));
   }
   return distinct;
+}
+
+/// Without multicast, a box is sent anew to each tile that reads it.
+std::vector<Demand> oneToEach(const std::vector<Demand>& demands) {
+  std::vector<Demand> single;
+  for (const Demand& demand : demands) {
+    for (const std::int32_t tile : demand.listeners) single.push_back({demand.box, {tile}});
+  }
+  return single;
 }
 
 /// Whether a few senders would hold the exchange up by sending the same elements over and over.
@@ -311,8 +332,8 @@ TransferPlan arrangedFirst(const View& view, const std::vector<Demand>& demands,
 /// Whether the tiles of each pair of a grid read the same box, so that they can share both their buses.
 bool isReadInPairs(const Target& target, const Layout& grid, const Access& access) {
   const auto loop = std::ranges::find(grid.tileStrides, 1) - grid.tileStrides.begin();
-  return target.exchange.pairedBytesPerCycle > target.exchange.bytesPerCycle && loop < grid.rank() &&
-         !access.uses(loop) && grid.parts(loop) % 2 == 0 && grid.firstTile % 2 == 0;
+  return target.exchange.pairedRate() > target.exchange.bytesPerCycle && loop < grid.rank() && !access.uses(loop) &&
+         grid.parts(loop) % 2 == 0 && grid.firstTile % 2 == 0;
 }
 
 }  // namespace
@@ -330,14 +351,15 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
 
   const bool paired = onSameIpu && isReadInPairs(target_, grid, access);
   const auto newBuilder = [&] {
-    const Bytes portBytes = paired ? target_.exchange.pairedBytesPerCycle : target_.exchange.bytesPerCycle;
-    return PlanBuilder(target_, view->elementBytes, portBytes, keepMessages_);
+    const Bytes portBytes = paired ? target_.exchange.pairedRate() : target_.exchange.bytesPerCycle;
+    return PlanBuilder(target_, view->elementBytes, portBytes, keepMessages_, !onSameIpu);
   };
   PlanBuilder direct = newBuilder();
   // A box that no tile could hold is not worth cutting up: the program will be refused.
   direct.plan.largestBoxBytes = Bytes{access.elements(grid.block) * view->elementBytes};
   const bool fits = direct.plan.largestBoxBytes <= 4 * target_.tile.memoryBytes + 1024_KiB;
-  const std::vector<Demand> demands = fits ? withoutRepeats(demandsOf(grid, access), view) : std::vector<Demand>();
+  std::vector<Demand> demands = fits ? withoutRepeats(demandsOf(grid, access), view) : std::vector<Demand>();
+  if (!target_.exchange.multicast) demands = oneToEach(demands);
   for (const Demand& demand : demands) {
     forEachPatch(view, demand.box, [&](const Patch& patch) { direct.add(patch); });
     direct.deliverTo(demand.listeners);
@@ -353,9 +375,25 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
   }
   // What is heard may be less than the box that it fills.
   if (direct.plan.rearrangement) direct.plan.largestBoxBytes = direct.plan.rearrangement->largestBoxBytes;
-  if (!direct.plan.isLocal) scheduleMessages(direct.plan, target_.tile.count, paired);
+  if (!direct.plan.isLocal) scheduleMessages(direct.plan, target_, paired);
   cached = direct.finish();
   return {cached, sourcesOf(view)};
+}
+
+std::shared_ptr<const TransferPlan> TransferPlanner::ofParcels(
+    const std::vector<std::pair<std::vector<std::int32_t>, std::vector<Parcel>>>& boxes, bool paired,
+    Reach reach) const {
+  PlanBuilder builder(target_, 1, paired ? target_.exchange.pairedRate() : target_.exchange.bytesPerCycle,
+                      keepMessages_, reach == Reach::OverLinks);
+  for (const auto& [listeners, parcels] : boxes) {
+    for (const Parcel& parcel : parcels) {
+      const Loop bytes{parcel.bytes.count(), 1, 1};
+      builder.add({.tile = parcel.sender, .loops = {&bytes, 1}});
+    }
+    builder.deliverTo(listeners);
+  }
+  scheduleMessages(builder.plan, target_, paired);
+  return builder.finish();
 }
 
 Transfer TransferPlanner::toHost(const View& view) {

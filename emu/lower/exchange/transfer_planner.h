@@ -22,6 +22,16 @@ class TransferPlanner {
   /// The whole view as one box in the host's memory.
   Transfer toHost(const View& view);
 
+  /// Bytes from the start of the one source to the start of a box.
+  struct Parcel {
+    std::int64_t sender = 0;
+    Bytes bytes;
+  };
+  /// A plan that brings each set of listeners its parcels.
+  std::shared_ptr<const TransferPlan> ofParcels(
+      const std::vector<std::pair<std::vector<std::int32_t>, std::vector<Parcel>>>& boxes, bool paired,
+      Reach reach) const;
+
  private:
   const Target& target_;
   bool keepMessages_;

@@ -90,7 +90,7 @@ std::vector<View> GraphLowering::compute(const Op& op) {
     return empties;
   }
   if (isMovement(op.kind)) return {move(op, operands)};
-  if (isCollective(op.kind)) return {lowerCollective(kernels, op, operands[0], result.dtype)};
+  if (isCollective(op.kind)) return {lowerCollective(kernels.emitter, whole_.circuits, op, operands[0], result.dtype)};
 
   const bool readsNothing = std::ranges::any_of(operands, [](const View& view) { return view->elements() == 0; });
   const auto indexing = [&] {

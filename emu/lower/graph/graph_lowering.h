@@ -1,5 +1,6 @@
 #pragma once
 
+#include "emu/lower/collectives/collectives.h"
 #include "emu/lower/graph/graph_analysis.h"
 #include "emu/lower/primitives/primitives.h"
 #include "ir/core/run_options.h"
@@ -32,6 +33,7 @@ struct ProgramLowering {
   std::set<BufferId> carriedInPlace;
   /// The graphs under way, outermost first.
   std::vector<GraphLowering*> stack;
+  Circuits circuits;
 };
 
 /// One walk through one graph, which binds each value to a view.

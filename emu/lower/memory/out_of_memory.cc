@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "emu/device/remote_map.h"
 #include "emu/lower/lower.h"
 #include "emu/lower/memory/pressure.h"
 #include "ir/base/error.h"
@@ -167,6 +168,7 @@ FullestTile fullestTileOf(const DeviceProgram& device) {
 void checkFits(const DeviceProgram& device) {
   const FullestTile fullest = fullestTileOf(device);
   if (fullest.bytes > device.target.tile.memoryBytes) throw OutOfMemory("{}", Refusal(device, fullest).text());
+  RemoteMap::checkFits(device);
 }
 
 }  // namespace tilestep::emu

@@ -85,9 +85,7 @@ Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bo
     (isResident ? residentBytes : fetchedBytes) += boxBytes;
     if (isResident) continue;
     const bool paired = canPair && !access.uses(innermostCut);
-    portCycles +=
-        boxBytes /
-        std::max(target_.exchange.bytesPerCycle, paired ? target_.exchange.pairedBytesPerCycle : 0_bytes).real();
+    portCycles += boxBytes / (paired ? target_.exchange.pairedRate() : target_.exchange.bytesPerCycle).real();
   }
   const Vertex& vertex = isPartial ? *kernel_.partialVertex : *kernel_.vertex;
   // Between equal plans, the one on fewer tiles sends fewer messages.

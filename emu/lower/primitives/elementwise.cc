@@ -54,8 +54,12 @@ void Fusion::link() {
   }
 }
 
-View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
+std::shared_ptr<const Vertex> Fusion::vertex() {
   link();
+  return elementwiseVertex(std::move(program_));
+}
+
+View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
   // A variable's buffer is the best to reuse: that saves writing the result back.
   Emitter& emitter = kernels.emitter;
   std::ranges::stable_partition(kernel_.expendable, [&](std::int64_t input) {
@@ -65,7 +69,7 @@ View Fusion::emit(KernelLowering& kernels, const Shape& shape) {
   kernel_.loops = shape;
   kernel_.grains.assign(shape.size(), 1);
   kernel_.outputBytes = {elementBytes};
-  kernel_.vertex = elementwiseVertex(std::move(program_));
+  kernel_.vertex = vertex();
   return kernels.emit(kernel_, emitter.storage.spread(shape, elementBytes, emitter.place())).outputs[0];
 }
 

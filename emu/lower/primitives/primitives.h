@@ -26,6 +26,8 @@ class Fusion {
   void tap(ProbeId probe);
   /// Emits the vertex whose output is the last term applied.
   View emit(KernelLowering& kernels, const Shape& shape);
+  /// That vertex itself, for a caller that places it. Its inputs are the operands, in order.
+  std::shared_ptr<const Vertex> vertex();
 
   struct Reduced {
     View result;                ///< It lacks the reduced axes.
@@ -64,8 +66,5 @@ std::vector<View> lowerSort(KernelLowering& kernels, const View& x, DType dtype,
 View lowerGather(KernelLowering& kernels, const View& data, const View& indices, Indexing indexing);
 View lowerScatter(KernelLowering& kernels, const std::vector<View>& operands, Indexing indexing,
                   std::optional<OpKind> combiner, DType updateType, bool isDataExpendable);
-
-/// AllReduce, ReduceScatter or AllGather, on a ring.
-View lowerCollective(KernelLowering& kernels, const Op& op, const View& x, DType dtype);
 
 }  // namespace tilestep::emu

@@ -39,7 +39,7 @@ View lowerScan(KernelLowering& kernels, OpKind combiner, const View& x, DType dt
                      longest = longestRow(kernels, 2 * bytesOf(accumulatorOf(dtype)));
   // Few long rows would leave most workers idle. Pieces cost a few more steps, which this many elements pay for.
   constexpr std::int64_t worthCutting = 256;
-  const std::int64_t workers = kernels.emitter.tiles().count * kernels.emitter.device.target.tile.workers;
+  const std::int64_t workers = kernels.emitter.tiles().count * kernels.emitter.device.target.tile.busyWorkers();
   const bool leavesWorkersIdle = length > worthCutting && 4 * rows <= workers;
   if (length <= longest && !leavesWorkersIdle) return kernels.emit(scanKernel(combiner, x, dtype)).outputs[0];
 

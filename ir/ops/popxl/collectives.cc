@@ -22,12 +22,17 @@ Value joinParts(Value part, std::int64_t axis, ReplicaGroups groups) {
   return reshape(moveAxis(reshape(rows, stacked), 0, axis), whole);
 }
 
-/// For member i, the i-th of the equal parts of `axis`.
-Value ownPart(Value whole, std::int64_t axis, ReplicaGroups groups) {
+std::int64_t axisToShare(Value whole, std::int64_t axis, ReplicaGroups groups) {
   axis = normalizeAxis(axis, whole.rank());
   if (whole.dim(axis) % groups.size != 0) {
     throw Error("axis {} of {} does not divide among {} replicas", axis, whole.type(), groups.size);
   }
+  return axis;
+}
+
+/// For member i, the i-th of the equal parts of `axis`.
+Value ownPart(Value whole, std::int64_t axis, ReplicaGroups groups) {
+  axis = axisToShare(whole, axis, groups);
   Shape part = whole.shape();
   part[axis] /= groups.size;
   Shape stacked = part;
@@ -50,6 +55,14 @@ Value joinShards(Value shard, const Shape& shape, ReplicaGroups groups) {
   }
   const Value padded = joinParts(reshape(shard, {shard.elements()}), 0, groups);
   return reshape(sliceAxis(padded, 0, 0, product(shape)), shape);
+}
+
+/// Member i gets the i-th of the equal parts of every member's `axis`, joined in member order.
+Value swapParts(Value whole, std::int64_t axis, ReplicaGroups groups) {
+  axis = axisToShare(whole, axis, groups);
+  const Value first = moveAxis(whole, axis, 0);
+  const Value rows = allToAll(reshape(first, {groups.size, whole.elements() / groups.size}), groups);
+  return moveAxis(reshape(rows, first.shape()), 0, axis);
 }
 
 using AlongAxis = Value (*)(Value, std::int64_t, ReplicaGroups);
@@ -78,6 +91,7 @@ Values ownShardGradient(const CompositeCall& call, const Values& /*outputs*/, co
 void addCollectives(OpTable& table) {
   defineAlongAxis(table, "popxl::JoinParts", joinParts, ownPart);
   defineAlongAxis(table, "popxl::OwnPart", ownPart, joinParts);
+  defineAlongAxis(table, "popxl::SwapParts", swapParts, swapParts);
   define(
       table, {"popxl::JoinShards", 1, "shard", "shape group_size group_stride"},
       [](const CompositeCall& call) {

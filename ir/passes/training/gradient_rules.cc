@@ -330,6 +330,7 @@ Value scanGradient(OpKind combiner, Value x, Value y, Value g) {
 Value collectiveGradient(const Op& op, Value g) {
   const ReplicaGroups groups = ReplicaGroups::of(op);
   if (op.kind == OpKind::AllGather) return reduceScatter(OpKind::Add, g, groups);
+  if (op.kind == OpKind::AllToAll) return allToAll(g, groups);
   if (op.combiner() != OpKind::Add) throw Error("only a collective that adds has a gradient");
   if (op.attributes.flag("mean")) {
     return op.kind == OpKind::AllReduce
@@ -391,6 +392,7 @@ Values gradientsByRule(const GradientSite& site, const Values& inputs, Value y, 
     case OpKind::AllReduce:
     case OpKind::ReduceScatter:
     case OpKind::AllGather:
+    case OpKind::AllToAll:
       return {collectiveGradient(op, g)};
     default:
       if (inputs.size() == 2) return binaryGradients(op.kind, x, inputs[1], y, g);

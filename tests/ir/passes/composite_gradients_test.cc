@@ -137,9 +137,9 @@ TEST(CompositeGradients, EveryRuleMatchesFiniteDifferences) {
           << c.name << "-" << c.version;
     }
   }
-  // These rules are no derivatives: they stop or print the flow, or take replicas to hold one shared value.
+  // These rules are no derivatives on one replica: they stop or print the flow, or work among replicas.
   for (const char* name : {"ai.graphcore::Detach", "ai.graphcore::PrintTensor", "popxl::JoinParts", "popxl::OwnPart",
-                           "popxl::JoinShards", "popxl::OwnShard"}) {
+                           "popxl::JoinShards", "popxl::OwnShard", "popxl::SwapParts"}) {
     tested.insert(ops::registered()->find(name, 1));
   }
   for (const auto& [name, versions] : ops::registered()->all()) {

@@ -1,5 +1,6 @@
 """The benchmarks still run, and measure what they say. Sizes are tiny, and no time is judged."""
 
+import runpy
 import sys
 from xml.etree import ElementTree
 
@@ -9,6 +10,7 @@ import pytest
 
 from benchmarks import (
     calibration,
+    collectives,
     engines,
     gemm,
     layers,
@@ -24,7 +26,7 @@ from benchmarks import (
     tables,
 )
 from benchmarks.places import DOCS
-from tilestep import _core
+from tilestep import _core, _watching
 
 
 def cells(table):
@@ -55,6 +57,16 @@ def test_a_table_replaces_only_its_own_part_of_a_page():
 def test_published_figures_become_cycles_at_the_presets_clock(published, cycles):
     row = calibration.Row("", "silicon", on="mk1", run="", source="", **published)
     assert row.published_cycles() == pytest.approx(cycles)
+
+
+def test_the_study_of_collectives_runs():
+    axes = {"size": [64], "ipu_link.topology": ["switch"], "collective.algorithm": ["ring", "auto"]}
+    table = collectives.all_reduce_times({"traffic": "all-reduce", "run": {"replicas": 4, "tiles": 4}, "axes": axes})
+    assert cells(table)[0][-1] == "broadcast"
+    train = runpy.run_path(str(collectives.EXAMPLE / "training_step.py"))["train"]
+    with _watching.latest_run() as latest:
+        train(replicas=2, layers=1, width=8, rows=2)
+    assert latest[0].cycles > 0
 
 
 def test_every_experiment_of_the_calibration_runs():

@@ -223,3 +223,12 @@ def test_a_buffer_holds_shards_of_one_shape():
             popxl.remote_replica_sharded_variable(np.ones(6), buffer, 1)
         with pytest.raises(ValueError, match="does not match buffer"):
             popxl.remote_replica_sharded_variable(np.ones(8), popxl.remote_buffer((3,), popxl.float32))
+
+
+@both_backends
+def test_all_to_all_swaps_parts_within_a_group():
+    def swap(x):
+        return collectives.replicated_all_to_all(x.T, axis=1, group=popxl.gcg().ir.replica_grouping(2, 2))
+
+    expected = [np.stack([X[replica % 2, replica // 2], X[replica % 2 + 2, replica // 2]], 1) for replica in range(4)]
+    assert_matches(run(swap, X, replicas=4), np.array(expected))

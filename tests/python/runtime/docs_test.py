@@ -37,12 +37,12 @@ def run_commands(command):
     return run
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/checking.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/checking.md", "docs/traffic.md"])
 def test_commands_succeed(run_commands, page):
     run_commands(page)
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/checking.md"])
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/checking.md", "docs/traffic.md"])
 def test_python_prints_what_the_page_shows(capsys, page):
     run_python(page)
     printed = capsys.readouterr().out

@@ -108,7 +108,8 @@ _OP_TYPES = """
     ModifyRandomSeed Mul Neg:Negate Nll NlllWithSoftmaxGradDirect Not OneHot:Onehot Or PopartTiedGather:TiedGather Pow
     Pow2ScaleThenCast PrintTensor RandomNormal RandomUniform ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax
     ReduceMean ReduceMedian ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu ReluInplace RemoteCodeLoad
-    ReplicatedAllGather ReplicatedAllReduce ReplicatedAllReduceInplace ReplicatedReduceScatter Reshape ReshapeInplace
+    ReplicatedAllGather ReplicatedAllReduce ReplicatedAllReduceInplace ReplicatedAllToAll ReplicatedReduceScatter
+    Reshape ReshapeInplace
     Resize RoiAlign ScaledAdd ScaledAddLhsInplace Scatter ScatterReduce ShapedDropout Sign Sin Slice SliceInplace
     Softmax SparseAccumulate Split Sqrt Sub:Subtract Subsample Sum Swish SwishInplace Tanh TopK Transpose
     TransposeInplace Where

@@ -15,7 +15,7 @@ import tilestep
 from tilestep._host_memory import out_of_host_memory
 
 # Each is a function in the module of its name. Only the one that is asked for is imported.
-_COMMANDS = ("demo", "run", "check", "report", "view", "sweep", "tune", "dump", "targets")
+_COMMANDS = ("demo", "run", "check", "report", "view", "sweep", "tune", "traffic", "dump", "targets")
 
 
 def _print_version(asked: bool) -> None:
@@ -30,6 +30,10 @@ def _tilestep(
         list[str] | None,
         typer.Option(metavar="FILE", help="Register the operators of a Python file or a shared library. Repeatable."),
     ] = None,
+    modules: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Register the modules and strategies of a shared library. Repeatable."),
+    ] = None,
 ) -> None:
     """A reference interpreter and a cycle-accurate emulator for IPU-class machines.
 
@@ -37,6 +41,8 @@ def _tilestep(
     """
     for file in operators or []:
         tilestep.load_operators(file)
+    for file in modules or []:
+        tilestep.load_modules(file)
 
 
 def _application(arguments: Sequence[str]) -> typer.Typer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import itertools
 import numbers
@@ -12,6 +13,7 @@ from typing import Any
 from tilestep import _core, _watching
 from tilestep._names import check_name
 from tilestep._settings import configure
+from tilestep._traffic import TrafficResults
 from tilestep.profile._figures import figures
 from tilestep.studies import _fingerprints
 from tilestep.studies._study import OK, Cell, Outcome, Point, Study, cell, columns_of_run
@@ -65,6 +67,8 @@ def _files_among(values: Iterable[object]) -> list[str]:
 def _columns_of(returned: object, prefix: str = "") -> dict[str, Cell]:
     if returned is None:
         return {}
+    if isinstance(returned, TrafficResults):
+        return _columns_of(dataclasses.asdict(returned.points[-1]))
     if hasattr(returned, "figures"):
         return columns_of_run(returned.figures())
     if not isinstance(returned, Mapping):

@@ -13,12 +13,15 @@ from tilestep._files import decoded
 from tilestep._names import check_name
 from tilestep._options import RunOptions
 from tilestep.studies._model_study import ModelStudy
+from tilestep.studies._study import Study
+from tilestep.studies._traffic_study import TrafficStudy
 
 FORMAT = 1
 MOST_BYTES = 2**20
+_SUBJECTS = {"model": ModelStudy, "traffic": TrafficStudy}
 
 
-def read_study(path: Path) -> ModelStudy:
+def read_study(path: Path) -> Study:
     try:
         document = _parse(path)
         version = document.get("format", FORMAT)
@@ -28,16 +31,18 @@ def read_study(path: Path) -> ModelStudy:
         for key in document:
             if key in options:
                 raise Error(f"{key} belongs below [run], or below [axes] with a list of values")
-            check_name("key", key, ("format", "model", "run", "axes"))
+            check_name("key", key, ("format", *_SUBJECTS, "run", "axes"))
         fixed, axes = (_flattened(_table(document, name)) for name in ("run", "axes"))
-        if "model" in fixed:
-            raise Error("model belongs at the top of the file, above [run]")
-        if "model" in document:
-            fixed = {"model": document["model"], **fixed}
-        elif "model" not in axes:
-            raise Error('it names no model; start the file with model = "PATH"')
+        for name in _SUBJECTS.keys() & fixed.keys():
+            raise Error(f"{name} belongs at the top of the file, above [run]")
+        fixed = {name: document[name] for name in _SUBJECTS if name in document} | fixed
+        kinds = [kind for name, kind in _SUBJECTS.items() if name in fixed or name in axes]
+        if not kinds:
+            raise Error('it names no model; start the file with model = "PATH", or with traffic = "PATTERN"')
+        if len(kinds) > 1:
+            raise Error("it names both a model and traffic; a study has one or the other")
         folder = path.absolute().parent
-        return ModelStudy(folder.name if path.stem == "study" else path.stem, folder, fixed, axes)
+        return kinds[0](folder.name if path.stem == "study" else path.stem, folder, fixed, axes)
     except Error as error:
         raise Error(f"{path}: {error}") from None
     except OSError as error:

@@ -8,6 +8,7 @@ from popxl.ops.collectives.collectives import (
     replicated_all_gather,
     replicated_all_reduce,
     replicated_all_reduce_,
+    replicated_all_to_all,
     replicated_reduce_scatter,
     replicated_slice,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "replicated_all_gather",
     "replicated_all_reduce",
     "replicated_all_reduce_",
+    "replicated_all_to_all",
     "replicated_reduce_scatter",
     "replicated_slice",
 ]

@@ -26,6 +26,7 @@ __all__ = [
     "replicated_all_gather",
     "replicated_all_reduce",
     "replicated_all_reduce_",
+    "replicated_all_to_all",
     "replicated_reduce_scatter",
     "replicated_slice",
     "to_collective_op",
@@ -149,6 +150,14 @@ def replicated_all_gather(
     else:
         operator = _within(group, emit.popxl, "JoinParts", axis=normalize_axis(t, axis))
     return compute("ReplicatedAllGather", operator, {"t": t})
+
+
+def replicated_all_to_all(t: Tensor, axis: int = 0, group: ReplicaGrouping | None = None) -> Tensor:
+    """For member i, the i-th equal part of an axis of every member's `t`, joined. This is Tilestep's own op."""
+    check_tensors(t=t)
+    return compute(
+        "ReplicatedAllToAll", _within(group, emit.popxl, "SwapParts", axis=normalize_axis(t, axis)), {"t": t}
+    )
 
 
 def _reduction(op: CollectiveOps) -> Emit:
