@@ -14,6 +14,8 @@ PAGES = {
     "calibration": "calibration.md",
     "memory": "calibration.md",
     "overlap": "calibration.md",
+    "training": "calibration.md",
+    "fitting": "fitting.md",
     "collectives": "traffic.md",
     "operators": "operator-costs.md",
     "speed": "speed.md",

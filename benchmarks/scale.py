@@ -1,7 +1,5 @@
-"""Large systems: BERT on a pod, and how time and memory grow with the size of a run."""
+"""How time and memory grow with the size of a run."""
 
-import dataclasses
-import runpy
 import tempfile
 import time
 from collections.abc import Mapping
@@ -11,16 +9,9 @@ from typing import Any
 import tilestep
 
 from .models import perceptron
-from .places import ROOT
 from .processes import call
 from .tables import Tables, markdown
 
-# The example's shape, changes to it, and the sequences a second that Graphcore's performance results give for PopART.
-BERTS: dict[str, tuple[str, dict[str, Any], int | None]] = {
-    "Large, sequence 128": ("large", {}, None),
-    "Base, sequence 128": ("base", {}, 16_391),
-    "Base, sequence 512": ("base", {"sequence": 512, "masked": 76, "micro_batch": 1, "accumulation": 4096}, 3_656),
-}
 # What grows tenfold, and the smaller run.
 GROWTH: dict[str, dict[str, Any]] = {
     "batches": {"layers": 4, "batches": 20},
@@ -28,34 +19,6 @@ GROWTH: dict[str, dict[str, Any]] = {
     "replicas": {"layers": 4, "batches": 4, "replicas": 4},
     "ipus": {"layers": 40, "batches": 80, "ipus": 4, "pipeline": True, "timing_only": True},
 }
-
-
-def time_bert(shape: str, changes: Mapping[str, Any]) -> tuple[int, int, float]:
-    """The IPUs, the global batch and the sequences a second."""
-    example = runpy.run_path(str(ROOT / "examples/bert_pretraining.py"))
-    config = dataclasses.replace(example["CONFIGS"][shape], **changes)
-    return config.ipus, config.global_batch, example["sequences_per_second"](config, example["time_step"](config))
-
-
-def bert_table(berts: Mapping[str, tuple[str, dict[str, Any], int | None]]) -> str:
-    lines = []
-    for name, (shape, changes, published) in berts.items():
-        (ipus, batch, rate), run = call(__name__, "time_bert", shape=shape, changes=changes)
-        beside = [f"{published:,}", f"{rate / published - 1:+.0%}"] if published else ["", ""]
-        lines.append(
-            [name, ipus, f"{batch:,}", f"{run.seconds:.0f} s", f"{run.peak_mib:,.0f} MiB", f"{rate:,.0f}", *beside]
-        )
-    header = [
-        "BERT",
-        ">IPUs",
-        ">global batch",
-        ">whole process",
-        ">peak memory",
-        ">sequences/s",
-        ">published",
-        ">error",
-    ]
-    return markdown(header, lines)
 
 
 def time_session(model: str, options: Mapping[str, Any]) -> tuple[float, float]:
@@ -87,6 +50,5 @@ def growth_table(growth: Mapping[str, dict[str, Any]], folder: Path, width: int 
 
 
 def tables() -> Tables:
-    yield "bert", bert_table(BERTS)
     with tempfile.TemporaryDirectory() as folder:
         yield "growth", growth_table(GROWTH, Path(folder))

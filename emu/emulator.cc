@@ -62,6 +62,10 @@ void Emulator::seedRounding(std::uint64_t seed) {
   std::ranges::fill(hardware().computeSetsRun, 0);
 }
 
+bool Emulator::holds(VariableId variable) const {
+  return !options_.timingOnly || isOnTiles(*device_, device_->variables.at(variable.index), true);
+}
+
 Tensor Emulator::read(VariableId variable, std::int64_t replica) { return hardware().read(variable, replica); }
 
 void Emulator::write(VariableId variable, std::int64_t replica, const Tensor& value) {

@@ -19,7 +19,7 @@ class Hardware;
 class Emulator final : public Engine {
  public:
   /// `program` holds only primitives. One that does not fit is lowered all the same, so that it has a profile.
-  /// Only with Backend::Check does it show values to RunHooks::observe.
+  /// Only with Backend::Check or floating-point checks does it show values to RunHooks::observe.
   Emulator(const Program& program, const Target& target, const RunOptions& options = {});
   /// For a program that is lowered already.
   Emulator(DeviceProgram device, const RunOptions& options);
@@ -47,6 +47,8 @@ class Emulator final : public Engine {
   /// The length of the last run.
   std::int64_t cycles() const { return cycles_.count(); }
 
+  /// Whether a run reads the variable's value. A timing-only one reads only what its branches depend on.
+  bool holds(VariableId variable) const;
   Tensor read(VariableId variable, std::int64_t replica) override;
   void write(VariableId variable, std::int64_t replica, const Tensor& value) override;
   Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) override;

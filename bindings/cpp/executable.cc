@@ -1,6 +1,7 @@
 #include "bindings/cpp/executable.h"
 
 #include "bindings/cpp/check/checked_run.h"
+#include "bindings/cpp/float_checks.h"
 #include "bindings/cpp/weights.h"
 #include "emu/device/device_program.h"
 #include "interp/interpreter.h"
@@ -33,6 +34,7 @@ Executable::Executable(Program program, const ExecutionOptions& options, std::op
   if (run.timingOnly && run.backend != Backend::Emulator) {
     throw Error("a timing-only run computes no values, so it needs the backend 'emu', not '{}'", nameOf(run.backend));
   }
+  if (run.floatingPointChecks && !run.timingOnly) checkedForFloats_ = reference.value_or(program_);
   if (run.backend == Backend::Check && reference) {
     checking_ = std::make_unique<Checking>(Checking{Reference(std::move(*reference)), Leeway::of(run)});
   }
@@ -78,8 +80,11 @@ void Executable::runNamed(const std::string& entry, const RunHooks& hooks, const
   const auto turn = turns_.take();
   if (writer_) writer_->nameNextRun(name);
   withProfile([&] {
-    if (checking_) return runChecked(*emulator_, checking_->reference, checking_->leeway, entry, hooks);
-    engine_->run(entry, hooks);
+    std::optional<FloatChecks> floats;
+    const RunHooks watched =
+        checkedForFloats_ ? floats.emplace(*checkedForFloats_, program_, *engine_).watching(hooks) : hooks;
+    if (checking_) return runChecked(*emulator_, program_, checking_->reference, checking_->leeway, entry, watched);
+    engine_->run(entry, watched);
   });
 }
 
@@ -91,6 +96,8 @@ void Executable::seedRounding(std::uint64_t seed) {
   const auto turn = turns_.take();
   if (emulator_ != nullptr) emulator_->seedRounding(seed);
 }
+
+bool Executable::holds(VariableId variable) const { return emulator_ == nullptr || emulator_->holds(variable); }
 
 Tensor Executable::read(VariableId variable, std::int64_t replica) {
   checkReplica(replica);

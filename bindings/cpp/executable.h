@@ -50,6 +50,8 @@ class Executable final : public Engine {
   /// The interpreter always rounds to nearest, and ignores this.
   void seedRounding(std::uint64_t seed);
 
+  /// False for the variables that a timing-only run has no use for, so that the host need not upload them.
+  bool holds(VariableId variable) const;
   /// These two deal in the whole tensor, wherever it is kept: see weights.h.
   Tensor read(VariableId variable, std::int64_t replica) override;
   void write(VariableId variable, std::int64_t replica, const Tensor& value) override;
@@ -71,6 +73,7 @@ class Executable final : public Engine {
   std::unique_ptr<Engine> engine_;
   emu::Emulator* emulator_ = nullptr;  ///< Part of `engine_`.
   std::unique_ptr<Checking> checking_;
+  std::optional<Program> checkedForFloats_;
   std::unique_ptr<traces::Analyser> analyser_;
   std::unique_ptr<traces::ProfileWriter> writer_;
   Turns turns_;

@@ -147,6 +147,10 @@ const std::vector<Option>& optionTable() {
       {"memory_proportion", optionalReal(&O::memoryProportion), "P",
        "Keep a product's temporaries within this share of a tile; by default, within the room left."},
       {"no_outlining", negated(&O::outlining), "", "Give repeated layers code of their own."},
+      {"outline_threshold", optionalReal(&O::outlineThreshold), "WORTH",
+       "Repeated steps share their code only if they are worth this much."},
+      {"floating_point_checks", flag(&O::floatingPointChecks), "",
+       "Stop at the first op that makes a NaN or an infinity."},
       {"stochastic_rounding", flag(&O::stochasticRounding), "", "Round to float16 at random."},
       {"profile", path(&O::profile), "DIR", "Write DIR/profile.pop.", unlisted},
   };

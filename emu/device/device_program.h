@@ -162,7 +162,9 @@ struct Repeat {
 struct Branch {
   HostView condition;
 };
-struct Call {};
+struct Call {
+  BufferId code;  ///< If the code of its body on one IPU comes from streaming memory, where that is loaded to.
+};
 
 struct Step {
   std::variant<Sequence, Repeat, Branch, Call, ComputeSet, LocalCopy, Exchange, LinkExchange, StreamCopy, Probe> action;
@@ -217,11 +219,13 @@ struct DeviceProgram {
   std::int64_t ioTiles = 0;
   std::int64_t ipusPerReplica = 1;
   std::int64_t replicas = 1;
-  bool sharesCode = true;  ///< Between equal steps.
+  bool sharesCode = true;       ///< Between equal steps...
+  double leastSharedWorth = 0;  ///< ...in runs that are worth this much. See countCode.
   Topology topology;
 
   std::vector<Buffer> buffers;
   std::vector<CodeSegment> code;
+  std::map<std::string, Bytes> loadedCode;  ///< By the name of each such body: the most that a tile has of it.
   std::vector<Step> steps;
   std::map<std::string, StepId> entries;
   std::vector<InitialValue> initialValues;

@@ -36,13 +36,14 @@ struct Planning {
   TransferPlanner transfers;
   PlanSearch search;
   Rooms rooms;
+  std::map<std::string, Bytes> codeBytes;
 };
 
 void emitSteps(DeviceProgram& device, const Program& program, const RunOptions& options, Planning& planning) {
   Emitter emitter(device, planning.transfers);
   emitter.storage.prefersEvenLayouts = planning.rooms.needsEvenLayouts();
   KernelLowering kernels(emitter, planning.search, planning.rooms);
-  ProgramLowering whole{program, options, emitter, kernels, planning.analyses};
+  ProgramLowering whole{program, options, emitter, kernels, planning.analyses, planning.codeBytes};
   // The main program comes first, so that it is the one that chooses the variables' layouts.
   std::vector<std::pair<std::string, GraphId>> entries(program.entries.begin(), program.entries.end());
   std::ranges::stable_partition(entries, [](const auto& entry) { return entry.first == "main"; });
@@ -77,6 +78,7 @@ DeviceProgram attempt(const Program& program, const Target& target, const RunOpt
                        .ipusPerReplica = ipusPerReplica(program),
                        .replicas = program.replicas,
                        .sharesCode = options.outlining,
+                       .leastSharedWorth = options.outlineThreshold.value_or(0),
                        .streams = program.streams,
                        .remoteBuffers = program.remoteBuffers};
   checkMachine(device);
@@ -95,6 +97,14 @@ DeviceProgram fit(const Program& program, const Target& target, const RunOptions
   // Ever smaller plans have ever more code, so once three attempts running have gained nothing, later ones will not.
   for (int setbacks = 0; setbacks < 3;) {
     DeviceProgram device = attempt(program, target, options, planning);
+    // The room for code that is loaded is known only once that code has been counted.
+    bool hasGrown = false;
+    for (const auto& [graph, bytes] : device.loadedCode) {
+      if (bytes <= planning.codeBytes[graph]) continue;
+      planning.codeBytes[graph] = bytes;
+      hasGrown = true;
+    }
+    if (hasGrown) continue;
     const Bytes needed = fullestTileOf(device).bytes;
     if (needed <= target.tile.memoryBytes) return device;
     const bool mayImprove = planning.rooms.tighten(device);

@@ -155,7 +155,8 @@ class StepTimer {
 
   /// Other steps take no time of their own.
   template <class Action>
-    requires std::is_empty_v<Action> || std::same_as<Action, Repeat> || std::same_as<Action, Probe>
+    requires std::is_empty_v<Action> || std::same_as<Action, Repeat> || std::same_as<Action, Call> ||
+             std::same_as<Action, Probe>
   void time(Step& /*step*/, const Action& /*action*/) const {}
 
  private:

@@ -12,11 +12,11 @@ namespace {
 
 constexpr Bytes cacheLine{64};
 
+}  // namespace
+
 bool isOnTiles(const DeviceProgram& device, const DeviceVariable& variable, bool timingOnly) {
   return variable.view && (!timingOnly || device[variable.view->transfer.sources[0].buffer].steersControl);
 }
-
-}  // namespace
 
 Sram::Sram(std::int64_t tiles, Bytes endAddress)
     // An odd number of cache lines keeps one address of all the tiles from falling into one cache set.

@@ -42,6 +42,9 @@ struct Faults {
   std::function<void(const Step&, std::int64_t ipu, const SramWindow&)> afterCompute;
 };
 
+/// Whether the value of a variable is in tile memory, in a run of that kind.
+bool isOnTiles(const DeviceProgram& device, const DeviceVariable& variable, bool timingOnly);
+
 /// What the machine keeps between runs. The SystemC modules are built afresh for each run, around this.
 class Hardware {
  public:

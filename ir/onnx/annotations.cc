@@ -27,14 +27,20 @@ void readPartials(OpContext& context, const Attributes& given, const std::string
   context.annotations.partials = parsePartials(type);
 }
 
-bool isNotAllZeros(const NodeProto& /*node*/, const AttributeProto& attribute) {
-  return std::ranges::any_of(attribute.ints(), [](std::int64_t number) { return number != 0; });
+bool isSerialized(const NodeProto& node, const AttributeProto& /*attribute*/) {
+  return std::ranges::any_of(node.attribute(), [](const AttributeProto& mode) {
+    return mode.name() == "__serialize_matmul_mode" && mode.s() != "none";
+  });
 }
 
-bool isSerialized(const NodeProto& node, const AttributeProto& mode) {
-  return mode.s() != "none" && std::ranges::any_of(node.attribute(), [](const AttributeProto& other) {
-           return other.name() == "__serialize_matmul_factor" && other.i() > 1;
-         });
+Serialization& serializationOf(OpContext& context) {
+  std::optional<Serialization>& how = context.annotations.serialization;
+  return how ? *how : how.emplace();
+}
+
+void readSerializedAxis(OpContext& context, const Attributes& given, const std::string& name) {
+  serializationOf(context).axis = static_cast<Serialization::Axis>(
+      positionOfChoice(name, given.text(name), {"input_channels", "reducing_dim", "output_channels"}));
 }
 
 /// The first number is the kind of group, where 0 is all replicas.
@@ -42,12 +48,10 @@ bool narrowsCollective(const NodeProto& node, const AttributeProto& group) {
   return node.op_type().starts_with("Replicated") && group.ints_size() > 0 && group.ints(0) != 0;
 }
 
-bool never(const NodeProto& /*node*/, const AttributeProto& /*attribute*/) { return false; }
-
 struct Row {
   KnownAnnotation known;
   void (*read)(OpContext& context, const Attributes& given, const std::string& name) = nullptr;
-  /// Whether this use asks for anything, and so is refused or warned of. Null if every use does.
+  /// Whether this use asks for anything, and so is obeyed, refused or warned of. Null if every use does.
   bool (*asks)(const NodeProto& node, const AttributeProto& attribute) = nullptr;
 
   bool treats(Treatment treatment, const NodeProto& node, const AttributeProto& attribute) const {
@@ -57,7 +61,6 @@ struct Row {
 
 const std::vector<Row>& rows() {
   constexpr const char* reused = "Tile memory is reused wherever a value is dead.";
-  constexpr const char* whole = "The product runs in one piece.";
   static const std::vector<Row> all{
       {{"__ipu_number", "virtualGraph", Obeyed},
        [](auto& context, auto& given, auto& name) { context.ipu = countIn(given, name); }},
@@ -69,6 +72,15 @@ const std::vector<Row>& rows() {
        [](auto& context, auto& given, auto& name) { context.annotations.memoryProportion = given.real(name); }},
       {{"__exclude_patterns", "excludePatterns", Obeyed, "SoftmaxGradDirect is off if any node excludes it."}},
       {{"__commGroup", "commGroup", Obeyed, "The Builder gives the group to each collective that it makes."}},
+      {{"__execution_phase", "executionPhase", Obeyed, "Under VirtualGraphMode.ExecutionPhases."}, readAsItIs},
+      {{"__output_tensor_location", "outputTensorLocation", Obeyed}, readAsItIs},
+      {{"__serialize_matmul_mode", "setSerializeMatMul", Obeyed}, readSerializedAxis, isSerialized},
+      {{"__serialize_matmul_factor", "setSerializeMatMul", Obeyed},
+       [](auto& context, auto& given, auto& name) { serializationOf(context).parts = countIn(given, name); },
+       isSerialized},
+      {{"__serialize_matmul_precision", "setSerializeMatMul", Obeyed},
+       [](auto& context, auto& given, auto& name) { serializationOf(context).keepsPrecision = given.flag(name); },
+       isSerialized},
       {{"__source_file", "", Obeyed, "Shown in errors and profiles."},
        [](auto& context, auto& given, auto& name) { context.origin.file = given.text(name); }},
       {{"__source_line", "", Obeyed, "Shown in errors and profiles."},
@@ -78,16 +90,7 @@ const std::vector<Row>& rows() {
        nullptr,
        narrowsCollective},
 
-      {{"__execution_phase", "executionPhase", NotModelled,
-        "Under VirtualGraphMode.ExecutionPhases it picks the op's IPU, but no tensor leaves the chip between phases."},
-       readAsItIs},
-      {{"__output_tensor_location", "outputTensorLocation", NotModelled, "Every tensor stays whole and on chip."},
-       nullptr,
-       isNotAllZeros},
-      {{"__serialize_matmul_mode", "setSerializeMatMul", NotModelled, whole}, nullptr, isSerialized},
-      {{"__serialize_matmul_factor", "setSerializeMatMul", NotModelled, whole}, nullptr, never},
-      {{"__serialize_matmul_precision", "setSerializeMatMul", NotModelled, whole}, nullptr, never},
-      {{"__batch_serialized_phase", "", NotModelled, "A micro-batch runs in one piece."}},
+      {{"__batch_serialized_phase", "", NotModelled, "Only batchSerializationSettings cuts a micro-batch."}},
       {{"__schedule_priority", "schedulePriority", NotModelled, "Ops run in the model's order."}},
 
       {{"__inplace_op_names", "setInplacePreferences", Meaningless, reused}},
@@ -146,7 +149,7 @@ void annotate(OpContext& context, const NodeProto& node, const AttributeProto& a
   if (row->treats(Refused, node, annotation)) {
     throw Error("the annotation '{}' is not supported. {}", name, row->known.note);
   }
-  if (row->read != nullptr) row->read(context, {{name, value}}, name);
+  if (row->read != nullptr && row->treats(Obeyed, node, annotation)) row->read(context, {{name, value}}, name);
 }
 
 }  // namespace tilestep::onnx

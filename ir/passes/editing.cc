@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "ir/core/composite.h"
 #include "ir/core/emit.h"
 #include "ir/core/rewrite.h"
 
@@ -37,6 +38,20 @@ Rebuild::Rebuild(Program& program, GraphId graph)
       flow(old),
       values(old),
       builder(program, graph) {}
+
+Insertion::Insertion(Program& program, GraphId graph)
+    : old(program[graph]),
+      flow(old),
+      builder(program, graph),
+      positions_(range(std::ssize(old.ops))),
+      position_(std::ssize(old.ops)) {}
+
+Builder& Insertion::at(std::int64_t position) {
+  positions_.resize(builder.graph().ops.size(), std::exchange(position_, position));
+  return builder;
+}
+
+void Insertion::finish() { sortOps(atEnd().graph(), positions_); }
 
 Values repeatHere(Builder& builder, const Graph& source, Op op, const Values& inputs) {
   op.context = builder.context;
@@ -71,6 +86,32 @@ ValueId findValue(const Graph& graph, std::string_view name) { return NamedValue
 
 Value alias(Value x) { return x.builder().primitive(OpKind::Reshape, {x}, {{"shape", x.shape()}}).front(); }
 
+Value stored(Value x) {
+  Op& op = x.builder().graph().ops.back();
+  if (isElementwise(op.kind) && op.outputs[0] == x.id()) op.attributes.set(storedFlag, std::int64_t{1});
+  return x;
+}
+
+Values expandAsNew(Builder& builder, const Op& op, const Values& inputs) {
+  const ValueId firstNew{std::ssize(builder.graph().values)};
+  Values results = expand(builder, op, inputs);
+  for (Value& result : results) result = result && result.id() < firstNew ? alias(result) : result;
+  return results;
+}
+
+std::optional<std::int64_t> axisAfterView(const Graph& graph, const Op& view, std::int64_t axis) {
+  if (view.kind == OpKind::Transpose) {
+    const Ints& permutation = view.attributes.ints("permutation");
+    return std::ranges::find(permutation, axis) - permutation.begin();
+  }
+  const Shape &from = graph[view.inputs[0]].type.shape, &to = graph[view.outputs[0]].type.shape;
+  const std::int64_t outer = product(Shape(from.begin(), from.begin() + axis));
+  for (std::int64_t after = 0, before = 1; after < std::ssize(to); before *= to[after++]) {
+    if (before == outer && to[after] > 1) return after;
+  }
+  return std::nullopt;
+}
+
 VariableId addZeroedVariable(Program& program, std::string name, const TensorType& type) {
   return program.add(Variable{std::move(name), type, Tensor::zeros({type.dtype, {}})});
 }
@@ -86,7 +127,8 @@ OpContext contextBeside(const OpContext& beside, std::string type, std::string n
   return {.ipu = beside.ipu,
           .stage = beside.stage,
           .phase = beside.phase,
-          .origin = {.type = std::move(type), .name = std::move(name)}};
+          .origin = {.type = std::move(type), .name = std::move(name)},
+          .annotations = {.executionPhase = beside.annotations.executionPhase}};
 }
 
 GraphId addCopyOf(Program& program, GraphId graph) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,6 +57,29 @@ struct Rebuild {
   Builder builder;
 };
 
+/// Adds ops to a graph, each at a chosen place among those that it had.
+class Insertion {
+ public:
+  Insertion(Program& program, GraphId graph);
+
+  const Graph old;
+  const Dataflow flow;
+  Builder builder;
+
+  /// These say where the ops that the builder emits from now on will stand. `op` is one of `old`.
+  Builder& after(const Op& op) { return at(&op - old.ops.data()); }
+  Builder& atStart() { return at(-1); }
+  Builder& atEnd() { return at(std::ssize(old.ops)); }
+  /// Moves them there.
+  void finish();
+
+ private:
+  Builder& at(std::int64_t position);
+
+  Ints positions_;  ///< By op.
+  std::int64_t position_;
+};
+
 /// Repeats an op of `source` in the builder's context. Its results have no names, so those stay unique.
 Values repeatHere(Builder& builder, const Graph& source, Op op, const Values& inputs);
 
@@ -79,6 +103,15 @@ class NamedValues {
 /// The same content as another value, which can have a name of its own. It costs nothing.
 Value alias(Value x);
 
+/// Has the elementwise op that has just made `x` run where it stands. See `storedFlag`.
+Value stored(Value x);
+
+/// Emits what a composite stands for. No result is one of the operands, so each can take a name.
+Values expandAsNew(Builder& builder, const Op& op, const Values& inputs);
+
+/// The axis of the result of a Reshape or Transpose whose equal parts are those of `axis` of its operand, if any is.
+std::optional<std::int64_t> axisAfterView(const Graph& graph, const Op& view, std::int64_t axis);
+
 /// Lets `x` be anchored under `name`, whatever it is called already.
 inline void expose(Value x, std::string name) { alias(x).named(std::move(name)); }
 
@@ -90,9 +123,10 @@ Value nextCount(Builder& builder, std::string name, std::int64_t period);
 
 /// Constants and variable reads: they have no operands and do no work, so they follow their consumers.
 inline bool isSource(const Op& op) { return op.kind == OpKind::Constant || op.kind == OpKind::VariableRead; }
+inline bool isRemote(const Op& op) { return op.kind == OpKind::RemoteLoad || op.kind == OpKind::RemoteStore; }
 inline std::int64_t stageOf(const Op& op) { return op.context.stage.value_or(0); }
 
-/// For an op that the user did not write, on the compute tiles of the IPU and in the stage and phase of `beside`.
+/// For an op that the user did not write, on the compute tiles of the IPU and in the stage and phases of `beside`.
 OpContext contextBeside(const OpContext& beside, std::string type, std::string name = {});
 
 /// Orders the ops by their `keys`. Those with equal keys keep their order.

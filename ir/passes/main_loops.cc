@@ -39,18 +39,21 @@ struct Role {
 
 /// The host transfer that `op` is, or hands over for; or null.
 const Op* transferBehind(const Dataflow& flow, const Op& op) {
-  if (op.kind == OpKind::HostLoad || op.kind == OpKind::HostStore) return &op;
-  if (op.kind != OpKind::Copy) return nullptr;
-  if (op.context.tileSet == TileSet::Io) return flow.consumersOf(op.outputs[0]).front();
-  const Op* source = flow.producerOf(op.inputs[0]);
-  return source->context.tileSet == TileSet::Io ? source : nullptr;
+  const Op* transfer = &op;
+  if (op.kind == OpKind::Copy) {
+    const bool handsOut = op.context.tileSet == TileSet::Io;
+    transfer = handsOut ? flow.consumersOf(op.outputs[0]).front() : flow.producerOf(op.inputs[0]);
+    if (transfer->context.tileSet != TileSet::Io) return nullptr;
+  }
+  return transfer->kind == OpKind::HostLoad || transfer->kind == OpKind::HostStore ? transfer : nullptr;
 }
 
 Role roleOf(const Dataflow& flow, const Op& op, const LoopSchedule& schedule) {
   const std::int64_t stage = stageOf(op);
   const bool isCopy = op.kind == OpKind::Copy;
   const Op* transfer = transferBehind(flow, op);
-  if (transfer == nullptr && isCopy && schedule.pipelined) return {Turn::LinkCopy, stage - 1};
+  const bool entersStage = isCopy && stageOf(*flow.producerOf(op.inputs[0])) != stage;
+  if (transfer == nullptr && entersStage && schedule.pipelined) return {Turn::LinkCopy, stage - 1};
   if (transfer == nullptr) return {Turn::Compute, stage};
 
   const bool isInput = transfer->kind == OpKind::HostLoad;

@@ -9,8 +9,6 @@
 namespace tilestep::passes {
 namespace {
 
-bool isRemote(const Op& op) { return op.kind == OpKind::RemoteLoad || op.kind == OpKind::RemoteStore; }
-
 /// Transfers that can share one exchange.
 struct Run {
   std::vector<Op> ops;
@@ -20,6 +18,7 @@ struct Run {
   std::set<RemoteBufferId> stored;
 
   bool conflictsWith(const Op& next) const {
+    if (!next.attributes.flag("merged", true)) return true;
     if (!ops.empty() && ops.front().context.tileSet != next.context.tileSet) return true;
     if (std::ranges::any_of(next.inputs, [&](ValueId input) { return results.contains(input); })) return true;
     if (!isRemote(next)) return streams.contains(next.stream());

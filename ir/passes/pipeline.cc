@@ -13,6 +13,9 @@
 #include "ir/passes/fold.h"
 #include "ir/passes/host_io.h"
 #include "ir/passes/inline_calls.h"
+#include "ir/passes/memory/relocation.h"
+#include "ir/passes/memory/serialize_batch.h"
+#include "ir/passes/memory/serialize_products.h"
 #include "ir/passes/merge_transfers.h"
 #include "ir/passes/placement.h"
 #include "ir/passes/popart_rules.h"
@@ -21,6 +24,7 @@
 #include "ir/passes/simplify.h"
 #include "ir/passes/step_checks.h"
 #include "ir/passes/training/backward.h"
+#include "ir/passes/training/loss_scaling.h"
 #include "ir/passes/training/optimizer.h"
 #include "ir/passes/training/recompute.h"
 
@@ -35,13 +39,16 @@ struct Compilation {
         step{.program = std::move(source.program)} {
     if (source.reference) step.reference = std::move(*source.reference);
     if (!source.forward) return;
+    weightCount = std::ssize(program.variables);
     checkOptions(options);
     parts = {program.addGraph("prologue"), addCopyOf(program, source.forward), program.addGraph("update"),
              program.addGraph("epilogue")};
     program.replicas = options.replicas;
     program.entries.clear();
     body().name = "micro_batch";
-    if (options.training) variables.emplace(step, options.training->optimizer);
+    if (options.training) {
+      variables.emplace(step, options.training->optimizer, options.training->automaticLossScaling.has_value());
+    }
   }
 
   bool isModel() const { return static_cast<bool>(parts.microBatch); }
@@ -61,6 +68,9 @@ struct Compilation {
   std::optional<OptimizerVariables> variables;
   BackwardPass backward;
   std::vector<Anchor> missingAnchors;
+  std::int64_t weightCount = 0;  ///< The model's own variables, which come first.
+  std::optional<Relocation> relocation;
+  bool orderDependsOnSkew = false;  ///< A pipeline changes results, so the reference must have it too.
 };
 
 std::vector<std::string> anchorNames(const StepOptions& options) {
@@ -130,16 +140,35 @@ void differentiate(Compilation& c) {
   noteTypes(c);
 }
 
-void recomputeForward(Compilation& c) {
-  recompute(c.program, c.parts.microBatch, c.options.training->recomputation, c.backward.lossStage);
+void recomputeForward(Compilation& c) { recompute(c.program, c.parts.microBatch, c.options, c.backward.lossStage); }
+
+/// Keeps the anchored values of the backward pass through the passes that remove what is dead.
+void holdAnchors(Compilation& c) {
+  const NamedValues named(c.body());
+  for (const std::string& name : anchorNames(c.options)) {
+    if (const ValueId value = named.find(name)) c.body().results.insert(c.body().results.begin(), value);
+  }
+}
+
+void serialize(Compilation& c) {
+  holdAnchors(c);
+  serializeProducts(c.program, c.parts.microBatch);
+  if (c.options.batchSerialization.factor > 1) serializeBatch(c.step, c.parts.microBatch, c.options);
 }
 
 void optimize(Compilation& c) {
-  addOptimizer(c.program, c.parts, c.backward.gradientsIn(c.body()), c.options, *c.variables);
+  const bool spansStages = addOptimizer(c.program, c.parts, c.backward.gradientsIn(c.body()), c.options, *c.variables,
+                                        Locator(c.options, c.step));
+  c.orderDependsOnSkew = spansStages || c.options.innerBatches == 1;
   keepOnly(c.program, c.parts.microBatch, anchorNames(c.options));
   keepOnly(c.program, c.parts.update, anchorNames(c.options));
   c.program[c.parts.update].results.clear();
   if (c.isPipelined()) checkStageAnnotations(c.body(), c.options.sharding);
+}
+
+void scaleLoss(Compilation& c) {
+  if (c.options.training->automaticLossScaling)
+    adaptLossScale(c.program, c.parts, c.options, c.variables->scaleFactor());
 }
 
 /// A copy of a micro-batch without its gradients and updates, and without the anchors of those.
@@ -168,6 +197,10 @@ void setReferenceAside(Compilation& c) {
   if (!c.step.reference.graphs.empty()) return;
   markProbes(c.program);
   c.step.reference = c.program;
+}
+
+void locate(Compilation& c) {
+  c.relocation.emplace(c.step, c.options, c.parts, c.forwardOnly, c.weightCount, c.backward.weights).dividePeriods();
 }
 
 void route(Compilation& c) {
@@ -206,8 +239,7 @@ void addLoops(Compilation& c) {
   const StepOptions& options = c.options;
   addEntries(c, c.step.reference, {options.batches, options.innerBatches});
   addEntries(c, c.program, {options.batches, options.innerBatches, c.isPipelined(), strategiesOf(c.step, options)});
-  const bool hasStaleWeights = options.training && c.step.stages > 1 && options.innerBatches == 1;
-  if (hasStaleWeights) c.step.reference = c.program;
+  if (c.orderDependsOnSkew && c.step.stages > 1) c.step.reference = c.program;
 }
 
 void merge(Compilation& c) {
@@ -236,9 +268,15 @@ constexpr auto passes = std::to_array<Pass>({
     {"prune", Needs::Model, prune},
     {"autodiff", Needs::Training, differentiate},
     {"recompute", Needs::Training, recomputeForward},
+    {"serialise", Needs::Model, serialize},
     {"optimizer", Needs::Training, optimize},
+    {"loss-scaling", Needs::Training, scaleLoss},
     {"host-io", Needs::Model, connectHost},
     {"reference", Needs::Anything, setReferenceAside},
+    {"locations", Needs::Model, locate},
+    {"sharding", Needs::Model, [](Compilation& c) { c.relocation->shard(); }},
+    {"collectives", Needs::Model, [](Compilation& c) { c.relocation->mergeCollectives(); }},
+    {"offload", Needs::Model, [](Compilation& c) { c.relocation->offload(); }},
     {"copies", Needs::Model, route},
     {"loops", Needs::Model, addLoops},
     {"merge", Needs::Model, merge},

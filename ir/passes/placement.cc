@@ -5,6 +5,7 @@
 
 #include "ir/passes/balanced_cut.h"
 #include "ir/passes/editing.h"
+#include "ir/passes/memory/periods.h"
 #include "ir/passes/refusal.h"
 
 namespace tilestep::passes {
@@ -61,10 +62,15 @@ void shardAutomatically(Step& step, GraphId graph, const StepOptions& options) {
 }
 
 /// An op with neither a phase nor an IPU follows the one before it.
-void shardByPhase(Graph& graph, std::int64_t ipus) {
+void shardByPhase(Graph& graph, const StepOptions& options) {
+  const std::int64_t ipus = options.ipus;
   std::int64_t ipu = 0;
   for (Op* op : workOf(graph)) {
     if (const auto phase = op->context.annotations.executionPhase) ipu = (*phase % ipus + ipus) % ipus;
+    if (options.hasPhases() && op->context.ipu.value_or(ipu) % ipus != ipu) {
+      throw Refusal("phase_on_wrong_ipu", "{} is on IPU {}, but its execution phase, {}, has its turn on IPU {}",
+                    describe(*op), *op->context.ipu, periodOf(*op), ipu);
+    }
     op->context.ipu = ipu = op->context.ipu.value_or(ipu);
   }
 }
@@ -124,14 +130,14 @@ void assignPlaces(Step& step, GraphId graph, const StepOptions& options) {
   for (Op& op : step.program[graph].ops) {
     if (isSource(op)) op.context.ipu = op.context.stage = std::nullopt;
   }
-  const std::vector<Op*> work = workOf(step.program[graph]);
-  if (options.sharding == Sharding::Auto && std::ranges::none_of(work, hasIpu)) {
+  if (options.sharding == Sharding::Auto && std::ranges::none_of(workOf(step.program[graph]), hasIpu)) {
     shardAutomatically(step, graph, options);
   } else if (options.sharding == Sharding::Phases) {
-    shardByPhase(step.program[graph], options.ipus);
+    if (options.hasPhases()) assignPhases(step.program, graph, options.phases.count);
+    shardByPhase(step.program[graph], options);
     if (options.pipelining != Pipelining::Off) checkStageAnnotations(step.program[graph], options.sharding);
   }
-  for (Op* op : work) {
+  for (Op* op : workOf(step.program[graph])) {
     OpContext& context = op->context;
     if (options.sharding == Sharding::Off) context.ipu = 0;
     if (options.pipelining == Pipelining::Off) {

@@ -24,6 +24,7 @@ inline const std::string adamUpdater = "AdamUpdater___";
 inline const std::string squaredWeightNorm = "LambR1Sq___";
 inline const std::string squaredUpdateNorm = "LambR2Sq___";
 inline const std::string lossScaling = "lossScaling_";
+inline const std::string lossScaleFactor = "lossScaleUpdateFactor";
 inline const std::string randomSeed = "randomSeed___";
 inline const std::string anchor = "anchorFinal___";
 inline const std::string anchorSum = "anchorSum___";

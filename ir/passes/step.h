@@ -37,6 +37,9 @@ struct Step {
   VariableId seed;  ///< If a random op is left. Write the same uint32[2] on every replica: they still draw apart.
   std::map<std::string, TensorType> types;  ///< Of everything that has a name, gradients and variables included.
 
+  /// What could not be done as asked, by its kind, with the first tensor that it concerns.
+  std::map<std::string, std::string> warnings;
+
   std::int64_t stages = 1;
   Ints cuts;                  ///< Those that Sharding::Auto used.
   std::int64_t cutLimit = 0;  ///< The number of ops between which it can cut.

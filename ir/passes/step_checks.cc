@@ -24,6 +24,13 @@ void checkOptions(const StepOptions& options) {
   checkCount("the number of replicas", options.replicas);
   checkCount("the number of IPUs", options.ipus);
   checkCount("the number of tiles", options.tilesPerIpu);
+  constexpr std::int64_t mostSlices = 4096;
+  if (options.batchSerialization.factor > mostSlices || options.phases.count > maxCount) {
+    throw Error("a batch has at most {} slices, and a step {} execution phases", mostSlices, maxCount);
+  }
+  if (options.training && options.training->automaticLossScaling) {
+    checkCount("the period of loss scaling", options.training->automaticLossScaling->period);
+  }
   for (const Anchor& anchor : options.anchors) {
     if (anchor.type != AnchorType::EveryN) continue;
     if (anchor.period < 1 || options.batches * options.innerBatches % anchor.period != 0) {

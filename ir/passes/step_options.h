@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/core/program.h"
+#include "ir/passes/memory/options.h"
 
 namespace tilestep::passes {
 
@@ -71,6 +72,20 @@ enum class GradientReduction : std::uint8_t { Sum, Mean, RunningMean };
 
 enum class Recomputation : std::uint8_t { Off, Standard, NormOnly, All, Pipeline };
 
+/// The order of the updates that follow a batch's micro-batches. The last two bring together the updates of different
+/// IPUs that have state off the chip: by size, or only those of one shape.
+enum class UpdateSchedule : std::uint8_t { AsListed, Serial, OverlapCycles, OverlapMemory };
+
+struct AutomaticLossScaling {
+  enum class Tracking : std::uint8_t { All, Products, Named };
+
+  Tracking tracking = Tracking::All;
+  std::vector<std::string> tracked;  ///< Forward values, for Named.
+  double binEdge = 0.125;            ///< As a share of the largest float16.
+  double threshold = 1e-7;           ///< The share of the elements that may lie beyond that.
+  std::int64_t period = 1;           ///< In updates.
+};
+
 struct Training {
   std::string loss;
   Optimizer optimizer;
@@ -78,9 +93,16 @@ struct Training {
   GradientReduction reduction = GradientReduction::Sum;
   Recomputation recomputation = Recomputation::Off;
   bool fuseSoftmaxNll = true;
-  /// For weights that only some replicas share. The others are shared by all.
-  std::map<std::string, ReplicaGroups> weightGroups;
   bool forwardOnlyEntry = false;  ///< Adds the entry point `forwardOnlyEntryName`.
+
+  bool hasWideLossScale = false;  ///< The loss scale may lie beyond the range of the loss's own type.
+  std::optional<AutomaticLossScaling> automaticLossScaling;
+
+  bool delaysUpdates = true;        ///< Otherwise a weight that is not accumulated is updated as soon as it can be.
+  bool splitsGradientSums = false;  ///< Every term of a weight's gradient is accumulated by itself.
+  std::optional<std::int64_t> mergedUpdateBytes;  ///< Weights are updated in groups of about this size.
+  UpdateSchedule updateSchedule = UpdateSchedule::AsListed;
+  Ints unscheduledIpus;  ///< These take no part in the schedules that overlap.
 };
 
 inline constexpr const char* forwardOnlyEntryName = "implicitPipeliningFwdOnly";
@@ -97,6 +119,8 @@ struct StepOptions {
   std::int64_t batches = 1;
   std::int64_t innerBatches = 1;
   std::int64_t replicas = 1;
+  /// For weights that only some replicas share. The others are shared by all.
+  std::map<std::string, ReplicaGroups> weightGroups;
 
   std::vector<Anchor> anchors;
   std::map<std::string, HostExchange> inputs;  ///< By name; others have the default.
@@ -117,8 +141,20 @@ struct StepOptions {
 
   std::optional<Training> training;
 
+  Locations locations;
+  ExecutionPhases phases;
+  BatchSerialization batchSerialization;
+  CollectiveMerging collectives;
+
   /// Refuse what PopART refuses although it could run, such as a pipeline with fewer trips than stages.
   bool strict = false;
+
+  bool hasPhases() const { return sharding == Sharding::Phases && phases.count > 1 && pipelining == Pipelining::Off; }
+  /// The replicas that hold the same value of a weight.
+  ReplicaGroups sharersOf(const std::string& weight) const {
+    const auto found = weightGroups.find(weight);
+    return found != weightGroups.end() ? found->second : ReplicaGroups{replicas, 1};
+  }
 };
 
 }  // namespace tilestep::passes

@@ -1,18 +1,24 @@
 #include "bindings/cpp/check/checked_run.h"
 
 #include "bindings/cpp/check/referee.h"
+#include "bindings/cpp/weights.h"
 #include "emu/machine/hardware.h"
 
 namespace tilestep {
 
-void runChecked(emu::Emulator& emulator, const Reference& reference, const Leeway& leeway, const std::string& entry,
-                const RunHooks& hooks) {
+void runChecked(emu::Emulator& emulator, const Program& lowered, const Reference& reference, const Leeway& leeway,
+                const std::string& entry, const RunHooks& hooks) {
   const Program& program = reference.program();
+  // The reference may be from before its variables were moved or sharded.
+  const auto variableOf = [&](VariableId id, std::int64_t replica) {
+    const bool hasMoved = lowered[id].location != program[id].location;
+    return hasMoved ? readWeight(emulator, lowered, id, replica) : emulator.read(id, replica);
+  };
   interp::Memory memory(program);
   memory.remote = emulator.hardware().remote;
   for (const std::int64_t replica : range(program.replicas)) {
     for (VariableId id{0}; id.index < std::ssize(program.variables); ++id.index) {
-      if (!program[id].location.buffer) memory.variables[replica][id.index] = emulator.read(id, replica);
+      if (!program[id].location.buffer) memory.variables[replica][id.index] = variableOf(id, replica);
     }
   }
 
@@ -20,7 +26,7 @@ void runChecked(emu::Emulator& emulator, const Reference& reference, const Leewa
                   {.leeway = leeway, .isThorough = false}, std::move(memory));
   emulator.run(entry, referee.watching(hooks));
   referee.conclude();
-  referee.inspect(emulator);
+  referee.inspect(emulator, variableOf);
   if (const std::optional<ValueCheck> first = referee.findings().result().firstDifference) {
     throw Disagreement("the emulator and the interpreter disagree on {}: {}, where {:.3g} is allowed",
                        toString(first->site), toString(first->own), first->tolerance.absolute);

@@ -136,7 +136,7 @@ std::string Referee::describeNext(Source source, std::int64_t replica) const {
                      reference_.program()[std::get<StreamId>(source)].name, replica);
 }
 
-void Referee::inspect(Engine& engine) {
+void Referee::inspect(Engine& engine, const std::function<Tensor(VariableId, std::int64_t)>& variableOf) {
   const Program& program = reference_.program();
   for (std::int64_t replica = 0; !findings_.differ() && replica < program.replicas; ++replica) {
     for (VariableId id{0}; id.index < std::ssize(program.variables); ++id.index) {
@@ -144,7 +144,7 @@ void Referee::inspect(Engine& engine) {
       const Followed& expected =
           written_.try_emplace({id, replica, 0}, source(memory_.variables[replica][id.index], false)).first->second;
       judge(id, siteOf(program[id].name + " (after the run)", expected, "tile memory", replica),
-            engine.read(id, replica), expected, program[id].type.dtype, false);
+            variableOf(id, replica), expected, program[id].type.dtype, false);
     }
   }
   for (const auto& [key, expected] : written_) {

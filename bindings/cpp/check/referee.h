@@ -47,7 +47,7 @@ class Referee final : interp::Semantics<Followed> {
   /// Runs to the end. Throws Disagreement if the run made other transfers, and no wrong value explains that.
   void conclude();
   /// After that: judges the variables that the run left, and the remote entries that it wrote.
-  void inspect(Engine& engine);
+  void inspect(Engine& engine, const std::function<Tensor(VariableId, std::int64_t replica)>& variableOf);
 
   const Findings& findings() const { return findings_; }
 

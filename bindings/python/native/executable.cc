@@ -119,6 +119,7 @@ void bindExecutable(nb::module_& module) {
       .def("seed_rounding", &Executable::seedRounding, "seed"_a, WithoutGil())
       .def("read_variable", nb::overload_cast<VariableId, std::int64_t>(&Executable::read), "variable"_a, "replica"_a,
            WithoutGil())
+      .def("holds", &Executable::holds, "variable"_a)
       .def("write_variable", &write, "variable"_a, "replica"_a, "value"_a)
       .def("summary", &Executable::summary, WithoutGil())
       .def("profile", &Executable::profile, WithoutGil());

@@ -69,6 +69,19 @@ void bindEnums(nb::module_& module) {
       .value("Off", Pipelining::Off)
       .value("Implicit", Pipelining::Implicit)
       .value("Explicit", Pipelining::Explicit);
+  nb::enum_<UpdateSchedule>(module, "UpdateSchedule")
+      .value("Scheduler", UpdateSchedule::AsListed)
+      .value("Serial", UpdateSchedule::Serial)
+      .value("OverlapCycleOptimized", UpdateSchedule::OverlapCycles)
+      .value("OverlapMemoryOptimized", UpdateSchedule::OverlapMemory);
+  nb::enum_<PhaseSchedule>(module, "PhaseSchedule")
+      .value("Interleaving", PhaseSchedule::Interleaving)
+      .value("Batch", PhaseSchedule::Batch)
+      .value("BatchClusteredIO", PhaseSchedule::BatchClusteredIo);
+  nb::enum_<AutomaticLossScaling::Tracking>(module, "Tracking")
+      .value("AllNonViewChangingGradientTensors", AutomaticLossScaling::Tracking::All)
+      .value("ConvAndMatmulGradients", AutomaticLossScaling::Tracking::Products)
+      .value("GradientsOfUserSpecifiedTensors", AutomaticLossScaling::Tracking::Named);
 }
 
 void bindTraining(nb::module_& module) {
@@ -92,7 +105,12 @@ void bindTraining(nb::module_& module) {
       .def_rw("state_types", &Optimizer::stateTypes)
       .def("get", &Optimizer::get, "name"_a, "weight"_a = "");
 
-  using Groups = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
+  bindRecord<AutomaticLossScaling>(module, "AutomaticLossScaling")
+      .def_rw("tracking", &AutomaticLossScaling::tracking)
+      .def_rw("tracked", &AutomaticLossScaling::tracked)
+      .def_rw("bin_edge", &AutomaticLossScaling::binEdge)
+      .def_rw("threshold", &AutomaticLossScaling::threshold)
+      .def_rw("period", &AutomaticLossScaling::period);
   bindRecord<Training>(module, "Training")
       .def_rw("loss", &Training::loss)
       .def_rw("optimizer", &Training::optimizer)
@@ -100,18 +118,47 @@ void bindTraining(nb::module_& module) {
       .def_rw("reduction", &Training::reduction)
       .def_rw("recomputation", &Training::recomputation)
       .def_rw("fuse_softmax_nll", &Training::fuseSoftmaxNll)
-      .def_prop_rw(
-          "weight_groups",
-          [](const Training& training) {
-            Groups groups;
-            for (const auto& [name, group] : training.weightGroups) groups[name] = {group.size, group.stride};
-            return groups;
-          },
-          [](Training& training, const Groups& groups) {
-            training.weightGroups.clear();
-            for (const auto& [name, group] : groups) training.weightGroups[name] = {group.first, group.second};
-          })
-      .def_rw("forward_only_entry", &Training::forwardOnlyEntry);
+      .def_rw("forward_only_entry", &Training::forwardOnlyEntry)
+      .def_rw("has_wide_loss_scale", &Training::hasWideLossScale)
+      .def_rw("automatic_loss_scaling", &Training::automaticLossScaling, nb::for_setter(nb::arg("settings").none()))
+      .def_rw("delays_updates", &Training::delaysUpdates)
+      .def_rw("splits_gradient_sums", &Training::splitsGradientSums)
+      .def_rw("merged_update_bytes", &Training::mergedUpdateBytes, nb::for_setter(nb::arg("bytes").none()))
+      .def_rw("update_schedule", &Training::updateSchedule)
+      .def_rw("unscheduled_ipus", &Training::unscheduledIpus);
+}
+
+void bindMemoryOptions(nb::module_& module) {
+  nb::class_<TensorLocation>(module, "TensorLocation").def("__init__", [](TensorLocation* self, const Ints& numbers) {
+    new (self) TensorLocation(TensorLocation::fromInts(numbers));
+  });
+  bindRecord<LocationSettings>(module, "LocationSettings")
+      .def_rw("location", &LocationSettings::location)
+      .def_rw("fewest_off_chip", &LocationSettings::fewestOffChip)
+      .def_rw("fewest_sharded", &LocationSettings::fewestSharded)
+      .def_rw("preloads", &LocationSettings::preloads);
+  bindRecord<Locations>(module, "Locations")
+      .def_rw("activations", &Locations::activations)
+      .def_rw("weights", &Locations::weights)
+      .def_rw("optimizer_state", &Locations::optimizerState)
+      .def_rw("accumulators", &Locations::accumulators)
+      .def_rw("overrides", &Locations::overrides, nb::rv_policy::copy)
+      .def_rw("has_io_tiles", &Locations::hasIoTiles);
+  bindRecord<ExecutionPhases>(module, "ExecutionPhases")
+      .def_rw("count", &ExecutionPhases::count)
+      .def_rw("schedule", &ExecutionPhases::schedule);
+  bindRecord<BatchSerialization>(module, "BatchSerialization")
+      .def_rw("factor", &BatchSerialization::factor)
+      .def_rw("joins_at_ipus", &BatchSerialization::joinsAtIpus)
+      .def_rw("joins_at_phases", &BatchSerialization::joinsAtPhases)
+      .def_rw("joins_at_stages", &BatchSerialization::joinsAtStages)
+      .def_rw("moves_slices", &BatchSerialization::movesSlices)
+      .def_rw("overlaps", &BatchSerialization::overlaps);
+  bindRecord<CollectiveMerging>(module, "CollectiveMerging")
+      .def_rw("reorders", &CollectiveMerging::reorders)
+      .def_rw("all_reduces", &CollectiveMerging::allReduces)
+      .def_rw("reduce_scatters", &CollectiveMerging::reduceScatters)
+      .def_rw("all_gathers", &CollectiveMerging::allGathers);
 }
 
 void bindOptions(nb::module_& module) {
@@ -124,6 +171,7 @@ void bindOptions(nb::module_& module) {
            "period"_a = 1, "exchange"_a.sig("...") = plain)
       .def_ro("name", &Anchor::name);
 
+  using Groups = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
   bindRecord<StepOptions>(module, "StepOptions")
       .def_rw("batches", &StepOptions::batches)
       .def_rw("inner_batches", &StepOptions::innerBatches)
@@ -140,6 +188,21 @@ void bindOptions(nb::module_& module) {
       .def_rw("tiles_per_ipu", &StepOptions::tilesPerIpu)
       .def_rw("pipelining", &StepOptions::pipelining)
       .def_rw("training", &StepOptions::training, nb::for_setter(nb::arg("training").none()))
+      .def_prop_rw(
+          "weight_groups",
+          [](const StepOptions& options) {
+            Groups groups;
+            for (const auto& [name, group] : options.weightGroups) groups[name] = {group.size, group.stride};
+            return groups;
+          },
+          [](StepOptions& options, const Groups& groups) {
+            options.weightGroups.clear();
+            for (const auto& [name, group] : groups) options.weightGroups[name] = {group.first, group.second};
+          })
+      .def_rw("locations", &StepOptions::locations)
+      .def_rw("phases", &StepOptions::phases)
+      .def_rw("batch_serialization", &StepOptions::batchSerialization)
+      .def_rw("collectives", &StepOptions::collectives)
       .def_rw("strict", &StepOptions::strict);
 }
 
@@ -168,6 +231,7 @@ void bindStep(nb::module_& module) {
                      for (const auto& [name, type] : step.types) types[name] = {type.dtype, type.shape};
                      return types;
                    })
+      .def_ro("warnings", &Step::warnings)
       .def_ro("stages", &Step::stages)
       .def_ro("cuts", &Step::cuts)
       .def_ro("cut_limit", &Step::cutLimit);
@@ -205,6 +269,7 @@ void bindRefusal(nb::module_& module) {
 void bindPasses(nb::module_& module) {
   bindEnums(module);
   bindTraining(module);
+  bindMemoryOptions(module);
   bindOptions(module);
   bindStep(module);
   bindRefusal(module);

@@ -38,6 +38,7 @@ void bindDeclarations(nb::module_& module) {
            "location"_a = Location{})
       .def_ro("name", &Variable::name)
       .def_ro("type", &Variable::type)
+      .def_prop_ro("whole_type", &Variable::wholeType)
       .def_ro("initial", &Variable::initial);
 
   nb::class_<Stream>(module, "Stream")

@@ -71,6 +71,6 @@ class Checkpoints:
             case None:
                 return True
             case ("Accum", _):
-                return not self._options.disableGradAccumulationTensorStreams
+                return False
             case _:
                 return not self._options.disableOptimizerStateTensorStreams

@@ -1,25 +1,24 @@
 """What PopART refuses in a session's arguments. Programs depend on which of several faults is reported first."""
 
-import numpy as np
-
 from tilestep import _core
 
 from ._annotations import IPU
 from ._enums import (
     AccumulateOuterFragmentSchedule,
+    BatchSerializationMethod,
+    BatchSerializationTransformContext,
     ExchangeStrategy,
+    GradientTensorTrackingMethod,
+    MergeVarUpdateType,
     RecomputationType,
     ReductionType,
     VirtualGraphMode,
 )
-from ._errors import popart_exception, unsupported
+from ._errors import popart_exception
 from ._model import declared_info, find_attribute, is_static, nodes_in, streamed_inputs
-from ._optimizers import Optimizer
 from ._option_rules import Api, refuse_unsupported
 from ._prefixes import PREFIXES, split_state_id
 from ._request import Request
-
-_FLOAT16_MAX = 65504
 
 
 def check_before_import(request: Request) -> None:
@@ -43,6 +42,8 @@ def check_after_import(request: Request, imported: _core.ImportedModel, sharding
     _check_schedule(request)
     _check_exchanges(request)
     _check_training(request)
+    _check_serialisation(request)
+    _check_loss_scaling(request)
 
 
 def check_before_compiling(request: Request, program: _core.Program) -> None:
@@ -63,18 +64,6 @@ def check_before_compiling(request: Request, program: _core.Program) -> None:
         raise popart_exception(
             f"{next(culprits, 'An op')} has been assigned to an invalid virtual graph {needed - 1}. Each replica has "
             f"{request.ipus_per_replica} IPUs."
-        )
-
-
-def check_loss_scale(request: Request, step: _core.Step, optimizer: Optimizer | None) -> None:
-    """The backward pass starts from the scale in the loss's own type, where a larger one would be infinite."""
-    if optimizer is None or not request.options.ensureFp32LossScaleTensor:
-        return
-    scale, (dtype, _) = optimizer.getLossScalingVal(), step.types[request.loss]
-    if dtype == np.float16 and abs(scale) > _FLOAT16_MAX:
-        raise unsupported(
-            f"A loss scale of {scale:g} for the float16 loss '{request.loss}'",
-            f"Keep it at most {_FLOAT16_MAX}, or cast to float32 before the loss.",
         )
 
 
@@ -189,3 +178,51 @@ def _check_training(request: Request) -> None:
         options.accumulationAndReplicationReductionType is ReductionType.NoReduction,
         "accumulationAndReplicationReductionType must be Sum or Mean",
     )
+    _refuse_if(
+        serial and options.replicatedCollectivesSettings.prepareScheduleForMergingCollectives,
+        "Incompatible accumulateOuterFragmentSchedule used with session option prepareScheduleForMergingCollectives. "
+        "Set SessionOptions::accumulateOuterFragmentSettings.schedule to something other than Serial.",
+    )
+    automatic = options.mergeVarUpdate in (MergeVarUpdateType.AutoLoose, MergeVarUpdateType.AutoTight)
+    _refuse_if(
+        automatic and options.mergeVarUpdateMemThreshold < 0,
+        f"Negative memory {options.mergeVarUpdateMemThreshold} threshold detected: set mergeVarUpdateMemThreshold",
+    )
+
+
+def _check_serialisation(request: Request) -> None:
+    slices = request.options.batchSerializationSettings
+    is_forward = int(slices.transformContext) == int(BatchSerializationTransformContext.Fwd)
+    _refuse_if(
+        request.is_training and slices.factor > 1 and slices.method is BatchSerializationMethod.Loop and is_forward,
+        "Batch serialisation with the method Loop needs the transform context Bwd in training",
+    )
+
+
+def _check_loss_scaling(request: Request) -> None:
+    options, settings = request.options, request.options.automaticLossScalingSettings
+    if not settings.enabled:
+        return
+    by_name = settings.gradientTensorTrackingMethod is GradientTensorTrackingMethod.GradientsOfUserSpecifiedTensors
+    is_constant = request.optimizer and request.optimizer._native().get("lossScaling").is_constant
+    faults = {
+        "Only compatible when doing training": not request.is_training,
+        "The optimizer must have non-const loss scaling": is_constant,
+        "Automatic loss scaling is not currently supported when pipelining without gradient accumulation": (
+            options.enablePipelining and not options.enableGradientAccumulation
+        ),
+        "toTrackTensors has been set, but gradientTensorTrackingMethod is not GradientsOfUserSpecifiedTensors": (
+            settings.toTrackTensors is not None and not by_name
+        ),
+        "gradientTensorTrackingMethod set to GradientsOfUserSpecifiedTensors, but toTrackTensors is not set": (
+            by_name and settings.toTrackTensors is None
+        ),
+        "Out of range value for 'binEdgeLocation': it must be from 0 to 1": not 0 <= settings.binEdgeLocation <= 1,
+    }
+    for message, is_at_fault in faults.items():
+        _refuse_if(is_at_fault, f"[AutomaticLossScale transform] {message}")
+    _refuse_if(
+        not 0 <= settings.thresholdUpperCountProportion <= 1,
+        "Out of range value for 'thresholdUpperCountProportion': it must be from 0 to 1",
+    )
+    _refuse_if(settings.toTrackTensors == [], "[PreAutomaticLossScale] An empty list was set as toTrackTensors")

@@ -109,6 +109,16 @@ _WORDS = {
         "Tensor {} is consumed in an earlier pipeline stage than it is produced: {} makes it in stage {}, and {} "
         "uses it in stage {}. Give the ops pipeline stages that ascend with the data."
     ),
+    "phase_out_of_range": "[StreamingMemory] Maximum phase is {}, but {} has phase {}",
+    "phase_on_wrong_ipu": (
+        "[StreamingMemory] Op {} on IPU {} has the inconsistent execution phase {}, whose IPU is {} modulo the stages"
+    ),
+    "small_batch": "Batch axis: that of '{}' has size {}, which is smaller than the batch serialization factor {}",
+    "indivisible_product": "For matrix multiplication: {}, the dimension of size {} must be divisible by factor {}",
+    "unmergeable_update": "The update of '{}' is not a VarUpdateOp supported in Merge Pattern: only SGD's can merge",
+    "unknown_tracked": "[PreAutomaticLossScale] Some of the tensors in toTrackTensors have no gradient: '{}'",
+    "tracked_type": "[AutomaticLossScale transform] Unsupported data type: the gradient of '{}' is {}, not float16",
+    "nothing_tracked": "[AutomaticLossScale transform] No tracked gradient tensors of type fp16 were found",
 }
 
 

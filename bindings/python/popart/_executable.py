@@ -9,6 +9,7 @@ from tilestep._executable import Executable
 from ._devices import DeviceInfo
 from ._enums import DeviceType, VirtualGraphMode
 from ._errors import popart_exception, translated
+from ._logging import getLogger
 from ._options import SessionOptions
 
 _FEWEST_IO_TILES = 32
@@ -49,6 +50,13 @@ def io_tiles_of(options: SessionOptions) -> int:
     return 0 if options.virtualGraphMode is VirtualGraphMode.Off else options.numIOTiles
 
 
+def _checks_floats(options: SessionOptions, device: DeviceInfo) -> bool:
+    is_ipu = device.type in (DeviceType.Ipu, DeviceType.OfflineIpu)
+    if options.enableFloatingPointChecks and not is_ipu:
+        getLogger().warn("Floating point checks cannot be enabled for non IPU devices")
+    return options.enableFloatingPointChecks and is_ipu
+
+
 def make_executable(
     program: _core.Program,
     device: DeviceInfo,
@@ -73,6 +81,8 @@ def make_executable(
                 else "float",
                 "memory_proportion": _memory_proportion_in(options, "matmulOptions"),
                 "no_outlining": not options.enableOutlining,
+                "outline_threshold": float(options.outlineThreshold),
+                "floating_point_checks": _checks_floats(options, device),
                 "rearrange_inputs_on_host": bool(options.rearrangeStreamsOnHost),
                 "rearrange_outputs_on_host": bool(options.rearrangeAnchorsOnHost),
                 "stochastic_rounding": bool(options.enableStochasticRounding),

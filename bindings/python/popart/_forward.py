@@ -1,12 +1,13 @@
 """From a session's ONNX model to the graph of one micro-batch."""
 
+import numpy as np
 import onnx
 
 from tilestep import _core
 
 from ._annotations import MEMORY_PROPORTION, PARTIALS
 from ._executable import convolution_memory_proportion, partials_are_half
-from ._initializers import keep_slice
+from ._initializers import holds_floats, info_of, keep_slice
 from ._model import (
     declaration,
     find_attribute,
@@ -19,7 +20,9 @@ from ._model import (
 )
 from ._options import SessionOptions
 from ._request import Request
-from ._tensor_info import InputShapeInfo
+from ._tensor_info import InputShapeInfo, dtype_of
+
+_MOST_ELEMENTS_READ = 256
 
 
 def _set_default(node: onnx.NodeProto, name: str, value: float | str) -> None:
@@ -57,10 +60,27 @@ def _as_on_replica(graph: onnx.GraphProto, request: Request, replica: int) -> No
             keep_only(graph.input, [value.name != tensor.name for value in graph.input])
 
 
-def import_forward(request: Request, replica: int) -> _core.ImportedModel:
+def _without_weights(source: onnx.ModelProto, request: Request) -> onnx.ModelProto:
+    """A copy in which each large variable is a fill of zeros. No shape depends on a float of that size."""
+    model = onnx.ModelProto(**{field.name: value for field, value in source.ListFields() if field.name != "graph"})
+    kept = {field.name: value for field, value in source.graph.ListFields() if field.name != "initializer"}
+    model.graph.CopyFrom(onnx.GraphProto(**kept))
+    fills = {}
+    for tensor in source.graph.initializer:
+        info = info_of(tensor)
+        if holds_floats(tensor) and info.nelms() > _MOST_ELEMENTS_READ and tensor.name not in request.grouped_weights:
+            fills[tensor.name] = declaration(tensor.name, info)
+            tensor = onnx.numpy_helper.from_array(np.zeros((), dtype_of(info.dataType())), tensor.name)
+        model.graph.initializer.append(tensor)
+    keep_only(model.graph.input, [value.name not in fills for value in model.graph.input])
+    model.graph.input.extend(fills.values())
+    return model
+
+
+def import_forward(request: Request, replica: int, weightless: bool) -> _core.ImportedModel:
     """The anchors and the loss become the model's outputs, so that they survive constant folding."""
     model, options = onnx.ModelProto(), request.options
-    model.CopyFrom(request.model)
+    model.CopyFrom(_without_weights(request.model, request) if weightless and request.has_variables else request.model)
     graph = model.graph
     _declare_inputs(graph, request.shapes)
     _as_on_replica(graph, request, replica)

@@ -73,24 +73,22 @@ _RESULTS = [
     ),
     Row("accumulationAndReplicationReductionType meanAccumulationAndReplicationReductionStrategy", _OBEYED, _SPELT_OUT),
     Row("constantWeights enableSupportedDataTypeCasting enableVariablesCaching", _OBEYED, _SPELT_OUT),
-    Row("disableGradAccumulationTensorStreams disableOptimizerStateTensorStreams", _OBEYED, _SPELT_OUT),
+    Row("disableOptimizerStateTensorStreams", _OBEYED, _SPELT_OUT),
+    Row("disableGradAccumulationTensorStreams", _meaningless("No checkpoint holds an accumulator."), _SPELT_OUT),
     Row("syntheticDataMode", _OBEYED, _refused("Use ops.init for the inputs.")),
     Row("groupNormStridedChannelGrouping", _OBEYED, _refused("Reorder the channels.")),
     Row("enableStochasticRounding partialsTypeMatMuls", _obeyed("On the emulator.")),
     Row(
         "automaticLossScalingSettings",
+        _OBEYED,
         _refused(
             "Turn automaticLossScalingSettings off, and scale the loss by a value of your own.",
             when=lambda options: options.automaticLossScalingSettings.enabled,
             subject="Automatic loss scaling",
         ),
     ),
-    Row(
-        "ensureFp32LossScaleTensor",
-        _obeyed("With a float16 loss, a scale above 65,504 is an error: cast to float32 before the loss."),
-        _SPELT_OUT,
-    ),
-    Row("enableFloatingPointChecks", _refused("Send the tensors in doubt to the host, and test them there.")),
+    Row("ensureFp32LossScaleTensor", _obeyed("The scale of a float16 loss may then pass 65,504."), _SPELT_OUT),
+    Row("enableFloatingPointChecks", _obeyed("On IPU devices. The others warn, as in PopART.")),
     Row("throwIfLog2ScaleTensorNotInRange", _meaningless("Only PopXL's ops have such a scale."), _OBEYED),
     Row("enableInplaceAmbiguityChecking", _meaningless("An ONNX model has no in-place ops."), _OBEYED),
     Row(
@@ -119,42 +117,28 @@ _SCHEDULE = [
         prefetchBufferingDepthMap""",
         _OBEYED,
     ),
-    Row("executionPhaseSettings.stages", _obeyed("Phases take turns on this many IPUs."), _SPELT_OUT),
     Row(
-        "executionPhaseSettings",
-        _not_modelled(
-            "No tensor leaves the chip between phases.", when=lambda options: options.executionPhaseSettings.phases > 1
-        ),
+        """executionPhaseSettings activationTensorLocationSettings weightTensorLocationSettings
+        optimizerStateTensorLocationSettings accumulatorTensorLocationSettings tensorLocationSettingsOverride
+        batchSerializationSettings accumulateOuterFragmentSettings decomposeGradSum delayVarUpdates mergeVarUpdate
+        mergeVarUpdateMemThreshold""",
+        _obeyed("See [fitting.md](fitting.md)."),
         _SPELT_OUT,
     ),
+    Row("batchSerializationSettings.method", _meaningless("Slices are unrolled, and share their code."), _SPELT_OUT),
     Row(
-        """activationTensorLocationSettings weightTensorLocationSettings optimizerStateTensorLocationSettings
-        accumulatorTensorLocationSettings tensorLocationSettingsOverride""",
-        _not_modelled("Every tensor stays whole and on chip."),
+        "scheduleNonWeightUpdateGradientConsumersEarly",
+        _meaningless("A gradient is always accumulated as soon as it exists."),
         _SPELT_OUT,
     ),
-    Row(
-        "batchSerializationSettings",
-        _not_modelled(
-            "A micro-batch runs in one piece.", when=lambda options: options.batchSerializationSettings.factor > 1
-        ),
-        _SPELT_OUT,
-    ),
-    Row(
-        """accumulateOuterFragmentSettings decomposeGradSum delayVarUpdates
-        scheduleNonWeightUpdateGradientConsumersEarly""",
-        _not_modelled("Gradients and updates have one order."),
-        _SPELT_OUT,
-    ),
-    Row("mergeVarUpdate mergeVarUpdateMemThreshold", _not_modelled("Each weight is updated by itself."), _SPELT_OUT),
-    Row("replicatedCollectivesSettings", _not_modelled("Collectives are not merged.")),
+    Row("replicatedCollectivesSettings", _OBEYED, _not_modelled("Collectives are not merged.")),
     Row("stashAllTensorsInferencePipeline", _not_modelled("A pipeline stashes only what it must."), _SPELT_OUT),
     Row(
         "enableConstantFoldingOfMultipleConsumers",
         _not_modelled("Folding does not depend on how many ops read a constant."),
         _SPELT_OUT,
     ),
-    Row("enableOutlining", _obeyed("Equal steps share their code. That costs no cycles.")),
+    Row("enableOutlining outlineThreshold", _obeyed("Equal steps share their code. That costs no cycles.")),
     Row("aliasZeroCopy", _meaningless("Tile memory is reused wherever a value is dead.")),
     Row(
         "subgraphCopyingStrategy",
@@ -170,8 +154,8 @@ _SCHEDULE = [
 
 _COMPILER = [
     Row(
-        "outlineThreshold outlineSequenceBreakCost enableOutliningCopyCostPruning useLoopCandidateCreator",
-        _meaningless("They steer PopART's search for repeated ops."),
+        "outlineSequenceBreakCost enableOutliningCopyCostPruning useLoopCandidateCreator",
+        _meaningless("Sharing code copies no argument, and moves no transfer."),
     ),
     Row(
         """kahnTieBreaker swapLimitScheduler timeLimitScheduler transitiveClosureOptimizationThreshold
@@ -198,7 +182,7 @@ _POPLAR = [
     Row("engineOptions[autoReport.*]", _obeyed("[pva.md](pva.md#options) has the keys.")),
     Row(
         "engineOptions[debug.floatPointOpException] engineOptions[debug.nanOverflowMode]",
-        _not_modelled("Nothing traps, and an overflow gives an infinity."),
+        _not_modelled("An overflow gives an infinity, and only enableFloatingPointChecks traps it."),
     ),
     Row("engineOptions[debug.*] engineOptions[profiler.*]", _meaningless("Profiling is exact and costs no cycles.")),
     Row("convolutionOptions[partialsType]", _obeyed("On the emulator.")),
@@ -225,7 +209,7 @@ PATTERNS = [
     Row("Patterns[SoftmaxGradDirect]", _OBEYED, _SPELT_OUT),
     Row(
         "Patterns[InitAccumulate] Patterns[SplitGather] Patterns[TiedGather] Patterns[TiedGatherAccumulate]",
-        _not_modelled("The ops stay as they are."),
+        _meaningless("A gather's gradient is always accumulated row by row, and a tied weight term by term."),
         _SPELT_OUT,
     ),
     Row(

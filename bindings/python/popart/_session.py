@@ -18,7 +18,7 @@ from tilestep._names import did_you_mean
 from . import _reports
 from ._arguments import call_overload, checked, integers
 from ._checkpoints import Checkpoints
-from ._checks import check_before_compiling, check_loss_scale
+from ._checks import check_before_compiling
 from ._dataflow import DataFlow
 from ._devices import DeviceInfo
 from ._enums import DeviceConnectionType, IrSerializationFormat
@@ -81,14 +81,11 @@ class Session:
             copy.deepcopy(optimizer),
         )
         self._name = name
-        self._step = build_step(self._request)
-        self._program = self._step.program
-        self._reference: _core.Program | None = self._step.reference
+        self._build(weightless=bool(_settings.ambient().timing_only))
         self._types = self._step.types
-        check_loss_scale(self._request, self._step, self._request.optimizer)
-        warn_of_unused_settings(self._request, self._types)
+        warn_of_unused_settings(self._request, self._step)
         self._host_io = HostIO(self._request, self._step)
-        self._weights = HostWeights(self._request, self._step)
+        self._weights = HostWeights(self._request, self._step, is_lazy=self._is_weightless)
         self._checkpoints = Checkpoints(self._request.model, self._options)
         self._executable: Executable | None = None
         self._replay: _reports.Replay | None = None
@@ -96,6 +93,18 @@ class Session:
         self._seed = 0
         self._weights_uploaded = False
         self._host_weights_in_sync = True
+
+    def _build(self, weightless: bool) -> None:
+        self._is_weightless = weightless
+        self._step = build_step(self._request, weightless=weightless)
+        self._program = self._step.program
+        self._reference: _core.Program | None = self._step.reference
+
+    def _take_weights(self) -> None:
+        """For a session that was made for timing alone, but turns out to need its values."""
+        if self._is_weightless:
+            self._build(weightless=False)
+            self._weights.take_values(self._step)
 
     @property
     def dataFlow(self) -> DataFlow:
@@ -130,6 +139,8 @@ class Session:
     def prepareDevice(self, loadEngine: bool = True) -> None:
         """Compiles the program and, unless `loadEngine` is false, attaches to the device."""
         if self._executable is None:
+            if not _settings.ambient().timing_only:
+                self._take_weights()
             check_before_compiling(self._request, self._program)
             if not self._options.compileEngine:
                 return
@@ -333,6 +344,7 @@ class Session:
             return _reports.summary(self._timed())
 
     def getSerializedGraph(self) -> bytes:
+        self._take_weights()
         return bytes(self._program.serialize())
 
     def _serializeIr(self, format: IrSerializationFormat) -> str:
@@ -342,12 +354,13 @@ class Session:
     def compileAndExport(self, filename: str | os.PathLike[str]) -> None:
         """Compiles the program, and writes it in Tilestep's own format to a file, or into a folder."""
         self.prepareDevice(loadEngine=False)
+        self._take_weights()
         export_program(self._program, self._request.model, filename)
 
     def loadExecutable(self, filename: str | os.PathLike[str]) -> None:
         """Takes the program and the initial weights of a session like this one, for `prepareDevice` to compile."""
         self._program, self._reference = load_program(filename, like=self._program), None
-        self._executable = None
+        self._executable, self._is_weightless = None, False
         self._weights.take_initial_values(self._program)
 
 
@@ -414,7 +427,6 @@ class TrainingSession(Session):
         """Changes the hyper-parameters that are not constant, for later runs. The optimizer's state is kept."""
         assert self._request.optimizer
         self._request.optimizer._check_replacement(checked(optimizer, Optimizer, "optimizer"))
-        check_loss_scale(self._request, self._step, optimizer)
         self._request.optimizer = copy.deepcopy(optimizer)
         if self._executable is not None:
             with self._on_device("updateOptimizerFromHost") as executable:

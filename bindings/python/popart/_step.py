@@ -16,7 +16,9 @@ from ._enums import (
 from ._errors import translated
 from ._executable import io_tiles_of
 from ._forward import import_forward
+from ._memory_options import memory_options, update_options
 from ._model import find_attribute, nodes_in
+from ._nested_options import AutomaticLossScalingSettings
 from ._optimizers import Optimizer
 from ._options import SessionOptions
 from ._patterns import pattern_key
@@ -37,10 +39,13 @@ _RECOMPUTATION = {
 }
 
 
-def build_step(request: Request, replica: int = 0) -> _core.Step:
-    """Raises the first error that PopART would. The variables start with the values that `replica` has."""
+def build_step(request: Request, replica: int = 0, weightless: bool = False) -> _core.Step:
+    """Raises the first error that PopART would.
+
+    The variables start with the values that `replica` has, or if `weightless`, the large ones with zeros.
+    """
     check_before_import(request)
-    imported = import_forward(request, replica)
+    imported = import_forward(request, replica, weightless)
     with translated():
         check_after_import(request, imported, _SHARDING[request.options.virtualGraphMode])
         return _core.build_step(imported.program, imported.forward, _step_options(request, imported.takes_seed))
@@ -63,7 +68,9 @@ def _step_options(request: Request, takes_seed: bool) -> _core.StepOptions:
         tiles_per_ipu=request.device.tilesPerIPU,
         pipelining=request.pipelining,
         training=_training(request, request.optimizer) if request.optimizer else None,
+        weight_groups={name: (each.getGroupSize(), each.getStride()) for name, each in request.grouped_weights.items()},
         strict=True,
+        **memory_options(options),
     )
 
 
@@ -95,8 +102,22 @@ def _training(request: Request, optimizer: Optimizer) -> _core.Training:
         reduction=_gradient_reduction(options),
         recomputation=_RECOMPUTATION[options.autoRecomputation],
         fuse_softmax_nll=_applies(request, "SoftmaxGradDirect"),
-        weight_groups={name: (each.getGroupSize(), each.getStride()) for name, each in request.grouped_weights.items()},
         forward_only_entry=options.createImplicitPipeliningFwdOnlyProgram,
+        has_wide_loss_scale=options.ensureFp32LossScaleTensor or options.automaticLossScalingSettings.enabled,
+        automatic_loss_scaling=_loss_scaling(options.automaticLossScalingSettings),
+        **update_options(options),
+    )
+
+
+def _loss_scaling(settings: AutomaticLossScalingSettings) -> _core.AutomaticLossScaling | None:
+    if not settings.enabled:
+        return None
+    return _core.AutomaticLossScaling(
+        tracking=_core.Tracking[settings.gradientTensorTrackingMethod.name],
+        tracked=settings.toTrackTensors or [],
+        bin_edge=settings.binEdgeLocation,
+        threshold=settings.thresholdUpperCountProportion,
+        period=settings.updatePeriod,
     )
 
 

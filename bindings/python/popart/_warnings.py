@@ -7,19 +7,31 @@ import onnx
 from tilestep import _core
 from tilestep._names import did_you_mean
 
+from ._enums import VirtualGraphMode
 from ._initializers import holds_floats
 from ._logging import getLogger
 from ._model import graphs_in, serialized, tensor_ids_of
 from ._option_rules import Api, warn_of_unmodelled
 from ._request import Request
 
+# PopART's words for what the passes could not do as asked. The field is the first tensor that it concerns.
+_WORDS = {
+    "unshardable": "[StreamingMemory] Unable to shard tensor {} with one replica",
+    "uneven_batch": "The batch of '{}' is no multiple of the batch serialization factor, so it runs in one piece",
+}
 
-def warn_of_unused_settings(request: Request, made: Collection[str]) -> None:
-    """`made` has the ids of the session's tensors."""
+
+def warn_of_unused_settings(request: Request, step: _core.Step) -> None:
+    for kind, name in step.warnings.items():
+        getLogger().warn(_WORDS[kind].format(name))
+    is_phased = request.options.virtualGraphMode is VirtualGraphMode.ExecutionPhases
+    if is_phased and (phases := request.options.executionPhaseSettings.phases) < 2:
+        getLogger().warn(f"Phased execution was enabled but only {phases} phases were defined, so it is off")
     options, graph = request.options, request.model.graph
-    known = sorted(tensor_ids_of(graph).union(made))
+    known = sorted(tensor_ids_of(graph).union(step.types))
     named: dict[str, Collection[str]] = {
         "insertSpecific": request.optimizer._specific if request.optimizer else {},
+        "tensorLocationSettingsOverride": options.tensorLocationSettingsOverride,
         "bufferingDepthMap": options.bufferingDepthMap,
         "prefetchBufferingDepthMap": options.prefetchBufferingDepthMap,
     }

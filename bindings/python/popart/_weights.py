@@ -1,7 +1,8 @@
 """The host's two copies of a session's weights and optimizer state: one to upload, and one that was downloaded."""
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import onnx
@@ -20,29 +21,37 @@ from ._prefixes import PREFIXES
 from ._replicas import VariableSettings
 from ._request import Request
 from ._step import build_step
-from ._tensor_info import Array
+from ._tensor_info import Array, TensorInfo
 
 
-@dataclass
 class _Weight:
-    variable: int | None
-    """None for a constant."""
-    groups: list[list[int]]
-    """The replicas that share each value."""
-    retrieves_all: bool
-    upload: Array
-    """One value for each group."""
-    download: list[Array]
-    """One value for each replica. Those that are not retrieved repeat their group's."""
+    """Its values are read from the model only when they are first needed, which in a timing-only session is never."""
 
-    @classmethod
-    def of(cls, variable: int | None, values: Array, settings: VariableSettings, replicas: int) -> "_Weight":
+    def __init__(
+        self, variable: int | None, load: Callable[[], Array], settings: VariableSettings, replicas: int
+    ) -> None:
         if settings.getRetrievalMode() is VariableRetrievalMode.AllReduceReplicas:
             raise unsupported("VariableRetrievalMode.AllReduceReplicas", "Use AllReplicas, and reduce on the host.")
-        grouping = settings.getReplicaGrouping(replicas)
-        download = [values[grouping.getGroupAt(replica)] for replica in range(replicas)]
-        retrieves_all = settings.getRetrievalMode() is VariableRetrievalMode.AllReplicas
-        return cls(variable, settings.groups(replicas), retrieves_all, values, download)
+        self.variable = variable
+        """None for a constant."""
+        self.groups = settings.groups(replicas)
+        """The replicas that share each value."""
+        self.retrieves_all = settings.getRetrievalMode() is VariableRetrievalMode.AllReplicas
+        self._load = functools.cache(load)
+
+    @functools.cached_property
+    def upload(self) -> Array:
+        """One value for each group."""
+        return self._load()
+
+    @functools.cached_property
+    def download(self) -> list[Array]:
+        """One value for each replica. Those that are not retrieved repeat their group's."""
+        return self.by_replica(self._load())
+
+    def by_replica(self, per_group: Array) -> list[Array]:
+        owners = sorted((replica, group) for group, members in enumerate(self.groups) for replica in members)
+        return [per_group[group] for _, group in owners]
 
     def is_fill(self) -> bool:
         return self.upload[0].size > 1 and not any(self.upload.strides)
@@ -66,57 +75,79 @@ def _viewed_like(held: Array, given: Array, name: str, action: str) -> Array:
     return given.reshape(-1).view(held.dtype)
 
 
-def _values_in_model(request: Request) -> dict[str, Array]:
-    """Each initializer's value for each group of replicas."""
-    values, fills, replicas = {}, fills_of(request.model.graph), request.options._replicas()
-    for tensor in initializers_of(request.model.graph):
-        name, settings = tensor.name, request.variable_settings(tensor.name)
-        shape = fills[name].shape() if name in fills else settings.shapeOnReplica(tensor.dims, replicas, name)
-        values[name] = np.broadcast_to(array_of(tensor), [settings.getGroupCount(replicas), *shape])
-    return values
-
-
-def _initial_state(request: Request, step: _core.Step) -> dict[str, Array]:
-    """The value that each of the optimizer's variables starts with, for each group of replicas."""
-
-    @functools.cache
-    def variables_on(replica: int) -> list[_core.Variable]:
-        return (build_step(request, replica) if replica else step).program.variables
-
-    values = {}
-    for index in step.optimizer_state:
-        variable = variables_on(0)[index]
-        groups = request.variable_settings(variable.name).groups(request.options._replicas())
-        value, shape = variable.initial, variable.type.shape
-        if len(groups) > 1 and variable.name.startswith(PREFIXES["Accl"]):  # A velocity starts from its weight's decay.
-            value = np.stack([np.broadcast_to(variables_on(first)[index].initial, shape) for first, *_ in groups])
-        values[variable.name] = np.broadcast_to(value, [len(groups), *shape])
-    return values
+def _value_in_model(request: Request, tensor: onnx.TensorProto, fill: TensorInfo | None, dtype: Any) -> Array:
+    """For each group of replicas."""
+    settings, replicas = request.variable_settings(tensor.name), request.options._replicas()
+    shape = fill.shape() if fill else settings.shapeOnReplica(tensor.dims, replicas, tensor.name)
+    value = array_of(tensor)
+    return np.broadcast_to(value.astype(dtype or value.dtype, copy=False), [settings.getGroupCount(replicas), *shape])
 
 
 class HostWeights:
-    def __init__(self, request: Request, step: _core.Step) -> None:
+    def __init__(self, request: Request, step: _core.Step, is_lazy: bool) -> None:
+        self._request = request
         self._keeps_upload = request.options.enableVariablesCaching
         self._external = {tensor.name for tensor in request.model.graph.initializer if is_external(tensor)}
         self._weights: dict[str, _Weight] = {}
+        self._in_model = {tensor.name: tensor for tensor in initializers_of(request.model.graph)}
+        self._add_state(step)
         variables = {each.name: (index, each.type.dtype) for index, each in enumerate(step.program.variables)}
-        for name, values in (_initial_state(request, step) | _values_in_model(request)).items():
-            index, dtype = variables.get(name, (None, values.dtype))
-            self._weights[name] = _Weight.of(
-                index, values.astype(dtype, copy=False), request.variable_settings(name), request.options._replicas()
-            )
+        fills = fills_of(request.model.graph)
+        for name, tensor in self._in_model.items():
+            index, dtype = variables.get(name, (None, None))
+            self._add(name, index, functools.partial(_value_in_model, request, tensor, fills.get(name), dtype))
+        if not is_lazy:
+            self._read_all()
+
+    def take_values(self, step: _core.Step) -> None:
+        """Ends being lazy. `step` is the first one again, but with its weights."""
+        self._add_state(step)
+        self._read_all()
+
+    def _read_all(self) -> None:
+        """External files may change later."""
+        for weight in self._weights.values():
+            weight._load()
+
+    def _add(self, name: str, variable: int | None, load: Callable[[], Array]) -> None:
+        settings, replicas = self._request.variable_settings(name), self._request.options._replicas()
+        self._weights[name] = _Weight(variable, load, settings, replicas)
+
+    def _add_state(self, step: _core.Step) -> None:
+        """That of the optimizer, unless the model has it or the user has written it."""
+        request = self._request
+
+        @functools.cache
+        def variables_on(replica: int) -> list[_core.Variable]:
+            return (build_step(request, replica) if replica else step).program.variables
+
+        def initial(index: int) -> Array:
+            variable = variables_on(0)[index]
+            groups = request.variable_settings(variable.name).groups(request.options._replicas())
+            value, shape = variable.initial, variable.whole_type.shape
+            if len(groups) > 1 and variable.name.startswith(PREFIXES["Accl"]):  # It starts from its weight's decay.
+                value = np.stack([np.broadcast_to(variables_on(first)[index].initial, shape) for first, *_ in groups])
+            return np.broadcast_to(value, [len(groups), *shape])
+
+        for index in step.optimizer_state:
+            name = variables_on(0)[index].name
+            if name not in self._in_model and not (name in self._weights and "upload" in vars(self._weights[name])):
+                self._add(name, index, functools.partial(initial, index))
 
     def to_device(self, executable: Executable) -> None:
         for weight in self._weights.values():
-            # The program starts with its fills, and a timing-only run does not train them.
-            if weight.variable is not None and not (executable.timing_only and weight.is_fill()):
-                for group, replicas in enumerate(weight.groups):
-                    for replica in replicas:
-                        executable.write_variable(weight.variable, np.array(weight.upload[group]), replica)
+            if weight.variable is None or not executable.holds(weight.variable):
+                continue
+            for group, replicas in enumerate(weight.groups):
+                for replica in replicas:
+                    executable.write_variable(weight.variable, np.array(weight.upload[group]), replica)
 
     def from_device(self, executable: Executable) -> None:
         for weight in self._weights.values():
             if weight.variable is None:
+                continue
+            if not executable.holds(weight.variable):  # A timing-only run leaves it as it was.
+                weight.download = weight.by_replica(weight.upload)
                 continue
             for first, *others in weight.groups:
                 weight.download[first] = executable.read_variable(weight.variable, first)
@@ -164,7 +195,7 @@ class HostWeights:
         arrays, fills = {}, fills_of(model.graph)
         for tensor in initializers_of(model.graph):
             if tensor.name not in self._weights:
-                if ignore_unknown:
+                if ignore_unknown or tensor.name.startswith(PREFIXES["Accum"]):
                     continue
                 raise popart_runtime_error(
                     f"resetWeights, no tensor '{tensor.name}' in tensors. To skip what this session does not have, "

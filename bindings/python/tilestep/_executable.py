@@ -84,6 +84,10 @@ class Executable:
     def seed_rounding(self, seed: int) -> None:
         self._native.seed_rounding(seed)
 
+    def holds(self, variable: int) -> bool:
+        """False for those that a timing-only run has no use for."""
+        return self._native.holds(variable)
+
     def read_variable(self, variable: int, replica: int = 0) -> NDArray[Any]:
         return self._native.read_variable(variable, replica)
 

@@ -31,8 +31,9 @@ std::vector<View> GraphLowering::buffersFor(const Graph& graph, const std::vecto
 
 std::vector<View> GraphLowering::lowerControlFlow(const Op& op) {
   const std::int64_t trips = op.attributes.integer("trips", 1);
-  const bool isInlined =
-      op.kind == OpKind::Call ? whole_.analyses.at(op.graphs[0]).callSites == 1 : op.kind == OpKind::Loop && trips <= 1;
+  const bool isLoaded = whole_.loadedCode.contains(whole_.program[op.graphs[0]].name);
+  const bool isInlined = op.kind == OpKind::Call ? whole_.analyses.at(op.graphs[0]).callSites == 1 && !isLoaded
+                                                 : op.kind == OpKind::Loop && trips <= 1;
   if (isInlined) {
     std::vector<View> arguments = viewsOf(op.inputs);
     releaseDying(op.inputs);
@@ -84,7 +85,9 @@ std::vector<View> GraphLowering::lowerCall(const Op& op, const std::vector<View>
     }
   }
   emitter_.assign(std::move(copiesIn), "arguments");
-  emitter_.append({.action = Call{}, .children = {routine.body}}, callee.name);
+  const auto loaded = whole_.loadedCode.find(callee.name);
+  const Call call{loaded == whole_.loadedCode.end() ? BufferId{} : loaded->second.first->buffer};
+  emitter_.append({.action = call, .children = {routine.body}}, callee.name);
   emitter_.assign(std::move(copiesOut), "results");
   return results;
 }

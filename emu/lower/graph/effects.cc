@@ -97,6 +97,29 @@ void GraphLowering::addTransfer(const Op& op) {
   batch_.transfers[op.context.place()].add(op, graph_[value].type.bytes(), std::move(open));
 }
 
+/// Code is loaded as a tensor would be, with the same room on every tile.
+void GraphLowering::loadCode(const Op& op) {
+  const std::string& graph = op.attributes.text("graph");
+  const auto known = whole_.codeBytes.find(graph);
+  const std::int64_t each =
+      std::max(known == whole_.codeBytes.end() ? 0_bytes : known->second, Buffer::alignment).count();
+  const TileRange tiles = emitter_.device.tilesOf(TileSet::Compute);
+  const TensorType type{DType::UInt8, {tiles.count * each}};
+  auto& [view, remote] = whole_.loadedCode[graph];
+  if (!view) {
+    const std::string name = "code of " + graph;
+    view =
+        emitter_.storage.addBlocks(name, {emitter_.place().ipu}, Layout::rowMajor(type.shape, {each}, tiles.first), 1);
+    emitter_.device[view->buffer].kind = traces::BufferKind::VertexCode;
+    remote = {std::ssize(emitter_.device.remoteBuffers)};
+    emitter_.device.remoteBuffers.push_back({name, type});
+  }
+  const TensorType index{DType::Int32, {}};
+  emitter_.streamCopy({{{.kind = OpKind::RemoteLoad, .remoteBuffer = remote, .data = {type}, .entry = {index}},
+                        view,
+                        constantView(Tensor::zeros(index), {})}});
+}
+
 void GraphLowering::flushBatch() {
   Batch batch = std::exchange(batch_, {});
   for (Merged<Assignment>* const copies : {&batch.handOvers, &batch.linkCopies}) {

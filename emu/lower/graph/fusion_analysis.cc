@@ -124,7 +124,7 @@ class Analyser {
       const Op& op = graph_.ops[position];
       if (ordersTime(op.kind)) horizon = position;
       Ints& roots = found_.roots[position];
-      if (isElementwise(op.kind)) {
+      if (isElementwise(op.kind) && !op.attributes.flag(storedFlag)) {
         const std::set<std::int64_t>& wanted = readers[op.outputs[0].index];
         const auto hasRoom = [&](std::int64_t root) {
           return root < horizon && fusedOps[root] < maxFusedOps && takesIn(graph_.ops[root], op);

@@ -54,7 +54,6 @@ void GraphLowering::lowerOp(const Op& op) {
     for (const std::int64_t root : roots) awaitingRoot_[root].push_back(static_cast<std::int64_t>(position_));
     return;
   }
-  if (op.kind == OpKind::CodeLoad) return;
   if (!joinsBatch(op)) flushBatch();
   emitter_.beginOp(op);
   whole_.kernels.beginOp(op, memoryProportionOf(op, whole_.options));
@@ -64,6 +63,8 @@ void GraphLowering::lowerOp(const Op& op) {
     writeVariable(op);
   } else if (op.kind == OpKind::Copy) {
     addCopy(op);
+  } else if (op.kind == OpKind::CodeLoad) {
+    loadCode(op);
   } else if (isTransfer(op.kind) || op.kind == OpKind::Print) {
     addTransfer(op);
   } else {

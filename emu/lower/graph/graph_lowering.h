@@ -16,8 +16,12 @@ struct ProgramLowering {
   Emitter& emitter;
   KernelLowering& kernels;
   const std::map<GraphId, GraphAnalysis>& analyses;
+  /// The size on a tile of each graph whose code is loaded, by name, as the last attempt found it.
+  const std::map<std::string, Bytes>& codeBytes;
 
-  bool isObserved() const { return options.backend == Backend::Check; }
+  bool isObserved() const {
+    return options.backend == Backend::Check || (options.floatingPointChecks && !options.timingOnly);
+  }
 
   /// A graph that is lowered once and called from several places.
   struct Routine {
@@ -26,6 +30,7 @@ struct ProgramLowering {
     std::vector<View> results;
   };
   std::map<GraphId, Routine> routines;
+  std::map<std::string, std::pair<View, RemoteBufferId>> loadedCode;  ///< Its place on the tiles, and off them.
 
   std::map<VariableId, View> variables;
   std::map<BufferId, VariableId> variableOfBuffer;
@@ -78,6 +83,7 @@ class GraphLowering {
   void addCopy(const Op& op);
   void addTransfer(const Op& op);
   void flushBatch();
+  void loadCode(const Op& op);
 
   // control_flow.cc
   std::vector<View> lowerControlFlow(const Op& op);

@@ -157,6 +157,7 @@ class Allocator {
     if (step.is<Call>()) {
       routines_.at(routine).calls.emplace(now, step.children[0]);
       traceRoutine(step.children[0]);
+      if (const BufferId code = step.as<Call>()->code) touch(code, routine, closing(), leaving_);
       return;
     }
     const BufferUses uses = buffersOf(step);

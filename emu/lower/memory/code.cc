@@ -2,6 +2,7 @@
 // (PopLiner), and the exchange's instruction set (ipu-stack); docs/calibration.md compares the totals.
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "emu/lower/lower.h"
@@ -64,7 +65,11 @@ class CodeCounter {
         add(control(ipu), {0, target_.tile.count}, jumpControl);
       }
     }
-    for (const StepId id : device_.order) count(device_[id]);
+    const std::set<StepId> loaded = countLoadedCode();
+    for (const StepId id : device_.order) {
+      if (!loaded.contains(id)) count(device_[id]);
+    }
+    endRuns();
     for (const std::int64_t ipu : range(device_.ipusPerReplica)) addReserve(ipu);
     for (auto& [key, byTile] : segments_) {
       const auto& [ipu, kind, name] = key;
@@ -74,6 +79,12 @@ class CodeCounter {
 
  private:
   using Tiles = std::vector<Bytes>;
+
+  /// The latest steps of a tile group that repeat earlier ones.
+  struct Repetition {
+    std::int64_t previous = -1;  ///< The kind of its last step.
+    std::vector<const Step*> steps;
+  };
 
   Tiles& segment(std::int64_t ipu, BufferKind kind, std::string name) {
     return segments_.try_emplace({ipu, kind, std::move(name)}, target_.tile.count).first->second;
@@ -88,18 +99,60 @@ class CodeCounter {
     for (const Place place : step.places) add(control(place.ipu), device_.tilesOf(place.tileSet), each);
   }
 
-  /// A run of steps that has been seen before is outlined: it costs one call.
-  void count(const Step& step) {
-    if (device_.sharesCode) {
-      const auto [entry, isNew] = seen_.try_emplace(signatureOf(step), std::ssize(seen_));
-      std::int64_t& previous = previous_.try_emplace(step.places[0], -1).first->second;
-      const bool continuesRun = !successions_.emplace(previous, entry->second).second;
-      previous = entry->second;
-      if (!isNew) {
-        if (!continuesRun) addControl(step, jumpControl);
-        return;
-      }
+  /// Counts each body whose code is loaded by itself, and returns their steps on the IPUs that load them.
+  std::set<StepId> countLoadedCode() {
+    std::set<StepId> all;
+    for (const Step& call : device_.steps) {
+      if (!call.is<Call>() || !call.as<Call>()->code) continue;
+      Bytes& size = device_.loadedCode[device_[call.children[0]].name];
+      const Place place = device_[call.as<Call>()->code].place;
+      CodeCounter own(device_);
+      const std::function<void(StepId)> visit = [&](StepId id) {
+        const Step& step = device_[id];
+        if (step.places == std::vector{place} && !step.is<Probe, Branch>() && all.insert(id).second) own.count(step);
+        if (!step.is<Call>()) std::ranges::for_each(step.children, visit);
+      };
+      visit(call.children[0]);
+      own.endRuns();
+      size = std::max(size, std::ranges::max(own.totalOn(place.ipu)));
     }
+    return all;
+  }
+
+  /// A run of steps that has been seen before is outlined, if it is worth that: it then costs one call.
+  void count(const Step& step) {
+    if (!device_.sharesCode) return countAlone(step);
+    const auto [entry, isNew] = seen_.try_emplace(signatureOf(step), std::ssize(seen_));
+    Repetition& run = repetitions_[step.places[0]];
+    const bool continuesRun = !successions_.emplace(run.previous, entry->second).second;
+    if (isNew || !continuesRun) endRun(run);
+    run.previous = entry->second;
+    if (isNew) return countAlone(step);
+    run.steps.push_back(&step);
+  }
+
+  /// As in PopART, a product, a reduction, a collective or a transfer is worth 1,000, and any other vertex 0.1.
+  void endRun(Repetition& run) {
+    double worth = 0;
+    for (const Step* const step : run.steps) {
+      const auto* const set = step->as<ComputeSet>();
+      const bool isHeavy =
+          set != nullptr ? !set->vertex->joinedCost(target_, set->grid.block) : step->is<LinkExchange, StreamCopy>();
+      worth += isHeavy ? 1000 : set != nullptr ? 0.1 : 0;
+    }
+    if (!run.steps.empty() && worth >= device_.leastSharedWorth) {
+      addControl(*run.steps[0], jumpControl);
+    } else {
+      for (const Step* const step : run.steps) countAlone(*step);
+    }
+    run.steps.clear();
+  }
+
+  void endRuns() {
+    for (auto& [place, run] : repetitions_) endRun(run);
+  }
+
+  void countAlone(const Step& step) {
     if (const auto* set = step.as<ComputeSet>()) {
       countVertices(*set, step.places[0].ipu);
     } else if (const auto* copy = step.as<LocalCopy>()) {
@@ -167,13 +220,17 @@ class CodeCounter {
     }
   }
 
-  /// Makes up what the tile with the most code lacks of the target's reserve.
-  void addReserve(std::int64_t ipu) {
+  Tiles totalOn(std::int64_t ipu) const {
     Tiles total(target_.tile.count);
     for (const auto& [key, byTile] : segments_) {
       if (std::get<0>(key) == ipu) std::ranges::transform(total, byTile, total.begin(), std::plus());
     }
-    if (const Bytes spare = target_.tile.reservedBytes - std::ranges::max(total); spare > 0_bytes) {
+    return total;
+  }
+
+  /// Makes up what the tile with the most code lacks of the target's reserve.
+  void addReserve(std::int64_t ipu) {
+    if (const Bytes spare = target_.tile.reservedBytes - std::ranges::max(totalOn(ipu)); spare > 0_bytes) {
       std::ranges::fill(segment(ipu, BufferKind::Reserved, "reserved"), spare);
     }
   }
@@ -182,7 +239,7 @@ class CodeCounter {
   const Target& target_;
   std::map<std::tuple<std::int64_t, BufferKind, std::string>, Tiles> segments_;
   std::map<Signature, std::int64_t> seen_;  ///< Numbers the kinds of step.
-  std::map<Place, std::int64_t> previous_;
+  std::map<Place, Repetition> repetitions_;
   std::set<std::pair<std::int64_t, std::int64_t>> successions_;
   std::set<std::pair<const Ints*, std::int64_t>> counted_;  ///< Equal transfers share code in any exchange.
 };

@@ -109,6 +109,9 @@ class Refusal {
         lines.emplace_back("Recompute activations in the backward pass instead of keeping them.");
       }
     }
+    if (hasPhase("update") && 2 * group_.fixed > capacity_ && device_.remoteBuffers.empty()) {
+      lines.emplace_back("Keep the optimizer's state off the chip, or shard it over the replicas.");
+    }
     if (isMostlyWideFloats()) lines.emplace_back("Use float16: most of the model is in wider floats.");
     if (!device_.sharesCode && group_.code / group_.tiles - group_.leastCode > excess) {
       lines.emplace_back("Turn outlining on, so that repeated layers share their code.");

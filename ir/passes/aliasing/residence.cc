@@ -16,6 +16,8 @@ namespace {
 struct Home {
   VariableId variable;
   Place place;
+
+  auto operator<=>(const Home&) const = default;
 };
 
 /// By the value that names the storage.
@@ -38,7 +40,6 @@ class Changes {
         for (const ValueId operand : changedBy(op)) {
           roots.insert(aliases.rootsOf(operand).begin(), aliases.rootsOf(operand).end());
         }
-        for (const GraphId callee : op.graphs) ++sites_[callee];
         if (op.kind != OpKind::Call) continue;
         for (const std::int64_t position : changedPositions(op)) changedByCalls_[op.graphs[0]].insert(position);
       }
@@ -46,7 +47,6 @@ class Changes {
   }
 
   const Aliases& aliasesOf(GraphId id) const { return aliases_.at(id); }
-  bool hasOneSite(GraphId id) const { return sites_.at(id) == 1; }
   std::int64_t carriedBy(const Op& op) const { return op.kind == OpKind::Loop ? std::ssize(op.outputs) : 0; }
 
   /// Of the operands that a call or a loop changes. Carrying a result to a parameter is a write to it.
@@ -76,7 +76,6 @@ class Changes {
   std::map<GraphId, Aliases> aliases_;
   std::map<GraphId, std::set<ValueId>> changedRoots_;
   std::map<GraphId, std::set<std::int64_t>> changedByCalls_;
-  std::map<GraphId, std::int64_t> sites_;
 };
 
 /// Ops that no access to a variable comes between: merged transfers, or an op and the writes of its results.
@@ -153,7 +152,6 @@ class Plan {
   /// A home that the op changes through two operands is copied in and out, as is a view of one.
   Loans loansOf(const Op& op, const std::map<ValueId, std::int64_t>& times) const {
     Loans found;
-    if (!changes_.hasOneSite(op.graphs[0])) return found;
     for (const std::int64_t position : changes_.changedPositions(op)) {
       const ValueId owner = aliases_.ownerOf(op.inputs[position]);
       if (position >= changes_.carriedBy(op) && homes_.contains(owner) && times.at(owner) == 1) found[position] = owner;
@@ -181,7 +179,7 @@ struct Function {
 struct Resolution {
   Program& program;
   const Changes changes{program};
-  std::map<GraphId, Function> called;
+  std::map<std::pair<GraphId, Homes>, Function> called;
 };
 
 /// Makes one graph again, without references.
@@ -277,16 +275,17 @@ class Resolver {
     return results;
   }
 
-  /// All calls of a graph share one, which returns whatever any of them needs.
+  /// All calls of a graph that lend it the same variables share one, which returns whatever any of them needs.
   Function callee(GraphId id, Homes borrowed) {
-    if (const auto found = whole_.called.find(id); found != whole_.called.end()) return found->second;
+    const std::pair key(id, borrowed);
+    if (const auto found = whole_.called.find(key); found != whole_.called.end()) return found->second;
     Function function;
     for (const std::int64_t position : range(std::ssize(whole_.program[id].parameters))) {
       if (borrowed.contains(whole_.program[id].parameters[position])) continue;
       function.parameters.push_back(position);
       if (whole_.changes.someCallChanges(id, position)) function.returned.push_back(position);
     }
-    return whole_.called[id] = resolve(whole_, id, std::move(borrowed), std::move(function));
+    return whole_.called[key] = resolve(whole_, id, std::move(borrowed), std::move(function));
   }
 
   /// What a loop changes and does not borrow is carried too. For a carried operand, that is a second copy of it.

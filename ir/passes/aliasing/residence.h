@@ -13,8 +13,8 @@ constexpr const char* byReference = "by_reference";
 
 /// Replaces references by plain reads and writes of variables, and by results that the caller assigns to its operands.
 ///
-/// A variable is read at its first use and written after its last change. A graph with one call site borrows the
-/// variables that it changes: it reads and writes them itself, so that a training loop needs no copy of its weights.
+/// A variable is read at its first use and written after its last change. A graph borrows the variables that it
+/// changes: it reads and writes them itself, so that they are not copied in and out. It is made again for each set.
 void resolveReferences(Program& program);
 
 }  // namespace tilestep::passes

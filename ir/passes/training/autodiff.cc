@@ -62,6 +62,26 @@ class Backpropagation {
     for (const Op& op : ops | std::views::reverse) pullBack(op);
   }
 
+  /// The same, but the ops that make the `scalars` multiply what they give to any other value by `factor`.
+  void pullBackScaling(const std::vector<Op>& ops, const std::set<ValueId>& scalars, Value factor) {
+    for (const Op& op : ops | std::views::reverse) {
+      std::map<ValueId, decltype(sums_)::node_type> earlier;
+      for (const ValueId input : operandsOf(op)) {
+        if (scalars.contains(op.outputs[0]) && !scalars.contains(input) && !earlier.contains(input)) {
+          earlier[input] = sums_.extract(input);
+        }
+      }
+      pullBack(op);
+      for (auto& [input, sum] : earlier) {
+        const auto own = sums_.extract(input);
+        sums_.insert(std::move(sum));
+        if (!own) continue;
+        const Value term = own.mapped().value, wide = widen(term);
+        contribute(input, convert(wide * convert(factor, wide.dtype()), term.dtype()));
+      }
+    }
+  }
+
   /// Differentiates the ops that `emit` adds. `results` holds what their results are known to be, or is empty.
   void pullBackThrough(const std::function<Values()>& emit, const Values& results, const Values& gradients) {
     const OpContext context = builder_.context;
@@ -172,6 +192,19 @@ class Backpropagation {
   std::map<ValueId, Value> originals_;
 };
 
+/// The loss, and the values of one element that serve only to make it. None is among the `wanted`, but for the loss.
+std::set<ValueId> scalarsBefore(const Graph& graph, const std::vector<Op>& ops, ValueId loss, const Values& wanted) {
+  std::set<ValueId> scalars{loss}, others;
+  for (const Value value : wanted) others.insert(value.id());
+  for (const Op& op : ops | std::views::reverse) {
+    const ValueId result = op.outputs[0];
+    if (op.outputs.size() == 1 && graph[result].type.elements() == 1 && !others.contains(result))
+      scalars.insert(result);
+    if (!scalars.contains(result)) others.insert(op.inputs.begin(), op.inputs.end());
+  }
+  return scalars;
+}
+
 }  // namespace
 
 Values backpropagate(Builder& builder, const Graph& forward, const Values& arguments, const Values& results,
@@ -190,14 +223,18 @@ Values backpropagate(Builder& builder, const Graph& forward, const Values& argum
   return gradients;
 }
 
-Values appendGradients(Builder& builder, Value loss, Value lossGradient, const Values& wanted) {
+Values appendGradients(Builder& builder, Value loss, Value lossGradient, const Values& wanted, Value factor) {
   Backpropagation pass(builder);
   for (const Value value : wanted) {
     if (isDifferentiable(value.dtype())) pass.want(value);
   }
   const std::vector<Op> ops = pass.trace(0);
   pass.contribute(loss.id(), lossGradient);
-  pass.pullBack(ops);
+  if (factor) {
+    pass.pullBackScaling(ops, scalarsBefore(builder.graph(), ops, loss.id(), wanted), factor);
+  } else {
+    pass.pullBack(ops);
+  }
   Values gradients;
   for (const Value value : wanted) {
     const Value gradient = pass.gradientOf(value.id());

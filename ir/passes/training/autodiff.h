@@ -16,7 +16,8 @@ Values backpropagate(Builder& builder, const Graph& forward, const Values& argum
 /// Appends the backward pass to the builder's own graph, and returns the gradient of `loss` for each of `wanted`.
 /// A gradient op has its forward op's context, in the backward phase, and reads only that op's operands and results.
 /// Each that is returned is a value of its own, made in the earliest stage that contributes to it.
-/// `lossGradient` counts as made in the builder's context.
-Values appendGradients(Builder& builder, Value loss, Value lossGradient, const Values& wanted);
+/// `lossGradient` counts as made in the builder's context. `factor`, if set, is a further float32 factor of it, which
+/// is applied only where the gradients of the scalars that lead to the loss give way to those of tensors.
+Values appendGradients(Builder& builder, Value loss, Value lossGradient, const Values& wanted, Value factor = {});
 
 }  // namespace tilestep::passes

@@ -97,11 +97,20 @@ BackwardPass addBackwardPass(Program& program, GraphId graph, const StepOptions&
   builder.context = lossOp != nullptr ? lossOp->context : firstPlaceOf(body, options.pipelining != Pipelining::Off);
   builder.context.phase = Phase::Backward;
   const std::optional<std::int64_t> lossStage = builder.context.stage;
-  const Operand scale = variables.hyperParameter(builder, "lossScaling", {}, loss.dtype());
+  // A float16 holds no larger power of two, so the rest of a wide scale is applied once a mean has been divided.
+  constexpr double mostInFloat16 = 32768;
+  const bool isWide = options.training->hasWideLossScale && loss.dtype() == DType::Float16;
+  Operand scale = variables.hyperParameter(builder, "lossScaling", {}, isWide ? DType::Float32 : loss.dtype());
+  Value excess;
+  if (isWide && (scale.value || scale.number > mostInFloat16)) {
+    const Value whole = scale.value ? scale.value : builder.scalar(DType::Float32, scale.number);
+    scale = convert(minimum(whole, mostInFloat16), loss.dtype());
+    excess = whole / widen(scale.value);
+  }
   const Value seed = scale.value ? broadcastTo(scale.value, loss.shape()) : fullLike(loss, scale.number);
   expose(reshape(seed, {}), prefix::lossScaling + (loss.dtype() == DType::Float16 ? "FLOAT16" : "FLOAT"));
 
-  const Values gradients = appendGradients(builder, loss, seed, wanted);
+  const Values gradients = appendGradients(builder, loss, seed, wanted, excess);
   BackwardPass pass{lossStage};
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     if (!gradients[i]) continue;
@@ -112,6 +121,10 @@ BackwardPass addBackwardPass(Program& program, GraphId graph, const StepOptions&
   }
   for (Op& op : body.ops) {
     if (lossStage && op.context.phase == Phase::Backward) op.context.stage = 2 * *lossStage - stageOf(op);
+    if (options.hasPhases() && op.context.phase == Phase::Backward) {
+      std::optional<std::int64_t>& phase = op.context.annotations.executionPhase;
+      phase = 2 * (options.phases.count - 1) - phase.value_or(0);
+    }
   }
   return pass;
 }

@@ -179,13 +179,25 @@ Values convGradients(const Attributes& attributes, Value x, Value kernel, Value 
   return {dx, moveAxis(conv(images, moveAxis(g, 0, 1), kernelStrides, kernelDilations, groups, epilogue), 0, 1)};
 }
 
+/// Those of a serialised product are cut along the same axis, which each of them has in another place.
+Values dotGradients(Value lhs, Value rhs, Value g, const Epilogue& epilogue) {
+  using enum Serialization::Axis;
+  std::optional<Serialization>& how = g.builder().context.annotations.serialization;
+  const std::optional<Serialization> forward = how;
+  if (how) how->axis = forward->axis == Rows ? Rows : forward->axis == Inner ? Columns : Inner;
+  const Value ofLhs = dot(g, transpose(rhs, {0, 2, 1}), epilogue);
+  if (how) how->axis = forward->axis == Rows ? Inner : forward->axis == Inner ? Rows : Columns;
+  const Value ofRhs = dot(transpose(lhs, {0, 2, 1}), g, epilogue);
+  how = forward;
+  return {ofLhs, ofRhs};
+}
+
 /// The gradient of a wide result may be out of the operands' range, so they are widened to meet it.
 Values contractionGradients(const Op& op, const Values& inputs, Value g) {
   const Value lhs = convert(inputs[0], g.dtype()), rhs = convert(inputs[1], g.dtype());
   const Epilogue epilogue{.scale = op.attributes.real("scale", 1)};
   Values gradients = op.kind == OpKind::Conv ? convGradients(op.attributes, lhs, rhs, g, epilogue)
-                                             : Values{dot(g, transpose(rhs, {0, 2, 1}), epilogue),
-                                                      dot(transpose(lhs, {0, 2, 1}), g, epilogue)};
+                                             : dotGradients(lhs, rhs, g, epilogue);
   if (inputs.size() > 2) {
     gradients.push_back(sumTo(inputs[2].dtype() == inputs[0].dtype() ? g : widen(g), inputs[2].shape()));
   }

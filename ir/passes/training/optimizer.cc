@@ -3,157 +3,59 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <tuple>
-#include <utility>
 
 #include "ir/base/error.h"
 #include "ir/passes/editing.h"
+#include "ir/passes/memory/merge_collectives.h"
 #include "ir/passes/reserved_names.h"
+#include "ir/passes/training/accumulation.h"
+#include "ir/passes/training/update_order.h"
 
 namespace tilestep::passes {
 namespace {
 
-/// A gradient of up to this size shares its all-reduce, whose cost is then mostly link syncs.
-constexpr std::int64_t smallGradientBytes = 1 << 20;
-
-struct Weight {
-  VariableId variable;
-  std::string name;
-  OpContext context;  ///< Of its update: on its own IPU, in the last stage that adds to its gradient.
-  ReplicaGroups sharers;
-  Value gradient;
-  VariableId accumulator;
-  bool isInVelocity = false;  ///< The accumulator, and in the end the gradient, is the weight's velocity.
-};
-
-std::vector<Weight> trainedWeights(Builder& body, const Gradients& gradients, const StepOptions& options) {
-  const std::map<std::string, ReplicaGroups>& groups = options.training->weightGroups;
+std::vector<TrainedWeight> trainedWeights(const Insertion& body, const Gradients& gradients, const StepOptions& options,
+                                          const Locator& locator) {
   std::map<VariableId, std::vector<const Op*>> reads;
-  for (const Op& op : body.graph().ops) {
+  for (const Op& op : body.old.ops) {
     if (op.kind == OpKind::VariableRead) reads[op.variable()].push_back(&op);
   }
-  std::vector<Weight> weights;
-  for (const auto& [variable, gradient] : gradients) {
-    const std::string& name = body.program()[variable].name;
-    if (reads.at(variable).size() > 1) {
+  std::vector<TrainedWeight> weights;
+  for (const auto& [id, gradient] : gradients) {
+    const Variable& variable = body.builder.program()[id];
+    const std::string& name = variable.name;
+    // A micro-batch may have lost the read of a weight that only its own gradient depended on.
+    const Op* const naming = body.flow.producerOf(gradient);
+    if (reads[id].size() > 1) {
       throw Error("the weight '{}' is read twice; to be trained it must be read once, and that value shared", name);
     }
-    const Op& op = *reads.at(variable).front();
-    const Op& naming = *body.producerOf(body.value(gradient));  // An alias, at the end of the backward pass.
-    const OpContext place{.ipu = op.context.ipu, .stage = naming.context.stage, .phase = Phase::Update};
-    weights.push_back({op.variable(), name, contextBeside(place, "VarUpdate", name),
-                       groups.contains(name) ? groups.at(name) : ReplicaGroups{options.replicas, 1},
-                       body.value(naming.inputs[0])});
+    const Op* const read = reads[id].empty() ? naming : reads[id].front();
+    OpContext context = contextBeside(naming->context, "VarUpdate", name);
+    context.ipu = read->context.ipu;
+    context.tileSet = locator.updatingTilesOf(name, variable.type.elements());
+    context.phase = Phase::Update;
+    const Op* last = std::max(read, body.flow.producerOf(naming->inputs[0]));
+    for (const Op* user : body.flow.consumersOf(read->outputs[0])) last = std::max(last, user);
+    weights.push_back({.variable = id,
+                       .name = name,
+                       .type = variable.type,
+                       .context = context,
+                       .sharers = options.sharersOf(name),
+                       .naming = naming,
+                       .last = last,
+                       .averages = options.training->reduction == GradientReduction::RunningMean});
   }
   return weights;
 }
 
-/// Adds each micro-batch's gradients to those before.
-class Accumulation {
- public:
-  Accumulation(Builder& body, OptimizerVariables& variables, const StepOptions& options)
-      : body_(body),
-        variables_(variables),
-        reduction_(options.training->reduction),
-        microBatches_(options.innerBatches) {}
-
-  /// Emits what the weights of one IPU and stage share: a running mean's count of its terms.
-  void prepare(const Weight& weight) {
-    if (reduction_ != GradientReduction::RunningMean || microBatches_ == 1 || shares_.contains(whereIs(weight))) return;
-    const auto [ipu, stage] = whereIs(weight);
-    body_.context = contextBeside(weight.context, "Accumulate", "count");
-    const Value before =
-        convert(nextCount(body_, fmt::format("Counter___ipu{}_stage{}", ipu, stage), microBatches_), DType::Float32);
-    const Value terms = before + 1;
-    shares_[whereIs(weight)] = {before / terms, 1 / terms};
-  }
-
-  /// Takes the gradient out of `weight`.
-  void add(Weight& weight) {
-    const Value gradient = std::exchange(weight.gradient, {});
-    body_.context = contextBeside(weight.context, "Accumulate", weight.name);
-    weight.isInVelocity = accumulatesInVelocity(variables_.optimizer(), weight.name);
-    expose(weight.isInVelocity ? addToVelocity(weight, gradient) : addToAccumulator(weight, gradient),
-           prefix::accumulated + weight.name);
-  }
-
- private:
-  using Where = std::pair<std::int64_t, std::int64_t>;
-  struct Shares {
-    Value ofOld;
-    Value ofNew;
-  };
-
-  static Where whereIs(const Weight& weight) { return {weight.context.place().ipu, weight.context.stage.value_or(0)}; }
-
-  /// Each replica's velocity starts whole, so they are averaged; a sum of their gradients is scaled up to survive that.
-  Value addToVelocity(Weight& weight, Value gradient) {
-    weight.accumulator = velocityOf(body_, variables_, weight.variable);
-    const double share = reduction_ == GradientReduction::Sum ? static_cast<double>(weight.sharers.size)
-                                                              : 1 / static_cast<double>(microBatches_);
-    return accumulateInVelocity(body_, variables_, weight.variable, gradient, share);
-  }
-
-  Value addToAccumulator(Weight& weight, Value gradient) {
-    const DType dtype = variables_.optimizer().accumulatorType.value_or(gradient.dtype());
-    weight.accumulator =
-        variables_.state({prefix::accumulator + weight.name, {dtype, gradient.shape()}, Tensor::scalar(dtype, 0)});
-    const Value old = body_.read(weight.accumulator);
-    const auto shares = shares_.find(whereIs(weight));
-    const bool isPlain = shares == shares_.end() && dtype == gradient.dtype();
-    const auto wide = [&](Value x) { return isPlain ? x : convert(x, accumulatorOf(gradient.dtype())); };
-    const Value total = convert(
-        shares == shares_.end() ? wide(old) + wide(gradient)
-                                : wide(old) * wide(shares->second.ofOld) + wide(gradient) * wide(shares->second.ofNew),
-        dtype);
-    body_.write(weight.accumulator, total);
-    return total;
-  }
-
-  Builder& body_;
-  OptimizerVariables& variables_;
-  GradientReduction reduction_;
-  std::int64_t microBatches_;
-  std::map<Where, Shares> shares_;
-};
-
-void reduceOverReplicas(Builder& builder, std::vector<Weight>& weights, GradientReduction reduction) {
-  const auto averages = [&](const Weight& weight) {
-    return weight.isInVelocity || reduction == GradientReduction::RunningMean;
-  };
-  using Key = std::tuple<std::int64_t, std::int64_t, DType, std::int64_t, std::int64_t, bool, VariableId>;
-  std::map<Key, std::vector<Weight*>> buckets;
-  for (Weight& weight : weights) {
-    if (weight.sharers.size == 1) continue;
-    const VariableId alone = weight.gradient.type().bytes() > smallGradientBytes ? weight.variable : VariableId{};
-    buckets[{weight.context.stage.value_or(0), weight.context.place().ipu, weight.gradient.dtype(), weight.sharers.size,
-             weight.sharers.stride, averages(weight), alone}]
-        .push_back(&weight);
-  }
-  for (const auto& [key, members] : buckets) {
-    builder.context = contextBeside(members.front()->context, "ReplicatedAllReduce", "gradients");
-    Values parts;
-    for (const Weight* weight : members) parts.push_back(reshape(weight->gradient, {weight->gradient.elements()}));
-    const Weight& first = *members.front();
-    const Value all = concat(parts, 0);
-    const Value sums = averages(first) ? allReduceMean(all, first.sharers) : allReduce(OpKind::Add, all, first.sharers);
-    std::int64_t start = 0;
-    for (Weight* weight : members) {
-      const std::int64_t size = weight->gradient.elements();
-      weight->gradient = reshape(sliceAxis(sums, 0, start, size), weight->gradient.shape());
-      start += size;
-    }
-  }
-}
-
-std::vector<const Weight*> membersOf(const ClipGroup& group, const std::vector<Weight>& weights) {
+std::vector<const TrainedWeight*> membersOf(const ClipGroup& group, const std::vector<TrainedWeight>& weights) {
   std::vector<std::string> names;
-  std::map<std::string_view, const Weight*> named;
-  for (const Weight& weight : weights) {
+  std::map<std::string_view, const TrainedWeight*> named;
+  for (const TrainedWeight& weight : weights) {
     names.push_back(weight.name);
     named.try_emplace(weight.name, &weight);
   }
-  std::vector<const Weight*> members;
+  std::vector<const TrainedWeight*> members;
   for (const std::string& name : group.weights.value_or(names)) {
     const auto found = named.find(name);
     if (found == named.end()) {
@@ -164,98 +66,127 @@ std::vector<const Weight*> membersOf(const ClipGroup& group, const std::vector<W
   return members;
 }
 
-void clip(Builder& builder, const std::vector<const Weight*>& members, double maxNorm,
-          std::map<VariableId, PendingUpdate>& updates) {
-  const auto enter = [&](const Weight* weight) {
-    builder.context = contextBeside(weight->context, "ClipNorm", weight->name);
-  };
-  Value total;
-  for (const Weight* weight : members) {
-    enter(weight);
-    const Value squares = squaredNorm(updates.at(weight->variable).clippable);
-    total = total ? total + convert(squares, total.dtype()) : squares;
+/// Takes each weight from its gradient to its new value, as far as can be before it starts on the next.
+class Updater {
+ public:
+  Updater(Builder& builder, OptimizerVariables& variables, const StepOptions& options,
+          const std::vector<UpdateGroup>& groups)
+      : builder_(builder), variables_(variables), options_(options) {
+    for (const UpdateGroup& group : groups) {
+      for (const TrainedWeight* weight : group) groups_[weight] = &group;
+    }
   }
-  const Value factor = maxNorm / maximum(sqrt(total), maxNorm);
-  for (const Weight* weight : members) {
-    enter(weight);
-    Value& clippable = updates.at(weight->variable).clippable;
-    clippable = clippable * convert(factor, clippable.dtype());
-  }
-}
 
-ReducedGradient reducedGradientOf(const Weight& weight, const StepOptions& options) {
-  const bool divides = options.training->reduction == GradientReduction::Mean && !weight.isInVelocity;
-  return {weight.gradient, divides ? static_cast<double>(options.innerBatches * weight.sharers.size) : 1,
-          weight.isInVelocity};
-}
-
-void applyRule(Builder& builder, const std::vector<Weight>& weights, OptimizerVariables& variables,
-               const StepOptions& options) {
-  const bool isStaged = options.innerBatches == 1;
-  std::map<VariableId, PendingUpdate> updates;
-  const auto begin = [&](const Weight& weight) {
-    builder.context = weight.context;
-    if (updates.contains(weight.variable)) return;
-    updates[weight.variable] = beginUpdate(builder, variables, weight.variable, reducedGradientOf(weight, options));
-  };
-  for (const ClipGroup& group : variables.optimizer().clipping) {
-    const std::vector<const Weight*> members = membersOf(group, weights);
-    for (const Weight* weight : members) {
-      if (isStaged && weight->context.stage != members.front()->context.stage) {
+  void clip(const std::vector<const TrainedWeight*>& members, double maxNorm) {
+    Value total;
+    for (const TrainedWeight* weight : members) {
+      if (options_.innerBatches == 1 && weight->context.stage != members.front()->context.stage) {
         throw Error(
             "cannot clip '{}' and '{}' together, because the pipeline updates them in different stages; accumulate "
             "gradients, so that the update follows the pipeline",
             members.front()->name, weight->name);
       }
       begin(*weight);
+      enter(*weight, "ClipNorm");
+      const Value squares = squaredNorm(clipped(*weight));
+      total = total ? total + convert(squares, total.dtype()) : squares;
     }
-    if (!members.empty()) clip(builder, members, group.maxNorm, updates);
+    if (members.empty()) return;
+    const Value factor = maxNorm / maximum(sqrt(total), maxNorm);
+    for (const TrainedWeight* weight : members) updates_.at(weight).factors.push_back(factor);
   }
-  for (const Weight& weight : weights) {
+
+  void finish(const TrainedWeight& weight) {
+    isClipping_ = false;
     begin(weight);
-    const PendingUpdate& update = updates.at(weight.variable);
-    update.finish(update.clippable);
-    if (weight.accumulator && !weight.isInVelocity) {
-      builder.write(weight.accumulator, builder.fill(builder.program()[weight.accumulator].type, 0));
-    }
+    enter(weight, "VarUpdate");
+    updates_.at(&weight).pending.finish(clipped(weight));
+    if (weight.isInVelocity) return;
+    for (const VariableId id : weight.accumulators) builder_.write(id, builder_.fill(builder_.program()[id].type, 0));
   }
-}
+
+ private:
+  struct Update {
+    PendingUpdate pending;
+    Values factors;  ///< Of the groups that have clipped it so far.
+  };
+
+  void enter(const TrainedWeight& weight, const char* type) {
+    builder_.context = weight.context;
+    builder_.context.origin.type = type;
+    // All rounds wait for the norms.
+    if (isClipping_ && options_.innerBatches > 1) builder_.context.annotations.executionPhase = 0;
+  }
+
+  void reduceOverReplicas(const UpdateGroup& group) {
+    Values gradients;
+    for (const TrainedWeight* weight : group) {
+      enter(*weight, "VarUpdate");
+      gradients.push_back(weight->accumulators.empty() ? builder_.value(weight->naming->inputs[0])
+                                                       : readAccumulated(builder_, *weight));
+    }
+    const TrainedWeight& first = *group.front();
+    enter(first, "ReplicatedAllReduce");
+    if (!first.isReduced && first.sharers.size > 1) {
+      gradients =
+          throughOneCollective(OpKind::AllReduce, gradients, [&](Value x) { return reducedOverSharers(first, x); });
+    }
+    for (std::size_t i = 0; i < group.size(); ++i) reduced_[group[i]] = gradients[i];
+  }
+
+  void begin(const TrainedWeight& weight) {
+    if (updates_.contains(&weight)) return;
+    if (!reduced_.contains(&weight)) reduceOverReplicas(*groups_.at(&weight));
+    enter(weight, "VarUpdate");
+    const Value sum = reduced_.at(&weight);
+    const bool divides = options_.training->reduction == GradientReduction::Mean && !weight.isInVelocity;
+    const double divisor = divides ? static_cast<double>(options_.innerBatches * weight.sharers.size) : 1;
+    if (!weight.isInVelocity) {
+      expose(divides ? convert(widen(sum) / divisor, sum.dtype()) : sum, prefix::reduced + weight.name);
+    }
+    updates_[&weight] = {beginUpdate(builder_, variables_, weight.variable, {sum, divisor, weight.isInVelocity})};
+  }
+
+  /// The factors are applied where the gradient is needed, so that no scaled copy of it waits in between.
+  Value clipped(const TrainedWeight& weight) const {
+    const Update& update = updates_.at(&weight);
+    Value gradient = update.pending.clippable;
+    for (const Value factor : update.factors) gradient = gradient * convert(factor, gradient.dtype());
+    return gradient;
+  }
+
+  Builder& builder_;
+  OptimizerVariables& variables_;
+  const StepOptions& options_;
+  std::map<const TrainedWeight*, const UpdateGroup*> groups_;
+  std::map<const TrainedWeight*, Value> reduced_;
+  std::map<const TrainedWeight*, Update> updates_;
+  bool isClipping_ = true;
+};
 
 }  // namespace
 
-void addOptimizer(Program& program, const RunParts& parts, const Gradients& gradients, const StepOptions& options,
-                  OptimizerVariables& variables) {
-  Builder body(program, parts.microBatch);
-  std::vector<Op>& ops = body.graph().ops;
-  std::vector<Weight> weights = trainedWeights(body, gradients, options);
-  // A gradient is accumulated as soon as it exists, so that all of them never take memory at once.
-  Ints follows = range(std::ssize(ops));
-  Accumulation accumulation(body, variables, options);
-  for (const Weight& weight : weights) accumulation.prepare(weight);
-  follows.resize(ops.size(), -1);
-  for (Weight& weight : weights) {
-    const std::int64_t producer = body.producerOf(weight.gradient) - ops.data();
+bool addOptimizer(Program& program, const RunParts& parts, const Gradients& gradients, const StepOptions& options,
+                  OptimizerVariables& variables, const Locator& locator) {
+  Insertion body(program, parts.microBatch);
+  std::vector<TrainedWeight> weights = trainedWeights(body, gradients, options, locator);
+  Accumulation accumulation(body, variables, options, locator);
+  for (TrainedWeight& weight : weights) {
     if (accumulates(options)) accumulation.add(weight);
-    follows.resize(ops.size(), producer);
   }
 
+  const Training& training = *options.training;
   Builder perBatch(program, parts.update);
-  Builder& update = options.innerBatches > 1 ? perBatch : body;
-  for (Weight& weight : weights) {
-    update.context = weight.context;
-    if (weight.accumulator) weight.gradient = update.read(weight.accumulator);
+  const std::vector<UpdateGroup> groups = orderUpdates(weights, options, locator);
+  Updater updater(options.innerBatches > 1 ? perBatch : body.atEnd(), variables, options, groups);
+  for (const ClipGroup& group : training.optimizer.clipping) updater.clip(membersOf(group, weights), group.maxNorm);
+  const bool isEager = (!training.delaysUpdates || options.hasPhases()) && training.optimizer.clipping.empty();
+  for (const UpdateGroup& group : groups) {
+    if (isEager) body.after(*std::ranges::max(group, {}, &TrainedWeight::last)->last);
+    for (const TrainedWeight* weight : group) updater.finish(*weight);
   }
-  reduceOverReplicas(update, weights, options.training->reduction);
-  for (const Weight& weight : weights) {
-    if (weight.isInVelocity) continue;
-    update.context = weight.context;
-    const double divisor = reducedGradientOf(weight, options).divisor;
-    const Value sum = weight.gradient;
-    expose(divisor == 1 ? sum : convert(widen(sum) / divisor, sum.dtype()), prefix::reduced + weight.name);
-  }
-  applyRule(update, weights, variables, options);
-  follows.resize(ops.size(), std::ssize(ops));
-  sortOps(body.graph(), follows);
+  body.finish();
+  return accumulation.spansStages();
 }
 
 }  // namespace tilestep::passes

@@ -65,9 +65,11 @@ std::set<const Op*> chooseOps(const Rebuild& rebuild, Recomputation mode, bool p
 
 class Recomputer {
  public:
-  Recomputer(Program& program, GraphId graph, Recomputation mode, std::optional<std::int64_t> lossStage)
+  Recomputer(Program& program, GraphId graph, Recomputation mode, std::optional<std::int64_t> lossStage,
+             std::optional<std::int64_t> lastPhase)
       : rebuild_(program, graph),
         lossStage_(lossStage),
+        lastPhase_(lastPhase),
         chosen_(chooseOps(rebuild_, mode, lossStage.has_value())),
         repeats_(rebuild_.old) {}
 
@@ -88,10 +90,15 @@ class Recomputer {
   }
 
  private:
-  /// An op is repeated only where its own gradient runs: on its IPU, and in a later stage that mirrors its own.
+  /// An op is repeated only where its own gradient runs: on its IPU, and in a later stage or execution phase that
+  /// mirrors its own.
   bool isRepeatedFor(ValueId value, const OpContext& user) const {
     const Op* producer = value ? rebuild_.flow.producerOf(value) : nullptr;
     if (!chosen_.contains(producer) || producer->context.ipu != user.ipu) return false;
+    if (lastPhase_) {
+      const std::int64_t own = producer->context.annotations.executionPhase.value_or(0);
+      return own != lastPhase_ && user.annotations.executionPhase == 2 * *lastPhase_ - own;
+    }
     return !lossStage_ || (user.stage != lossStage_ && user.stage == 2 * *lossStage_ - stageOf(*producer));
   }
 
@@ -118,6 +125,7 @@ class Recomputer {
     for (const Op* op : missing) {
       builder.context = op->context;
       builder.context.stage = user.context.stage;
+      builder.context.annotations.executionPhase = user.context.annotations.executionPhase;
       builder.context.phase = Phase::Recompute;
       repeats_.bind(op->outputs, repeatHere(builder, rebuild_.old, *op, inputsOf(*op, user.context)));
     }
@@ -125,6 +133,7 @@ class Recomputer {
 
   Rebuild rebuild_;
   std::optional<std::int64_t> lossStage_;
+  std::optional<std::int64_t> lastPhase_;
   std::set<const Op*> chosen_;
   ValueMap repeats_;
 };
@@ -133,9 +142,12 @@ class Recomputer {
 
 bool isTaggedForRecomputation(const Op& op) { return op.context.annotations.retention == Retention::Recompute; }
 
-void recompute(Program& program, GraphId graph, Recomputation mode, std::optional<std::int64_t> lossStage) {
+void recompute(Program& program, GraphId graph, const StepOptions& options, std::optional<std::int64_t> lossStage) {
+  Recomputation mode = options.training.value().recomputation;
   if (mode == Recomputation::Off && std::ranges::none_of(program[graph].ops, isTaggedForRecomputation)) return;
-  Recomputer(program, graph, mode, lossStage).emit();
+  if (options.hasPhases() && mode != Recomputation::Off) mode = Recomputation::All;
+  const auto lastPhase = options.hasPhases() ? std::optional(options.phases.count - 1) : std::nullopt;
+  Recomputer(program, graph, mode, lossStage, lastPhase).emit();
 }
 
 }  // namespace tilestep::passes

@@ -46,11 +46,7 @@ class WeightUpdate {
     return pending(g + regularization() * read(id_), isAdam ? &WeightUpdate::adam : &WeightUpdate::adaptive);
   }
 
-  Value accumulateInVelocity(Value scaledGradient, double share) const {
-    const VariableId stored = velocity();
-    const Term gain = gradientGain() * share / hyper("lossScaling");
-    return write(stored, read(stored) + gain * Term(convert(scaledGradient, dtype_)));
-  }
+  Term velocityGain(double share) const { return gradientGain() * share / hyper("lossScaling"); }
 
   /// Velocities are stored multiplied by the velocity scaling.
   VariableId velocity() const {
@@ -218,7 +214,8 @@ const HyperParameter& Optimizer::get(const std::string& name, const std::string&
   return settings.at(name);
 }
 
-OptimizerVariables::OptimizerVariables(Step& step, const Optimizer& optimizer) : step_(step), optimizer_(optimizer) {
+OptimizerVariables::OptimizerVariables(Step& step, const Optimizer& optimizer, bool adaptsLossScale)
+    : step_(step), optimizer_(optimizer), adaptsLossScale_(adaptsLossScale) {
   for (const std::int64_t index : range(std::ssize(step.program.variables))) {
     named_.try_emplace(step.program.variables[index].name, VariableId{index});
   }
@@ -242,7 +239,22 @@ Operand OptimizerVariables::hyperParameter(Builder& builder, const std::string& 
                                           Tensor::scalar(DType::Float32, setting.value)});
     step_.hyperParameters.push_back({name, owner, variable});
   }
-  return convert(builder.read(variable), dtype);
+  const Value value = builder.read(variable);
+  return convert(name == "lossScaling" && adaptsLossScale_ ? value * readScaleFactor(builder) : value, dtype);
+}
+
+Value OptimizerVariables::readScaleFactor(Builder& builder) {
+  if (!scaleFactor_.variable) {
+    const Variable factor{prefix::lossScaleFactor, {DType::Float32, {}}, Tensor::scalar(DType::Float32, 1)};
+    scaleFactor_ = {state(factor), builder.context};
+  }
+  const OpContext user = builder.context;
+  builder.context.ipu = scaleFactor_.home.ipu;
+  builder.context.stage = scaleFactor_.home.stage;
+  builder.context.tileSet = TileSet::Compute;
+  const Value factor = builder.read(scaleFactor_.variable);
+  builder.context = user;
+  return factor;
 }
 
 VariableId OptimizerVariables::state(Variable variable) {
@@ -263,9 +275,8 @@ bool accumulatesInVelocity(const Optimizer& optimizer, const std::string& weight
          !isOn(optimizer, "nesterov", weight);
 }
 
-Value accumulateInVelocity(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient,
-                           double share) {
-  return WeightUpdate(builder, variables, weight).accumulateInVelocity(gradient, share);
+Operand velocityGain(Builder& builder, OptimizerVariables& variables, VariableId weight, double share) {
+  return WeightUpdate(builder, variables, weight).velocityGain(share).operand;
 }
 
 VariableId velocityOf(Builder& builder, OptimizerVariables& variables, VariableId weight) {

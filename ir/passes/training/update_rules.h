@@ -14,12 +14,20 @@ namespace tilestep::passes {
 /// Makes the variables that an optimizer needs, and lists them in the step.
 class OptimizerVariables {
  public:
-  OptimizerVariables(Step& step, const Optimizer& optimizer);
+  /// With `adaptsLossScale`, the loss scale is multiplied by a variable.
+  OptimizerVariables(Step& step, const Optimizer& optimizer, bool adaptsLossScale);
 
   const Optimizer& optimizer() const { return optimizer_; }
 
   /// A number if the hyper-parameter is constant, and otherwise a read of its copy on the builder's IPU.
   Operand hyperParameter(Builder& builder, const std::string& name, const std::string& weight, DType dtype);
+
+  struct ScaleFactor {
+    VariableId variable;
+    OpContext home;  ///< Of its first use, which is the loss.
+  };
+  /// That variable, once the backward pass has been added.
+  const ScaleFactor& scaleFactor() const { return scaleFactor_; }
 
   /// Adds state, unless there is a variable of its name already, as in a model that was saved during training.
   VariableId state(Variable variable);
@@ -27,8 +35,12 @@ class OptimizerVariables {
   VariableId find(const std::string& name) const;
 
  private:
+  Value readScaleFactor(Builder& builder);
+
   Step& step_;
   const Optimizer& optimizer_;
+  bool adaptsLossScale_;
+  ScaleFactor scaleFactor_;
   std::map<std::tuple<std::string, std::string, std::int64_t>, VariableId> hyperParameters_;
   std::map<std::string, VariableId> named_;
   std::set<VariableId> listed_;
@@ -42,9 +54,8 @@ struct PendingUpdate {
 
 /// Whether the weight's velocity serves as its accumulator too.
 bool accumulatesInVelocity(const Optimizer& optimizer, const std::string& weight);
-/// Adds `share` of a micro-batch's gradient to such a velocity, and returns the sum.
-Value accumulateInVelocity(Builder& builder, OptimizerVariables& variables, VariableId weight, Value gradient,
-                           double share);
+/// The factor by which `share` of a micro-batch's gradient is added to such a velocity.
+Operand velocityGain(Builder& builder, OptimizerVariables& variables, VariableId weight, double share);
 VariableId velocityOf(Builder& builder, OptimizerVariables& variables, VariableId weight);
 
 /// What the micro-batches and replicas have found for one weight.

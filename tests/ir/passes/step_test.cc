@@ -115,8 +115,11 @@ TEST(Training, ReducesOverMicroBatchesAndTheReplicasThatShareAWeight) {
   const auto trained = [&](GradientReduction reduction, std::int64_t sharers) {
     Training training = sgd(1);
     training.reduction = reduction;
-    training.weightGroups["w"] = {sharers, 1};
-    return interpretStep(model.build({.innerBatches = 2, .replicas = 4, .training = training}).program)
+    return interpretStep(
+               model
+                   .build(
+                       {.innerBatches = 2, .replicas = 4, .weightGroups = {{"w", {sharers, 1}}}, .training = training})
+                   .program)
         .weights["w"]
         .item();
   };
@@ -140,11 +143,15 @@ TEST(Training, ACombinedVelocityIsItsOwnAccumulator) {
   EXPECT_EQ(outcome.weights["w"].item(), 100 - 6 - 9);
 }
 
-TEST(Training, SmallGradientsOfOneIpuShareAnAllReduce) {
-  Model model;
-  addChain(model, {0, 0, 0, 1, 1});
-  const Step step = model.build({.replicas = 2, .sharding = Sharding::Manual, .training = sgd(1)});
-  EXPECT_EQ(countOps(step.program, [](const Op& op) { return op.kind == OpKind::AllReduce; }), 2);
+TEST(Training, EachGradientHasItsOwnAllReduceUnlessThoseOfAnIpuAreMerged) {
+  for (const bool merges : {false, true}) {
+    Model model;
+    addChain(model, {0, 0, 0, 1, 1});
+    StepOptions options{.replicas = 2, .sharding = Sharding::Manual, .training = sgd(1)};
+    options.collectives = {.reorders = merges, .allReduces = merges};
+    const auto isAllReduce = [](const Op& op) { return op.kind == OpKind::AllReduce; };
+    EXPECT_EQ(countOps(model.build(options).program, isAllReduce), merges ? 2 : 5);
+  }
 }
 
 TEST(Training, AccumulatesEachGradientBeforeTheNextLayersIsMade) {

@@ -12,6 +12,7 @@ from benchmarks import (
     calibration,
     collectives,
     engines,
+    fitting,
     gemm,
     layers,
     memory,
@@ -24,6 +25,7 @@ from benchmarks import (
     scale,
     speed,
     tables,
+    training,
 )
 from benchmarks.places import DOCS
 from tilestep import _core, _watching
@@ -144,10 +146,21 @@ def test_the_gemm_runs_on_tilestep(tmp_path):
 
 
 def test_a_tiny_bert_takes_its_step():
-    sizes = {"hidden": 16, "heads": 2, "sequence": 8, "masked": 2, "vocabulary": 32, "tiles": 4}
-    system = {"layers_per_ipu": [1, 1], "replicas": 2, "micro_batch": 1, "accumulation": 4}
-    (line,) = cells(scale.bert_table({"tiny": ("base", sizes | system, 100)}))
-    assert line[:3] == ["tiny", "4", "8"]
+    sizes = {"hidden": 16, "heads": 2, "sequence": 8, "masked": 2, "vocabulary": 40, "micro_batch": 1, "tiles": 4}
+    line = training.row("bert_pretraining", "table_bert_base_128_pod16", replicas=2, accumulation=10, **sizes)
+    assert line[1] == "16,391"
+    assert line[2] != "0"
+
+
+def test_a_tiny_resnet_takes_its_step():
+    sizes = {"side": 16, "blocks": [2], "stage_ends": [0], "micro_batch": 2, "tiles": 16}
+    assert training.row("resnet50_training", "mlperf20_resnet50_pod16", replicas=2, **sizes)[2] != "0"
+
+
+def test_the_features_are_set_against_the_plain_model():
+    sizes = fitting.Sizes(blocks=2, width=64, classes=256, rows=8, accumulation=2, replicas=2, tiles=4)
+    plain, both = cells(fitting.table(sizes, ["none", "both"]))
+    assert (plain[2:], both[2][0], both[3][0]) == (["+0%", "+0%"], "-", "+")
 
 
 def test_growth_is_tenfold(tmp_path):

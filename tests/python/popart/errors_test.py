@@ -98,11 +98,6 @@ def test_the_first_fault_wins(first):
             {"experimentalSettings": popart.ExperimentalSettings(customTransformApplierSettings={"Fwd0": ["Mine"]})},
             "customTransformApplierSettings is not supported by Tilestep",
         ),
-        ({"enableFloatingPointChecks": True}, "enableFloatingPointChecks is not supported by Tilestep"),
-        (
-            {"automaticLossScalingSettings": popart.AutomaticLossScalingSettings(enabled=True)},
-            "Automatic loss scaling is not supported by Tilestep",
-        ),
         (
             {"enableDistributedReplicatedGraphs": True, "globalReplicationFactor": 2},
             "Replication over several processes is not supported by Tilestep",
@@ -182,19 +177,6 @@ def test_a_dict_that_was_edited_in_place_is_checked():
     opts.bufferingDepthMap["x"] = "deep"
     with pytest.raises(TypeError, match=r"bufferingDepthMap\['x'\] must be of type int"):
         session(builder, [loss], opts=opts)
-
-
-def test_a_loss_scale_that_float16_cannot_hold_is_refused():
-    def scaled(scale):
-        return popart.SGD({"lossScaling": (scale, False)})
-
-    builder = popart.Builder()
-    loss = builder.aiGraphcore.l1loss([builder.addInitializedInputTensor(np.float16([1]))], 1e-3)
-    arguments = {"loss": loss, "opts": options(ensureFp32LossScaleTensor=True)}
-    with refused("A loss scale of 65536 for the float16 loss"):
-        session(builder, [], optimizer=scaled(2**16), **arguments)
-    with refused("A loss scale of 65536 for the float16 loss"):
-        session(builder, [], optimizer=scaled(2**15), **arguments).updateOptimizerFromHost(scaled(2**16))
 
 
 def test_settings_without_effect_warn(caplog):

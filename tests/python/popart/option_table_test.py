@@ -1,5 +1,6 @@
 """The table of options is complete, true to the code, and drives the refusals and warnings."""
 
+import contextlib
 import copy
 import dataclasses
 import enum
@@ -101,6 +102,12 @@ def use_much_of_popart(folder):
     trained.getRNGState()
     trained.modelToHost(folder / "saved.onnx")
 
+    builder = popart.Builder()
+    weight = builder.addInitializedInputTensor(np.float16([1, 2]))
+    loss = builder.aiGraphcore.l1loss([builder.aiOnnx.tanh([weight])], 1)
+    opts = options(automaticLossScalingSettings=popart.AutomaticLossScalingSettings(enabled=True))
+    session(builder, [loss], loss=loss, optimizer=popart.SGD({"lossScaling": (1, False)}), opts=opts)
+
 
 @pytest.mark.parametrize("api", Api)
 def test_obeyed_options_are_read_and_the_others_are_not(api, monkeypatch, tmp_path):
@@ -124,7 +131,8 @@ def test_obeyed_options_are_read_and_the_others_are_not(api, monkeypatch, tmp_pa
         popxl_session(opts=parallel(replicas=2))
     found = {path for path, record, name in fields_of(popart.SessionOptions()) if (type(record), name) in read}
     found = {path for path in found if ".shardingDomain." not in path}  # Each variable has a CommGroup too.
-    assert found.intersection(FIELDS) == set(treated(api, Treatment.Obeyed))
+    obeyed = {path for path in treated(api, Treatment.Obeyed) if ".shardingDomain." not in path}
+    assert found.intersection(FIELDS) == obeyed
 
 
 def changed(path):
@@ -198,32 +206,27 @@ def test_keys_of_poplar(api, caplog, monkeypatch):
         SESSIONS[api](opts=options(convolutionOptions={"PartialsType": "half"}))
 
 
-def test_a_pattern_that_saves_memory_warns(caplog):
-    popart_session(patterns=popart.Patterns(["TiedGather", "InPlace"]))
-    assert [message.split()[0] for message in caplog.messages] == ["Patterns[TiedGather]"]
-
-
-def annotated_product(storage, factor):
+def annotated_product(priority):
     builder = popart.Builder()
     x = builder.addInputTensor("FLOAT", [2, 2], "x")
-    with builder.outputTensorLocation(popart.TensorLocation(storage)):
+    with builder.outputTensorLocation(popart.TensorLocation(popart.TensorStorage.OffChip)), priority(builder):
         y = builder.aiOnnx.matmul([builder.aiOnnx.relu([x]), x])
-    builder.setSerializeMatMul({y}, "output_channels", factor)
+    builder.setSerializeMatMul({y}, "output_channels", 2)
     builder.addOutputTensor(y)
     return builder.getModelProto(), y
 
 
 @pytest.mark.parametrize("front_end", ["popart", "onnx"])
 @pytest.mark.parametrize(
-    ("backend", "storage", "factor", "named"),
+    ("backend", "priority", "named"),
     [
-        ("emu", popart.TensorStorage.OffChip, 2, ["(outputTensorLocation),", "(setSerializeMatMul),"]),
-        ("emu", popart.TensorStorage.OnChip, 1, []),
-        ("interp", popart.TensorStorage.OffChip, 2, []),
+        ("emu", lambda builder: builder.schedulePriority(1.0), ["(schedulePriority),"]),
+        ("emu", contextlib.nullcontext, []),
+        ("interp", lambda builder: builder.schedulePriority(1.0), []),
     ],
 )
-def test_annotations_that_are_not_modelled_warn_once(front_end, backend, storage, factor, named, caplog):
-    (model, y), inputs = annotated_product(storage, factor), {"x": np.float32([[1, -1], [2, 3]])}
+def test_annotations_that_are_not_modelled_warn_once(front_end, backend, priority, named, caplog):
+    (model, y), inputs = annotated_product(priority), {"x": np.float32([[1, -1], [2, 3]])}
     with tilestep.configure(backend=backend):
         if front_end == "onnx":
             once = tilestep.Session(model, tiles=4).run

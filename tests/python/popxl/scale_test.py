@@ -81,3 +81,47 @@ def test_a_loop_updates_a_variable_where_it_is():
 
     looped = bytes_per_tile(lambda t: ops.repeat(t.ir.create_graph(increment, t), 3, t))
     assert looped == [size + 8 for size in bytes_per_tile(increment)]  # The loop's own control code.
+
+
+def fullest_tile(build):
+    ir = popxl.Ir()
+    with ir.main_graph, popxl.in_sequence():
+        build(ir)
+    tiles = popxl.Session(ir, "ipu_model")._pb_session.getReport().compilation.tiles
+    return max(tile.memory.total.includingGaps for tile in tiles)
+
+
+def test_a_second_call_site_does_not_copy_a_variable_that_is_passed_by_reference():
+    def increment(x: popxl.TensorByRef):
+        x += 1
+
+    def called(times):
+        def build(ir):
+            variable = popxl.variable(np.zeros(2**17, np.float32))  # 128 KiB on each of 4 tiles.
+            graph = ir.create_graph(increment, variable)
+            for _ in range(times):
+                ops.call(graph, variable)
+
+        return fullest_tile(build)
+
+    assert called(3) - called(1) < 4096
+
+
+def test_code_that_is_loaded_takes_memory_only_until_its_last_call():
+    def chain(x, offset):
+        for size in range(offset + 40, offset, -1):  # No two steps are alike.
+            x = ops.tanh(x[:size] @ ops.transpose(x[:size]))
+        return ops.sum(x, keepdims=True)
+
+    def with_loads(loads):
+        def build(ir):
+            x = popxl.variable(np.ones((1, 1), np.float32))
+            for offset in (0, 40):
+                graph = ir.create_graph(lambda x, offset=offset: chain(x + np.zeros((offset + 40, 1), "f"), offset), x)
+                if loads:
+                    ops.remote_code_load(graph, "executable")
+                ops.var_updates.copy_var_update_(x, ops.call(graph, x)[0])
+
+        return fullest_tile(build)
+
+    assert with_loads(True) < with_loads(False) - 4096

@@ -145,7 +145,6 @@ def test_a_program_too_large_for_the_model_is_told_what_to_do():
 @pytest.mark.parametrize(
     "options",
     [
-        {"enableFloatingPointChecks": True},
         {"enablePipelining": True},
         {"groupNormStridedChannelGrouping": True},
         {"syntheticDataMode": popart.SyntheticDataMode.Zeros},

@@ -91,7 +91,7 @@ class Runner:
     def _write(self, variables: Iterable[Tensor]) -> None:
         with translated():
             for weight, variable in self._on_device(variables):
-                for first, *_ in weight.shard_groups(self.replicas):
+                for first, *_ in weight.shard_groups(self.replicas) if self.executable.holds(variable) else []:
                     self.executable.write_variable(variable, weight.held_by(first), first)
         self._run_phase("load")
 

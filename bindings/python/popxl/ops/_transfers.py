@@ -107,10 +107,10 @@ def remote_store(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -
 
 
 def remote_code_load(graph: Graph, destination: Literal["executable"]) -> None:
-    """On hardware, brings a graph's code into tile memory. Here code stays there, so it does nothing."""
+    """Brings a graph's code from streaming memory. It then takes tile memory only from here to the last call."""
     check_type("graph", graph, Graph)
     check_choice("destination", destination, ("executable",))
-    compute_all("RemoteCodeLoad", lambda builder, operands: [], {}, [])
+    compute_all("RemoteCodeLoad", lambda builder, _: builder.primitive("code_load", [], {"graph": graph.id}), {}, [])
 
 
 def ipu_copy(t: Tensor, destination: int, source: int | None = None) -> Tensor:
