@@ -28,7 +28,9 @@ Emulator::Emulator(DeviceProgram device, const RunOptions& options)
 
 Emulator::~Emulator() = default;
 
-void Emulator::checkFits() const { emu::checkFits(*device_); }
+void Emulator::checkFits() const {
+  if (!toleratesOverflow_) emu::checkFits(*device_);
+}
 
 const traces::StaticProgram& Emulator::staticProgram() const { return device_->description; }
 

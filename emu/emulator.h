@@ -29,6 +29,8 @@ class Emulator final : public Engine {
 
   /// Throws OutOfMemory, naming the tile, the step and the largest live tensors. Every method of Engine checks this.
   void checkFits() const;
+  /// From now on a program that does not fit runs all the same, as if the tiles' addresses went on.
+  void tolerateOverflow() { toleratesOverflow_ = true; }
 
   const traces::StaticProgram& staticProgram() const;
   const DeviceProgram& deviceProgram() const { return *device_; }
@@ -62,6 +64,7 @@ class Emulator final : public Engine {
   std::unique_ptr<DeviceProgram> device_;
   std::unique_ptr<Hardware> hardware_;
   Cycles cycles_;
+  bool toleratesOverflow_ = false;
 };
 
 }  // namespace tilestep::emu

@@ -62,7 +62,7 @@ std::vector<Tensor> Evaluation::perform(const Visit& at, const std::vector<Tenso
     case OpKind::CodeLoad:
       return {};
     case OpKind::Print:
-      printValue(hooks_, op.attributes.text("title", ""), operands[0]);
+      printValue(hooks_, op.attributes, operands[0]);
       return {};
     default:
       return compute(at, operands);

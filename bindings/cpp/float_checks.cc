@@ -1,19 +1,43 @@
 #include "bindings/cpp/float_checks.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "bindings/cpp/weights.h"
 #include "ir/base/error.h"
+#include "ir/numerics/convert.h"
 
 namespace tilestep {
 namespace {
 
 std::optional<double> firstNotFinite(const Tensor& value) {
   if (!isFloat(value.dtype())) return {};
-  const std::vector<double> elements = value.toDoubles();
-  const auto found = std::ranges::find_if(elements, [](double x) { return !std::isfinite(x); });
-  return found == elements.end() ? std::nullopt : std::optional(*found);
+  std::array<double, 256> elements;
+  for (std::int64_t done = 0; done < value.elements(); done += std::ssize(elements)) {
+    const std::span part = std::span(elements).first(std::min(value.elements() - done, std::ssize(elements)));
+    convertElements(value.dtype(), value.data() + done * bytesOf(value.dtype()), DType::Float64, part.data(),
+                    std::ssize(part));
+    const auto found = std::ranges::find_if(part, [](double x) { return !std::isfinite(x); });
+    if (found != part.end()) return *found;
+  }
+  return {};
+}
+
+/// A gradient or an update is several primitives, which may work out a quotient by 0 and then not select it.
+/// So only the values that leave one count.
+std::set<ValueId> innerValues(const Graph& graph, const passes::Dataflow& flow) {
+  std::set<ValueId> inner, outer(graph.results.begin(), graph.results.end());
+  for (const Op& op : graph.ops) {
+    for (const ValueId id : passes::operandsOf(op)) {
+      const Op* const maker = flow.producerOf(id);
+      const bool goesOn = maker != nullptr && maker->kind != OpKind::Composite && isElementwise(op.kind) &&
+                          maker->context.origin == op.context.origin && maker->context.phase == op.context.phase;
+      (goesOn ? inner : outer).insert(id);
+    }
+  }
+  std::erase_if(inner, [&](ValueId id) { return outer.contains(id); });
+  return inner;
 }
 
 }  // namespace
@@ -22,11 +46,11 @@ FloatChecks::FloatChecks(const Program& reference, const Program& program, Engin
     : reference_(reference), program_(program), engine_(engine) {
   for (const GraphId id : calleesFirst(reference)) {
     const Graph& graph = reference[id];
-    flows_.try_emplace(id, graph);
+    const std::set<ValueId> inner = innerValues(graph, flows_.try_emplace(id, graph).first->second);
     for (const Op& op : graph.ops) {
       for (const GraphId callee : op.graphs) callers_.emplace(callee, std::pair(id, &op));
       for (const ValueId output : op.outputs) {
-        if (graph[output].probe) sites_.try_emplace(graph[output].probe, id, output);
+        if (graph[output].probe && !inner.contains(output)) sites_.try_emplace(graph[output].probe, id, output);
       }
     }
   }

@@ -136,7 +136,7 @@ struct HostTransfer {
   OpKind kind = OpKind::HostLoad;  ///< A transfer, or Print.
   StreamId stream;
   RemoteBufferId remoteBuffer;
-  std::string title;
+  Attributes printFormat;
   HostView data;
   HostView entry;       ///< Of a remote buffer.
   LinkTraffic traffic;  ///< On the host link, or to streaming memory.

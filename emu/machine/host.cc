@@ -56,7 +56,7 @@ void Host::store(const HostTransfer& transfer, std::int64_t replica, const Tenso
   if (transfer.stream) {
     run_.hooks.store(transfer.stream, replica, value);
   } else {
-    printValue(run_.hooks, transfer.title, value);
+    printValue(run_.hooks, transfer.printFormat, value);
   }
 }
 

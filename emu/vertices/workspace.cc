@@ -1,6 +1,7 @@
 #include "emu/vertices/workspace.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -11,6 +12,23 @@
 #include "ir/numerics/strided_copy.h"
 
 namespace tilestep::emu {
+namespace {
+
+/// One of the two float16 numbers beside `value`, as a float32. It has no branch, so that loops of it are vectorised.
+float roundedAtRandom(float value, std::uint32_t draw) {
+  constexpr std::uint32_t droppedBits = 13, signBit = 1U << 31U, infinity = 0x7F800000, smallestNormal = 0x38800000;
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t size = bits & ~signBit;
+  const std::uint32_t normal = (size + (draw >> (32 - droppedBits))) >> droppedBits << droppedBits;
+  // Float16's subnormals are the multiples of 2^-24. This counts in 2^-20 of one.
+  const auto steps = static_cast<std::int32_t>(std::bit_cast<float>(std::min(size, smallestNormal)) * 0x1p44F);
+  const std::int32_t multiple = (steps + static_cast<std::int32_t>(draw >> 12U)) / (1 << 20);
+  const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(multiple) * 0x1p-24F);
+  return std::bit_cast<float>(size >= infinity ? bits
+                                               : (size < smallestNormal ? subnormal : normal) | (bits & signBit));
+}
+
+}  // namespace
 
 struct Workspace::Pool {
   std::vector<std::vector<std::byte>> arrays;
@@ -69,16 +87,15 @@ void storeRounded(const VertexCall& call, DType from, const std::byte* source, D
     convertElements(from, source, to, target, count);
     return;
   }
-  constexpr int mantissaBits = 10, lowestExponent = -14;
   const std::uint64_t key = (*call.noise)++;
-  for (std::int64_t i = 0; i < count; ++i) {
-    double value = reinterpret_cast<const float*>(source)[i];
-    if (std::isfinite(value)) {
-      const double lastPlace = std::ldexp(1.0, std::max(std::ilogb(value), lowestExponent) - mantissaBits);
-      const double draw = scalar::randomBits(i, key >> 32U, key) * 0x1p-32;
-      value = std::copysign(std::floor(std::abs(value) / lastPlace + draw) * lastPlace, value);
+  const auto* const values = reinterpret_cast<const float*>(source);
+  std::array<float, 256> rounded;
+  for (std::int64_t done = 0; done < count; done += std::ssize(rounded)) {
+    const std::int64_t part = std::min(count - done, std::ssize(rounded));
+    for (std::int64_t i = 0; i < part; ++i) {
+      rounded[i] = roundedAtRandom(values[done + i], scalar::randomBits(done + i, key >> 32U, key));
     }
-    convertElements(DType::Float64, &value, to, target + i * bytesOf(to), 1);
+    convertElements(from, rounded.data(), to, target + done * bytesOf(to), part);
   }
 }
 

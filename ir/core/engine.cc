@@ -4,12 +4,12 @@
 #include <cstdio>
 
 #include "ir/base/error.h"
+#include "ir/core/print_format.h"
 
 namespace tilestep {
 
-void printValue(const RunHooks& hooks, const std::string& title, const Tensor& value) {
-  constexpr std::int64_t shownElements = 1000;
-  const std::string line = fmt::format("{}: {}\n", title, toString(value, shownElements));
+void printValue(const RunHooks& hooks, const Attributes& format, const Tensor& value) {
+  const std::string line = printed(format, value);
   if (hooks.print) {
     hooks.print(line);
   } else {

@@ -37,8 +37,8 @@ class Engine {
   virtual void write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) = 0;
 };
 
-/// Writes the line of a Print op.
-void printValue(const RunHooks& hooks, const std::string& title, const Tensor& value);
+/// Writes the text of a Print op, whose attributes are `format`.
+void printValue(const RunHooks& hooks, const Attributes& format, const Tensor& value);
 
 /// Throws unless the host gave `what` a value of the type that it has.
 void checkHostValue(const std::string& what, const TensorType& expected, const Tensor& given);

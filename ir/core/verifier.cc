@@ -69,7 +69,7 @@ void checkShards(const Program& program, const TensorType& held, const Shards& s
     throw Error("is sharded over groups that do not have each of the {} replicas once", program.replicas);
   }
   const std::int64_t parts = std::ssize(shards.groups[0]);
-  if (held.elements() != ceilDiv(product(shards.whole), parts)) {
+  if (held.elements() < ceilDiv(product(shards.whole), parts)) {
     throw Error("is {}, which is not one of {} shards of {}", held, parts, toString(shards.whole));
   }
 }

@@ -43,11 +43,6 @@ void readSerializedAxis(OpContext& context, const Attributes& given, const std::
       positionOfChoice(name, given.text(name), {"input_channels", "reducing_dim", "output_channels"}));
 }
 
-/// The first number is the kind of group, where 0 is all replicas.
-bool narrowsCollective(const NodeProto& node, const AttributeProto& group) {
-  return node.op_type().starts_with("Replicated") && group.ints_size() > 0 && group.ints(0) != 0;
-}
-
 struct Row {
   KnownAnnotation known;
   void (*read)(OpContext& context, const Attributes& given, const std::string& name) = nullptr;
@@ -71,7 +66,8 @@ const std::vector<Row>& rows() {
       {{"__available_memory", "setAvailableMemoryProportion", Obeyed, "For products and convolutions."},
        [](auto& context, auto& given, auto& name) { context.annotations.memoryProportion = given.real(name); }},
       {{"__exclude_patterns", "excludePatterns", Obeyed, "SoftmaxGradDirect is off if any node excludes it."}},
-      {{"__commGroup", "commGroup", Obeyed, "The Builder gives the group to each collective that it makes."}},
+      {{"__collectiveCommGroup", "commGroup", Obeyed, "For collectives."}},
+      {{"__commGroup", "", Meaningless, "Models that Tilestep 0.1 saved have it, beside each collective's own group."}},
       {{"__execution_phase", "executionPhase", Obeyed, "Under VirtualGraphMode.ExecutionPhases."}, readAsItIs},
       {{"__output_tensor_location", "outputTensorLocation", Obeyed}, readAsItIs},
       {{"__serialize_matmul_mode", "setSerializeMatMul", Obeyed}, readSerializedAxis, isSerialized},
@@ -85,10 +81,6 @@ const std::vector<Row>& rows() {
        [](auto& context, auto& given, auto& name) { context.origin.file = given.text(name); }},
       {{"__source_line", "", Obeyed, "Shown in errors and profiles."},
        [](auto& context, auto& given, auto& name) { context.origin.line = given.integer(name); }},
-
-      {{"__collectiveCommGroup", "", Refused, "Give a collective its group with the Builder's argument commGroup."},
-       nullptr,
-       narrowsCollective},
 
       {{"__batch_serialized_phase", "", NotModelled, "Only batchSerializationSettings cuts a micro-batch."}},
       {{"__schedule_priority", "schedulePriority", NotModelled, "Ops run in the model's order."}},

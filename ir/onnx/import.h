@@ -23,6 +23,8 @@ struct ImportOptions {
   bool initializersAsVariables = false;
   /// 64-bit integer inputs, constants and results become 32-bit ones, as in PopART.
   bool narrowIntegers = false;
+  /// An operator that PopART reads otherwise than ONNX does has that meaning: "popart::Name" in the table.
+  bool asPopart = false;
   /// Dropout of opsets 7 to 11, which leave the mode to the runtime, drops.
   bool training = false;
   /// Random ops draw from one more parameter, unless a shape depends on what they draw...

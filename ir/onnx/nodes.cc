@@ -87,6 +87,17 @@ void resolveReferences(GraphProto& graph, const FunctionProto& function, const N
   }
 }
 
+/// Turns PopART's pair of a CommGroupType and a size into a collective's attributes.
+void setGroups(Attributes& attributes, const AttributeProto& group) {
+  enum Type : std::uint8_t { All, Consecutive, Orthogonal, Ungrouped };
+  if (group.ints_size() != 2 || group.ints(0) < All || group.ints(0) > Ungrouped) {
+    throw Error("{} must be a type of group from 0 to 3, and a size", group.name());
+  }
+  if (group.ints(0) == All) return;
+  attributes.set("group_size", group.ints(0) == Ungrouped ? std::int64_t{1} : group.ints(1));
+  attributes.set("group_stride", std::int64_t{group.ints(0) == Orthogonal ? 0 : 1});
+}
+
 }  // namespace
 
 std::string domainOf(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
@@ -101,6 +112,8 @@ Attributes attributesOf(const NodeProto& node, const Model& model) {
     if (isAnnotation(attribute)) continue;
     if (auto value = valueOf(attribute, model)) attributes.set(attribute.name(), std::move(*value));
   }
+  const AttributeProto* const group = attributeNamed(node.attribute(), "__collectiveCommGroup");
+  if (group != nullptr && operatorOf(node).starts_with("ai.graphcore::Replicated")) setGroups(attributes, *group);
   return attributes;
 }
 

@@ -12,10 +12,12 @@
 namespace tilestep::onnx {
 namespace {
 
-std::array<std::span<const Form>, 3> allForms() { return {controlFlowForms(), loopForms(), sequenceForms()}; }
+std::array<std::span<const Form>, 4> allForms() {
+  return {controlFlowForms(), graphcoreForms(), loopForms(), sequenceForms()};
+}
 
-/// The OpTable also has a domain that is internal to PopXL.
-bool isImportable(std::string_view name) { return !name.starts_with("popxl::"); }
+/// The OpTable also has domains that are internal to PopART and PopXL.
+bool isImportable(std::string_view name) { return !name.starts_with("popart::") && !name.starts_with("popxl::"); }
 
 std::string adviceOn(const std::string& name, std::int64_t version) {
   const std::map<std::string, Ints> supported = supportedOperators();

@@ -6,6 +6,7 @@
 #include "ir/onnx/node_order.h"
 #include "ir/ops/idioms.h"
 #include "ir/ops/onnx/families.h"
+#include "ir/ops/registry.h"
 
 namespace tilestep::onnx {
 namespace {
@@ -31,6 +32,11 @@ constexpr std::int64_t maxCopiedElements = 1024;
 Tensor narrowedTensor(const Tensor& tensor) {
   if (tensor.dtype() != DType::Int64 && tensor.dtype() != DType::UInt64) return tensor;
   return tensor.converted(DType::Float64).converted(isSigned(tensor.dtype()) ? DType::Int32 : DType::UInt32);
+}
+
+std::string definitionOf(const std::string& name, std::int64_t version, const ImportOptions& options) {
+  const bool differs = options.asPopart && ops::registered()->find("popart::" + name, version) != nullptr;
+  return differs ? "popart::" + name : name;
 }
 
 }  // namespace
@@ -271,7 +277,8 @@ Items Scope::emitComposite(const NodeProto& node, const Items& inputs) {
   int outputs = node.output_size();
   while (outputs > 1 && node.output(outputs - 1).empty() && name != "Split") --outputs;
   if (outputs == 0) throw Error("it has no outputs");
-  const Values results = builder.composite(name, version, operands, attributes, outputs);
+  const Values results =
+      builder.composite(definitionOf(name, version, import.options), version, operands, attributes, outputs);
   noteHeldVariables(node, results.front());
   const auto isData = [&](Value operand) { return operand && !builder.known(operand); };
   if (std::ranges::any_of(ops::onnx::sizingOperands(name, operands), isData)) noteDataDependence();

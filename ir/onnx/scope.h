@@ -160,6 +160,7 @@ struct Form {
 };
 
 std::span<const Form> controlFlowForms();
+std::span<const Form> graphcoreForms();
 std::span<const Form> loopForms();
 std::span<const Form> sequenceForms();
 /// The form of that name in force at opset `version`, or null.

@@ -108,7 +108,7 @@ Ints normalizeAxes(const Ints& axes, std::int64_t rank) {
   Ints result;
   for (const std::int64_t given : axes) {
     const std::int64_t axis = normalizeAxis(given, rank);
-    if (std::ranges::count(result, axis) > 0) throw Error("axis {} is named twice in {}", axis, toString(axes));
+    if (std::ranges::count(result, axis) > 0) throw Error("axis {} appears multiple times in {}", axis, toString(axes));
     result.push_back(axis);
   }
   return result;

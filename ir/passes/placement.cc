@@ -54,6 +54,10 @@ void shardAutomatically(Step& step, GraphId graph, const StepOptions& options) {
     return;
   }
   step.cutLimit = std::ssize(work);
+  if (options.strict && step.cutLimit < options.ipus) {
+    throw Error("[AutoVirtualGraph] Couldn't find enough splits for {} IPUs: the model has {} ops. Use fewer IPUs",
+                options.ipus, step.cutLimit);
+  }
   if (!options.cuts.empty()) checkCuts(options.cuts, options.ipus, step.cutLimit);
   step.cuts = options.cuts.empty() ? balancedCuts(step.program, graph, options) : options.cuts;
   for (std::int64_t i = 0; i < step.cutLimit; ++i) {

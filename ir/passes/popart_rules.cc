@@ -52,8 +52,12 @@ void checkModel(const Program& program, GraphId forward, const std::vector<std::
 
 void checkPrunedModel(const Program& program, const Graph& forward, const std::set<std::int64_t>& annotated,
                       const StepOptions& options) {
+  std::set<VariableId> overwritten;
   for (const Op& op : forward.ops) {
-    if (!options.training || op.kind != OpKind::VariableRead) continue;
+    if (op.kind == OpKind::VariableWrite) overwritten.insert(op.variable());
+  }
+  for (const Op& op : forward.ops) {
+    if (!options.training || op.kind != OpKind::VariableRead || overwritten.contains(op.variable())) continue;
     const Variable& variable = program[op.variable()];
     if (isFloat(variable.type.dtype)) continue;
     throw Error("Currently only floating point variable tensors are updatable, but '{}' is {}; make it a constant",

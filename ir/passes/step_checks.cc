@@ -51,8 +51,8 @@ void checkLossAndRecomputation(const Graph& forward, const StepOptions& options)
                   didYouMean(training.loss, names));
   }
   const TensorType& type = forward[loss].type;
-  if (type.elements() != 1 || !isDifferentiable(type.dtype)) {
-    throw Refusal("loss_type", "the loss '{}' must be one float, but is {}", training.loss, type);
+  if (type.elements() != 1 || !(isDifferentiable(type.dtype) || type.dtype == DType::Int32)) {
+    throw Refusal("loss_type", "the loss '{}' must be one float or int32, but is {}", training.loss, type);
   }
   if (training.recomputation != Recomputation::Off && std::ranges::any_of(forward.ops, isTaggedForRecomputation)) {
     throw Refusal("mixed_recomputation", "ops are annotated for recomputation, so it cannot be automatic too");

@@ -16,6 +16,11 @@ def ipu_model(ipus=1, tiles=4):
     return popart.DeviceManager().createIpuModelDevice({"numIPUs": ipus, "tilesPerIPU": tiles})
 
 
+def hardware(tiles):
+    """Unlike the IPU model, it refuses what does not fit."""
+    return popart.DeviceManager().acquireAvailableDevice(1, tiles)
+
+
 def options(**fields):
     result = popart.SessionOptions()
     for name, value in fields.items():

@@ -115,6 +115,10 @@ void bindExecutable(nb::module_& module) {
           },
           "stream"_a)
       .def("check_fits", &Executable::checkFits)
+      .def("tolerate_overflow",
+           [](Executable& self) {
+             if (self.emulator() != nullptr) self.emulator()->tolerateOverflow();
+           })
       .def("run", &run, "entry"_a, "name"_a, "sources"_a, "destinations"_a, "loads"_a, "stores"_a)
       .def("seed_rounding", &Executable::seedRounding, "seed"_a, WithoutGil())
       .def("read_variable", nb::overload_cast<VariableId, std::int64_t>(&Executable::read), "variable"_a, "replica"_a,

@@ -88,12 +88,13 @@ void bindImport(nb::module_& module) {
       "import_onnx",
       [](const Model& model, std::map<std::string, std::int64_t> dimensions,
          const std::map<std::string, DTypeAndShape>& inputTypes, std::map<std::string, Tensor> inputValues,
-         bool initializersAsVariables, bool narrowIntegers, bool training, bool seedAsParameter,
+         bool initializersAsVariables, bool narrowIntegers, bool asPopart, bool training, bool seedAsParameter,
          std::int64_t replicas) {
         onnx::ImportOptions options{.dimensions = std::move(dimensions),
                                     .inputValues = std::move(inputValues),
                                     .initializersAsVariables = initializersAsVariables,
                                     .narrowIntegers = narrowIntegers,
+                                    .asPopart = asPopart,
                                     .training = training,
                                     .seedAsParameter = seedAsParameter,
                                     .replicas = replicas,
@@ -103,7 +104,7 @@ void bindImport(nb::module_& module) {
       },
       "model"_a, nb::kw_only(), "dimensions"_a = nb::dict(), "input_types"_a = nb::dict(),
       "input_values"_a = nb::dict(), "initializers_as_variables"_a = false, "narrow_integers"_a = false,
-      "training"_a = false, "seed_as_parameter"_a = false, "replicas"_a = 1, LongCall());
+      "as_popart"_a = false, "training"_a = false, "seed_as_parameter"_a = false, "replicas"_a = 1, LongCall());
 
   // This builds the tables of operators. A child forked while another thread built them would wait for ever.
   onnx::supportedOperators();

@@ -2,7 +2,9 @@
 
 # ruff: noqa: F403 (each module lists its public names in __all__)
 
-from . import _prefixes
+from tilestep import _launch
+
+from . import _prefixes, session  # noqa: F401
 from ._annotations import *
 from ._builder import *
 from ._dataflow import *
@@ -24,6 +26,7 @@ from ._supported_operations import *
 from ._tensor_info import *
 
 globals().update(_prefixes.GETTERS)
+_launch.prepare_process()
 
 _RELEASE = (3, 4, 0)  # Of PopART, whose API this is.
 __version__ = ".".join(map(str, _RELEASE))

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ._ai_onnx import subgraph, type_number
+from ._ai_onnx import check_window_length, subgraph, type_number
 from ._arguments import checked, integer, integers, real, reals, text, texts, unchanged
-from ._enums import CollectiveOperator, CommGroupType, DataType, ReductionType, ScatterReduction
+from ._enums import CollectiveOperator, DataType, ReductionType, ScatterReduction
 from ._errors import popart_exception
 from ._opset import ARGS, CONTEXT, NUM_OUTPUTS, REQUIRED, UNBOUNDED, Node, Operator, Parameter
 from ._replicas import CommGroup
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._builder import Builder
 
 VERSION = 1
-COMM_GROUP = "__commGroup"
+COMM_GROUP = "__collectiveCommGroup"
 
 _COLLECTIVES = {
     CollectiveOperator.LogicalAnd: "and",
@@ -82,17 +82,10 @@ def _attach_callee(builder: "Builder", node: Node) -> None:
 
 
 def _collective_groups(builder: "Builder", node: Node) -> None:
-    """The number of replicas is not known yet, so a stride of 0 stands for orthogonal groups."""
-    group = node.attributes.pop("commGroup", builder._attributes.get(COMM_GROUP, CommGroup()))
-    if not isinstance(group, CommGroup):
-        kind, size = integers(group)
-        group = CommGroup(CommGroupType(kind), size)
+    if (group := node.attributes.pop("commGroup", None)) is not None:
+        pair = (group.type, group.replicaGroupSize) if isinstance(group, CommGroup) else group
+        node.attributes[COMM_GROUP] = integers(pair)
     op = CollectiveOperator(node.attributes.pop("collectiveOperator", 0))
-    if group.type is CommGroupType.Ungrouped:
-        node.attributes["group_size"] = 1
-    elif group.type is not CommGroupType.All:
-        node.attributes["group_size"] = group.replicaGroupSize
-        node.attributes["group_stride"] = int(group.type is CommGroupType.Consecutive)
     node.attributes["op"] = _COLLECTIVES.get(op, op.name.lower())
 
 
@@ -116,9 +109,10 @@ def _flatten_convolutions(builder: "Builder", node: Node) -> None:
                 f"MultiConv: number of {name} parameter sets ({len(lists)}) does not match the number of input sets "
                 f"({node.outputs})"
             )
-        for index in (index for index, values in enumerate(lists) if not values):
+        for index, values in enumerate(lists):
             spatial = len(builder.getTensorShape(node.inputs[3 * index])) - 2
-            lists[index] = [0, 0] * spatial if name in ("pads", "outPads") else [1] * spatial
+            lists[index] = values or ([0, 0] * spatial if name in ("pads", "outPads") else [1] * spatial)
+            check_window_length(name, len(values), spatial)
         node.attributes[name] = list(itertools.chain.from_iterable(lists))
 
 
@@ -182,8 +176,9 @@ _NAMED_AFTER_TYPE = [
         Parameter("print_gradient", integer),
         CONTEXT,
         Parameter("title", text),
-        *_hints(integer, "summariseThreshold", "edgeItems", "maxLineWidth", "digits", "floatFormat"),
-        *_hints(text, "separator", "openBracket", "closeBracket"),
+        *(Parameter(name, integer) for name in ("summariseThreshold", "edgeItems", "maxLineWidth", "digits")),
+        Parameter("floatFormat", integer),
+        *(Parameter(name, text) for name in ("separator", "openBracket", "closeBracket")),
         adjust=_title_by_default,
     ),
     _op("ReduceMedian", 1, Parameter("axes"), Parameter("keepdims", integer), outputs=2),

@@ -47,6 +47,15 @@ _CONVERSIONS: dict[OpSchema.AttrType, Callable[[Any], Any]] = {
 }
 
 
+def check_window_length(name: str, length: int, spatial: int) -> None:
+    if name in ("pads", "outPads") and length not in (0, 2 * spatial):
+        raise popart_exception(
+            f"Padding vector (length {length}) does not have 2 values for each spatial dimension {spatial}"
+        )
+    if name not in ("pads", "outPads") and length not in (0, spatial):
+        raise popart_exception(f"Length of {name} vector {length} != number of spatial dimensions {spatial}")
+
+
 def _check_window(builder: "Builder", node: Node) -> None:
     """For convolutions and pools. Shapes that cannot be worked out yet are left for the session to report."""
     info = builder._known_info(node.inputs[0])
@@ -56,13 +65,30 @@ def _check_window(builder: "Builder", node: Node) -> None:
     if spatial < 1:
         raise popart_exception(f"Input tensor has no spatial dimensions: {node.inputs[0]} is {info.shape()}")
     for name in ("strides", "pads", "dilations"):
-        length = len(node.attributes.get(name, ()))
-        if name == "pads" and length not in (0, 2 * spatial):
+        check_window_length(name, len(node.attributes.get(name, ())), spatial)
+    if node.type == "Conv" and (weights := builder._known_info(node.inputs[1])) and weights.rank() == info.rank():
+        _check_kernel(node, info.shape()[2:], weights.shape()[2:])
+
+
+def _check_kernel(node: Node, sizes: list[int], kernel: list[int]) -> None:
+    if (stated := node.attributes.get("kernel_shape")) and stated != kernel:
+        raise popart_exception(
+            f"kernel_shape, {stated}, does not match that of the weights '{node.inputs[1]}', {kernel}"
+        )
+    pads = node.attributes.get("pads") or [0] * 2 * len(sizes)
+    strides, dilations = (node.attributes.get(name) or [1] * len(sizes) for name in ("strides", "dilations"))
+    for axis, size in enumerate(sizes):
+        padded, extent = size + pads[axis] + pads[axis + len(sizes)], (kernel[axis] - 1) * dilations[axis] + 1
+        if size > 0 and padded + strides[axis] < extent:
             raise popart_exception(
-                f"Padding vector (length {length}) does not have 2 values for each spatial dimension {spatial}"
+                f"Window parameter values combine to give an invalid spatial output shape: on axis {axis + 2}, the "
+                f"window spans {extent} and the padded input {padded}"
             )
-        if name != "pads" and length not in (0, spatial):
-            raise popart_exception(f"Length of {name} vector {length} != number of spatial dimensions {spatial}")
+
+
+def _check_activations(builder: "Builder", node: Node) -> None:
+    if node.attributes.get("activations") == []:
+        raise popart_exception("RNN op only supports 1 activation for each direction, but was given none")
 
 
 def _check_pads(builder: "Builder", node: Node) -> None:
@@ -93,6 +119,7 @@ _ADJUSTMENTS = {
     "Conv": _check_window,
     "MaxPool": _check_window,
     "Pad": _check_pads,
+    "RNN": _check_activations,
     "Constant": _dense_constant,
     "If": _attach_subgraphs,
     "Loop": _attach_subgraphs,
@@ -123,6 +150,7 @@ def _operator(schema: OpSchema) -> Operator:
         (*parameters, *_attribute_parameters(schema), CONTEXT),
         inputs=(schema.min_input, schema.max_input),
         outputs=max(schema.min_output, 1),
+        most_outputs=schema.max_output,
         returns_list=schema.max_output > 1,
         adjust=_ADJUSTMENTS.get(schema.name),
     )

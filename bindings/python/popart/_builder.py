@@ -10,7 +10,7 @@ import onnx
 
 from . import _ai_graphcore, _ai_onnx
 from ._annotations import SOURCE_FILE, SOURCE_LINE, Annotations, NameContextManager, make_attribute
-from ._arguments import call_overload, checked, integer, integers, real, tensor_ids
+from ._arguments import call_overload, checked, integer, real, tensor_ids
 from ._dataflow import InputSettings
 from ._debug import DebugContext, as_context
 from ._enums import RecomputeType
@@ -194,14 +194,14 @@ class Builder(Annotations):
         scoped = context._name or self.getNameScope()
         # Models are passed on, so they get the file's name without its author's folders.
         source = {SOURCE_FILE: os.path.basename(context._location.fileName), SOURCE_LINE: context._location.lineNumber}
-        attributes = {name: value for name, value in request.attributes.items() if not _is_empty_list(value)}
+        attributes = {name: value for name, value in request.attributes.items() if not _is_unset(request, name, value)}
         node = onnx.NodeProto(
             op_type=request.type,
             domain=request.domain,
             name=self.getNameScope(context._name or request.type) if scoped else "",
             input=request.inputs,
             output=[self._scope.free_id(self.getNameScope(f"{request.type}:{i}")) for i in range(request.outputs)],
-            attribute=[make_attribute(*entry) for entry in (attributes | self._attributes | source).items()],
+            attribute=[make_attribute(*entry) for entry in (self._attributes | attributes | source).items()],
         )
         self._model.graph.node.append(node)
         self._scope.note_node(self._model.graph.node[-1])
@@ -224,10 +224,10 @@ class Builder(Annotations):
         return self._add_node(Node(opName, domain, tensor_ids(inputs, "inputs"), numOutputs, dict(attributes), name))
 
     def reshape_const(
-        self, aiOnnx: Opset, args: Iterable[str], shape: Iterable[int], debugContext: Context = ""
+        self, aiOnnx: Opset, args: Iterable[str], shape: Iterable[float], debugContext: Context = ""
     ) -> str:
         name = as_context(debugContext)._name
-        sizes = aiOnnx.constant(np.array(integers(shape), np.int64), debugContext=f"{name}_const")
+        sizes = aiOnnx.constant(np.array(list(shape), np.int64), debugContext=f"{name}_const")
         return str(aiOnnx.reshape([*tensor_ids(args, "args"), sizes], debugContext))
 
     def checkpointOutput(self, nodeOutputNames: Iterable[str]) -> list[str]:
@@ -305,5 +305,6 @@ class Builder(Annotations):
         save_externally(self._model, tensor_ids(ids, "ids"), filename)
 
 
-def _is_empty_list(value: object) -> bool:
-    return isinstance(value, list) and not value
+def _is_unset(node: Node, name: str, value: object) -> bool:
+    """An empty list stands for the default, except that a reduction over no axes is not one over all."""
+    return isinstance(value, list) and not value and not (name == "axes" and node.type.startswith("Reduce"))

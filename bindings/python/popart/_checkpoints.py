@@ -8,6 +8,7 @@ import onnx
 
 from tilestep._files import FilePath, replacing
 
+from ._enums import SGDAccumulatorAndMomentum
 from ._errors import popart_exception
 from ._external_data import (
     external_tensors,
@@ -18,15 +19,29 @@ from ._external_data import (
     real_path,
 )
 from ._logging import getLogger
+from ._optimizers import Optimizer
 from ._options import SessionOptions
-from ._prefixes import split_state_id
+from ._prefixes import PREFIXES, split_state_id
 from ._saving import Place, save_model, writing
 from ._tensor_info import Array
+
+
+def rename_velocities(model: onnx.ModelProto, optimizer: Optimizer | None) -> onnx.ModelProto:
+    """Tilestep 0.1 saved a separate velocity under the id of a combined one."""
+    if optimizer is None or optimizer._options["mode"] is not SGDAccumulatorAndMomentum.Separate:
+        return model
+    ids = {tensor.name for tensor in model.graph.initializer}
+    for tensor in (*model.graph.initializer, *model.graph.input):
+        state = split_state_id(tensor.name)
+        if state and state[0] == "Accl" and PREFIXES["Accl1"] + state[1] not in ids:
+            tensor.name = PREFIXES["Accl1"] + state[1]
+    return model
 
 
 class Checkpoints:
     def __init__(self, model: onnx.ModelProto, options: SessionOptions) -> None:
         self._model, self._options = model, options
+        self._weights = {tensor.name for tensor in model.graph.initializer}
         self._places: dict[str, Place] = {}
         """Where optimizer state was appended to its weight's file. Later saves to that file use the same bytes."""
 
@@ -70,7 +85,7 @@ class Checkpoints:
         match split_state_id(name):
             case None:
                 return True
-            case ("Accum", _):
-                return False
+            case ("Accum", weight):  # That of a serialised product's weight is in slices, which are left out.
+                return weight in self._weights and not self._options.disableGradAccumulationTensorStreams
             case _:
                 return not self._options.disableOptimizerStateTensorStreams

@@ -10,7 +10,6 @@ from ._enums import (
     ExchangeStrategy,
     GradientTensorTrackingMethod,
     MergeVarUpdateType,
-    RecomputationType,
     ReductionType,
     VirtualGraphMode,
 )
@@ -30,7 +29,7 @@ def check_before_import(request: Request) -> None:
         inference and request.options.enableGradientAccumulation, "Gradient Accumulation only available when training."
     )
     _check_option_values(request)
-    refuse_unsupported(request.options, Api.POPART)
+    refuse_unsupported(request.options, Api.POPART, request.patterns._enabled)
 
 
 def check_after_import(request: Request, imported: _core.ImportedModel, sharding: _core.Sharding) -> None:
@@ -96,7 +95,12 @@ def _check_option_values(request: Request) -> None:
     _refuse_if(options._accumulation() < 1, f"accumulationFactor is {options._accumulation()}, but must be positive")
     depths = {name: getattr(options, name) for name in ("defaultBufferingDepth", "defaultPrefetchBufferingDepth")}
     for name, depth in (depths | options.prefetchBufferingDepthMap | options.bufferingDepthMap).items():
-        _refuse_if(depth < 0, f"The buffering depth of '{name}' is {depth}, but cannot be negative")
+        _refuse_if(depth < 1, f"The buffering depth of '{name}' is {depth}, but must be at least 1")
+    for name in request.anchors if options.rearrangeAnchorsOnHost else ():
+        _refuse_if(
+            options._buffering_depths().get(name, 1) > 1,
+            f"Unable to support a buffering depth >1 for tensor {name}, because rearrangeAnchorsOnHost is on",
+        )
 
 
 def _check_pipeline_device(request: Request) -> None:
@@ -135,7 +139,7 @@ def _check_schedule(request: Request) -> None:
             "Alias zero copy is not supported with implicit pipelining.",
         )
         _refuse_if(
-            options.autoRecomputation is not RecomputationType.NoRecompute and not options.explicitRecomputation,
+            not options.explicitRecomputation,
             "Alias zero copy is currently not supported with implicit recomputation.",
         )
     _refuse_if(
@@ -168,6 +172,10 @@ def _check_training(request: Request) -> None:
     if request.optimizer is None:
         return
     options = request.options
+    _refuse_if(
+        len(request.optimizer._clipping) > 1 and any(group._all_weights for group in request.optimizer._clipping),
+        "Can not use multiple clip norm settings when one of them is clipAllWeights",
+    )
     serial = options.accumulateOuterFragmentSettings.schedule is AccumulateOuterFragmentSchedule.Serial
     _refuse_if(
         request.optimizer._clipping and options.enablePipelining and serial,

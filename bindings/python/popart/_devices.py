@@ -11,7 +11,7 @@ from tilestep._names import did_you_mean
 
 from ._arguments import checked
 from ._enums import DeviceConnectionType, DeviceSelectionCriterion, DeviceType, SyncPattern
-from ._errors import popart_exception
+from ._errors import popart_exception, poplar_exception
 from ._option_rules import keys_of
 
 __all__ = ["DeviceInfo", "DeviceManager", "syncPatternFromString", "syncPatternToString"]
@@ -104,7 +104,9 @@ class DeviceInfo:
 
     @property
     def version(self) -> str:
-        """The driver's version, which only hardware has."""
+        """The driver's version, which only hardware has. The IPU model gives that of its IPU."""
+        if self._type is DeviceType.IpuModel:
+            return self._version
         return "1.0.0" if self._type is DeviceType.Ipu else f"<unknown-{self._type.name.lower()}>"
 
     @property
@@ -269,8 +271,10 @@ class DeviceManager:
         connectionType: DeviceConnectionType = DeviceConnectionType.Always,
     ) -> DeviceInfo:
         device = self.tryAcquireDeviceById(id, pattern, connectionType)
+        if not 0 <= id < len(_POD):
+            raise poplar_exception(f"No such device set id: '{id}'")
         if device is None:
-            raise popart_exception(f"Failed to acquire device with id '{id}'. It does not exist, or it is in use.")
+            raise popart_exception(f"Failed to acquire device with id '{id}'. It is in use.")
         return device
 
     def setOnDemandAttachTimeout(self, attachTimeout: int) -> None:

@@ -5,10 +5,11 @@ import contextlib
 from pva._settings import profile_settings
 from tilestep import _core
 from tilestep._executable import Executable
+from tilestep._watching import is_watched
 
 from ._devices import DeviceInfo
 from ._enums import DeviceType, VirtualGraphMode
-from ._errors import popart_exception, translated
+from ._errors import popart_exception, poplar_exception, translated
 from ._logging import getLogger
 from ._options import SessionOptions
 
@@ -57,6 +58,15 @@ def _checks_floats(options: SessionOptions, device: DeviceInfo) -> bool:
     return options.enableFloatingPointChecks and is_ipu
 
 
+def _run_whatever_its_size(executable: Executable) -> None:
+    """PopART's IPU model does not enforce memory."""
+    try:
+        executable.check_fits()
+    except _core.OutOfMemory as error:
+        getLogger().warn(f"The IPU model runs this program, but {str(error).splitlines()[0]}")
+        executable.tolerate_overflow()
+
+
 def make_executable(
     program: _core.Program,
     device: DeviceInfo,
@@ -66,11 +76,15 @@ def make_executable(
 ) -> Executable:
     """`name` is the engine's, which names its profile's folder. A program that does not fit raises only when used."""
     _check_io_tiles(io_tiles_of(options), device)
+    for key in options.engineOptions:
+        if "." not in key:  # All of Poplar's have a dot.
+            raise poplar_exception(f"In engineOptions: Unrecognised option '{key}'")
     on_cpu = device.type is DeviceType.Cpu
     with translated():
         profile = profile_settings(options.engineOptions, name)
-        return Executable(
+        executable = Executable(
             program,
+            name=name,
             backend="interp" if on_cpu else "emu",
             target=device._preset,
             tiles=None if on_cpu else device._tiles_asked,
@@ -91,3 +105,6 @@ def make_executable(
             profile_runs=profile.max_runs,
             reference=reference,
         )
+    if device.type is DeviceType.IpuModel and not is_watched():  # A sweep tells which of its points do not fit.
+        _run_whatever_its_size(executable)
+    return executable

@@ -13,6 +13,9 @@ from ._tensor_info import Array
 
 
 def _random_data(generator: np.random.Generator, mode: SyntheticDataMode, port: _core.Port) -> Array:
+    if port.dtype.kind in "iu" and mode is SyntheticDataMode.RandomUniform:
+        limits = np.iinfo(port.dtype)
+        return np.asarray(generator.integers(limits.min, limits.max, port.shape, port.dtype, endpoint=True))
     if port.dtype.kind in "iub":  # Integers are often indices, so they are kept in any table's range.
         return generator.integers(0, 2, port.shape).astype(port.dtype)
     if mode is SyntheticDataMode.RandomNormal:
@@ -54,7 +57,8 @@ class HostIO:
 
     def check_counts(self, stepio: IStepIO) -> None:
         known = tensor_ids_of(self._request.model.graph) | {*self._step.types, *self._request.anchors}
-        stepio._check_counts(list(self._inputs.values()), list(self._outputs.values()), known)
+        computed = {name for node in self._request.model.graph.node for name in node.output}
+        stepio._check_counts(list(self._inputs.values()), list(self._outputs.values()), known, computed)
 
     def sources(self, stepio: IStepIO) -> dict[int, Source]:
         return {stream: stepio._source(host) for stream, host in self._inputs.items()}

@@ -60,7 +60,7 @@ def import_model(model: onnx.ModelProto, **options: Any) -> _core.ImportedModel:
         for tensor in external_tensors(model):
             change_entries(tensor, location=readable_file(tensor))
     try:
-        return _core.import_onnx(_core.OnnxModel.parse(serialized(model), _MODEL_NAME, "/"), **options)
+        return _core.import_onnx(_core.OnnxModel.parse(serialized(model), _MODEL_NAME, "/"), as_popart=True, **options)
     except _core.Error as error:
         found = _AT_NODE.fullmatch(str(error))
         raise popart_exception(f"{found['fault']}, in {found['node']}" if found else str(error)) from None

@@ -55,6 +55,7 @@ class Operator:
     """The fewest and the most."""
     outputs: int = 1
     """Unless the call has `num_outputs`."""
+    most_outputs: int = UNBOUNDED
     returns_list: bool = False
     adjust: Callable[["Builder", Node], None] | None = None
     """Checks the node, or edits it where it is not simply the call's arguments."""
@@ -104,6 +105,9 @@ class Opset:
         self._builder, self._domain, self._operators = builder, domain, operators
         self.version = version
 
+    def __str__(self) -> str:
+        return f"{'AiGraphcore' if self._domain else 'AiOnnx'}{self.version}"
+
     def __dir__(self) -> list[str]:
         return [*self._operators, "version"]
 
@@ -126,6 +130,10 @@ class Opset:
             raise popart_exception(f"{op.type} has invalid number of inputs {len(inputs)}. Must be {allowed}")
         if outputs < op.outputs:
             raise popart_exception(f"{op.type} has invalid number of outputs {outputs}. Must be at least {op.outputs}")
+        if outputs > op.most_outputs:
+            raise popart_exception(
+                f"{op.type} has an invalid number of outputs {outputs}. Must be at most {op.most_outputs}"
+            )
         if op.adjust:
             op.adjust(self._builder, node)
         ids = self._builder._add_node(node)

@@ -13,6 +13,7 @@ from tilestep import _core
 from ._arguments import checked, real, tensor_ids
 from ._enums import AdamMode, AdaptiveMode, DataType, SGDAccumulatorAndMomentum, WeightDecayMode
 from ._errors import popart_exception
+from ._logging import getLogger
 from ._tensor_info import dtype_of
 
 __all__ = [
@@ -316,6 +317,9 @@ class Adam(Optimizer):
         scaled_optimizer_state: bool = False,
         debugContext: object = "adam",
     ) -> None:
+        if "maxWeightNorm" in checked(values, dict, "the hyper-parameters"):
+            getLogger().warn("The key maxWeightNorm is deprecated. Use defaultMaxWeightNorm.")
+            values = {"defaultMaxWeightNorm" if key == "maxWeightNorm" else key: each for key, each in values.items()}
         super().__init__(
             values,
             clip_norm_settings,

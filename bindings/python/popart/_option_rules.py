@@ -84,11 +84,12 @@ def _check_spelling(option: str, api: Api) -> None:
         raise popart_exception(f"Unrecognised option '{key}' in {owner}; did you mean '{obeyed[meant[0]]}'?")
 
 
-def refuse_unsupported(options: SessionOptions, api: Api) -> None:
+def refuse_unsupported(options: SessionOptions, api: Api, patterns: Iterable[str] = ()) -> None:
     asked = list(_changed(options, SessionOptions()))
     for option in asked:
         if row_name(option).endswith("[*]"):
             _check_spelling(option, api)
+    asked += (f"Patterns[{name}]" for name in sorted(patterns))
     for option, rule in _treated(Treatment.Refused, asked, options, api).items():
         name = row_name(option).rpartition(".")[2]
         what = f"The session option {name} in a PopXL program" if api is Api.POPXL else rule.subject or name

@@ -73,8 +73,7 @@ _RESULTS = [
     ),
     Row("accumulationAndReplicationReductionType meanAccumulationAndReplicationReductionStrategy", _OBEYED, _SPELT_OUT),
     Row("constantWeights enableSupportedDataTypeCasting enableVariablesCaching", _OBEYED, _SPELT_OUT),
-    Row("disableOptimizerStateTensorStreams", _OBEYED, _SPELT_OUT),
-    Row("disableGradAccumulationTensorStreams", _meaningless("No checkpoint holds an accumulator."), _SPELT_OUT),
+    Row("disableGradAccumulationTensorStreams disableOptimizerStateTensorStreams", _OBEYED, _SPELT_OUT),
     Row("syntheticDataMode", _OBEYED, _refused("Use ops.init for the inputs.")),
     Row("groupNormStridedChannelGrouping", _OBEYED, _refused("Reorder the channels.")),
     Row("enableStochasticRounding partialsTypeMatMuls", _obeyed("On the emulator.")),
@@ -210,6 +209,11 @@ PATTERNS = [
     Row(
         "Patterns[InitAccumulate] Patterns[SplitGather] Patterns[TiedGather] Patterns[TiedGatherAccumulate]",
         _meaningless("A gather's gradient is always accumulated row by row, and a tied weight term by term."),
+        _SPELT_OUT,
+    ),
+    Row(
+        "Patterns[DisableAttnDropoutBwd]",
+        _refused("It makes the gradient of attention's dropout the identity. Leave it off."),
         _SPELT_OUT,
     ),
     Row(

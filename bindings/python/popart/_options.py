@@ -166,5 +166,10 @@ class SessionOptions(Record):
         """How many host buffers an input stream keeps ready."""
         if not self.enablePrefetchDatastreams:
             return 0
-        default = max(self.defaultBufferingDepth, self.defaultPrefetchBufferingDepth)
-        return {**self.prefetchBufferingDepthMap, **self.bufferingDepthMap}.get(tensor_id, default)
+        is_old_name_set = self.defaultPrefetchBufferingDepth != 1
+        default = self.defaultPrefetchBufferingDepth if is_old_name_set else self.defaultBufferingDepth
+        return self._buffering_depths().get(tensor_id, default)
+
+    def _buffering_depths(self) -> dict[str, int]:
+        """As in PopART, an option of the old name replaces that of the new."""
+        return self.prefetchBufferingDepthMap or self.bufferingDepthMap

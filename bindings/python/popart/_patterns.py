@@ -15,7 +15,8 @@ __all__ = ["Patterns"]
 _LEVELS = {
     PatternsLevel.NoPatterns: "",
     PatternsLevel.Minimal: """
-        AdamDecompose AdaptiveDecompose Atan2Arg0GradOp Atan2Arg1GradOp ContiguateIpuCopyIndices ConvDataGrad
+        AbsGradOp AdamDecompose AdaptiveDecompose AllReduceToIdentity
+        Atan2Arg0GradOp Atan2Arg1GradOp ContiguateIpuCopyIndices ConvDataGrad
         ConvFlipWeightsGradOp ConvTranspose CosGradOp CoshOp DepthToSpaceOp DivArg0GradOp DivArg1GradOp ExpGradOp
         Expm1GradOp FmodArg0GradOp GemmDecomposition Log1pGradOp LogGradOp LogSoftmaxOp LoopScanOut MatMulLhsGradOp
         MatMulOp MatMulRhsGradOp MulArgGradOp OpToReshape PackedDataBlock PowArg0GradOp PowArg1GradOp
@@ -29,8 +30,12 @@ _LEVELS = {
         RemoveUnnecessaryLossGradCast SliceOp SoftmaxGradDirect SparseAccumulate SumToAdd TransposeToIdentityOrReshape
         ViewSimplify
     """,
-    PatternsLevel.All: "InitAccumulate SplitGather TiedGather TiedGatherAccumulate UpdateInplacePrioritiesForIpu",
+    PatternsLevel.All: """
+        InitAccumulate Slice2SliceSubsample SplitGather TiedGather TiedGatherAccumulate UpdateInplacePrioritiesForIpu
+    """,
 }
+ATTENTION_DROPOUT = "DisableAttnDropoutBwd"
+"""Graphcore's BERT adds this one. It changes gradients, so a session refuses it."""
 
 
 def pattern_key(name: str) -> str:
@@ -38,7 +43,7 @@ def pattern_key(name: str) -> str:
     return name.lower().removesuffix("pattern").removesuffix("op")
 
 
-_NAMES = {pattern_key(name): name for names in _LEVELS.values() for name in names.split()}
+_NAMES = {pattern_key(name): name for names in (*_LEVELS.values(), ATTENTION_DROPOUT) for name in names.split()}
 
 
 def _canonical(name: str) -> str:

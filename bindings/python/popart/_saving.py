@@ -117,6 +117,8 @@ def save_externally(model: onnx.ModelProto, ids: list[str], path: FilePath) -> N
         if is_external(initializers[name]):
             raise popart_exception(f"Tensor '{name}' already has an external data_location")
     parts = [_Part(initializers[name], None, None) for name in dict.fromkeys(ids)]
+    if not Path(path).parent.is_dir():
+        raise popart_exception(f"Cannot save tensors externally to '{path}': the parent directory does not exist")
     with writing(path):
         if is_model(path):
             raise _core.Error("it is a model; choose another file for the data")

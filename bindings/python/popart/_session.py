@@ -17,7 +17,7 @@ from tilestep._names import did_you_mean
 
 from . import _reports
 from ._arguments import call_overload, checked, integers
-from ._checkpoints import Checkpoints
+from ._checkpoints import Checkpoints, rename_velocities
 from ._checks import check_before_compiling
 from ._dataflow import DataFlow
 from ._devices import DeviceInfo
@@ -71,7 +71,7 @@ class Session:
         # Setting every field again checks the dicts that were edited in place.
         self._options = dataclasses.replace(_copied(userOptions, SessionOptions, "userOptions"))
         self._request = Request(
-            load_model(fnModel),
+            rename_velocities(load_model(fnModel), optimizer),
             copy.deepcopy(checked(dataFlow, DataFlow, "dataFlow")),
             deviceInfo,
             _copied(inputShapeInfo, InputShapeInfo, "inputShapeInfo"),
@@ -262,7 +262,8 @@ class Session:
     ) -> None:
         """Takes what the next `weightsFromHost` uploads from a model's initializers."""
         self._check_writable("resetHostWeights")
-        self._weights.reset(load_model(modelProtoOrFilename), ignoreWeightsInModelWithoutCorrespondingHostWeight)
+        model = rename_velocities(load_model(modelProtoOrFilename), self._request.optimizer)
+        self._weights.reset(model, ignoreWeightsInModelWithoutCorrespondingHostWeight)
         self._weights_uploaded = False
 
     def modelToHost(self, fn: str | os.PathLike[str], /) -> None:

@@ -56,7 +56,9 @@ class IStepIO(abc.ABC):
     """Where a run's inputs come from and where its anchors go."""
 
     @abc.abstractmethod
-    def _check_counts(self, inputs: list[HostStream], outputs: list[HostStream], known: set[str]) -> None:
+    def _check_counts(
+        self, inputs: list[HostStream], outputs: list[HostStream], known: set[str], computed: set[str]
+    ) -> None:
         """Checks what is checked on a session's first run only. `known` has every id of the model."""
 
     @abc.abstractmethod
@@ -97,9 +99,13 @@ class PyStepIO(IStepIO):
     def enableRuntimeAsserts(self, enable: bool, /) -> None:
         self._asserts = enable
 
-    def _check_counts(self, inputs: list[HostStream], outputs: list[HostStream], known: set[str]) -> None:
+    def _check_counts(
+        self, inputs: list[HostStream], outputs: list[HostStream], known: set[str], computed: set[str]
+    ) -> None:
         if not self._asserts:
             return
+        for name in sorted(computed.intersection(self._inputs)):
+            raise popart_runtime_error(f"PyStepIO has an input for Tensor {name}, but an op of the model computes that")
         for role, arrays, streams in (("input", self._inputs, inputs), ("output", self._outputs, outputs)):
             for name in sorted(arrays.keys() - known):
                 raise popart_runtime_error(
@@ -173,7 +179,9 @@ class PyStepIOCallback(IStepIO):
         self._output, self._output_complete = output_callback, output_complete_callback
         self._oversized: set[str] = set()
 
-    def _check_counts(self, inputs: list[HostStream], outputs: list[HostStream], known: set[str]) -> None:
+    def _check_counts(
+        self, inputs: list[HostStream], outputs: list[HostStream], known: set[str], computed: set[str]
+    ) -> None:
         """Each array is checked when it arrives."""
 
     def _item(self, stream: HostStream, role: str, given: object) -> Array:

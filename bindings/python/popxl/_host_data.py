@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from popart._logging import getLogger
 from popxl import dtypes
 from popxl._arguments import check_choice, check_type
 from popxl._graph.emit import Array
@@ -47,6 +48,9 @@ def make_weight(
         check_choice("retrieval_mode", retrieval_mode, get_args(RetrievalMode))
     if grouping is not None:
         check_type("replica_grouping", grouping, ReplicaGrouping)
+    if isinstance(data, np.memmap) and grouping is not None and not grouping.is_const:
+        getLogger().warn(f"A np.memmap is copied, and its file is never written, because {grouping} has no stride")
+        data = np.asarray(data)
     if isinstance(data, np.memmap):
         _check_usable_in_place(data, dtype, log2_scale)
     else:

@@ -47,7 +47,6 @@ def remote_variable(
     """A variable in a slot of a buffer. It is a handle for the session; programs compute on what they load."""
     check_type("remote_buffer", remote_buffer, RemoteBuffer)
     weight = make_weight(data, dtype, downcast, replica_grouping, retrieval_mode, log2_scale, nan_on_overflow)
-    remote_buffer._validate(name or "t", _ir.Spec(weight.data.dtype, weight.shape))
     weight.remote = RemoteSlot(remote_buffer._info, as_int("offset", offset))
     return _add_variable(weight, name)
 
@@ -101,11 +100,14 @@ def _add_sharded_variable(weight: Weight, buffer: RemoteBuffer, offset: int, nam
             f"Cannot use RemoteBuffer[id={buffer.remote_buffer_id}] for a replica sharded variable of shape "
             f"{weight.shape}. It holds shards of shape {buffer.meta_shape}."
         )
-    # Unless the buffer says how many share a tensor, it is the most that its slots suit.
+    # Unless the buffer says how many share a tensor, it is the most that its slots suit. A slot may be larger.
     members = len(weight.groups(replicas)[0])
-    counts = [count for count in range(members, 0, -1) if members % count == 0 and buffer._shards in (None, count)]
-    shards = next((count for count in counts if shard_size(weight.shape, count) == buffer._info.spec.size), members)
-    buffer._validate(name or "t", _ir.Spec(weight.data.dtype, weight.shape), shards)
+    suited = (
+        count
+        for count in range(members, 1, -1)
+        if members % count == 0 and shard_size(weight.shape, count) == buffer._info.spec.size
+    )
+    shards = buffer._shards or next(suited, members)
     weight.remote = RemoteSlot(buffer._info, as_int("offset", offset), shards)
     variable = _add_variable(weight, name)
     buffer.meta_shape = weight.shape

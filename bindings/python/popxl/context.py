@@ -52,7 +52,7 @@ class _Sequence:
         for before in (self.last, *(self.unordered if ordered else ())):
             while before and before.replacement:
                 before = before.replacement
-            if before and before.id in op.graph.ops:
+            if before and before is not op and before.id in op.graph.ops:
                 op.graph.constraints.insert(before, op)
         if ordered:
             self.last, self.unordered = op, []
@@ -63,7 +63,7 @@ class _Sequence:
 class _Context:
     def __init__(self) -> None:
         self._graphs: list[Graph] = []
-        self.ipu_id = 0
+        self.ipu_id: int | None = 0
         self.io_tile_set = False
         self._scopes: tuple[str, ...] = ()
         self._execution_context = _ir.ExecutionContext.Normal
@@ -95,16 +95,20 @@ class _Context:
         file, line = self._source_line()
         is_main = self.graph is self.graph.main_graph
         return _ir.Settings(
-            place=_ir.Place(self.ipu_id, TileSet.IO if self.io_tile_set else TileSet.Compute),
+            place=_ir.Place(self.ipu_id or 0, TileSet.IO if self.io_tile_set else TileSet.Compute),
+            names_ipu=self.ipu_id is not None,
             execution_context=self._execution_context if is_main else _ir.ExecutionContext.Normal,
             scope="/".join(self._scopes),
             file=file,
             line=line,
         )
 
-    def _op_created(self, op: _ir.Op) -> None:
+    def _add_in_sequence_topocons(self, op: _ir.Op) -> None:
         if self._in_sequence is not None:
             self._sequences.setdefault(op.graph, _Sequence()).add(op, self._in_sequence)
+
+    def _op_created(self, op: _ir.Op) -> None:
+        self._add_in_sequence_topocons(op)
         for hook in list(op.graph.facade._hooks.values()):
             hook(op)
 
@@ -150,9 +154,9 @@ def _ipu_index(ipu: int) -> int:
 
 
 @contextmanager
-def ipu(ipu: int) -> Iterator[int]:
-    """Puts ops on an IPU of the replica."""
-    with _setting("ipu_id", _ipu_index(ipu)):
+def ipu(ipu: int | None) -> Iterator[int | None]:
+    """Puts ops on an IPU of the replica. None leaves them unplaced."""
+    with _setting("ipu_id", None if ipu is None else _ipu_index(ipu)):
         yield ipu
 
 

@@ -97,18 +97,18 @@ class dtype:
 
     @classmethod
     def as_dtype(cls, type_value: Any) -> dtype:
-        """Takes a name, a NumPy or PyTorch dtype, an array of one, or Python's `bool` or `float`."""
+        """Takes a name, a NumPy or PyTorch dtype, an array of one, or one of Python's types of number."""
         if isinstance(type_value, dtype):
             return type_value
         if isinstance(type_value, str):
             return cls.from_name(type_value)
-        if type_value is builtins.bool or type_value is builtins.float:
-            return cls.from_name(type_value.__name__)
+        if type_value is builtins.float:
+            return cls.from_name("float32")
         if not isinstance(type_value, type) and hasattr(type_value, "dtype"):
             return cls.as_dtype(type_value.dtype)
         if type(type_value).__module__ == "torch":
             return cls.from_name(str(type_value).removeprefix("torch."))
-        if isinstance(type_value, np.dtype) or (isinstance(type_value, type) and issubclass(type_value, np.generic)):
+        if isinstance(type_value, np.dtype | type):
             native = np.dtype(type_value).newbyteorder("=")
             if native in cls._by_numpy:
                 return cls._by_numpy[native]
@@ -147,3 +147,13 @@ float32 = float = dtype._define("float32")
 float64 = double = dtype._define("float64")
 complex64 = dtype._define("complex64")
 complex128 = dtype._define("complex128")
+
+_NP_TO_POPXL = {each._host: each for each in dtype._all.values()}
+
+
+def __getattr__(name: str) -> dict[Any, dtype]:
+    """`_PT_TO_POPXL` is made on demand, since PyTorch is optional and slow to import."""
+    if name != "_PT_TO_POPXL":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    lacking = (uint16, uint32, uint64, float8_143, float8_152)
+    return {each.as_torch(): each for each in dtype._all.values() if each not in lacking}

@@ -10,7 +10,9 @@ from popxl._graph.emit import Array
 
 __all__ = ["host_fp8_mse_scale", "host_fp8_mse_scale_pb", "host_pow2scale_cast_from_fp8", "host_pow2scale_cast_to_fp8"]
 
-_LOG2_SCALES = range(-32, 32)
+_LOG2_SCALES = np.arange(-31, 32)
+# The least exponent, the greatest, and the bits of the mantissa.
+_FORMATS = {dtypes.float8_143: (-10, 7, 3), dtypes.float8_152: (-17, 15, 2)}
 _LARGEST = {dtypes.float8_143: 240, dtypes.float8_152: 57344}
 
 
@@ -41,15 +43,22 @@ def host_pow2scale_cast_from_fp8(src: Array, dtype: Any = None, log2_scale: int 
     return np.asarray(np.ldexp(values, as_int("log2_scale", log2_scale))).astype(target._host)
 
 
-def host_fp8_mse_scale(src: Any, dtype: Any = None) -> int:
-    """The `log2_scale` at which `src` is encoded with the least squared error. Of equals, the one nearest to zero."""
-    values = np.asarray(src, np.float64)
+def host_fp8_mse_scale(src: Any, dtype: Any = None) -> tuple[float, int]:
+    """An estimate of the least mean squared error of encoding `src`, and the `log2_scale` that gives it.
 
-    def error(log2_scale: int) -> float:
-        encoded = host_pow2scale_cast_to_fp8(values, dtype, log2_scale, nan_on_overflow=False)
-        return float(np.nansum(np.square(host_pow2scale_cast_from_fp8(encoded, dtypes.float64, -log2_scale) - values)))
+    It goes by binary exponents alone, so many scales may tie. It takes the middle one, or the lower of two.
+    """
+    values, target = np.asarray(src), _float8(dtype)
+    least, greatest, mantissa_bits = _FORMATS[target]
+    exponents, counts = np.unique(np.frexp(values[np.isfinite(values) & (values != 0)])[1] - 1, return_counts=True)
+    scaled = exponents + _LOG2_SCALES[:, None]
+    bits_lost = (10 if values.dtype == np.float16 else 23) - mantissa_bits
+    share_lost = np.select([scaled < least, scaled > greatest], [1, 1 - 2.0 ** (greatest - scaled)], 2.0**-bits_lost)
+    costs = (np.square(np.ldexp(share_lost, exponents)) * counts).sum(axis=1) / max(values.size, 1)
+    cheapest = _LOG2_SCALES[costs == costs.min()]
+    return float(costs.min()), int(cheapest[(len(cheapest) - 1) // 2])
 
-    return min(sorted(_LOG2_SCALES, key=abs), key=error)
 
-
-host_fp8_mse_scale_pb = host_fp8_mse_scale
+def host_fp8_mse_scale_pb(src: Any, dtype: Any = None) -> int:
+    """The scale of `host_fp8_mse_scale` alone."""
+    return host_fp8_mse_scale(src, dtype)[1]

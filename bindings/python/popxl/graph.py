@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
-import popxl._graph as _ir
+from popxl import _graph
 from popxl.context import get_current_context
 from popxl.tensor import Constant, Tensor, Variable
 
@@ -19,15 +19,15 @@ _hook_handles = itertools.count()
 class Graph:
     """The main graph or a subgraph. Inside `with graph:`, new ops and tensors are added to it."""
 
-    _pb_graph: _ir.Graph
+    _pb_graph: _graph.Graph
     _by_ref_inputs: set[Tensor]
-    _hooks: dict[int, Callable[[_ir.Op], object]]
+    _hooks: dict[int, Callable[[_graph.Op], object]]
 
     def __init__(self) -> None:
         raise TypeError("Cannot create popxl.Graph instances. Use ir.main_graph or ir.create_graph.")
 
     @classmethod
-    def _from_pb(cls, pb_graph: _ir.Graph) -> Graph:
+    def _from_pb(cls, pb_graph: _graph.Graph) -> Graph:
         if pb_graph.facade is None:
             self = pb_graph.facade = object.__new__(cls)
             self._pb_graph, self._by_ref_inputs, self._hooks = pb_graph, set(), {}
@@ -44,6 +44,8 @@ class Graph:
     @property
     def ir(self) -> Ir:
         return cast("Ir", self._pb_graph.ir.facade)
+
+    _ir = ir
 
     @property
     def main_graph(self) -> Graph:
@@ -80,7 +82,7 @@ class Graph:
     def get_tensor(self, tensor_id: str) -> Tensor:
         return Tensor._from_pb_tensor(self._pb_graph.getTensor(tensor_id))
 
-    def register_op_created_hook(self, fn: Callable[[_ir.Op], object]) -> int:
+    def register_op_created_hook(self, fn: Callable[[_graph.Op], object]) -> int:
         """Calls `fn` with each op that is added to this graph. Returns a handle for `remove_op_created_hook`."""
         handle = next(_hook_handles)
         self._hooks[handle] = fn

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import importlib
 import inspect
 import os
 import typing
@@ -8,8 +7,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
+import popdist
 import popxl._graph as _ir
-from popart._errors import unsupported
 from popxl._arguments import as_int
 from popxl._graph.dot import to_dot
 from popxl.graph import Graph
@@ -28,7 +27,7 @@ class Ir:
     def __init__(self, replication: int | Literal["popdist"] = 1) -> None:
         self._pb_ir = _ir.Ir()
         self._pb_ir.facade = self
-        self.replication_factor = _popdist_replicas() if replication == "popdist" else replication
+        self.replication_factor = popdist.getNumTotalReplicas() if replication == "popdist" else replication
 
     @property
     def id(self) -> int:
@@ -50,8 +49,8 @@ class Ir:
 
     @property
     def instance_replication_factor(self) -> int:
-        """The replicas of this process, which are all of them."""
-        return self.replication_factor
+        """The replicas of this process."""
+        return self._pb_ir.local_replicas
 
     @property
     def num_host_transfers(self) -> int:
@@ -129,17 +128,6 @@ class Ir:
 
     def __repr__(self) -> str:
         return f"Ir[id={self.id}]"
-
-
-def _popdist_replicas() -> int:
-    advice = "Give the number of replicas instead: one process emulates them all."
-    try:
-        popdist = importlib.import_module("popdist")
-    except ImportError:
-        raise unsupported('Ir(replication="popdist") without the popdist package', advice) from None
-    if popdist.getNumInstances() > 1:
-        raise unsupported('Ir(replication="popdist") with several instances', advice)
-    return int(popdist.getNumTotalReplicas())
 
 
 def _as_graph_inputs(parameter: inspect.Parameter, value: Any) -> Any:

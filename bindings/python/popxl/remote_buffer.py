@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import popxl._graph as _ir
 from popxl import dtypes
 from popxl._arguments import as_int
 from popxl._graph.exchange import RemoteBufferInfo
@@ -25,9 +24,9 @@ class RemoteBuffer:
     """Equal slots in the host's memory, which keep their contents from run to run. Each replica has its own."""
 
     def __init__(self, tensor_shape: Iterable[int], tensor_dtype: dtypes.dtype, entries: int = 1) -> None:
-        self._ir = get_ir()._pb_ir
-        self._ir.check_editable()
-        buffers = self._ir.remote_buffers
+        self._current_ir = get_ir()._pb_ir
+        self._current_ir.check_editable()
+        buffers = self._current_ir.remote_buffers
         self._info = RemoteBufferInfo(len(buffers) + 1, checked_spec(tensor_shape, tensor_dtype), _entry_count(entries))
         self._shards: int | None = None
         buffers.append(self._info)
@@ -62,21 +61,18 @@ class RemoteBuffer:
         self._info.spec = replace(self._info.spec, meta_shape=checked_shape(shape))
 
     def set_remote_buffer_info(self, tensor_dtype: dtypes.dtype, tensor_shape: Iterable[int], entries: int) -> None:
-        self._ir.check_editable()
+        self._current_ir.check_editable()
         spec = checked_spec(tensor_shape, tensor_dtype, self.meta_shape)
         self._info.spec, self._info.entries = spec, _entry_count(entries)
 
     def validate_tensor_matches_buffer(self, t: Tensor, num_shards: int = 1) -> None:
         """Raises unless a slot can hold `t`, or one of `num_shards` shards of it."""
-        self._validate(t.id, t._pb_tensor.spec, num_shards if num_shards > 1 else None)
-
-    def _validate(self, name: str, spec: _ir.Spec, shards: int | None = None) -> None:
-        slot = self._info.spec
-        fits = slot.size == shard_size(spec.shape, shards) if shards else slot.shape == spec.shape
+        slot, spec = self._info.spec, t._pb_tensor.spec
+        fits = slot.size == shard_size(spec.shape, num_shards) if num_shards > 1 else slot.shape == spec.shape
         if not fits or slot.dtype != spec.dtype:
             raise ValueError(
-                f"Tensor {name} does not match buffer {self.remote_buffer_id}. The tensor is {spec}"
-                f"{f', in {shards} shards' if shards else ''}, and a slot holds {slot}."
+                f"Tensor {t.id} does not match buffer {self.remote_buffer_id}. The tensor is {spec}"
+                f"{f', in {num_shards} shards' if num_shards > 1 else ''}, and a slot holds {slot}."
             )
 
     def __repr__(self) -> str:

@@ -1,15 +1,24 @@
 from __future__ import annotations
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from popxl._arguments import as_int, as_ints
+from popart import _replicas
+from popart._enums import VariableRetrievalMode
+from popxl._arguments import as_int, as_ints, check_choice
 
 if TYPE_CHECKING:
     from popxl.ir import Ir
 
 __all__ = ["ReplicaGrouping"]
+
+_RETRIEVAL_MODES = {
+    "one_per_group": VariableRetrievalMode.OnePerGroup,
+    "all_replicas": VariableRetrievalMode.AllReplicas,
+}
 
 
 def _strided(replicas: int, stride: int, group_size: int) -> tuple[int, ...]:
@@ -23,7 +32,7 @@ class ReplicaGrouping:
     _assignment: tuple[int, ...]
 
     def __init__(self) -> None:
-        raise TypeError("Cannot create popxl.ReplicaGrouping instances. Use ir.replica_grouping.")
+        raise RuntimeError("Cannot create popxl.ReplicaGrouping instances. Use ir.replica_grouping.")
 
     @classmethod
     def _from_assignment(cls, ir: Ir, assignment: Iterable[int]) -> ReplicaGrouping:
@@ -77,6 +86,41 @@ class ReplicaGrouping:
     def is_const(self) -> bool:
         """Whether it has a stride, as collectives need."""
         return self.stride is not None
+
+    @property
+    def const_rg(self) -> ReplicaGrouping:
+        """The coarsest grouping with a stride whose every group lies within one of these."""
+        if self.is_const:
+            return self
+        groups = [[r for r, own in enumerate(self._assignment) if own == group] for group in range(self.num_groups)]
+        stride = min(after - before for group in groups for before, after in itertools.pairwise(group))
+        cuts = (i for group in groups for i in range(1, len(group)) if group[i] - group[i - 1] > stride)
+        return self._from_params(self._ir, stride, math.gcd(self.group_size, *cuts))
+
+    @property
+    def to_device_map(self) -> list[int] | None:
+        """For each group of `const_rg`, the group that it lies in. None if they are the same."""
+        if self.is_const:
+            return None
+        finer = self.const_rg
+        return [self._assignment[finer._assignment.index(group)] for group in range(finer.num_groups)]
+
+    @property
+    def to_host_map(self) -> list[int] | None:
+        """For each group, the first group of `const_rg` within it. None if they are the same."""
+        owners = self.to_device_map
+        return None if owners is None else [owners.index(group) for group in range(self.num_groups)]
+
+    @property
+    def _pb_replica_grouping(self) -> _replicas.ReplicaGrouping:
+        if (stride := self.stride) is None:
+            raise NotImplementedError(f"{self} has no constant stride, so PopART has no such grouping. Use `const_rg`.")
+        return _replicas.ReplicaGrouping(len(self._assignment), stride, self.group_size)
+
+    def _to_variable_settings(self, retrieval_mode: str | None = None) -> _replicas.VariableSettings:
+        check_choice("retrieval_mode", retrieval_mode or "one_per_group", _RETRIEVAL_MODES)
+        mode = _RETRIEVAL_MODES[retrieval_mode or "one_per_group"]
+        return _replicas.VariableSettings(self._pb_replica_grouping.getStride(), self.group_size, mode)
 
     def transpose(self) -> ReplicaGrouping:
         """The grouping whose group i has member i of each of these groups."""

@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import popart
+import popxl._graph as _ir
 from popxl import dtypes
 from popxl._graph.emit import Array
 from popxl._host_data import to_device, to_host
 from popxl._runtime.session import IrSession
 from popxl.ir import Ir
-from popxl.streams import DeviceToHostStream, HostToDeviceStream, _Stream
+from popxl.streams import DeviceToHostStream, HostToDeviceStream, Stream
 from popxl.tensor import Constant, HostScalarTensor, Tensor, Variable
 from popxl.utils import to_numpy
 from tilestep._names import did_you_mean
@@ -26,15 +27,11 @@ h2dStreamBufferMaps: TypeAlias = Mapping[HostToDeviceStream, HostScalarTensor]
 d2hStreamBufferMaps: TypeAlias = Mapping[DeviceToHostStream, Array]
 
 _MODEL_COMPUTE_TILES = 4
-_MODEL_IS_SMALL = (
-    f"The device 'ipu_model' has only {_MODEL_COMPUTE_TILES} compute tiles. Use 'ipu_hw', or run with "
-    "TILESTEP_SET=tile.count=N or TILESTEP_BACKEND=interp."
-)
 
 
 def _make_device(description: str, ir: Ir) -> popart.DeviceInfo:
     """A detached device with enough IPUs."""
-    needed = ir._pb_ir.ipus_per_replica() * ir.replication_factor
+    needed = ir._pb_ir.ipus_per_replica() * ir.instance_replication_factor
     ipus = 1 << (needed - 1).bit_length()
     manager = popart.DeviceManager()
     description = os.environ.get("POPXL_OFFLINE_DEVICE") or description
@@ -77,14 +74,9 @@ class Session:
         self._owns_device = not isinstance(device_desc, popart.DeviceInfo)
         self._device = device_desc if isinstance(device_desc, popart.DeviceInfo) else _make_device(device_desc, ir)
         self.weights_to_host_on_exit = weights_to_host_on_exit
-        self._was_attached: list[bool] = []
+        self._was_attached_stack: list[bool] = []
         self._pb_session = IrSession(ir._pb_ir, self._device)
-        try:
-            self._pb_session.prepareDevice()
-        except popart.OutOfMemoryException as error:
-            if device_desc == "ipu_model":
-                error.args = (f"{error}\n{_MODEL_IS_SMALL}",)
-            raise
+        self._pb_session.prepareDevice()
         self._runner = self._pb_session._runner
 
     @property
@@ -105,13 +97,13 @@ class Session:
             except BaseException:
                 self._device.detach()
                 raise
-        self._was_attached.append(was_attached)
+        self._was_attached_stack.append(was_attached)
         return self
 
     def __exit__(
         self, exc_type: type[BaseException] | None, exc_value: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if self._was_attached.pop():
+        if self._was_attached_stack.pop():
             return
         with self._device:
             if exc_type is None and self.weights_to_host_on_exit and not self._runner.read_only_variables:
@@ -124,6 +116,9 @@ class Session:
             raise RuntimeError(f"Could not attach to {self._device}: another session holds one of its IPUs")
         self._device = popart.DeviceManager().acquireAvailableDevice(self._device.numIpus)
 
+    def _set_device(self, device: popart.DeviceInfo) -> None:
+        self._device = device
+
     def _check_attached(self, action: str) -> None:
         if not self.is_attached:
             raise ValueError(f"Must be attached to device before calling {action}. Use `with session:`.")
@@ -133,7 +128,7 @@ class Session:
 
     def create_host_outputs(self) -> dict[DeviceToHostStream, Array]:
         return {
-            stream: np.zeros(self._runner.host_shape(stream._pb_tensor), stream.dtype.as_numpy())
+            stream: np.zeros(self._runner.host_shape(stream.shape), stream.dtype.as_numpy())
             for stream in map(DeviceToHostStream._from_pb, self._runner.outputs)
         }
 
@@ -153,12 +148,19 @@ class Session:
     ) -> None:
         """Like `run`, but fills the given arrays."""
         self._check_attached("run")
-        inputs, outputs = inputs or {}, outputs or {}
+        sources = self._validate_run_inputs(inputs or {}, downcast_inputs)
+        self._runner.run(sources, self._validate_run_outputs(outputs or {}))
+
+    def _validate_run_inputs(self, inputs: h2dStreamBufferMaps, downcast: bool = True) -> dict[_ir.Tensor, Array]:
         _check_streams("inputs", inputs, self.expected_inputs())
+        return {stream._pb_tensor: self._source(stream, data, downcast) for stream, data in inputs.items()}
+
+    def _validate_run_outputs(self, outputs: d2hStreamBufferMaps) -> dict[_ir.Tensor, Array]:
         _check_streams("outputs", outputs, map(DeviceToHostStream._from_pb, self._runner.outputs))
-        sources = {stream._pb_tensor: self._source(stream, data, downcast_inputs) for stream, data in inputs.items()}
-        sinks = {stream._pb_tensor: self._sink(stream, array) for stream, array in outputs.items()}
-        self._runner.run(sources, sinks)
+        return {stream._pb_tensor: self._sink(stream, array) for stream, array in outputs.items()}
+
+    def _full_input_shape(self, shape: Iterable[int]) -> tuple[int, ...]:
+        return self._runner.host_shape(shape)
 
     def _source(self, stream: HostToDeviceStream, data: HostScalarTensor, downcast: bool) -> Array:
         is_typed = hasattr(data, "dtype")
@@ -175,9 +177,9 @@ class Session:
         self._check_shape("output", stream, array.shape)
         return to_device(array)
 
-    def _check_shape(self, role: str, stream: _Stream, shape: tuple[int, ...]) -> None:
+    def _check_shape(self, role: str, stream: Stream, shape: tuple[int, ...]) -> None:
         transfers, replicas = self._ir.num_host_transfers, self._ir.replication_factor
-        expected = self._runner.host_shape(stream._pb_tensor)
+        expected = self._runner.host_shape(stream.shape)
         leading = len(expected) - len(stream.shape)
         subject = f"{role} stream {stream.tensor_id}: the array has shape {shape}, but {expected} is expected"
         if transfers > 1 and shape[:1] < (transfers,):
@@ -244,7 +246,7 @@ class Session:
             raise ValueError(f"Tensor {tensor!r} belongs to another Ir than this session's")
 
 
-def _check_streams(role: str, given: Iterable[_Stream], expected: Iterable[_Stream]) -> None:
+def _check_streams(role: str, given: Iterable[Stream], expected: Iterable[Stream]) -> None:
     given, expected = set(given), set(expected)
     if given != expected:
         unexpected, missing = sorted(map(repr, given - expected)), sorted(map(repr, expected - given))

@@ -11,12 +11,12 @@ from popxl._specs import TensorSpec, checked_spec
 from popxl.context import get_current_context, get_main_graph
 from popxl.tensor import Tensor
 
-__all__ = ["DeviceToHostStream", "HostToDeviceStream", "d2h_stream", "h2d_stream"]
+__all__ = ["DeviceToHostStream", "HostToDeviceStream", "Stream", "d2h_stream", "h2d_stream"]
 
-_AnyStream = TypeVar("_AnyStream", bound="_Stream")
+_AnyStream = TypeVar("_AnyStream", bound="Stream")
 
 
-class _Stream:
+class Stream:
     """Its shape is that of one transfer on one replica."""
 
     _stream_tensor: Tensor
@@ -60,11 +60,11 @@ class _Stream:
         return f"{type(self).__name__}[{self.tensor_id} {self.dtype} {self.shape}]"
 
 
-class HostToDeviceStream(_Stream):
+class HostToDeviceStream(Stream):
     """What `ops.host_load` reads."""
 
 
-class DeviceToHostStream(_Stream):
+class DeviceToHostStream(Stream):
     """What `ops.host_store` writes."""
 
 

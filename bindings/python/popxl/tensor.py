@@ -52,7 +52,6 @@ class Tensor:
 
     _pb_tensor: _ir.Tensor
     __array_ufunc__ = None  # So that `ndarray + tensor` reaches __radd__.
-    __iter__ = None  # Python would otherwise iterate by __getitem__.
 
     def __init__(self) -> None:
         raise TypeError("Cannot create popxl.Tensor instances. Use popxl.variable, popxl.constant or an op.")
@@ -307,6 +306,11 @@ class Variable(_HostSourced):
     @property
     def retrieval_mode(self) -> RetrievalMode:
         return "all_replicas" if self._pb_tensor.weight.retrieves_all_replicas else "one_per_group"
+
+    @property
+    def _memmap_arr(self) -> Array | None:
+        data = self._pb_tensor.weight.data
+        return data if isinstance(data, np.memmap) else None
 
     @property
     def shape_on_replica(self) -> tuple[int, ...]:

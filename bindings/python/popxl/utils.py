@@ -10,9 +10,10 @@ from popxl import dtypes
 from popxl._graph.emit import Array
 from popxl.fp8_utils import host_pow2scale_cast_from_fp8, host_pow2scale_cast_to_fp8
 
-__all__ = ["table_to_string", "to_numpy"]
+__all__ = ["downcast_np_dtypes", "table_to_string", "to_numpy"]
 
 _DOWNCASTS = {dtypes.int64: dtypes.int32, dtypes.uint64: dtypes.uint32, dtypes.float64: dtypes.float32}
+downcast_np_dtypes = {wide._host: narrow._host for wide, narrow in _DOWNCASTS.items()}
 
 
 def to_numpy(

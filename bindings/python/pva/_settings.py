@@ -62,6 +62,11 @@ def with_environment(engine_options: Mapping[str, str]) -> dict[str, str]:
     return {**engine_options, **{key: str(value) for key, value in options.items()}}
 
 
+def profiling_environment(folder: os.PathLike[str]) -> dict[str, str]:
+    """The variable that makes every session write its profile in `folder`."""
+    return {_VARIABLE: json.dumps(with_environment({}) | {_ALL: "true", _FOLDER: os.path.abspath(folder)})}
+
+
 def _flag(options: Mapping[str, str], key: str, default: bool) -> bool:
     value = str(options.get(key, default)).lower()
     if value not in ("true", "false"):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilestep import _core, _settings
+from tilestep._accounts import open_account
 from tilestep._timing_only import TimingNotice
 from tilestep._watching import note_run
 
@@ -32,6 +33,7 @@ class Executable:
         self,
         program: _core.Program,
         *,
+        name: str = "",
         backend: str = "emu",
         target: str = _settings.DEFAULT_TARGET,
         tiles: int | None = None,
@@ -46,16 +48,21 @@ class Executable:
         self.timing_notice = TimingNotice(self.timing_only)
         self.target = settings.load_target()
         native = _core.SessionOptions()
-        for name, value in {**(options or {}), "backend": self.backend, "timing_only": self.timing_only}.items():
-            setattr(native, name, value)
+        for key, value in {**(options or {}), "backend": self.backend, "timing_only": self.timing_only}.items():
+            setattr(native, key, value)
+        self._account = open_account(name, profile_folder)
         self._native = _core.Executable(
             program,
             native,
             target=self.target,
-            profile_folder=profile_folder,
+            profile_folder=self._account.profile_folder,
             profile_runs=profile_runs,
             reference=reference,
         )
+        self._account.note(self._native.summary, is_run=False)
+
+    def tolerate_overflow(self) -> None:
+        self._native.tolerate_overflow()
 
     def check_fits(self) -> None:
         self._native.check_fits()
@@ -79,6 +86,7 @@ class Executable:
         stores = {stream: store for stream, store in outputs.items() if callable(store)}
         self._native.run(entry, name, sources, destinations, loads, stores)
         if entry == "main":
+            self._account.note(self._native.summary, is_run=True)
             note_run(self._native.summary)
 
     def seed_rounding(self, seed: int) -> None:

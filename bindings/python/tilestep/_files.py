@@ -49,7 +49,6 @@ def appending(path: FilePath) -> Iterator[None]:
     file = Path(os.path.realpath(path))
     size = file.stat().st_size if file.exists() else None
     if size is None:
-        file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
     try:
         yield

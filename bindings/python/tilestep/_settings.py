@@ -15,6 +15,7 @@ from tilestep._names import check_name
 
 BACKENDS = ("emu", "interp", "check")
 DEFAULT_TARGET = "mk2"
+_LAUNCHED = "TILESTEP_LAUNCHED"
 _BETWEEN_PAIRS = re.compile(r""",(?!\s*[][\d"'])""")  # Not the commas in a list of links.
 _SWITCHES = {"1": True, "true": True, "on": True, "yes": True, "0": False, "false": False, "off": False, "no": False}
 
@@ -71,6 +72,25 @@ def _from_environment() -> Settings:
         check_name("TILESTEP_TIMING_ONLY", timing_only.lower(), _SWITCHES)
     pairs = parse_pairs("TILESTEP_SET", filter(str.strip, _BETWEEN_PAIRS.split(changes)))
     return Settings(backend or None, target or None, pairs, _SWITCHES.get(timing_only.lower()))
+
+
+def is_launched() -> bool:
+    """Whether `tilestep launch` started this process, or one before it."""
+    return os.environ.get(_LAUNCHED) == "1"
+
+
+def launch_environment(settings: Settings) -> dict[str, str]:
+    """This process's environment, changed so that a program's sessions have these settings."""
+    chosen = settings.over(_from_environment())
+    chosen.load_target()
+    target = chosen.target and (os.path.abspath(chosen.target) if os.path.isfile(chosen.target) else chosen.target)
+    return os.environ | {
+        _LAUNCHED: "1",
+        "TILESTEP_BACKEND": chosen.backend or "",
+        "TILESTEP_TARGET": target or "",
+        "TILESTEP_SET": ",".join(f"{key}={value}" for key, value in chosen.changes().items()),
+        "TILESTEP_TIMING_ONLY": "1" if chosen.timing_only else "",
+    }
 
 
 def ambient() -> Settings:

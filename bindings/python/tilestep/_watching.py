@@ -22,6 +22,10 @@ def latest_run() -> Iterator[list[Summary]]:
         _latest.reset(token)
 
 
+def is_watched() -> bool:
+    return _latest.get() is not None
+
+
 def note_run(summarise: Callable[[], Summary | None]) -> None:
     """Sessions call this after running their main program."""
     if (latest := _latest.get()) is not None and (summary := summarise()) is not None:

@@ -64,8 +64,10 @@ void GraphLowering::addCopy(const Op& op) {
   const View copy = emitter_.storage.addUnlaid(emitter_.label, traces::BufferKind::Activation, emitter_.place(),
                                                source->shape, source->elementBytes);
   if (batch_.first == nullptr) batch_.first = &op;
+  // A routine's parameter has no place yet if its first argument is a constant, as in the fill of a pipeline.
   const bool crossesLinks = std::ranges::any_of(buffersOf(source), [&](BufferId buffer) {
-    return emitter_.storage.placeOf(buffer).value_or(emitter_.place()).ipu != emitter_.place().ipu;
+    const std::optional<Place> from = emitter_.storage.placeOf(buffer);
+    return from ? from->ipu != emitter_.place().ipu : emitter_.device.ipusPerReplica > 1;
   });
   (crossesLinks ? batch_.linkCopies : batch_.handOvers).add(op, graph_[op.outputs[0]].type.bytes(), {copy, source});
   batch_.written.insert(copy->buffer);
@@ -73,7 +75,8 @@ void GraphLowering::addCopy(const Op& op) {
 }
 
 void GraphLowering::addTransfer(const Op& op) {
-  OpenTransfer open{.transfer = {.kind = op.kind, .title = op.attributes.text("title", "")}};
+  OpenTransfer open{
+      .transfer = {.kind = op.kind, .printFormat = op.kind == OpKind::Print ? op.attributes : Attributes{}}};
   HostTransfer& transfer = open.transfer;
   if (op.kind == OpKind::HostLoad || op.kind == OpKind::HostStore) transfer.stream = op.stream();
   if (op.kind == OpKind::RemoteLoad || op.kind == OpKind::RemoteStore) {

@@ -1,5 +1,6 @@
 // Elementwise operators, and the identities that mean something to the compiler.
 
+#include "ir/core/print_format.h"
 #include "ir/ops/graphcore/families.h"
 
 namespace tilestep::ops::graphcore {
@@ -60,8 +61,12 @@ Values noGradient(const CompositeCall& /*call*/, const Values& /*outputs*/, cons
 }
 
 Value printed(const CompositeCall& call, Value x, const char* prefix) {
-  const std::string title = call.attributes.text("title", "");
-  call.builder.primitive(OpKind::Print, {x}, {{"title", prefix + title}});
+  Attributes attributes = call.attributes;
+  attributes.set("title", prefix + attributes.text("title", ""));
+  attributes.erase("print_self");
+  attributes.erase("print_gradient");
+  checkPrintFormat(attributes);
+  call.builder.primitive(OpKind::Print, {x}, attributes);
   return x;
 }
 
@@ -100,8 +105,13 @@ void addArithmetic(OpTable& table) {
 
   define(table, {"ai.graphcore::Nop", 1, "x"}, identity);
   define(table, {"ai.graphcore::TensorRemap", 1, "x", "remap_type"}, identity);
-  define(table, {"ai.graphcore::Detach", 1, "x"}, identity, noGradient);
-  define(table, {"ai.graphcore::PrintTensor", 1, "x", "title print_self print_gradient"}, printTensor, printGradient);
+  define(table, {"ai.graphcore::Detach", 1, "x", "pass_through_creation"}, identity, noGradient);
+  define(table, {"ai.graphcore::PreventConstFolding", 1, "x"}, identity);
+  define(table,
+         {"ai.graphcore::PrintTensor", 1, "x",
+          "title print_self print_gradient summariseThreshold edgeItems maxLineWidth digits floatFormat separator "
+          "openBracket closeBracket"},
+         printTensor, printGradient);
 }
 
 }  // namespace tilestep::ops::graphcore

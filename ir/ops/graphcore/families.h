@@ -6,6 +6,7 @@ namespace tilestep::ops::graphcore {
 
 /// Each is defined in the file of its name.
 void addArithmetic(OpTable& table);
+void addBeamSearch(OpTable& table);
 void addCollectives(OpTable& table);
 void addIndexing(OpTable& table);
 void addLayers(OpTable& table);
@@ -27,6 +28,15 @@ inline Composite::Expansion asOnnx(const std::string& name, std::int64_t opset, 
 inline Value asIndices(Value x, std::string_view what) {
   if (!isInteger(x.dtype())) throw Error("{} must hold integers, but is {}", what, x.type());
   return convert(x, DType::Int32);
+}
+
+/// Stands for log(0), which would make NaNs in differences.
+inline constexpr double impossible = -1e30;
+
+/// Over axis 0, which is removed.
+inline Value logSumExp(Value x) {
+  const Value largest = reduceMax(x, {0}, /*keepDims=*/false);
+  return largest + log(reduceSum(exp(x - largest), {0}, /*keepDims=*/false));
 }
 
 }  // namespace tilestep::ops::graphcore

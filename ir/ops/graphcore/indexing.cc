@@ -132,12 +132,23 @@ Values reduceMedian(const CompositeCall& call) {
   return {middle(sorted.values), middle(sorted.positions)};
 }
 
-/// How many of the boundaries lie below each element, or with `right` not above it.
+/// The first bin between two boundaries that holds each element; else 0 below the first boundary, and else the number
+/// of boundaries. So NaN and boundaries that do not ascend have an answer too. With `right`, bins are open above.
 Value bucketize(const CompositeCall& call) {
   const Value x = unsqueeze(call.input(0), -1);
   const Value boundaries = inputOfRank(call, 1, 1);
-  const Value below = call.attributes.flag("right") ? boundaries <= x : boundaries < x;
-  return reduceSum(convert(below, DType::Int32), {-1}, /*keepDims=*/false);
+  const std::int64_t count = boundaries.dim(0);
+  if (count == 0) return call.builder.fill({DType::Int32, call.input(0).shape()}, 0);
+  const bool right = call.attributes.flag("right");
+  const auto isAbove = [&](Value bounds) { return right ? bounds <= x : bounds < x; };
+  const auto isBelow = [&](Value bounds) { return right ? x < bounds : x <= bounds; };
+  const Value isFirst = pick(isBelow(sliceAxis(boundaries, 0, 0, 1)), -1, 0);
+  const Value outside = convert(~isFirst, DType::Int32) * static_cast<double>(count);
+  if (count == 1) return outside;
+  const Value holds = isAbove(sliceAxis(boundaries, 0, 0, count - 1)) & isBelow(sliceAxis(boundaries, 0, 1, count - 1));
+  const Value bins = select(holds, positions(call.builder, {count - 1}, 0) + 1.0, static_cast<double>(count));
+  const Value first = reduce(OpKind::Min, bins, {-1}, /*keepDims=*/false);
+  return select(first < static_cast<double>(count), first, outside);
 }
 
 }  // namespace

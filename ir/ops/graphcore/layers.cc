@@ -1,4 +1,4 @@
-// The IPU libraries' forms of dropout, convolution and LSTM.
+// The IPU libraries' forms of dropout, convolution, LSTM and attention's mask.
 
 #include <cmath>
 
@@ -116,9 +116,21 @@ Values lstm(const CompositeCall& call) {
   return {output, reshape(results[2], {batch, hidden})};
 }
 
+/// For packed sequences: what to add to the scores [B,heads,S,S] so that a token attends only to those with its own
+/// number, which operand 0 gives. The formula is that of the custom operator in Graphcore's BERT.
+Value attentionMask(const CompositeCall& call) {
+  const Value scores = inputOfRank(call, 1, 4);
+  const std::int64_t batch = scores.dim(0), length = scores.dim(2);
+  const Value numbers = convert(asIndices(call.input(0), "the sequence numbers"), DType::Float32);
+  const Value distances = abs(reshape(numbers, {batch, 1, length, 1}) - reshape(numbers, {batch, 1, 1, length}));
+  const bool isWide = call.attributes.text("dataType", "") == "FLOAT";
+  return convert(tanh(distances) * -10000.0, isWide ? DType::Float32 : DType::Float16);
+}
+
 }  // namespace
 
 void addLayers(OpTable& table) {
+  define(table, {"ai.graphcore::AttentionMask", 1, "numbers scores", "dataType"}, attentionMask);
   define(table, {"ai.graphcore::ShapedDropout", 1, "x seed", "shape ratio"}, shapedDropout);
   define(table, {"ai.graphcore::MultiConv", 1, "x weights bias ...", "strides dilations inDilations pads outPads"},
          multiConv);

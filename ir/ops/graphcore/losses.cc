@@ -119,15 +119,6 @@ Values nllWithSoftmaxGrad(const CompositeCall& call) {
   return {likelihood.loss(), likelihood.logitGradient(call.input(2))};
 }
 
-/// Stands for log(0), which would make NaNs in differences.
-constexpr double impossible = -1e30;
-
-/// Over axis 0, which is removed.
-Value logSumExp(Value x) {
-  const Value largest = reduceMax(x, {0}, /*keepDims=*/false);
-  return largest + log(reduceSum(exp(x - largest), {0}, /*keepDims=*/false));
-}
-
 /// Connectionist temporal classification (Graves et al., 2006) of log probabilities [T,N,C] and targets [N,S], whose
 /// true lengths are operands 2 and 3. The states are the targets with a blank before, between and after them.
 Value ctc(const CompositeCall& call) {

@@ -19,7 +19,9 @@ Value reshapeByAttribute(const CompositeCall& call) {
   return reshape(call.input(0), shape);
 }
 
-Value reverseAxes(const CompositeCall& call) { return reverse(call.input(0), call.attributes.ints("dimensions", {})); }
+Value reverseAxes(const CompositeCall& call) {
+  return reverse(call.input(0), normalizeAxes(call.attributes.ints("dimensions", {}), call.input(0).rank()));
+}
 
 Value subsample(const CompositeCall& call) {
   const Value x = call.input(0);

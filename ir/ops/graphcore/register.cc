@@ -5,6 +5,7 @@ namespace tilestep::ops {
 
 void addGraphcoreOps(OpTable& table) {
   graphcore::addArithmetic(table);
+  graphcore::addBeamSearch(table);
   graphcore::addCollectives(table);
   graphcore::addIndexing(table);
   graphcore::addLayers(table);

@@ -30,8 +30,11 @@ Value convolveAndAdd(const CompositeCall& call, Value x, Value weights, Value bi
               positive(call, "group", 1), {.addend = bias});
 }
 
+/// Where an output_shape leaves an odd number of positions to crop, PopART takes the extra one from the other end.
+enum class Cropping : std::uint8_t { Onnx, Popart };
+
 /// The window whose padding ConvTranspose crops from its full result.
-Window transposedWindow(const CompositeCall& call, Value x, Value weights) {
+Window transposedWindow(const CompositeCall& call, Value x, Value weights, Cropping cropping) {
   Window window = Window::over(call, kernelOf(call, weights), x.shape());
   const std::int64_t rank = window.rank();
   const std::string mode = call.attributes.text("auto_pad", "");
@@ -44,12 +47,14 @@ Window transposedWindow(const CompositeCall& call, Value x, Value weights) {
   if (std::ssize(extra) != rank || (!wanted.empty() && std::ssize(wanted) != rank)) {
     throw Error("output_padding and output_shape must have {} numbers each", rank);
   }
+  const bool isMirrored = cropping == Cropping::Popart && !wanted.empty();
+  if (isMirrored && mode == "VALID") throw Error("auto_pad VALID cannot be used together with an output_shape");
   for (std::int64_t axis = 0; axis < rank; ++axis) {
     const std::int64_t size = x.dim(axis + 2);
     const std::int64_t full = (size - 1) * window.strides[axis] + window.extent(axis) + extra[axis];
     if (!wanted.empty() || mode.starts_with("SAME")) {
       const std::int64_t surplus = full - (wanted.empty() ? size * window.strides[axis] : wanted[axis]);
-      window.spread(axis, std::max<std::int64_t>(surplus, 0), mode != "SAME_UPPER");
+      window.spread(axis, std::max<std::int64_t>(surplus, 0), (mode != "SAME_UPPER") != isMirrored);
       window.high[axis] += std::min<std::int64_t>(surplus, 0);
     }
     window.high[axis] -= extra[axis];
@@ -58,10 +63,11 @@ Window transposedWindow(const CompositeCall& call, Value x, Value weights) {
 }
 
 /// A plain convolution, by the mirrored kernel, of the input with zeros between its elements.
+template <Cropping Rule>
 Value convTranspose(const CompositeCall& call) {
   const Value x = inputOfLeastRank(call, 0, 3);
   const Value weights = inputOfRank(call, 1, x.rank());
-  const Window window = transposedWindow(call, x, weights);
+  const Window window = transposedWindow(call, x, weights, Rule);
   const std::int64_t groups = positive(call, "group", 1);
   const std::int64_t inputs = divideEvenly(weights.dim(0), groups, "input channels");
   const Value swapped = moveAxis(reshape(weights, joined({groups, inputs, weights.dim(1)}, window.kernel)), 2, 1);
@@ -81,6 +87,7 @@ Value convTranspose(const CompositeCall& call) {
 
 /// That of the expansion would work on the zeros too. These are the strided convolution that it transposes, and the
 /// correlation of the result's gradient with the input.
+template <Cropping Rule>
 Values convTransposeGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
   const Value x = call.input(0), weights = call.input(1), g = gradients[0];
   Values results{fullLike(x, 0), fullLike(weights, 0)};
@@ -89,7 +96,7 @@ Values convTransposeGradient(const CompositeCall& call, const Values& /*outputs*
     results.push_back(convert(sums, call.input(2).dtype()));
   }
   if (x.elements() == 0 || g.elements() == 0) return results;
-  const Window window = transposedWindow(call, x, weights);
+  const Window window = transposedWindow(call, x, weights, Rule);
   const std::int64_t groups = positive(call, "group", 1);
   const Value full = pad(g, joined({0, 0}, window.low), joined({0, 0}, window.high));
   const Shape spatial = part(full.shape(), 2);
@@ -159,8 +166,11 @@ void addConvolutions(OpTable& table) {
     const Value weights = inputOfLeastRank(call, 1, 2);
     return convolveAndAdd(call, call.input(0), weights, biasOf(call, 2, weights.dim(0)));
   });
-  define(table, {"ConvTranspose", 1, "X W B", std::string(convolutionAttributes) + " output_padding output_shape"},
-         convTranspose, convTransposeGradient);
+  const std::string transposing = std::string(convolutionAttributes) + " output_padding output_shape";
+  define(table, {"ConvTranspose", 1, "X W B", transposing}, convTranspose<Cropping::Onnx>,
+         convTransposeGradient<Cropping::Onnx>);
+  define(table, {"popart::ConvTranspose", 1, "X W B", transposing}, convTranspose<Cropping::Popart>,
+         convTransposeGradient<Cropping::Popart>);
   define(table, {"CausalConvWithState", 27, "input weight bias past_state", "activation dilation"}, causalConv);
   define(table, {"Col2Im", 18, "input image_shape block_shape", "dilations pads strides"}, columnsToImage);
 }

@@ -121,11 +121,40 @@ Value clipByAttributes(const CompositeCall& call) {
   return clamp(call.input(0), call.attributes.real("min", -most), call.attributes.real("max", most));
 }
 
-Value clipByOperands(const CompositeCall& call) {
+Value clipped(const CompositeCall& call, const std::function<Value(Value)>& asBound) {
   Value x = call.input(0);
-  if (call.has(1)) x = maximum(x, reshape(call.input(1), {}));
-  if (call.has(2)) x = minimum(x, reshape(call.input(2), {}));
+  if (call.has(1)) x = maximum(x, asBound(reshape(call.input(1), {})));
+  if (call.has(2)) x = minimum(x, asBound(reshape(call.input(2), {})));
   return x;
+}
+
+Value clipByOperands(const CompositeCall& call) { return clipped(call, std::identity{}); }
+
+/// PopART takes float32 bounds for float16 data.
+Value clipInPopart(const CompositeCall& call) {
+  const bool isHalf = call.input(0).dtype() == DType::Float16;
+  return clipped(call, [&](Value bound) {
+    return isHalf && bound.dtype() == DType::Float32 ? convert(bound, DType::Float16) : bound;
+  });
+}
+
+/// PopART scales float16 by a single float32.
+Value multiplyInPopart(Value a, Value b) {
+  const auto scales = [](Value factor, Value x) {
+    return x.dtype() == DType::Float16 && factor.dtype() == DType::Float32 && factor.elements() == 1;
+  };
+  return scales(a, b) || scales(b, a) ? convert(widen(a) * widen(b), DType::Float16) : a * b;
+}
+
+Value mean(const CompositeCall& call) { return sumOver(call, call.inputCount()); }
+
+Value meanOfEqualShapes(const CompositeCall& call) {
+  for (const Value x : call.inputs()) {
+    if (x.shape() == call.input(0).shape()) continue;
+    throw Error("Inputs to Mean do not all the same type & shape: {} and {}. It broadcasts from opset 8 on",
+                call.input(0).type(), x.type());
+  }
+  return mean(call);
 }
 
 void addUnary(OpTable& table) {
@@ -164,12 +193,14 @@ void addUnary(OpTable& table) {
   define(table, {"IsInf", 10, "X", "detect_negative detect_positive"}, isInfinite);
   define(table, {"Clip", 6, "input", "min max"}, clipByAttributes);
   define(table, {"Clip", 11, "input min max"}, clipByOperands);
+  define(table, {"popart::Clip", 11, "input min max"}, clipInPopart);
 }
 
 void addBinary(OpTable& table) {
   defineInBothStyles(table, "Add", 6, primitive(OpKind::Add));
   defineInBothStyles(table, "Sub", 6, primitive(OpKind::Sub));
   defineInBothStyles(table, "Mul", 6, primitive(OpKind::Mul));
+  defineInBothStyles(table, "popart::Mul", 6, multiplyInPopart);
   defineInBothStyles(table, "Div", 6, primitive(OpKind::Div));
   defineInBothStyles(table, "And", 1, primitive(OpKind::And));
   defineInBothStyles(table, "Or", 1, primitive(OpKind::Or));
@@ -196,7 +227,9 @@ void addElementwise(OpTable& table) {
   define(table, {"Max", 6, "..."}, [](const CompositeCall& call) { return combineAll(OpKind::Max, call); });
   define(table, {"Min", 6, "..."}, [](const CompositeCall& call) { return combineAll(OpKind::Min, call); });
   define(table, {"Sum", 6, "..."}, [](const CompositeCall& call) { return sumOver(call, 1); });
-  define(table, {"Mean", 6, "..."}, [](const CompositeCall& call) { return sumOver(call, call.inputCount()); });
+  define(table, {"Mean", 6, "..."}, mean);
+  define(table, {"popart::Mean", 6, "..."}, meanOfEqualShapes);
+  define(table, {"popart::Mean", 8, "..."}, mean);
   define(table, {"Where", 9, "condition X Y"},
          [](const CompositeCall& call) { return select(call.input(0), call.input(1), call.input(2)); });
 }

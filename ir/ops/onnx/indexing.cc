@@ -59,23 +59,33 @@ Value scatterReduced(const CompositeCall& call, Value data, Value indices, Value
   return scatter(data, indices, updates, combiner, StrayIndex::Refuse);
 }
 
-Value scatterElements(const CompositeCall& call) {
+Value scatterAlongAxis(const CompositeCall& call, Value updates) {
   const Value data = call.input(0);
   const std::int64_t axis = normalizeAxis(call.attributes.integer("axis", 0), data.rank());
   const Value indices = wrapIndices(call.input(1), data.dim(axis));
-  expectShape("updates", call.input(2), indices.shape());
+  expectShape("updates", updates, indices.shape());
   const Value lines = moveAxis(coveredBy(data, indices, axis), axis, -1);
   const std::int64_t rows = product(part(lines.shape(), 0, lines.rank() - 1));
   const std::int64_t count = indices.dim(axis);
   const Value written = scatterReduced(call, reshape(lines, {rows, data.dim(axis), 1}),
                                        reshape(moveAxis(indices, axis, -1), {rows, count}),
-                                       reshape(moveAxis(call.input(2), axis, -1), {rows, count, 1}));
+                                       reshape(moveAxis(updates, axis, -1), {rows, count, 1}));
   const Value corner = moveAxis(reshape(written, lines.shape()), -1, axis);
   if (corner.shape() == data.shape()) return corner;
   const Ints none(data.rank(), 0);
   Ints rest;
   for (std::int64_t i = 0; i < data.rank(); ++i) rest.push_back(data.dim(i) - corner.dim(i));
   return select(pad(call.builder.fill({DType::Bool, corner.shape()}, 1), none, rest), pad(corner, none, rest), data);
+}
+
+Value scatterElements(const CompositeCall& call) { return scatterAlongAxis(call, call.input(2)); }
+
+/// As PyTorch does, PopART leaves out the updates that have no indices.
+Value scatterInPopart(const CompositeCall& call) {
+  const Value updates = inputOfRank(call, 2, call.input(1).rank());
+  Shape used = updates.shape();
+  for (const std::int64_t axis : range(updates.rank())) used[axis] = std::min(used[axis], call.input(1).dim(axis));
+  return scatterAlongAxis(call, slice(updates, Ints(updates.rank()), used));
 }
 
 /// GatherND's and ScatterND's operands in the form that the primitives take.
@@ -220,6 +230,8 @@ void addIndexing(OpTable& table) {
   define(table, {"GatherND", 11, "data indices", "batch_dims"}, gatherTuples);
   define(table, {"Scatter", 9, "data indices updates", "axis"}, scatterElements);
   define(table, {"ScatterElements", 11, "data indices updates", "axis reduction"}, scatterElements);
+  define(table, {"popart::Scatter", 9, "data indices updates", "axis"}, scatterInPopart);
+  define(table, {"popart::ScatterElements", 11, "data indices updates", "axis reduction"}, scatterInPopart);
   define(table, {"ScatterND", 11, "data indices updates", "reduction"}, scatterTuples);
   define(table, {"TensorScatter", 24, "past_cache update write_indices", "axis mode"}, tensorScatter);
   for (const std::int64_t since : {9, 11}) define(table, {"OneHot", since, "indices depth values", "axis"}, oneHot);

@@ -10,10 +10,10 @@ namespace {
 /// Reduces over `axes` and keeps them. The result may have a wider dtype.
 using Reduction = Value (*)(Value x, const Ints& axes);
 
-Value reduceWith(Reduction reduction, const CompositeCall& call) {
+Value reduceWith(Reduction reduction, const CompositeCall& call, bool emptyMeansNone) {
   const Value x = call.input(0);
   Ints axes = normalizeAxes(listOf(call, "axes", 1).value_or(Ints{}), x.rank());
-  if (axes.empty() && !call.attributes.flag("noop_with_empty_axes")) axes = range(x.rank());
+  if (axes.empty() && !emptyMeansNone) axes = range(x.rank());
   const Value reduced = convert(reduction(x, axes), x.dtype());
   if (call.attributes.flag("keepdims", true)) return reduced;
   Ints kept = range(x.rank());
@@ -23,9 +23,17 @@ Value reduceWith(Reduction reduction, const CompositeCall& call) {
 
 void defineReduction(OpTable& table, std::string_view name, Reduction reduction,
                      std::int64_t axesAreOperandSince = 18) {
-  const auto expansion = [reduction](const CompositeCall& call) { return reduceWith(reduction, call); };
+  const auto expansion = [reduction](const CompositeCall& call) {
+    return reduceWith(reduction, call, call.attributes.flag("noop_with_empty_axes"));
+  };
   define(table, {name, 1, "data", "axes keepdims"}, expansion);
   define(table, {name, axesAreOperandSince, "data axes", "keepdims noop_with_empty_axes"}, expansion);
+
+  // To PopART, only an absent list means all axes.
+  const std::string inPopart = "popart::" + std::string(name);
+  define(table, {inPopart, 1, "data", "axes keepdims"},
+         [reduction](const CompositeCall& call) { return reduceWith(reduction, call, call.attributes.has("axes")); });
+  define(table, {inPopart, axesAreOperandSince, "data axes", "keepdims noop_with_empty_axes"}, expansion);
 }
 
 Value asReal(Value x) { return isFloat(x.dtype()) ? widen(x) : convert(x, DType::Float64); }

@@ -39,6 +39,7 @@ double sourceOf(const std::string& coordinates, const Stretch& stretch, double i
     return stretch.regionStart * last + (stretch.to == 1 ? span / 2 : index * span / (stretch.to - 1));
   }
   if (coordinates == "pytorch_half_pixel" && stretch.to == 1) return 0;
+  if (coordinates == "unrounded_pytorch_half_pixel" && stretch.scaled <= 1) return 0;
   const double shift = coordinates == "half_pixel_symmetric" ? (stretch.from - shrunk(stretch.to)) / 2 : 0;
   return shift + shrunk(index + 0.5) - 0.5;
 }
@@ -242,13 +243,13 @@ std::vector<Stretch> bySizes(const CompositeCall& call, const Ints& axes, const 
   return stretches;
 }
 
-Resizing resize(const CompositeCall& call) {
+Resizing resizeRounding(const CompositeCall& call, const std::string& rounding) {
   const Value x = call.input(0);
   const Method method{choice(call, "mode", {"nearest", "linear", "cubic"}),
                       choice(call, "coordinate_transformation_mode",
                              {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
                               "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
-                      choice(call, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})};
+                      rounding};
   const Ints axes = normalizeAxes(call.attributes.ints("axes", range(x.rank())), x.rank());
   // Before opset 13 an empty tensor stands for an omitted operand.
   const auto given = [&](std::int64_t operand) { return call.has(operand) ? call.constant(operand) : Tensor(); };
@@ -268,6 +269,11 @@ Resizing resize(const CompositeCall& call) {
   return {method, stretches};
 }
 
+Resizing resize(const CompositeCall& call) {
+  return resizeRounding(call,
+                        choice(call, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
+}
+
 /// Upsample, and Resize in opset 10.
 Resizing upsample(const CompositeCall& call) {
   const Value x = call.input(0);
@@ -279,6 +285,27 @@ Resizing upsample(const CompositeCall& call) {
   }
   return {{choice(call, "mode", {"nearest", "linear", "bilinear"}), "asymmetric", "legacy"},
           byScales(x, range(x.rank()), scales)};
+}
+
+/// PyTorch's nearest: element i reads element floor(i / scale), and an axis that keeps its length is left alone.
+Resizing nearestAsPytorch(std::vector<Stretch> stretches) {
+  std::erase_if(stretches, [](const Stretch& stretch) { return stretch.to == stretch.from; });
+  return {{"nearest", "asymmetric", "floor"}, std::move(stretches)};
+}
+
+Resizing upsampleInPopart(const CompositeCall& call) {
+  Resizing resizing = upsample(call);
+  if (resizing.method.mode == "nearest") return nearestAsPytorch(resizing.stretches);
+  resizing.method.coordinates = "half_pixel";
+  return resizing;
+}
+
+Resizing resizeInPopart(const CompositeCall& call) {
+  const bool isPytorch = call.attributes.text("nearest_mode", "") == "pytorch";
+  Resizing resizing = isPytorch ? resizeRounding(call, "floor") : resize(call);
+  if (isPytorch && resizing.method.mode == "nearest") return nearestAsPytorch(resizing.stretches);
+  if (resizing.method.coordinates == "pytorch_half_pixel") resizing.method.coordinates = "unrounded_pytorch_half_pixel";
+  return resizing;
 }
 
 void defineResize(OpTable& table, const Signature& signature, Resizing (*read)(const CompositeCall&)) {
@@ -296,11 +323,12 @@ void addResize(OpTable& table) {
   defineResize(table, {"Upsample", 7, "X", "mode scales"}, upsample);
   defineResize(table, {"Upsample", 9, "X scales", "mode"}, upsample);
   defineResize(table, {"Resize", 10, "X scales", "mode"}, upsample);
-  defineResize(table,
-               {"Resize", 11, "X roi scales sizes",
-                "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
-                "keep_aspect_ratio_policy mode nearest_mode"},
-               resize);
+  defineResize(table, {"popart::Resize", 10, "X scales", "mode"}, upsampleInPopart);
+  const std::string attributes =
+      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+      "keep_aspect_ratio_policy mode nearest_mode";
+  defineResize(table, {"Resize", 11, "X roi scales sizes", attributes}, resize);
+  defineResize(table, {"popart::Resize", 11, "X roi scales sizes", attributes}, resizeInPopart);
 }
 
 }  // namespace tilestep::ops::onnx

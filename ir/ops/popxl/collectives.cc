@@ -7,10 +7,6 @@
 namespace tilestep::ops::popxl {
 namespace {
 
-ReplicaGroups groupsOf(const CompositeCall& call) {
-  return {.size = call.attributes.integer("group_size"), .stride = call.attributes.integer("group_stride")};
-}
-
 /// Every member's `part`, joined along `axis` in member order.
 Value joinParts(Value part, std::int64_t axis, ReplicaGroups groups) {
   axis = normalizeAxis(axis, part.rank());
@@ -48,8 +44,9 @@ Value ownShard(Value whole, ReplicaGroups groups) {
   return ownPart(pad(reshape(whole, {whole.elements()}), {0}, {padding}), 0, groups);
 }
 
+/// A shard may be longer than it need be.
 Value joinShards(Value shard, const Shape& shape, ReplicaGroups groups) {
-  if (shard.elements() != ceilDiv(product(shape), groups.size)) {
+  if (shard.elements() < ceilDiv(product(shape), groups.size)) {
     throw Error("{} is not one of {} shards of shape {}: gather over the group that it was sharded over", shard.type(),
                 groups.size, toString(shape));
   }
@@ -79,7 +76,10 @@ void defineAlongAxis(OpTable& table, std::string_view name, AlongAxis forward, A
 }
 
 Values joinShardsGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {
-  return {reshape(ownShard(gradients[0], groupsOf(call)), call.input(0).shape())};
+  const Value shard = call.input(0), whole = reshape(gradients[0], {gradients[0].elements()});
+  const ReplicaGroups groups = groupsOf(call);
+  const Value padded = pad(whole, {0}, {shard.elements() * groups.size - whole.elements()});
+  return {reshape(ownPart(padded, 0, groups), shard.shape())};
 }
 
 Values ownShardGradient(const CompositeCall& call, const Values& /*outputs*/, const Values& gradients) {

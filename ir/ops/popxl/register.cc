@@ -4,9 +4,11 @@
 namespace tilestep::ops {
 
 void addPopxlOps(OpTable& table) {
+  popxl::addAddons(table);
   popxl::addAliases(table);
   popxl::addCollectives(table);
   popxl::addNumeric(table);
+  popxl::addTensorParallel(table);
   popxl::addVarUpdates(table);
 }
 

@@ -226,7 +226,7 @@ Values backpropagate(Builder& builder, const Graph& forward, const Values& argum
 Values appendGradients(Builder& builder, Value loss, Value lossGradient, const Values& wanted, Value factor) {
   Backpropagation pass(builder);
   for (const Value value : wanted) {
-    if (isDifferentiable(value.dtype())) pass.want(value);
+    if (isDifferentiable(value.dtype()) || value.dtype() == loss.dtype()) pass.want(value);
   }
   const std::vector<Op> ops = pass.trace(0);
   pass.contribute(loss.id(), lossGradient);

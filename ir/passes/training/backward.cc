@@ -37,12 +37,13 @@ void addShortcuts(const Program& program, Graph& graph, const std::set<std::stri
 }
 
 /// Running statistics are not trained but overwritten, if the op computes new ones.
-/// Returns their variables.
+/// Returns their variables, and those that the model itself overwrites.
 std::set<VariableId> updateRunningStatistics(Builder& builder) {
   const Graph forward = builder.graph();
   const Dataflow flow(forward);
   std::set<VariableId> statistics;
   for (const Op& op : forward.ops) {
+    if (op.kind == OpKind::VariableWrite) statistics.insert(op.variable());
     if (op.kind != OpKind::Composite) continue;
     builder.context = op.context;
     builder.context.phase = Phase::Update;

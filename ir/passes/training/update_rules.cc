@@ -35,6 +35,7 @@ class WeightUpdate {
     const Term scale = hyper("lossScaling") * gradient.divisor;
     if (optimizer_.rule == UpdateRule::Sgd && !isOn(optimizer_, "momentum", weight_.name)) {
       // PopART folds the loss scale and a mean's divisor into the learning rate, so it clips the sum.
+      exposeSgdScalars(scale);
       return pending(given, [scale](const WeightUpdate& self, Term clipped) { self.plainSgd(clipped / scale); });
     }
     const Term g = given / scale;
@@ -51,8 +52,8 @@ class WeightUpdate {
   /// Velocities are stored multiplied by the velocity scaling.
   VariableId velocity() const {
     const DType dtype = optimizer_.stateTypes[0].value_or(weight_.type.dtype);
-    return state(prefix::velocity, dtype,
-                 optimizer_.combinedVelocity ? firstDecayTerm(dtype) : Tensor::scalar(dtype, 0));
+    if (optimizer_.combinedVelocity) return state(prefix::velocity, dtype, firstDecayTerm(dtype));
+    return state(prefix::firstState, dtype, Tensor::scalar(dtype, 0));
   }
 
  private:
@@ -64,6 +65,19 @@ class WeightUpdate {
     const Term w = read(id_);
     const Term rate = hyper("learningRate") * (1 - hyper("dampening"));
     writeWeight(w - rate * (g + hyper("weightDecay") * w));
+  }
+
+  /// PopART's two scalars of an update without momentum, which programs anchor.
+  void exposeSgdScalars(Term scale) const {
+    const bool isSpecific = optimizer_.specific.contains(weight_.name);
+    const std::string type = weight_.type.dtype == DType::Float16 ? "FLOAT16" : "FLOAT";
+    const std::string ending = isSpecific ? "___specific___" + weight_.name : "___default___" + type;
+    const auto scalar = [&](Term term) {
+      return term.isNumber() ? builder_.scalar(dtype_, term.operand.number) : term.operand.value;
+    };
+    const Term rate = hyper("learningRate") * (1 - hyper("dampening"));
+    expose(scalar(rate / scale), "scaledLearningRate0" + ending);
+    expose(scalar(1 - rate * hyper("weightDecay")), "weightDecayScaleFactor0" + ending);
   }
 
   Term gradientGain() const { return hyper("velocityScaling") * (1 - hyper("dampening")); }

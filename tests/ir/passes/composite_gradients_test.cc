@@ -99,10 +99,22 @@ std::vector<Case> samplingCases() {
   for (const char* mode : {"nearest", "linear"}) {
     cases.push_back({"Upsample", 7, {image}, {{"mode", mode}, {"scales", std::vector{1.0, 1.0, 2.0, 3.0}}}});
     cases.push_back({"Upsample", 9, {image}, {{"mode", mode}}, 1, {scales}});
-    cases.push_back({"Resize", 10, {image}, {{"mode", mode}}, 1, {scales}});
-    cases.push_back({"Resize", 11, {image}, {{"mode", mode}}, 1, {Tensor(), scales}});
+    for (const char* name : {"Resize", "popart::Resize"}) {
+      cases.push_back({name, 10, {image}, {{"mode", mode}}, 1, {scales}});
+      cases.push_back({name, 11, {image}, {{"mode", mode}}, 1, {Tensor(), scales}});
+    }
   }
   cases.push_back({"Upsample", 1, {image}, {{"height_scale", 2.0}, {"width_scale", 2.0}}});
+  return cases;
+}
+
+std::vector<Case> addonCases() {
+  std::vector<Case> cases;
+  for (const std::int64_t interleaved : {0, 1}) {
+    const Attributes rotating{{"rotary_dim", 4}, {"interleaved", interleaved}};
+    cases.push_back(
+        {"popxl::Rotary", 1, {spread({2, 3, 2, 6})}, rotating, 1, {spread({1, 3, 2}), spread({1, 3, 2}, 0, 1)}});
+  }
   return cases;
 }
 
@@ -114,6 +126,7 @@ std::vector<Case> expandedCases() {
       {"Gemm", 13, {spread({2, 3}), spread({4, 3}), spread({4})}, {{"transB", 1}, {"alpha", 0.5}}},
       {"Conv", 11, {image, spread({3, 2, 3, 2}), spread({3})}, pooling},
       {"ConvTranspose", 11, {image, spread({2, 3, 3, 2})}, pooling},
+      {"popart::ConvTranspose", 11, {image, spread({2, 3, 3, 2})}, {{"output_shape", Ints{5, 4}}}},
       {"MaxPool", 11, {image}, pooling},
       {"AveragePool", 11, {image}, pooling},
       {"ReduceLogSumExp", 11, {image}, {{"axes", Ints{1, 3}}}},
@@ -129,7 +142,8 @@ Value apply(Builder& builder, const Case& c, Values inputs) {
 
 TEST(CompositeGradients, EveryRuleMatchesFiniteDifferences) {
   std::set<const Composite*> tested;
-  for (const auto cases : {activationCases, normalizationCases, lossCases, windowCases, samplingCases, expandedCases}) {
+  for (const auto cases :
+       {activationCases, normalizationCases, lossCases, windowCases, samplingCases, addonCases, expandedCases}) {
     for (const Case& c : cases()) {
       tested.insert(ops::registered()->find(c.name, c.version));
       EXPECT_TRUE(
@@ -139,7 +153,8 @@ TEST(CompositeGradients, EveryRuleMatchesFiniteDifferences) {
   }
   // These rules are no derivatives on one replica: they stop or print the flow, or work among replicas.
   for (const char* name : {"ai.graphcore::Detach", "ai.graphcore::PrintTensor", "popxl::JoinParts", "popxl::OwnPart",
-                           "popxl::JoinShards", "popxl::OwnShard", "popxl::SwapParts"}) {
+                           "popxl::JoinShards", "popxl::OwnShard", "popxl::SwapParts", "popxl::AllReduceOnce",
+                           "popxl::ShardedCrossEntropy", "popxl::ShardedLayerNorm"}) {
     tested.insert(ops::registered()->find(name, 1));
   }
   for (const auto& [name, versions] : ops::registered()->all()) {

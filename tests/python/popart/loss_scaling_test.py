@@ -122,6 +122,24 @@ def test_floating_point_checks_name_the_first_op_to_leave_the_range():
             run(prepared, {"x": np.float16([0, 12])})
 
 
+def test_a_quotient_that_an_update_does_not_use_is_no_fault():
+    """Lamb's trust ratio is 1 where the weight and its update are both 0."""
+    builder, loss = half_model()
+    lamb, opts = popart.Adam({}, mode=popart.AdamMode.Lamb), options(enableFloatingPointChecks=True)
+    with popart.DeviceManager().acquireAvailableDevice(1, 4) as device:
+        prepared = ready(builder, [loss], loss=loss, optimizer=lamb, device=device, opts=opts)
+        assert run(prepared, {"x": np.float16([0, 0])})[loss] == 0
+
+
+def test_a_gradient_that_overflows_is_a_fault():
+    builder, loss = half_model()
+    with popart.DeviceManager().acquireAvailableDevice(1, 4) as device:
+        opts = options(enableFloatingPointChecks=True)
+        prepared = ready(builder, [loss], loss=loss, optimizer=sgd(1024), device=device, opts=opts)
+        with pytest.raises(popart.popart_exception, match=r"Mul.*backward phase.* infinity"):
+            run(prepared, {"x": np.float16([0, 100])})
+
+
 def test_the_ipu_model_only_warns_of_floating_point_checks(caplog):
     model, y = overflowing()
     prepared = ready(model, [y], device=ipu_model(), opts=options(enableFloatingPointChecks=True))

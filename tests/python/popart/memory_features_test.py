@@ -169,7 +169,10 @@ def train(plan, features, backend, path, resumed=None, steps=range(STEPS)):
         )
         session.run(popart.PyStepIO({"tokens": data[0], "labels": data[1]}, session.initAnchorArrays()))
     session.modelToHost(path)
-    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
+    saved = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
+    accumulators = {name for name in saved if name.startswith("Accum___")}  # A serialised product's are not saved.
+    assert not any(saved[name].any() for name in accumulators)
+    return {name: value for name, value in saved.items() if name not in accumulators}
 
 
 def assert_same_checkpoint(actual, expected):

@@ -8,7 +8,7 @@ import pytest
 import popart
 import pva
 import tilestep
-from popart_support import ipu_model, options, randn, read, ready, refused, run
+from popart_support import hardware, ipu_model, options, randn, read, ready, refused, run
 
 LITTLE = {"availableMemoryProportion": "0.02"}
 
@@ -144,7 +144,7 @@ def test_a_timing_only_session_holds_no_weight():
 def test_a_refusal_advises_moving_the_optimizers_state_and_that_helps():
     """Each tile has 256 KiB of weights, and twice that of state."""
     builder, loss = deep_perceptron(16, 128, 1, lambda b, i: b.addInitializedInputTensor(randn(128, 128)))
-    arguments = {"loss": loss, "optimizer": popart.Adam({}), "device": ipu_model()}
+    arguments = {"loss": loss, "optimizer": popart.Adam({}), "device": hardware(tiles=4)}
     with pytest.raises(popart.OutOfMemoryException, match="Keep the optimizer's state off the chip"):
         ready(builder, [loss], **arguments)
     opts = options()

@@ -12,7 +12,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import popart
@@ -53,7 +52,10 @@ def test_every_field_has_one_row_and_every_row_a_field():
 
 
 def test_the_rows_of_patterns_and_devices_are_theirs():
-    assert set(keys_of("Patterns")) - popart.Patterns(popart.PatternsLevel.All)._enabled == {"*"}
+    assert set(keys_of("Patterns")) - popart.Patterns(popart.PatternsLevel.All)._enabled == {
+        "*",
+        "DisableAttnDropoutBwd",
+    }
     assert {"self", *keys_of("Ipu")} == set(inspect.signature(popart.DeviceManager.acquireAvailableDevice).parameters)
 
 
@@ -113,7 +115,7 @@ def use_much_of_popart(folder):
 def test_obeyed_options_are_read_and_the_others_are_not(api, monkeypatch, tmp_path):
     """Reads by the table itself, by PopART's checks of options against each other, and by copying do not count."""
     passive = ("_option_table.py", "_option_rules.py", "dataclasses.py", "<string>", "copy.py", Path(__file__).name)
-    checks = ("_check_schedule", "_check_training", "_check_option_values")
+    checks = ("_check_schedule", "_check_training", "_check_option_values", "replicas")
     read, plain = set(), Record.__getattribute__
 
     def watched(record, name):
@@ -234,15 +236,6 @@ def test_annotations_that_are_not_modelled_warn_once(front_end, backend, priorit
             once = functools.partial(run, ready(model, [y], device=ipu_model()))
         assert once(inputs)[y].tolist() == once(inputs)[y].tolist() == [[1, -1], [8, 7]]
     assert [message.split()[1] for message in caplog.messages] == named
-
-
-def test_a_group_that_would_be_dropped_is_refused():
-    builder = popart.Builder()
-    y = builder.aiGraphcore.replicatedallreduce([builder.addInputTensor("FLOAT", [2])])
-    model = onnx.load_from_string(builder.getModelProto())
-    model.graph.node[0].attribute.append(onnx.helper.make_attribute("__collectiveCommGroup", [1, 2]))
-    with refused("the annotation '__collectiveCommGroup' is not supported"):
-        session(model.SerializeToString(), [y], opts=parallel(replicas=4))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,19 @@ import pytest
 import popart
 import tilestep
 from popart import AnchorReturnType
-from popart_support import ipu_model, linear_model, options, parallel, randn, read, ready, refused, run, session
+from popart_support import (
+    hardware,
+    ipu_model,
+    linear_model,
+    options,
+    parallel,
+    randn,
+    read,
+    ready,
+    refused,
+    run,
+    session,
+)
 
 
 def counting(*shape):
@@ -216,7 +228,7 @@ def test_a_program_that_does_not_fit_leaves_a_profile(tmp_path):
     builder, loss = linear_model(randn(2**18))
     opts = options(engineOptions={"autoReport.all": "true", "autoReport.directory": str(tmp_path)})
     with pytest.raises(popart.OutOfMemoryException) as caught, tilestep.configure(backend="emu"):
-        ready(builder, [loss], loss=loss, device=ipu_model(tiles=1), opts=opts)
+        ready(builder, [loss], loss=loss, device=hardware(tiles=1), opts=opts)
     assert tilestep.Profile(caught.value.getProfilePath()).max_tile_bytes > 2**20
 
 

@@ -263,7 +263,6 @@ AMBIGUOUS = {
         ops.relu_(ops.slice_(x, 2, 4)),
         ops.relu_(ops.slice_(x, 0, 2)),
     ),
-    "by reference": by_reference,
     "hidden writer": hidden_writer,
     "in a subgraph": lambda x: ops.call(x.ir.create_graph(write_then_read, x), x),
 }
@@ -285,6 +284,12 @@ def test_an_open_order_is_refused_unless_the_check_is_off(ir, name):
         popxl.Session(ir)
     ir._pb_ir.getSessionOptions().enableInplaceAmbiguityChecking = False
     assert popxl.Session(ir).ir is ir
+
+
+def test_an_open_order_against_a_call_that_writes_by_reference_only_warns(ir):
+    by_reference(popxl.variable([1.0]))
+    with pytest.warns(UserWarning, match="order of their making"):
+        popxl.Session(ir)
 
 
 @pytest.mark.parametrize("name", ORDERED)

@@ -41,7 +41,7 @@ ERRORS = [
     (TypeError, "Only integers, slices", lambda x: x[...]),
     (TypeError, "Only integers, slices", lambda x: x[x]),
     (TypeError, "Casting to popxl.dtypes.float8_143", lambda x: ops.cast(x, popxl.float8_143)),
-    (TypeError, "'Variable' object is not iterable", list),
+    (ValueError, "Cannot index or iterate over the scalar", lambda x: next(iter(ops.sum(x)))),
     (TypeError, "`axis` must be an integer, but is None", lambda x: ops.softmax(x, None)),
     (TypeError, "`dim` must be an integer, but is None", lambda x: ops.argmax(x, None)),
     (TypeError, "`k` must be an integer, but is 1.5", lambda x: ops.topk(x, 1.5, 0, True, True)),
@@ -95,7 +95,7 @@ ERRORS = [
     (ValueError, "Bias correction requires both", lambda x: ops.var_updates.adam_updater(x, x, time_step=x, beta1=0.9)),
     (ValueError, "AdaMax requires time_step", lambda x: ops.var_updates.adamax_updater(x, x)),
     (ValueError, "Reshape value cannot be 0", lambda x: x.reshape((0, 2))),
-    (ValueError, "Could not infer virtual graph", lambda x: ops.ipu_copy(x, 1)),
+    (ValueError, "Could not infer the ipu", lambda x: ops.ipu_copy(x, 1)),
     (
         NotImplementedError,
         "A branch",

@@ -42,7 +42,7 @@ def test_float8_on_the_host(dtype, largest, least):
     codes = [fp8_utils.host_pow2scale_cast_to_fp8(values, dtype, 0, nan) for nan in (True, False)]
     assert [each.view("u1").tolist() for each in codes] == [[0x7F, 1, 0, 0x80, 0x80], [0x7F, 1, 0, 0x7F, 0x80]]
     assert fp8_utils.host_pow2scale_cast_from_fp8(codes[0], popxl.float32, -1)[:2].tolist() == [largest / 2, least / 2]
-    assert fp8_utils.host_fp8_mse_scale([largest * 8, least * 8], dtype) == -3
+    assert fp8_utils.host_fp8_mse_scale_pb([largest * 8, least * 8], dtype) == -3
 
 
 def test_seeds():

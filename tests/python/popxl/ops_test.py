@@ -383,7 +383,7 @@ class TestFloat8:
 
     @pytest.mark.parametrize("scale", [-33, 32])
     def test_a_scale_out_of_range_stops_the_run(self, scale):
-        with pytest.raises(popart.popart_exception, match=r"log2_scale in \[-32, 32\)"):
+        with pytest.raises(popart.poplar_application_runtime_error, match=r"log2_scale in \[-32, 32\)"):
             run(lambda t, s: ops.pow2scale_cast_to_fp8(t, s, popxl.float8_143), X, np.int32(scale))
 
     def test_a_scale_out_of_range_can_wrap_instead(self):

@@ -215,14 +215,17 @@ class TestVariables:
 
 
 def test_a_buffer_holds_shards_of_one_shape():
-    with popxl.Ir(2).main_graph:
+    ir = popxl.Ir(2)
+    with ir.main_graph:
         buffer = popxl.replica_sharded_buffer((2, 3), popxl.float32, entries=2)
         assert (buffer.tensor_shape, buffer.meta_shape, buffer.remote_buffer_id) == ((3,), (2, 3), 1)
         assert popxl.remote_replica_sharded_variable(np.ones((2, 3)), buffer).location_info.isRemote()
         with pytest.raises(ValueError, match=r"^Cannot use RemoteBuffer"):
             popxl.remote_replica_sharded_variable(np.ones(6), buffer, 1)
-        with pytest.raises(ValueError, match="does not match buffer"):
-            popxl.remote_replica_sharded_variable(np.ones(8), popxl.remote_buffer((3,), popxl.float32))
+        popxl.remote_replica_sharded_variable(np.ones(8), popxl.remote_buffer((3,), popxl.float32))
+        ops.remote_load(buffer, 0)
+    with pytest.raises(popart.popart_exception, match="does not match buffer"):
+        popxl.Session(ir, "ipu_model")
 
 
 @both_backends

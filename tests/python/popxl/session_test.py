@@ -133,13 +133,14 @@ def test_devices(monkeypatch):
         pass
 
 
-def test_a_program_too_large_for_the_model_is_told_what_to_do():
-    ir, count = counter(np.zeros(2**20, np.int32))
-    with pytest.raises(popart.OutOfMemoryException, match=r"TILESTEP_SET=tile\.count=N"):
-        popxl.Session(ir, "ipu_model")
-    with tilestep.configure(set={"tile.count": 32}), popxl.Session(ir, "ipu_model") as session:
+def test_the_model_runs_a_program_that_is_too_large_and_says_so(caplog):
+    ir, count = counter(np.arange(2**20, dtype=np.int32))
+    with popxl.Session(ir, "ipu_model") as session:
         session.run()
-    assert (session.get_tensor_data(count) == 1).all()
+    assert (session.get_tensor_data(count) == np.arange(2**20) + 1).all()
+    assert caplog.messages[0].startswith("The IPU model runs this program, but the program does not fit: tile 0")
+    with tilestep.configure(set={"tile.count": 4}), pytest.raises(popart.OutOfMemoryException):
+        popxl.Session(counter(np.zeros(2**20, np.int32))[0], "ipu_hw")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -98,13 +99,26 @@ class GradOp(ComputeOp):
         return f"{self.forward_type}Grad"
 
 
+class MatMulOp(ComputeOp):
+    """Tilestep plans each product by itself, so it only keeps the hint that PopART's planner takes."""
+
+    op_type = "MatMul"
+    _is_fully_connected = False
+
+    def useFullyConnectedPass(self) -> bool:
+        return self._is_fully_connected
+
+    def setUseFullyConnectedPass(self, value: bool) -> None:
+        self._is_fully_connected = value
+
+
 # PopART's op types. The class of each is its name and "Op", unless a colon gives another name.
 _OP_TYPES = """
     Abs Accumulate AccumulatorScale AccumulatorZero AdamUpdater AdamVarUpdate Add AddLhsInplace And ArgMax ArgMin
     AveragePool BatchNormalization:BatchNorm Cast CastThenPow2Scale Ceil Clip Concat ConcatInplace Conv ConvTranspose
     CopyVarUpdate Cos CumSum Detach DetachInplace Div Dropout DynamicSlice DynamicUpdate DynamicUpdateInplace Equal Exp
     ExpInplace Floor Fmod Gather Gelu GeluErf GeluErfInplace GeluInplace Greater GroupNormalization:GroupNorm Histogram
-    Identity IncrementMod IncrementModInplace Init IsFinite IsInf IsNaN LambSquare Log Log2 MatMul Max MaxPool
+    Identity IncrementMod IncrementModInplace Init IsFinite IsInf IsNaN LambSquare Log Log2 Max MaxPool
     ModifyRandomSeed Mul Neg:Negate Nll NlllWithSoftmaxGradDirect Not OneHot:Onehot Or PopartTiedGather:TiedGather Pow
     Pow2ScaleThenCast PrintTensor RandomNormal RandomUniform ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax
     ReduceMean ReduceMedian ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu ReluInplace RemoteCodeLoad
@@ -118,7 +132,12 @@ _OP_TYPES = """
 COMPUTE_OPS: dict[str, type[ComputeOp]] = {
     op_type: type(f"{name or op_type}Op", (ComputeOp,), {"op_type": op_type})
     for op_type, _, name in (entry.partition(":") for entry in _OP_TYPES.split())
-}
+} | {"MatMul": MatMulOp}
+
+
+@functools.cache
+def custom_op_class(op_type: str) -> type[ComputeOp]:
+    return type(f"{op_type}Op", (ComputeOp,), {"op_type": op_type})
 
 
 def init_op(settings: Settings, spec: Spec) -> ComputeOp:

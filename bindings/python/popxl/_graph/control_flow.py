@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from popxl._graph.op import Op, Settings
-from popxl._graph.tensor import Place, Spec, Tensor
+from popxl._graph.tensor import Place, Region, Spec, Tensor
 
 if TYPE_CHECKING:
     from popxl._graph.graph import Graph
@@ -23,6 +24,8 @@ class SubgraphOp(Op):
         super().__init__(settings)
         self.callees = callees
         self.modified: frozenset[int] = frozenset()
+        self._unmodified: frozenset[int] = frozenset()
+        """The inputs that were marked so. An input's first mark stands."""
 
     def parameters(self) -> dict[int, Tensor]:
         """The callees' inputs, by the index of the op's input that each receives."""
@@ -82,10 +85,13 @@ class SubgraphOp(Op):
         result = self.callees[0].outputs[self.hidden_outputs + output.output_index]
         return self.argument_for(result) or result
 
-    def addModified(self, index: int, regions: object = None) -> None:
-        """The whole tensor is copied back, whatever the regions."""
+    def addModified(self, index: int, regions: Iterable[Region] | None = None) -> None:
+        """If any region is not empty, the whole tensor is copied back."""
         self.graph.ir.check_editable()
-        self.modified |= {index}
+        if regions is not None and all(region.is_empty for region in regions):
+            self._unmodified |= {index}
+        elif index not in self._unmodified:
+            self.modified |= {index}
 
     def getCalledGraph(self) -> Graph:
         return self.callees[0]
@@ -142,6 +148,42 @@ class LoopOp(SubgraphOp):
         """Carrying an output to an input is a write to it."""
         return index in self.modified if index in self.carried() else super().changes(index)
 
+    def addLoopInput(self, index: int, tensor_id: str, body_tensor_id: str, overwrite: bool) -> None:
+        """Passes a tensor to a new input of the body. Unless that replaces one, the later ones move up."""
+        body, tensor = self.callees[0], self.graph.getTensor(tensor_id)
+        parameter = body.tensors.get(body_tensor_id) or body.add_tensor_with_id(body_tensor_id, tensor.spec)
+
+        def moved(indices: Iterable[int]) -> frozenset[int]:
+            return frozenset(indices) - {index} if overwrite else frozenset(i + (i >= index) for i in indices)
+
+        self.modified, self._unmodified = moved(self.modified), moved(self._unmodified)
+        if overwrite and index < len(body.inputs):
+            body.inputs[index] = parameter
+        else:
+            body.inputs.insert(index, parameter)
+            for later in sorted((i for i in self.inputs if i >= index), reverse=True):
+                self.connect_input(later + 1, self.inputs[later])
+        self.connect_input(index, tensor)
+
+    def addLoopOutput(self, index: int, tensor_id: str, body_tensor_id: str, overwrite: bool) -> None:
+        """Makes a tensor of the body an output. Unless that replaces one, the later ones move up."""
+        self.graph.ir.check_editable()
+        self.graph.ir.rewirings += 1
+        body = self.callees[0]
+        result = body.getTensor(body_tensor_id)
+        output = self.graph.tensors.get(tensor_id) or self.graph.add_tensor_with_id(tensor_id, result.spec)
+        if output.producer:
+            del output.producer.outputs[output.output_index]
+        if overwrite and index + self.hidden_outputs < len(body.outputs):
+            body.outputs[index + self.hidden_outputs] = result
+            if index in self.outputs:
+                self.outputs[index].producer = None
+        else:
+            body.outputs.insert(index + self.hidden_outputs, result)
+            for later in sorted((i for i in self.outputs if i >= index), reverse=True):
+                self.connect_output(later + 1, self.outputs.pop(later))
+        self.connect_output(index, output)
+
     def getTripCountValue(self) -> int:
         return self.trips
 
@@ -166,7 +208,7 @@ class IfOp(SubgraphOp):
             raise self.refuse(f"The condition must be one bool, but is {condition}")
         first, second = self.callees
         if len(first.outputs) != len(second.outputs):
-            raise self.refuse(f"The branches have {len(first.outputs)} and {len(second.outputs)} outputs")
+            raise ValueError(f"The branches have {len(first.outputs)} and {len(second.outputs)} outputs, in {self}")
         for one, other in zip(first.outputs, second.outputs, strict=True):
             if (one.spec.dtype, one.spec.size) != (other.spec.dtype, other.spec.size):
                 raise self.refuse(f"The branches' outputs {one} and {other} differ")

@@ -28,7 +28,12 @@ class CopyOp(Op):
 class IpuCopyOp(CopyOp):
     op_type = "IpuCopy"
 
-    def getSourceIpu(self) -> int:
+    def connectInTensor(self, index: int, tensor_id: str, source_ipu: int | None = None) -> None:
+        super().connectInTensor(index, tensor_id)
+        if source_ipu is not None:
+            self.source = self.source._replace(ipu=source_ipu)
+
+    def getSourceIpu(self, tensor_id: str | None = None) -> int:
         return self.source.ipu
 
     def getDestIpu(self) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -45,6 +46,21 @@ class TopoCons:
         for after in self._afters.pop(op, ()):
             self._befores[after].remove(op)
 
+    def transferToSubgraph(self, replacement: Op, remaps: Mapping[Op, Sequence[Op]], remove_old: bool = True) -> None:
+        """`remaps` has some ops' clones in another graph, which `replacement` calls. They get those ops' orders."""
+        for op, clones in remaps.items():
+            for before in self.getBefores(op):
+                if before in remaps:
+                    for earlier, later in itertools.product(remaps[before], clones):
+                        later.graph.constraints.insert(earlier, later)
+                elif before is not replacement:
+                    self.insert(before, replacement)
+            for after in self.getAfters(op):
+                if after not in remaps and after is not replacement:
+                    self.insert(replacement, after)
+        for op in remaps if remove_old else ():
+            self.remove(op)
+
     def getBefores(self, op: Op) -> list[Op]:
         return sorted(self._befores[op], key=lambda other: other.id)
 
@@ -64,6 +80,8 @@ class Graph:
         """The outputs that autodiff added."""
         self.call_sites: list[SubgraphOp] = []
         self.constraints = TopoCons()
+        self.writes_own_gradient = False
+        """A graph that calls this one can be differentiated only if it is given this one's gradient graph."""
         self.facade: Any = None
         """The one PopXL object that stands for this graph."""
 
@@ -218,10 +236,18 @@ class Graph:
         for callee in op.callees:
             callee.call_sites.remove(op)  # type: ignore[arg-type]
 
+    def setCanBeRecursivelyAutodiffed(self, value: bool) -> None:
+        self.writes_own_gradient = not value
+
+    def markAsOutput(self, tensor_id: str) -> None:
+        """Leaves the call sites as they are."""
+        self.add_output(self.getTensor(tensor_id))
+
     def removeOutput(self, output: int | str) -> None:
+        """An index past the end means the last, as in PopART. popxl_addons removes trailing outputs so."""
         self.ir.check_editable()
         self.ir.rewirings += 1
-        del self.outputs[self.getOutputIndex(output) if isinstance(output, str) else output]
+        del self.outputs[self.getOutputIndex(output) if isinstance(output, str) else min(output, len(self.outputs) - 1)]
 
     def removeIsolatedTensors(self, *retain: bool) -> None:
         """Removes the activations and constants that are connected to nothing."""

@@ -41,6 +41,12 @@ class Ir:
 
     @property
     def replicas(self) -> int:
+        if self.options.enableDistributedReplicatedGraphs:
+            return self.options.globalReplicationFactor
+        return self.local_replicas
+
+    @property
+    def local_replicas(self) -> int:
         return self.options.replicatedGraphCount if self.options.enableReplicatedGraphs else 1
 
     def add_graph(self, graph_id: str) -> Graph:

@@ -32,6 +32,8 @@ class Settings:
     """Everything about an op that does not change what it computes."""
 
     place: Place = field(default_factory=Place)
+    names_ipu: bool = True
+    """False under `popxl.ipu(None)`. The op then runs on IPU 0."""
     execution_context: ExecutionContext = ExecutionContext.Normal
     scope: str = ""
     file: str = ""
@@ -79,6 +81,11 @@ class Op:
     @property
     def is_view(self) -> bool:
         return False
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether it says where its tensors are."""
+        return self.settings.names_ipu or bool(self.callees)
 
     @property
     def has_effects(self) -> bool:
@@ -153,9 +160,13 @@ class Op:
         return dict(sorted(self.outputs.items()))
 
     def inTensor(self, index: int) -> Tensor:
+        if index not in self.inputs:
+            raise IndexError(f"{self} has no input {index}")
         return self.inputs[index]
 
     def outTensor(self, index: int) -> Tensor:
+        if index not in self.outputs:
+            raise IndexError(f"{self} has no output {index}")
         return self.outputs[index]
 
     def inId(self, index: int) -> str:
@@ -177,7 +188,7 @@ class Op:
         return min(self.indices_of(tensor))
 
     def hasVirtualGraphId(self) -> bool:
-        return True
+        return self.settings.names_ipu
 
     def getVirtualGraphId(self) -> int:
         return self.settings.place.ipu

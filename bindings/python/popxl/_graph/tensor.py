@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from popart._enums import TileSet
 from popart._errors import popart_exception
+from popart._tensor_info import TensorInfo
 from popxl._graph.emit import Array
 
 if TYPE_CHECKING:
@@ -48,6 +49,32 @@ class Spec:
 
     def __str__(self) -> str:
         return f"{self.dtype.name} {self.shape}" + (f" (a shard of {self.meta_shape})" if self.meta_shape else "")
+
+
+@dataclass(frozen=True)
+class Region:
+    """A part of a tensor. Tilestep tells only whether there is any of it."""
+
+    is_empty: bool
+
+    @staticmethod
+    def getFull(shape: Iterable[int]) -> Region:
+        return Region(is_empty=False)
+
+    @staticmethod
+    def getEmpty(rank: int) -> Region:
+        return Region(is_empty=True)
+
+    def isEmpty(self) -> bool:
+        return self.is_empty
+
+
+@dataclass(frozen=True)
+class Consumers:
+    ops: list[Op]
+
+    def getOps(self) -> list[Op]:
+        return self.ops
 
 
 class Tensor:
@@ -92,12 +119,12 @@ class Tensor:
             tensor = written[0]
         return tensor
 
-    def is_written(self) -> bool:
-        """Whether an op changes this tensor, directly or through views of it."""
+    def is_written(self, by: Container[Op] | None = None) -> bool:
+        """Whether an op, or one of some ops, changes this tensor, directly or through views of it."""
         pending = list(self.uses)
         while pending:
             op, index = pending.pop()
-            if op.changes(index):
+            if op.changes(index) and (by is None or op in by):
                 return True
             if op.is_view:
                 pending += op.outputs[0].uses
@@ -134,14 +161,30 @@ class Tensor:
 
     def _place_clues(self, consumers_only: bool) -> Iterator[tuple[Place | Tensor, bool]]:
         if self.producer:
-            yield self.producer.output_place(self), False
+            if self.producer.is_placed:
+                yield self.producer.output_place(self), False
             return
         if not consumers_only and self in self.graph.inputs:
             for site in self.graph.call_sites:
                 if argument := site.argument_for(self):
                     yield argument, False
         for op, index in self.uses:
-            yield op.input_place(index), True
+            if op.is_placed:
+                yield op.input_place(index), True
+
+    @property
+    def consumers(self) -> Consumers:
+        return Consumers(list(dict.fromkeys(op for op, _ in self.uses)))
+
+    @property
+    def info(self) -> TensorInfo:
+        return TensorInfo(self.spec.dtype, self.spec.shape)
+
+    def modifiedRegionsByOps(self, ops: Iterable[Op]) -> list[Region]:
+        return [Region.getFull(self.spec.shape)] if self.is_written(set(ops)) else []
+
+    def hasTensorData(self) -> bool:
+        return self.kind in (TensorType.Const, TensorType.Variable)
 
     def getGraph(self) -> Graph:
         return self.graph
@@ -175,10 +218,20 @@ class Ports:
     def indices(self, tensor: Tensor) -> list[int]:
         return self._indices.get(tensor, [])
 
+    def insert(self, index: int, tensor: Tensor) -> None:
+        self._become([*self._tensors[:index], tensor, *self._tensors[index:]])
+
+    def __setitem__(self, index: int, tensor: Tensor) -> None:
+        self._tensors[index] = tensor
+        self._become(self._tensors)
+
     def __delitem__(self, index: int) -> None:
         del self._tensors[index]
-        rest, self._tensors, self._indices = self._tensors, [], {}
-        for tensor in rest:
+        self._become(self._tensors)
+
+    def _become(self, tensors: list[Tensor]) -> None:
+        self._tensors, self._indices = [], {}
+        for tensor in tensors:
             self.append(tensor)
 
     def __getitem__(self, index: int) -> Tensor:

@@ -18,7 +18,7 @@ from popxl._graph.copies import AllReduceOp, CopyOp
 from popxl._graph.emit import Value
 from popxl._graph.exchange import ExchangeOp, RemoteBufferInfo
 from popxl._graph.op import move_to
-from popxl._graph.weights import RemoteSlot
+from popxl._graph.weights import RemoteSlot, shard_size
 from popxl._runtime.ambiguity import check_unambiguous
 from tilestep import _core
 
@@ -90,7 +90,13 @@ class Lowering:
         self.variables[tensor] = self.program.add_variable(variable)
 
     def _declare_remote(self, tensor: Tensor, slot: RemoteSlot) -> None:
-        held = Spec(tensor.spec.dtype, slot.buffer.spec.shape)
+        held = slot.buffer.spec
+        needed = shard_size(tensor.spec.shape, slot.shards)
+        if held.dtype != tensor.spec.dtype or (held.size < needed if slot.shards > 1 else held.size != needed):
+            raise popart_exception(
+                f"The remote variable '{tensor.id}' does not match buffer {slot.buffer.id}. It is {tensor.spec}"
+                f"{f', in {slot.shards} shards' if slot.shards > 1 else ''}, and a slot holds {held}."
+            )
         is_whole = slot.shards == 1 and held.shape == tensor.spec.shape
         shards = None if is_whole else _core.Shards(tensor.spec.shape, tensor.weight.shard_groups(self.ir.replicas))
         self._declare(tensor, held, _core.Location(self.buffers[slot.buffer], slot.entry, shards))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 
 from popart._devices import DeviceInfo
-from popart._errors import popart_exception, translated
+from popart._errors import popart_exception, poplar_application_runtime_error, translated
 from popart._executable import make_executable
 from popart._option_rules import Api, refuse_unsupported, warn_of_unmodelled
 from popart._stepio import HostStream, Sink, Source
@@ -13,6 +13,9 @@ from popxl._graph.emit import Array
 from popxl._graph.weights import Weight
 from popxl._runtime.lowering import Lowering
 from popxl._runtime.options import set_convolution_hints
+from tilestep import _core
+
+_SCALE_OUT_OF_RANGE = "for a log2_scale in"  # How popxl::Pow2Scale names its look-up.
 
 
 class Runner:
@@ -41,8 +44,8 @@ class Runner:
     def read_only_variables(self) -> list[Tensor]:
         return [variable for variable in self._variables if variable.weight.is_read_only]
 
-    def host_shape(self, stream: Tensor) -> tuple[int, ...]:
-        return (*(size for size in (self.ir.host_transfers, self.replicas) if size > 1), *stream.spec.shape)
+    def host_shape(self, item: Iterable[int]) -> tuple[int, ...]:
+        return (*(size for size in (self.ir.host_transfers, self.replicas) if size > 1), *item)
 
     def host_stream(self, stream: Tensor) -> HostStream:
         return HostStream(stream.id, stream.spec.dtype, stream.spec.shape, self.ir.host_transfers, self.replicas)
@@ -56,7 +59,12 @@ class Runner:
         self._set_stale(True)
         self.executable.timing_notice.give()
         with translated():
-            self.executable.run("main", sources, sinks, name)
+            try:
+                self.executable.run("main", sources, sinks, name)
+            except _core.Error as error:
+                if _SCALE_OUT_OF_RANGE in str(error):
+                    raise poplar_application_runtime_error(str(error)) from None
+                raise
 
     def set_on_host(self, weight: Weight, data: Array) -> None:
         """What a timing-only session writes may come from its outputs, so it never reaches a memory map's file."""

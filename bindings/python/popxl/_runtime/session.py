@@ -35,7 +35,9 @@ class IrSession:
 
     def initAnchorArrays(self) -> dict[str, Array]:
         runner = self._runner
-        return {stream.id: np.zeros(runner.host_shape(stream), stream.spec.dtype) for stream in runner.outputs}
+        return {
+            stream.id: np.zeros(runner.host_shape(stream.spec.shape), stream.spec.dtype) for stream in runner.outputs
+        }
 
     def run(self, stepio: IStepIO, debugName: str = "") -> None:
         runner = self._runner

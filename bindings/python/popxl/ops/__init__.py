@@ -1,7 +1,7 @@
 """The ops. Each adds itself to the current graph and checks its operands at once. A last underscore means in place."""
 
 from popxl.ops import collectives, utils, var_updates
-from popxl.ops._custom import custom_op
+from popxl.ops._custom import custom_op, custom_op_in_graph
 from popxl.ops._elementwise import (
     abs,
     add,
@@ -158,6 +158,7 @@ __all__ = [
     "cos",
     "cumsum",
     "custom_op",
+    "custom_op_in_graph",
     "detach",
     "detach_",
     "div",

@@ -17,6 +17,8 @@ from popxl.ops._checks import check_tensors, refuse_complex
 from popxl.ops.utils import check_tensor_ipu_and_tile_set
 from popxl.tensor import Tensor
 
+_LONGEST_NAME = 256  # Or the names along a chain of updates would take quadratic room.
+
 
 @dataclass(frozen=True)
 class Fixed:
@@ -89,16 +91,22 @@ def compute_all(
 def compute(
     op_type: str, emit: Emit, operands: Mapping[str, Tensor | Fixed], *, name: str | None = None, **options: Any
 ) -> Tensor:
-    """Adds one op with one output. If its type ends in "Inplace" and it is no view, it writes its first operand."""
+    """Adds one op with one output. If its type ends in "Inplace" and it is no view, it writes its first operand.
+
+    In `name`, "{}" stands for that operand's name. Programs sort tensors by name, so those are PopXL's.
+    """
     if op_type.endswith("Inplace") and not options.get("is_view"):
         options["writes"] = 0
+    first = next(iter(operands.values()), None)
+    if name and isinstance(first, Tensor):
+        name = name.replace("{}", first.name)[:_LONGEST_NAME]
     stem = re.sub("^Reduce|(Lhs)?Inplace$", "", op_type).lower()
     return compute_all(op_type, emit, operands, [name or f"{stem}_out"], **options)[0]
 
 
-def elementwise(op_type: str, emit: Emit, /, **operands: Tensor | Fixed) -> Tensor:
+def elementwise(op_type: str, emit: Emit, name: str | None = None, /, **operands: Tensor | Fixed) -> Tensor:
     """An op that a shard can go through, keeping its meta shape."""
-    return compute(op_type, emit, operands, meta_shape=None)
+    return compute(op_type, emit, operands, name=name, meta_shape=None)
 
 
 def on_reals(operator: Emit, t: Tensor) -> Emit:

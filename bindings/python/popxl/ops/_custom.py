@@ -1,22 +1,49 @@
 """Operators that users register with Tilestep. PopXL itself has no such function."""
 
-import functools
-from collections.abc import Sequence
-from typing import Any, overload
+from collections.abc import Mapping
+from typing import Any, TypeAlias, overload
 
 from popxl._arguments import as_int
-from popxl._graph.compute import Computation, ComputeOp
-from popxl._graph.emit import Value
+from popxl._graph import Graph, Settings
+from popxl._graph.compute import Computation, ComputeOp, custom_op_class
+from popxl._graph.emit import Emit
 from popxl.ops._building import add_op, settings
 from popxl.ops._checks import check_tensors, refuse_complex
 from popxl.ops.utils import check_tensor_ipu_and_tile_set
 from popxl.tensor import Tensor
 from tilestep import _core
 
+Ids: TypeAlias = Mapping[int, str]
 
-@functools.cache
-def _class_of(op_type: str) -> type[ComputeOp]:
-    return type(f"{op_type}Op", (ComputeOp,), {"op_type": op_type})
+
+def _registered(name: str, outputs: int, attributes: Mapping[str, Any]) -> Emit:
+    given = {key: value for key, value in attributes.items() if value is not None}
+    return lambda builder, operands: _core.apply_op(builder, name, operands, given, outputs, _core.default_opset)
+
+
+def add_with_ids(
+    op_type: str, computation: Computation, graph: Graph, inputs: Ids, outputs: Ids, settings: Settings
+) -> ComputeOp:
+    """Adds an op as PopART's bindings do: by the ids of its tensors, and leaving `_op_created` to the caller."""
+    op = graph.adopt(custom_op_class(op_type)(settings, computation))
+    try:
+        for index, tensor_id in inputs.items():
+            op.connectInTensor(index, tensor_id)
+        specs = op.infer()
+    except BaseException:
+        graph.eraseOp(op.id)
+        raise
+    for index, tensor_id in outputs.items():
+        op.connect_output(index, graph.add_tensor_with_id(tensor_id, specs[index]))
+    return op
+
+
+def custom_op_in_graph(
+    name: str, graph: Graph, inputs: Ids, outputs: Ids, settings: Settings, /, **attributes: Any
+) -> ComputeOp:
+    """`custom_op` for a module that stands in for a compiled one, whose `createOpInGraph` has these arguments."""
+    computation = Computation(emit=_registered(name, len(outputs), attributes))
+    return add_with_ids(name.rpartition("::")[2], computation, graph, inputs, outputs, settings)
 
 
 @overload
@@ -37,12 +64,7 @@ def custom_op(
         check_tensor_ipu_and_tile_set(**named)
     for t in tensors.values():
         refuse_complex(op_type, t.dtype)
-    given = {key: value for key, value in attributes.items() if value is not None}
-
-    def emit(builder: _core.Builder, operands: Sequence[Value | None]) -> list[Value]:
-        return _core.apply_op(builder, name, operands, given, count, _core.default_opset)
-
     omitted = {index: None for index, t in enumerate(inputs) if t is None}
-    op = _class_of(op_type)(settings(), Computation(emit=emit, literals=omitted))
+    op = custom_op_class(op_type)(settings(), Computation(emit=_registered(name, count, attributes), literals=omitted))
     results = add_op(op, tensors, [f"{op_type.lower()}_out"] * count)
     return results[0] if outputs is None else results

@@ -107,7 +107,7 @@ def _scaled_add(op_type: str, X: Tensor, Y: Tensor, a: float | Tensor, b: float 
     operator, wide = graphcore("ScaledAdd"), np.promote_types(X.dtype._device, np.float32)
     if X.dtype.is_int:  # The operator would work in float32, which rounds large integers.
         operator = chain(convert(wide, wide), operator, convert(X.dtype._device))
-    return elementwise(op_type, operator, X=X, Y=Y, a=factor(a, wide), b=factor(b, wide))
+    return elementwise(op_type, operator, "scaled_add__{}", X=X, Y=Y, a=factor(a, wide), b=factor(b, wide))
 
 
 def scaled_add(X: Tensor, Y: Tensor, a: float | Tensor = 1.0, b: float | Tensor = 1.0) -> Tensor:
@@ -139,7 +139,7 @@ def cast(t: Tensor, data_type: dtypes.dtype) -> Tensor:
     if data_type._is_float8:
         raise TypeError(f"Casting to {data_type} is not supported by ops.cast. Use ops.pow2scale_cast_to_fp8.")
     refuse_complex("Cast", data_type)
-    return elementwise("Cast", convert(data_type._device), t=t)
+    return elementwise("Cast", convert(data_type._device), f"{{}}_{data_type.name}", t=t)
 
 
 def clip(t: Tensor, min: float = float("-inf"), max: float = float("inf")) -> Tensor:

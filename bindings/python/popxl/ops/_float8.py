@@ -15,10 +15,10 @@ from tilestep import _core
 
 def _scaling(log2_scale: Tensor) -> Emit:
     """Maps a tensor and this scale to their float32 product. The option is read late, since it may be set late."""
-    if log2_scale.dtype is not dtypes.int32:
-        raise TypeError(f"Log2 scale must be of type popxl.int32, but is {log2_scale}")
     if log2_scale.rank != 0:
         raise ValueError(f"Log2 scale must be a scalar, but is {log2_scale}")
+    if log2_scale.dtype is not dtypes.int32:
+        raise TypeError(f"Log2 scale must be of type popxl.int32, but is {log2_scale}")
     options = log2_scale.ir._pb_ir.options
     return lambda builder, values: emit.popxl("Pow2Scale", strict=options.throwIfLog2ScaleTensorNotInRange)(
         builder, values
@@ -33,7 +33,8 @@ def _scaled_cast(op_type: str, t: Tensor, log2_scale: Tensor, data_type: dtypes.
         direction = "float16 or float32 to float8" if to_float8 else "float8 to float16 or float32"
         raise TypeError(f"This op casts from {direction}, not from {t.dtype} to {data_type}")
     steps = chain(_scaling(log2_scale), convert(data_type._device))
-    return compute(op_type, steps, {"t": t, "log2_scale": log2_scale}, differentiable=False, meta_shape=None)
+    operands = {"t": t, "log2_scale": log2_scale}
+    return compute(op_type, steps, operands, name=f"{{}}_{data_type.name}", differentiable=False, meta_shape=None)
 
 
 def pow2scale_cast_to_fp8(t: Tensor, log2_scale: Tensor, data_type: dtypes.dtype) -> Tensor:
@@ -46,15 +47,21 @@ def pow2scale_cast_from_fp8(t: Tensor, log2_scale: Tensor, data_type: dtypes.dty
     return _scaled_cast("CastThenPow2Scale", t, log2_scale, data_type, to_float8=False)
 
 
+def check_scaled_product(op_type: str, **operands: Tensor) -> None:
+    check_tensors(**operands)
+    *factors, log2_scale = operands.values()
+    if not all(factor.dtype._is_float8 for factor in factors):
+        raise TypeError(f"A scaled {op_type} takes two float8 operands, but was given {factors}")
+    _scaling(log2_scale)
+
+
 def scaled_product(op_type: str, product: Emit, hints: dict[str, object], **operands: Tensor) -> Tensor:
     """A matmul or convolution of two float8 operands, scaled by a third and rounded to float16.
 
     The hardware scales each term before it sums them in float16. Summing in float32 likewise cannot overflow early.
     """
-    check_tensors(**operands)
-    *factors, log2_scale = operands.values()
-    if not all(factor.dtype._is_float8 for factor in factors):
-        raise TypeError(f"A scaled {op_type} takes two float8 operands, but was given {factors}")
+    *_, log2_scale = operands.values()
+    check_scaled_product(op_type, **operands)
 
     def multiply(builder: _core.Builder, values: Sequence[Value]) -> list[Value]:
         return [*product(builder, values[:2]), values[2]]

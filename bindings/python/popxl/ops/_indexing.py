@@ -34,6 +34,8 @@ def subscript(t: Tensor, key: Any) -> Tensor:
 
 
 def _basic_subscript(t: Tensor, keys: Sequence[Any]) -> Tensor:
+    if keys and t.rank == 0:  # An IndexError would end a `for` over it without a word.
+        raise ValueError(f"Cannot index or iterate over the scalar {t}")
     if len(keys) > t.rank:
         raise IndexError(f"Too many indices for {t}: {len(keys)}")
     slices = dict(enumerate(keys))

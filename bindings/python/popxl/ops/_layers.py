@@ -8,7 +8,7 @@ from popxl import dtypes
 from popxl._arguments import as_float, as_int, as_ints
 from popxl._graph.emit import chain, convert, graphcore, onnx
 from popxl.ops._building import Fixed, compute, compute_all, on_reals, planning_hints
-from popxl.ops._float8 import refuse_float8, scaled_product
+from popxl.ops._float8 import check_scaled_product, refuse_float8, scaled_product
 from popxl.tensor import Tensor
 
 
@@ -34,6 +34,7 @@ def matmul_pow2scaled(
     lhs: Tensor, rhs: Tensor, log2_scale: Tensor, available_memory_proportion: float | None = None
 ) -> Tensor:
     """The float16 product of two float8 tensors and two to the power of `log2_scale`."""
+    check_scaled_product("MatMul", lhs=lhs, rhs=rhs, log2_scale=log2_scale)
     hints = planning_hints(available_memory_proportion)
     return scaled_product("MatMul", onnx("MatMul"), hints, lhs=lhs, rhs=rhs, log2_scale=log2_scale)
 

@@ -17,10 +17,11 @@ _Bounds: TypeAlias = int | Sequence[int | None] | None
 
 
 def _move(op_type: str, as_view: bool, t: Tensor, **attributes: Any) -> Tensor:
+    name = {"Reshape": "{}_reshaped", "Transpose": "{}_T"}.get(op_type)
     if as_view:
         view = emit.popxl(f"{op_type}View", **attributes)
-        return compute(f"{op_type}Inplace", view, {"t": t}, is_view=True, differentiable=False)
-    return compute(op_type, primitive(op_type.lower(), **attributes), {"t": t})
+        return compute(f"{op_type}Inplace", view, {"t": t}, name=name, is_view=True, differentiable=False)
+    return compute(op_type, primitive(op_type.lower(), **attributes), {"t": t}, name=name)
 
 
 def _reshape(t: Tensor, shape: Iterable[int], as_view: bool) -> Tensor:
@@ -118,15 +119,21 @@ def slice_(
     return _slice(t, start, stop, step, axis, as_view=True)
 
 
-def subsample(t: Tensor, strides: Iterable[int]) -> Tensor:
+def subsample(t: Tensor, strides: int | Iterable[int]) -> Tensor:
+    """One number is the stride of axis 0."""
+    check_tensors(t=t)
+    if not isinstance(strides, Iterable):
+        strides = [strides, *[1] * (t.rank - 1)]
     return compute("Subsample", graphcore("Subsample", strides=as_ints("strides", strides)), {"t": t})
 
 
 def _concat(ts: Iterable[Tensor], axis: int, as_view: bool) -> Tensor:
     parts = numbered("ts", ts)
     check_tensors(**parts)
-    if len({part.dtype for part in parts.values()}) != 1:
-        raise ValueError(f"All inputs of concat must have the same dtype, and there must be some, but they are {parts}")
+    if not parts:
+        raise ValueError("concat needs at least one tensor")
+    if len({part.dtype for part in parts.values()}) > 1:
+        raise TypeError(f"All inputs to a concat operation must have the same dtype, but they are {parts}")
     axis = normalize_axis(parts["ts[0]"], axis)
     if as_view:
         return compute("ConcatInplace", emit.popxl("ConcatView", axis=axis), parts, is_view=True)
@@ -152,7 +159,7 @@ def split(t: Tensor, splits: int | Iterable[int], axis: int = 0) -> list[Tensor]
     else:
         raise ValueError(f"Split {splits} does not equally divide axis {axis} of {t}")
     operator = onnx("Split", outputs=len(sizes), axis=axis, split=sizes)
-    return list(compute_all("Split", operator, {"t": t}, [f"split_{index}" for index in range(len(sizes))]))
+    return list(compute_all("Split", operator, {"t": t}, [f"{t.name}_split_{index}" for index in range(len(sizes))]))
 
 
 def detach(t: Tensor) -> Tensor:

@@ -42,7 +42,7 @@ def init(
 
 def _check_port(name: str, port: _Port, kind: type[_Port]) -> None:
     check_type(name, port, kind)
-    if (port._ir if isinstance(port, RemoteBuffer) else port._pb_tensor.graph.ir) is not get_ir()._pb_ir:
+    if (port._current_ir if isinstance(port, RemoteBuffer) else port._pb_tensor.graph.ir) is not get_ir()._pb_ir:
         raise ValueError(f"{port} belongs to another Ir than the current graph's")
 
 
@@ -83,7 +83,7 @@ def remote_load(remote_buffer: RemoteBuffer, offset: int | Tensor, name: str | N
     shape, dtype = remote_buffer.tensor_shape, remote_buffer.tensor_dtype
     space = init(shape, dtype, f"{name}_init", "undef", remote_buffer.meta_shape)
     transfer = Transfer(settings(), remote_buffer._info, is_load=True)
-    return add_op(exchange.RemoteLoadOp(transfer), [space, entry], [name])[0]
+    return add_op(exchange.RemoteLoadOp(transfer), [space, entry], [f"{name}_remote_loaded"])[0]
 
 
 def _remote_operands(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -> list[Tensor]:
@@ -97,8 +97,7 @@ def remote_load_(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -
     """Writes the contents of a slot to `t`."""
     operands = _remote_operands(remote_buffer, offset, t)
     transfer = Transfer(settings(), remote_buffer._info, is_load=True, in_place=True)
-    name = f"remote_load_{remote_buffer.remote_buffer_id}"
-    return add_op(exchange.RemoteLoadInplaceOp(transfer), operands, [name])[0]
+    return add_op(exchange.RemoteLoadInplaceOp(transfer), operands, [f"{t.name}_remote_loaded"])[0]
 
 
 def remote_store(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -> None:
@@ -118,10 +117,10 @@ def ipu_copy(t: Tensor, destination: int, source: int | None = None) -> Tensor:
     check_tensors(t=t)
     here, known = settings(), t._pb_tensor.place()
     if source is None and known is None:
-        raise ValueError(f"Could not infer virtual graph for Tensor to be copied, {t}. Specify `source`.")
+        raise ValueError(f"Could not infer the ipu of the Tensor to be copied, {t}. Specify `source`.")
     origin = known or here.place
     origin = origin if source is None else origin._replace(ipu=_ipu_index(source))
-    op = IpuCopyOp(replace(here, place=here.place._replace(ipu=_ipu_index(destination))), origin)
+    op = IpuCopyOp(replace(here, names_ipu=True, place=here.place._replace(ipu=_ipu_index(destination))), origin)
     return add_op(op, [t], [f"{t.name}_c{destination}"])[0]
 
 
@@ -151,8 +150,22 @@ def print_tensor(
     open_bracket: str = "[",
     close_bracket: str = "]",
 ) -> Tensor:
-    """Prints `t` to standard error each time that the op runs, and returns a copy. The layout is Tilestep's own."""
+    """Prints `t` to standard error each time that the op runs, and returns a copy."""
     check_tensors(t=t)
-    check_choice("float_format", float_format, ("auto", "fixed", "scientific", "none"))
-    operator = graphcore("PrintTensor", title=title or t.name, print_self=print_self, print_gradient=print_gradient)
+    notations = ("auto", "fixed", "scientific", "none")
+    check_choice("float_format", float_format, notations)
+    operator = graphcore(
+        "PrintTensor",
+        title=title or t.name,
+        print_self=print_self,
+        print_gradient=print_gradient,
+        summariseThreshold=summarise_threshold,
+        edgeItems=edge_items,
+        maxLineWidth=max_line_width,
+        digits=digits,
+        floatFormat=notations.index(float_format),
+        separator=separator,
+        openBracket=open_bracket,
+        closeBracket=close_bracket,
+    )
     return compute("PrintTensor", operator, {"t": t}, has_effects=print_self, meta_shape=None)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 
 from popxl._graph.control_flow import IfOp
 from popxl.graph import Graph
@@ -31,16 +31,21 @@ class ConditionalSiteInfo(_SiteInfo):
         return idx < self._op.first_input(1)
 
     def graph_to_parent_input_index(self, idx: int, then_branch: bool = True) -> int:
+        self._check_index("input", idx, self._op.callees[not then_branch].inputs)
         return self._op.first_input(not then_branch) + idx
 
     def parent_to_graph_input_index(self, idx: int) -> int:
         return idx - self._op.first_input(not self.is_parent_index_in_then_branch(idx))
 
     def graph_to_parent_output_index(self, idx: int, then_branch: bool = True) -> int:
+        self._check_index("output", idx, self._op.outputs)
         return idx
 
-    def parent_to_graph_output_index(self, idx: int, then_branch: bool = True) -> int:
-        return idx
+    parent_to_graph_output_index = graph_to_parent_output_index
+
+    def _check_index(self, role: str, idx: int, tensors: Sized) -> None:
+        if not 0 <= idx < len(tensors):
+            raise IndexError(f"That branch of {self._op} has {len(tensors)} {role}s, so no {role} {idx}")
 
     def set_parent_input_modified(self, parent_tensor: Tensor, infer_modified_regions: bool = True) -> None:
         raise NotImplementedError(f"set_parent_input_modified: {_NO_REFERENCES}")

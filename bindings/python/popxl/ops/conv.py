@@ -32,7 +32,7 @@ def _transposed(window: dict[str, Any], groups: int, output_padding: Sizes, outp
     check_tensors(t=t)
     shape = [] if output_shape is None else as_ints("output_shape", output_shape)
     return onnx(
-        "ConvTranspose",
+        "popart::ConvTranspose",
         **window,
         group=as_int("groups", groups),
         output_padding=unless_all(0, "output_padding", output_padding),

@@ -27,52 +27,57 @@ __all__ = [
 _Factor: TypeAlias = float | Tensor
 
 
-def _update(op_type: str, operator: Emit, /, **operands: Tensor | Fixed) -> Tensor:
-    return compute(op_type, operator, operands, writes=0, meta_shape=None)
+def _update(op_type: str, operator: Emit, prefix: str, /, **operands: Tensor | Fixed) -> Tensor:
+    return compute(op_type, operator, operands, name=prefix + "__{}", writes=0, meta_shape=None)
 
 
-def _accumulate(t: Tensor, X: Tensor, f: _Factor | None, **rule: Any) -> Tensor:
-    return _update("Accumulate", emit.popxl("Accumulate", **rule), t=t, X=X, f=factor(f))
+def _accumulate(prefix: str, t: Tensor, X: Tensor, f: _Factor | None, **rule: Any) -> Tensor:
+    return _update("Accumulate", emit.popxl("Accumulate", **rule), prefix, t=t, X=X, f=factor(f))
 
 
 def accumulate_(t: Tensor, X: Tensor, f: _Factor | None = None) -> Tensor:
     """t += f * X."""
-    return _accumulate(t, X, f, rule="sum")
+    return _accumulate("accumulate", t, X, f, rule="sum")
 
 
 def accumulate_square_(t: Tensor, X: Tensor, f: _Factor = 1.0) -> Tensor:
     """t += f * X**2."""
-    return _accumulate(t, X, f, rule="sum", square=True)
+    return _accumulate("accumulate_square", t, X, f, rule="sum", square=True)
 
 
 def accumulate_mean_(t: Tensor, X: Tensor, step: _Factor) -> Tensor:
     """t = (step * t + X) / (step + 1). The step is not advanced."""
-    return _accumulate(t, X, step, rule="mean")
+    return _accumulate("accumulate_mean", t, X, step, rule="mean")
 
 
 def accumulate_moving_average_(t: Tensor, X: Tensor, f: _Factor) -> Tensor:
     """t = f * t + (1 - f) * X."""
-    return _accumulate(t, X, f, rule="moving_average")
+    return _accumulate("accumulate_moving_avg", t, X, f, rule="moving_average")
 
 
 def accumulate_moving_average_square_(t: Tensor, X: Tensor, f: _Factor) -> Tensor:
     """t = f * t + (1 - f) * X**2."""
-    return _accumulate(t, X, f, rule="moving_average", square=True)
+    return _accumulate("accumulate_moving_avg_square", t, X, f, rule="moving_average", square=True)
 
 
 def accumulator_scale_(t: Tensor, f: _Factor) -> Tensor:
     """t *= f."""
-    return _update("AccumulatorScale", emit.popxl("AccumulatorScale"), t=t, f=factor(f))
+    return _update("AccumulatorScale", emit.popxl("AccumulatorScale"), "accumulator_scale", t=t, f=factor(f))
 
 
 def accumulator_zero_(t: Tensor) -> Tensor:
     """t = 0, NaNs included."""
-    return _update("AccumulatorZero", lambda builder, values: [builder.zeros(*builder.type_of(values[0]))], t=t)
+    return _update(
+        "AccumulatorZero",
+        lambda builder, values: [builder.zeros(*builder.type_of(values[0]))],
+        "accumulator_scale",
+        t=t,
+    )
 
 
 def copy_var_update_(t: Tensor, X: Tensor) -> Tensor:
     """t = X."""
-    return _update("CopyVarUpdate", emit.popxl("Accumulate", rule="copy"), t=t, X=X)
+    return _update("CopyVarUpdate", emit.popxl("Accumulate", rule="copy"), "updated", t=t, X=X)
 
 
 def sparse_accumulate_(
@@ -85,7 +90,7 @@ def sparse_accumulate_(
     if W is not None:
         check_tensors(W=W)
     operator = emit.popxl("SparseAccumulate", axis=axis)
-    return _update("SparseAccumulate", operator, t=t, X=X, indices=indices, f=factor(f))
+    return _update("SparseAccumulate", operator, "sparse_accumulate", t=t, X=X, indices=indices, f=factor(f))
 
 
 def _updater(
@@ -168,6 +173,7 @@ def adam_var_update(
     return _update(
         "AdamVarUpdate",
         emit.popxl("AdamVarUpdate"),
+        "updated",
         t=t,
         x=x,
         r1=optional(r1),

@@ -98,6 +98,11 @@ class _Differentiation:
 
     def callee_gradient(self, graph: Graph, needed: Collection[Tensor]) -> BwdGraphInfo:
         """A called graph has one gradient graph, which covers all its floats and whatever else a call site needs."""
+        if graph.writes_own_gradient and graph not in self.infos:
+            raise popart_exception(
+                f"[Autodiff] The called graph '{graph.id}' is marked as unsafe to autodiff. Give its gradient graph "
+                "in `called_graphs_grad_info`."
+            )
         if graph not in self.infos or not self._covered[graph].issuperset(needed):
             floats = {t for t in (*graph.inputs, *graph.outputs) if _is_float(t) and t not in graph.saved_outputs}
             covered = self._covered[graph] = floats.union(needed, self._covered.get(graph, ()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import sys
 import traceback
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ import tilestep
 from tilestep._host_memory import out_of_host_memory
 
 # Each is a function in the module of its name. Only the one that is asked for is imported.
-_COMMANDS = ("demo", "run", "check", "report", "view", "sweep", "tune", "traffic", "dump", "targets")
+_COMMANDS = ("demo", "run", "launch", "check", "report", "view", "sweep", "tune", "traffic", "dump", "targets")
 
 
 def _print_version(asked: bool) -> None:
@@ -55,7 +56,11 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
     for name in [arguments[0]] if arguments and arguments[0] in _COMMANDS else _COMMANDS:
-        application.command(name)(getattr(importlib.import_module(f"tilestep.cli._{name}"), name))
+        # What follows a launched program's name is that program's.
+        settings = {"allow_interspersed_args": name != "launch"}
+        application.command(name, context_settings=settings)(
+            getattr(importlib.import_module(f"tilestep.cli._{name}"), name)
+        )
     return application
 
 
@@ -67,7 +72,8 @@ def _fail(message: object, status: int) -> NoReturn:
 
 def execute(arguments: Sequence[str]) -> None:
     """Runs a command, and raises SystemExit."""
-    for previous, argument in zip(["tilestep", *arguments], arguments, strict=False):
+    own = itertools.takewhile(lambda argument: argument != "launch", arguments)
+    for previous, argument in zip(["tilestep", *arguments], own, strict=False):
         if not argument:
             _fail(f"the argument after {previous} is empty; is a shell variable not set?", 2)
         if argument.encode(errors="replace").decode() != argument:

@@ -1,8 +1,8 @@
 """PopXL's editable graph, under the names that PopART gives it."""
 
 from popart._enums import CollectiveOperator, CommGroupType, DataType, InitType, ScatterReduction, TileSet
-from popart._internal.ir import op, patterns
-from popart._replicas import CommGroup
+from popart._internal.ir import op, patterns, view
+from popart._replicas import CommGroup, ReplicaGrouping
 from popxl._graph.gradient_info import BwdGraphInfo, ExpectedConnection, ExpectedConnectionType
 from popxl._graph.graph import Graph, GraphId, TopoCons
 from popxl._graph.ir import Ir
@@ -23,6 +23,7 @@ __all__ = [
     "InitType",
     "Ir",
     "Op",
+    "ReplicaGrouping",
     "ScatterReduction",
     "Settings",
     "Tensor",
@@ -31,4 +32,5 @@ __all__ = [
     "TopoCons",
     "op",
     "patterns",
+    "view",
 ]

@@ -87,7 +87,7 @@ def _all_reduce(op_type: str, t: Tensor, op: CollectiveOps, group: ReplicaGroupi
         operator = graphcore("ReplicatedAllReduce", op=_checked(op))
     else:
         operator = _within(group, graphcore, "ReplicatedAllReduce", op=_checked(op))
-    return compute(op_type, operator, {"t": t}, differentiable=False, meta_shape=None)
+    return compute(op_type, operator, {"t": t}, name="{}_all_reduce", differentiable=False, meta_shape=None)
 
 
 def replicated_all_reduce(t: Tensor, op: CollectiveOps = "add", group: ReplicaGrouping | None = None) -> Tensor:
@@ -108,13 +108,17 @@ def replicated_reduce_scatter(
     check_tensors(t=t)
     operator = _within(group, graphcore, "ReplicatedReduceScatter", op=_checked(op))
     meta_shape = t.shape if configure_output_for_replicated_tensor_sharding else ()
-    return compute("ReplicatedReduceScatter", operator, {"t": t}, differentiable=False, meta_shape=meta_shape)
+    name = "{}_reduce_scattered"
+    return compute(
+        "ReplicatedReduceScatter", operator, {"t": t}, name=name, differentiable=False, meta_shape=meta_shape
+    )
 
 
 def replica_sharded_slice(t: Tensor, group: ReplicaGrouping | None = None) -> Tensor:
     """This replica's shard of its own `t`."""
     check_tensors(t=t)
-    return compute("ReplicatedReduceScatter", _within(group, emit.popxl, "OwnShard"), {"t": t}, meta_shape=t.shape)
+    operator = _within(group, emit.popxl, "OwnShard")
+    return compute("ReplicatedReduceScatter", operator, {"t": t}, name="{}_sharded_slice", meta_shape=t.shape)
 
 
 def replicated_slice(t: Tensor, axis: int = 0, group: ReplicaGrouping | None = None) -> Tensor:
@@ -126,7 +130,7 @@ def replicated_slice(t: Tensor, axis: int = 0, group: ReplicaGrouping | None = N
     operator = _within(group, emit.popxl, "OwnPart", axis=axis)
     if t.shape[axis] == members:
         operator = chain(operator, emit.reshape(t.shape[:axis] + t.shape[axis + 1 :]))
-    return compute("ReplicatedReduceScatter", operator, {"t": t})
+    return compute("ReplicatedReduceScatter", operator, {"t": t}, name="{}_replicated_slice")
 
 
 def replicated_all_gather(
@@ -149,7 +153,7 @@ def replicated_all_gather(
         operator = chain(emit.reshape((1, *t.shape)), _within(group, emit.popxl, "JoinParts", axis=0))
     else:
         operator = _within(group, emit.popxl, "JoinParts", axis=normalize_axis(t, axis))
-    return compute("ReplicatedAllGather", operator, {"t": t})
+    return compute("ReplicatedAllGather", operator, {"t": t}, name="{}_all_gathered")
 
 
 def replicated_all_to_all(t: Tensor, axis: int = 0, group: ReplicaGrouping | None = None) -> Tensor:

@@ -1,0 +1,3 @@
+from popxl._graph.tensor import Region
+
+__all__ = ["Region"]

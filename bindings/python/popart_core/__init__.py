@@ -1,0 +1,3 @@
+"""PopART's compiled module, under whose name some programs look for its classes and enumerations."""
+
+from popart import *  # noqa: F403
