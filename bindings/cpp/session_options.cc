@@ -36,9 +36,9 @@ void validate(const SessionOptions& options) {
   checkRange("--inner-batches", options.innerBatches, 1, maxMicroBatches / options.batches);
   checkWaveformRange("--vcd-tiles", options.vcdTiles, options.vcd);
   checkWaveformRange("--vcd-cycles", options.vcdCycles, options.vcd);
-  if (const double share = options.memoryProportion.value_or(1); !(share > 0 && share <= 1)) {
-    throw Error("--memory-proportion is {}, but must be above 0 and at most 1", share);
-  }
+  const double share = options.memoryProportion.value_or(1);
+  const bool isProportion = share > 0 && share <= 1;
+  if (!isProportion) throw Error("--memory-proportion is {}, but must be above 0 and at most 1", share);
   if (options.ioTiles < 0) throw Error("--io-tiles is {}, but cannot be negative", options.ioTiles);
   if (options.strategy != Strategy::JustInTime && (options.ioTiles == 0 || !options.hostIo)) {
     throw Error("the strategy {} moves the host's data on IO tiles, so it needs --io-tiles and host IO",

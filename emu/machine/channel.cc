@@ -45,8 +45,9 @@ void Channel::passLastByte(Shipment& shipment, std::size_t hop, Cycles when) {
 }
 
 std::unique_ptr<Channel> makeChannel(Run& run, const ChannelSpec& spec) {
-  if (run.options.clocked && spec.module == builtInModule)
+  if (run.options.clocked && spec.module == builtInModule) {
     return std::make_unique<PacketChannel>(spec.name.c_str(), run, spec);
+  }
   return makeTlmChannel(run, spec);
 }
 

@@ -43,7 +43,7 @@ bool emu::addModules(const Library& library) {
   if (builtFor(&kernel) != platformVersion) {
     throw Error("{} was built with another Tilestep; build it again", library.path);
   }
-  if (kernel != &sc_core::sc_curr_simcontext) {
+  if (kernel != static_cast<const void*>(&sc_core::sc_curr_simcontext)) {
     throw Error("{} has another copy of SystemC than this Tilestep, as a wheel does; install Tilestep from source",
                 library.path);
   }

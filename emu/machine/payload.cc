@@ -143,8 +143,9 @@ std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& s
     const std::function<void(std::int64_t, const std::byte*)> look = [&](std::int64_t instruction,
                                                                          const std::byte* block) {
       const auto tap = std::ranges::find(set.taps, instruction, &Tap::instruction);
-      if (tap != set.taps.end())
+      if (tap != set.taps.end()) {
         paste(block, {byAxis(*tap, box.start), byAxis(*tap, box.size)}, tapped[tap - set.taps.begin()]);
+      }
     };
     std::vector<const std::byte*> inputs(set.inputs.size());
     std::vector<std::byte*> outputs(set.outputs.size());

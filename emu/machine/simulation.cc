@@ -47,8 +47,9 @@ class Machine : public sc_core::sc_module {
     }
     if (!controller_.isFinished()) sc_core::sc_start();
     run_.faults.rethrow();
-    if (!controller_.isFinished())
+    if (!controller_.isFinished()) {
       throw Error("the run stopped early: a module of your own ended it, or never answered");
+    }
     if (waveforms) waveforms->publish();
     links_.reportLoads();
     return std::ranges::max_element(groups_, {}, &TileGroup::lastEnd)->lastEnd();

@@ -54,7 +54,8 @@ struct Assigner {
   }
 
   double inRange(bool isWhole, std::string_view otherwise) const {
-    if (!number || !(*number >= key.least && *number <= key.most) || (isWhole && *number != std::floor(*number))) {
+    const bool isWithin = number && *number >= key.least && *number <= key.most;
+    if (!isWithin || (isWhole && *number != std::floor(*number))) {
       refuse(fmt::format("{}a {}number from {} to {}", otherwise, isWhole ? "whole " : "", key.least, key.most));
     }
     return *number;

@@ -78,7 +78,7 @@ class ProductPricer {
                       : method == ProductMethod::Depthwise    ? depthwise()
                       : method == ProductMethod::MatrixVector ? dotProducts()
                                                               : acrossResults();
-    if (isFloat8(spec_.operandType) && !(method == ProductMethod::Matrix && isFloat8(amp_.dtype))) {
+    if (isFloat8(spec_.operandType) && (method != ProductMethod::Matrix || !isFloat8(amp_.dtype))) {
       cost.workerIssues += castIssues + vectors(DType::Float16, size_.groups * (rows_ * size_.in + size_.out * inner_));
     }
     const Issues resultVectors = vectors(spec_.resultType, results_);

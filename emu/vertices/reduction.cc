@@ -39,8 +39,9 @@ class ReduceVertex final : public Vertex {
 
   VertexCost cost(const Worker& worker, const Shape& block) const override {
     std::int64_t each = 1, results = 1;
-    for (std::int64_t loop = 0; loop < std::ssize(block); ++loop)
+    for (std::int64_t loop = 0; loop < std::ssize(block); ++loop) {
       (loop < spec_.reducedAxes ? each : results) *= block[loop];
+    }
     const auto& instructions = terms_.program().instructions;
     const bool stacked = spec_.reducedAxes == 1 && spec_.loopOfAxis[0] == 0;
     if (instructions.empty()) return reductionCost(worker, vectorType(), results, each, stacked);

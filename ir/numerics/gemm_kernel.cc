@@ -56,8 +56,9 @@ struct Product {
     for (int i = 0; i < Rows * Packets; ++i) sums[i / Packets][i % Packets] = simd::pset1<Packet>(0);
     for (std::int64_t k = 0; k < patch.depth; ++k) {
       Packet right[Packets];
-      for (int p = 0; p < Packets; ++p)
+      for (int p = 0; p < Packets; ++p) {
         right[p] = simd::ploadu<Packet>(patch.panel + k * patch.panelStride + p * lanes);
+      }
 #pragma GCC unroll 12
       for (int row = 0; row < Rows; ++row) {
         const Packet left = simd::pset1<Packet>(patch.lhs[row * patch.lhsStride + k]);
@@ -89,8 +90,9 @@ struct Product {
       }
       if (whole == columns) continue;
       __builtin_memset(panels + whole * depth, 0, sizeof(T) * panelColumns);
-      for (std::int64_t column = whole; column < columns; ++column)
+      for (std::int64_t column = whole; column < columns; ++column) {
         panels[whole * depth + column - whole] = block[column];
+      }
     }
   }
 

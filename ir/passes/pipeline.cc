@@ -167,8 +167,9 @@ void optimize(Compilation& c) {
 }
 
 void scaleLoss(Compilation& c) {
-  if (c.options.training->automaticLossScaling)
+  if (c.options.training->automaticLossScaling) {
     adaptLossScale(c.program, c.parts, c.options, c.variables->scaleFactor());
+  }
 }
 
 /// A copy of a micro-batch without its gradients and updates, and without the anchors of those.

@@ -51,7 +51,7 @@ void checkLossAndRecomputation(const Graph& forward, const StepOptions& options)
                   didYouMean(training.loss, names));
   }
   const TensorType& type = forward[loss].type;
-  if (type.elements() != 1 || !(isDifferentiable(type.dtype) || type.dtype == DType::Int32)) {
+  if (type.elements() != 1 || (!isDifferentiable(type.dtype) && type.dtype != DType::Int32)) {
     throw Refusal("loss_type", "the loss '{}' must be one float or int32, but is {}", training.loss, type);
   }
   if (training.recomputation != Recomputation::Off && std::ranges::any_of(forward.ops, isTaggedForRecomputation)) {

@@ -50,8 +50,9 @@ TEST(Code, TheTargetsReserveIsTheLeastThatItTakes) {
 Program layers(std::int64_t count) {
   return streamed({{DType::Float32, {2, 256}}}, [&](Builder&, const Values& in) {
     Value x = in[0];
-    for (std::int64_t layer = 0; layer < count; ++layer)
+    for (std::int64_t layer = 0; layer < count; ++layer) {
       x = x + concat({sliceAxis(x, 0, 1, 1), sliceAxis(x, 0, 0, 1)}, 0);
+    }
     return Values{x};
   });
 }

@@ -23,8 +23,9 @@ Program everyCollective(DType dtype, std::int64_t width, ReplicaGroups groups, s
       [&](Builder&, const Values& in) {
         const Value row = reduceScatter(OpKind::Max, in[0], groups);
         Values results{allReduce(OpKind::Add, in[0], groups), row, allGather(row, groups), allToAll(in[0], groups)};
-        if (isFloat(dtype))
+        if (isFloat(dtype)) {
           results.insert(results.end(), {allReduceMean(in[0], groups), reduceScatterMean(in[0], groups)});
+        }
         return results;
       },
       replicas);

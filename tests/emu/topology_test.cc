@@ -18,8 +18,9 @@ emu::Topology topologyOf(const std::string& links, std::int64_t ipus) {
 /// The nodes that a route passes after the first.
 std::string pathOf(const emu::Topology& topology, std::int64_t from, std::int64_t to) {
   std::vector<std::string> names;
-  for (const std::int64_t link : topology.route(from, to))
+  for (const std::int64_t link : topology.route(from, to)) {
     names.push_back(topology.nodes()[topology.links()[link].to].name);
+  }
   return fmt::format("{}", fmt::join(names, ", "));
 }
 

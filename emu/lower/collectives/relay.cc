@@ -90,8 +90,9 @@ void Relay::permute(bool isUndone) {
   const auto sources = [groups = circuit_.groups, ring = circuit_.ring, lanes = itinerary_.lanes,
                         contents = itinerary_.contents](std::int64_t replica) {
     Ints pieces = contents;
-    for (std::int64_t& piece : pieces)
+    for (std::int64_t& piece : pieces) {
       piece = ring->after(groups.rankOf(replica), piece / lanes) * lanes + piece % lanes;
+    }
     return pieces;
   };
   compute(permutationVertex(itinerary_.pieces(), pieceBytes_, sources, isUndone), {replicaIndex_});

@@ -77,8 +77,9 @@ void serveFirstFree(Timetable& timetable, const std::function<void(std::int64_t 
 
 Cycles PortTimeline::add(const TransferPlan& plan, const std::vector<PortTimeline*>& senders) {
   Cycles start = earliestStart(receiveEnd_, plan.receiving);
-  for (const PortTimeline* const sender : senders)
+  for (const PortTimeline* const sender : senders) {
     start = std::max(start, earliestStart(sender->sendEnd_, plan.sending));
+  }
   claim(receiveEnd_, plan.receiving, start);
   for (PortTimeline* const sender : senders) claim(sender->sendEnd_, plan.sending, start);
   return start;

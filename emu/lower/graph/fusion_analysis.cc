@@ -97,7 +97,7 @@ class Analyser {
     }
     // A rounding to float16 may be stochastic, so it is done only once.
     const bool rounds = dtypeOf(op.outputs[0]) == DType::Float16;
-    if (!source || rounds || steps > maxRepeatedOps || !(result.isInner || steps == 1)) return;
+    if (!source || rounds || steps > maxRepeatedOps || (!result.isInner && steps != 1)) return;
     result.source = source;
     result.steps = steps;
   }

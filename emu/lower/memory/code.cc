@@ -47,7 +47,7 @@ Signature signatureOf(const Step& step) {
   } else {
     for (const Transfer& transfer : *transfersOf(step)) plans.push_back(transfer.plan.get());
   }
-  return {directions, {}, std::move(plans), step.places};
+  return {std::move(directions), Layout{}, std::move(plans), step.places};
 }
 
 class CodeCounter {
@@ -200,8 +200,9 @@ class CodeCounter {
       if (device_.sharesCode && !counted_.emplace(&counts, ipu).second) return;
       Tiles& code = crossesLinks ? segment(ipu, BufferKind::LinkExchangeCode, "link exchange code")
                                  : segment(ipu, BufferKind::ExchangeCode, "exchange code");
-      for (std::size_t tile = 0; tile < counts.size(); ++tile)
+      for (std::size_t tile = 0; tile < counts.size(); ++tile) {
         code[tile] += word * ceilDiv(counts[tile], piecesPerInstruction);
+      }
     };
     addInstructions(transfer.target, transfer.plan->messagesHeardByTile);
     const auto source = std::ranges::find_if(transfer.sources, [](const Source& each) { return bool(each.buffer); });

@@ -165,8 +165,9 @@ void Storage::pile(BufferId id, int sign) {
   const Buffer& buffer = device_[id];
   if (buffer.isAlwaysLive() || buffer.bytes > largestSmallBlock || !areFew(buffer.place, buffer.tiles)) return;
   std::vector<Bytes>& piles = piles_.try_emplace(buffer.place, device_.target.tile.count).first->second;
-  for (Bytes& bytes : std::span(piles).subspan(buffer.tiles.first, buffer.tiles.count))
+  for (Bytes& bytes : std::span(piles).subspan(buffer.tiles.first, buffer.tiles.count)) {
     bytes += sign * buffer.footprint();
+  }
 }
 
 bool Storage::isCrowded(Place place, TileRange tiles) const {

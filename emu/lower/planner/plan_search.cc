@@ -19,8 +19,9 @@ constexpr double notablySlower = 1.1;
 /// The numbers that a plan depends on.
 Ints signatureOf(const Kernel& kernel, std::int64_t tiles) {
   Ints numbers{tiles, std::ssize(kernel.loops), std::ssize(kernel.inputs)};
-  for (const Ints* more : {&kernel.loops, &kernel.outputBytes})
+  for (const Ints* more : {&kernel.loops, &kernel.outputBytes}) {
     numbers.insert(numbers.end(), more->begin(), more->end());
+  }
   for (const auto& [view, access] : kernel.inputs) {
     numbers.insert(numbers.end(), {view->elementBytes, view->rank()});
     for (const AxisAccess& axis : access.axes) numbers.push_back(axis.loop);
@@ -70,7 +71,7 @@ Plan PlanSearch::cut(const Kernel& kernel, std::int64_t tiles, Budget budget, co
 
 /// Shortens the turns along whichever loop gains the most, for as long as any does.
 Plan PlanSearch::squeeze(const Kernel& kernel, std::int64_t tiles, Budget budget, const Plan& unbounded) const {
-  const Plan atOnce = cut(kernel, tiles, budget, kernel.loops);
+  Plan atOnce = cut(kernel, tiles, budget, kernel.loops);
   if (kernel.updatesFirstInput) return atOnce;
   Plan best = atOnce;
   while (!best.fits || best.cycles > notablySlower * unbounded.cycles) {

@@ -46,8 +46,9 @@ std::vector<View> KernelLowering::emitTurns(const Kernel& kernel, const Plan& pl
     for (std::size_t i = 0; i < outputs.size(); ++i) pieces[i].push_back(outputs[i]);
   }
   std::vector<View> outputs;
-  for (std::vector<View>& each : pieces)
+  for (std::vector<View>& each : pieces) {
     outputs.push_back(asOneNode(concat(std::move(each), loop - kernel.reducedLoops)));
+  }
   return outputs;
 }
 

@@ -68,8 +68,9 @@ ExchangeCode announcementCode(const Target& target, const Buses& buses) {
 void checkBounds(const DeviceProgram& device, const Step& step) {
   const auto check = [&](std::int64_t tile, BufferId buffer, Bytes offset, StridedCopy::Range reach) {
     const Buffer& held = device[buffer];
-    if (held.tiles.contains(tile) && offset.count() + reach.first >= 0 && offset + Bytes{reach.second} <= held.bytes)
+    if (held.tiles.contains(tile) && offset.count() + reach.first >= 0 && offset + Bytes{reach.second} <= held.bytes) {
       return;
+    }
     throw std::logic_error(
         fmt::format("internal error: '{}' has tile {} reach outside its part of '{}'", step.name, tile, held.name));
   };

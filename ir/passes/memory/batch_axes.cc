@@ -22,7 +22,7 @@ std::optional<BatchCut> batchCutOf(const Graph& graph, const Op& op, std::size_t
                                    std::int64_t factor) {
   if (op.outputs.empty() || op.kind >= OpKind::Custom || graph[op.outputs[0]].type.elements() == 0) return std::nullopt;
   const Shape &from = graph[op.inputs[operand]].type.shape, &to = graph[op.outputs[0]].type.shape;
-  const BatchCut alike{std::vector<OptionalAxis>(op.inputs.size(), axis), axis};
+  BatchCut alike{std::vector<OptionalAxis>(op.inputs.size(), axis), axis};
   const auto when = [](bool holds, const BatchCut& cut) { return holds ? std::optional(cut) : std::nullopt; };
   switch (op.kind) {
     case OpKind::Reshape:

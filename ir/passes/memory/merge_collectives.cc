@@ -47,8 +47,9 @@ void gatherAlike(Program& program, GraphId id) {
     if (!isCollective(op.kind) && (op.context.phase == Phase::Update || isSource(op))) {
       levels[i] = needed[i].value_or(levels[i]);
     }
-    for (const std::int64_t before : predecessors[i])
+    for (const std::int64_t before : predecessors[i]) {
       needed[before] = std::min(needed[before].value_or(levels[i]), levels[i]);
+    }
   }
 
   using Likeness = decltype(likenessOf(graph, graph.ops[0]));

@@ -24,8 +24,9 @@ void settleInPeriods(Program& program, GraphId graph, const std::vector<std::opt
   std::vector<std::optional<Turn>> wanted;
   for (const auto& period : periods) wanted.push_back(period ? std::optional(Turn{*period, 0}) : std::nullopt);
   const std::vector<Turn> turns = reorder(program, graph, wanted);
-  for (std::size_t i = 0; i < turns.size(); ++i)
+  for (std::size_t i = 0; i < turns.size(); ++i) {
     program[graph].ops[i].context.annotations.executionPhase = turns[i].first;
+  }
 }
 
 }  // namespace

@@ -70,7 +70,9 @@ class Sharder {
         access(op, *domain);
       } else if (domains_.contains(&op)) {
         compute(op, domains_.at(&op));
-      } else if (!(op.kind == OpKind::AllReduce && scatter(op)) && !(op.kind == OpKind::Reduce && sumShards(op))) {
+      } else {
+        if (op.kind == OpKind::AllReduce && scatter(op)) continue;
+        if (op.kind == OpKind::Reduce && sumShards(op)) continue;
         Values inputs;
         for (const ValueId input : op.inputs) inputs.push_back(input ? whole(input, op) : Value{});
         rebuild_.keep(op, inputs);

@@ -198,8 +198,9 @@ std::set<ValueId> scalarsBefore(const Graph& graph, const std::vector<Op>& ops, 
   for (const Value value : wanted) others.insert(value.id());
   for (const Op& op : ops | std::views::reverse) {
     const ValueId result = op.outputs[0];
-    if (op.outputs.size() == 1 && graph[result].type.elements() == 1 && !others.contains(result))
+    if (op.outputs.size() == 1 && graph[result].type.elements() == 1 && !others.contains(result)) {
       scalars.insert(result);
+    }
     if (!scalars.contains(result)) others.insert(op.inputs.begin(), op.inputs.end());
   }
   return scalars;

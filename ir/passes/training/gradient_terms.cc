@@ -25,8 +25,9 @@ class TermFinder {
     if (!isHere || body_.flow.consumersOf(id).size() > 1) return {whole};
     Terms terms;
     if (op->kind == OpKind::Add) terms = ofSum(*op);
-    if (op->kind == OpKind::Reshape || op->kind == OpKind::Transpose || op->kind == OpKind::Convert)
+    if (op->kind == OpKind::Reshape || op->kind == OpKind::Transpose || op->kind == OpKind::Convert) {
       terms = ofView(*op);
+    }
     if (op->kind == OpKind::Concat && search_.findsSlices && op->context.annotations.serialization) terms = ofJoin(*op);
     if (op->kind == OpKind::Scatter && search_.findsRows) terms = ofScatter(*op);
     return terms.empty() ? Terms{whole} : terms;
@@ -88,7 +89,7 @@ class TermFinder {
 }  // namespace
 
 Terms termsOf(Insertion& body, const Op& naming, std::int64_t ipu, TermSearch search) {
-  const Terms terms = TermFinder(body, ipu, search).termsOf(naming.inputs[0], naming);
+  Terms terms = TermFinder(body, ipu, search).termsOf(naming.inputs[0], naming);
   const auto first = std::ranges::find(terms, Kind::Slice, &GradientTerm::kind);
   const auto isCutAlike = [&](const GradientTerm& term) {
     return term.kind != Kind::Slice || (term.axis == first->axis && term.value.shape() == first->value.shape());

@@ -66,8 +66,9 @@ Value extremumWindowGradient(const Op& op, Value x, Value y, Value g) {
     for (const std::int64_t axis : range(x.rank())) {
       reach.push_back(std::min(strides[axis], window[axis] - delay[axis] * strides[axis]));
     }
-    if (reach != strides)
+    if (reach != strides) {
       wins = wins & asCells(x.builder().fill({DType::Bool, reach}, 1), origin, ones, strides, strides);
+    }
     const Value term = select(wins, asCells(shares, delay, counts, ones, strides), 0);
     sum = sum ? sum + term : term;
   } while (nextIndex(delay, delays));
