@@ -188,6 +188,7 @@ def along_axes() -> Iterator[Case]:
         yield case("TopK", LOGITS, [k], outputs=2, variant=f"k = {k}", rate=11 * math.log2(2 * k))
     yield case("LayerNormalization", TOKENS, FEATURES, FEATURES)
     yield case("RMSNormalization", TOKENS, FEATURES)
+    yield case("SimplifiedLayerNormalization", TOKENS, FEATURES)
     yield case("InstanceNormalization", IMAGES, CHANNELS, CHANNELS)
     yield case("GroupNormalization", IMAGES, CHANNELS, CHANNELS, attributes={"num_groups": 32})
     ones = np.ones(64, np.float16)

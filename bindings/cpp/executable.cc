@@ -2,7 +2,6 @@
 
 #include "bindings/cpp/check/checked_run.h"
 #include "bindings/cpp/float_checks.h"
-#include "bindings/cpp/weights.h"
 #include "emu/device/device_program.h"
 #include "interp/interpreter.h"
 #include "ir/base/error.h"
@@ -28,7 +27,8 @@ struct Executable::Checking {
   Leeway leeway;
 };
 
-Executable::Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference)
+Executable::Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference,
+                       passes::Teams teams)
     : program_(std::move(program)) {
   const RunOptions& run = options.run;
   if (run.timingOnly && run.backend != Backend::Emulator) {
@@ -40,13 +40,15 @@ Executable::Executable(Program program, const ExecutionOptions& options, std::op
   }
   if (run.backend == Backend::Interpreter) {
     engine_ = interp::makeInterpreter(program_);
-    return;
+  } else {
+    withProfile([&] { startEmulator(std::make_unique<emu::Emulator>(program_, options.target, run), options); });
   }
-  withProfile([&] { startEmulator(std::make_unique<emu::Emulator>(program_, options.target, run), options); });
+  host_ = std::make_unique<HostSide>(*engine_, program_, std::move(teams));
 }
 
 Executable::Executable(emu::DeviceProgram device, const ExecutionOptions& options) {
   withProfile([&] { startEmulator(std::make_unique<emu::Emulator>(std::move(device), options.run), options); });
+  host_ = std::make_unique<HostSide>(*engine_, program_, passes::Teams{});
 }
 
 Executable::~Executable() = default;
@@ -71,8 +73,8 @@ void Executable::checkFits() const {
 }
 
 void Executable::checkReplica(std::int64_t replica) const {
-  if (replica < 0 || replica >= program_.replicas) {
-    throw Error("there is no replica {}: the program has {}", replica, program_.replicas);
+  if (replica < 0 || replica >= host_->replicas()) {
+    throw Error("there is no replica {}: the program has {}", replica, host_->replicas());
   }
 }
 
@@ -81,10 +83,9 @@ void Executable::runNamed(const std::string& entry, const RunHooks& hooks, const
   if (writer_) writer_->nameNextRun(name);
   withProfile([&] {
     std::optional<FloatChecks> floats;
-    const RunHooks watched =
-        checkedForFloats_ ? floats.emplace(*checkedForFloats_, program_, *engine_).watching(hooks) : hooks;
-    if (checking_) return runChecked(*emulator_, program_, checking_->reference, checking_->leeway, entry, watched);
-    engine_->run(entry, watched);
+    const RunHooks watched = checkedForFloats_ ? floats.emplace(*checkedForFloats_, *host_).watching(hooks) : hooks;
+    if (checking_) return runChecked(*emulator_, *host_, checking_->reference, checking_->leeway, entry, watched);
+    host_->run(entry, watched);
   });
 }
 
@@ -102,25 +103,25 @@ bool Executable::holds(VariableId variable) const { return emulator_ == nullptr 
 Tensor Executable::read(VariableId variable, std::int64_t replica) {
   checkReplica(replica);
   const auto turn = turns_.take();
-  return readWeight(*engine_, program_, variable, replica);
+  return host_->read(variable, replica);
 }
 
 void Executable::write(VariableId variable, std::int64_t replica, const Tensor& value) {
   checkReplica(replica);
   const auto turn = turns_.take();
-  writeWeight(*engine_, program_, variable, replica, value);
+  host_->write(variable, replica, value);
 }
 
 Tensor Executable::read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) {
   checkReplica(replica);
   const auto turn = turns_.take();
-  return engine_->read(buffer, replica, entry);
+  return host_->read(buffer, replica, entry);
 }
 
 void Executable::write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) {
   checkReplica(replica);
   const auto turn = turns_.take();
-  engine_->write(buffer, replica, entry, value);
+  host_->write(buffer, replica, entry, value);
 }
 
 std::optional<traces::Summary> Executable::summary() {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "bindings/cpp/host_side.h"
 #include "bindings/cpp/turns.h"
 #include "emu/emulator.h"
 #include "tilestep/options.h"
@@ -29,7 +30,8 @@ class Executable final : public Engine {
  public:
   /// `program` has been through compile(). One that does not fit is accepted, so that it has a profile.
   /// Backend::Check holds each op to `reference`; without one, it only shows values to RunHooks::observe.
-  Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference = {});
+  Executable(Program program, const ExecutionOptions& options, std::optional<Program> reference = {},
+             passes::Teams teams = {});
   /// For a device program that has no Program behind it, and so no state.
   Executable(emu::DeviceProgram device, const ExecutionOptions& options);
   ~Executable() override;
@@ -52,7 +54,7 @@ class Executable final : public Engine {
 
   /// False for the variables that a timing-only run has no use for, so that the host need not upload them.
   bool holds(VariableId variable) const;
-  /// These two deal in the whole tensor, wherever it is kept: see weights.h.
+  /// These two deal in the whole tensor, wherever it is kept: see host_side.h.
   Tensor read(VariableId variable, std::int64_t replica) override;
   void write(VariableId variable, std::int64_t replica, const Tensor& value) override;
   Tensor read(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry) override;
@@ -72,6 +74,7 @@ class Executable final : public Engine {
   Program program_;
   std::unique_ptr<Engine> engine_;
   emu::Emulator* emulator_ = nullptr;  ///< Part of `engine_`.
+  std::unique_ptr<HostSide> host_;
   std::unique_ptr<Checking> checking_;
   std::optional<Program> checkedForFloats_;
   std::unique_ptr<traces::Analyser> analyser_;

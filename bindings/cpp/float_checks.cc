@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "bindings/cpp/weights.h"
 #include "ir/base/error.h"
 #include "ir/numerics/convert.h"
 
@@ -42,8 +41,7 @@ std::set<ValueId> innerValues(const Graph& graph, const passes::Dataflow& flow) 
 
 }  // namespace
 
-FloatChecks::FloatChecks(const Program& reference, const Program& program, Engine& engine)
-    : reference_(reference), program_(program), engine_(engine) {
+FloatChecks::FloatChecks(const Program& reference, Engine& engine) : reference_(reference), engine_(engine) {
   for (const GraphId id : calleesFirst(reference)) {
     const Graph& graph = reference[id];
     const std::set<ValueId> inner = innerValues(graph, flows_.try_emplace(id, graph).first->second);
@@ -120,7 +118,7 @@ bool FloatChecks::isTainted(Site site, std::int64_t replica) {
   } else if (op->kind == OpKind::HostLoad) {
     result = taintedStreams_[op->stream()];
   } else if (op->kind == OpKind::VariableRead) {
-    result = firstNotFinite(readWeight(engine_, program_, op->variable(), replica)).has_value();
+    result = firstNotFinite(engine_.read(op->variable(), replica)).has_value();
   } else if (op->kind == OpKind::RemoteLoad) {
     result = std::ranges::any_of(range(reference_[op->remoteBuffer()].entries), [&](std::int64_t row) {
       return firstNotFinite(engine_.read(op->remoteBuffer(), replica, row)).has_value();

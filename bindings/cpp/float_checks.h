@@ -12,8 +12,8 @@ namespace tilestep {
 /// Watches one run for the first op that makes a NaN or an infinity out of finite operands.
 class FloatChecks {
  public:
-  /// `reference` has the probes that `engine` shows, and `program` is what that runs.
-  FloatChecks(const Program& reference, const Program& program, Engine& engine);
+  /// `reference` has the probes that `engine` shows.
+  FloatChecks(const Program& reference, Engine& engine);
 
   /// Hooks that throw an Error which names that op. `hooks` must outlive them.
   RunHooks watching(const RunHooks& hooks);
@@ -28,7 +28,6 @@ class FloatChecks {
   const Op* producerOf(Site site) const { return flows_.at(site.first).producerOf(site.second); }
 
   const Program& reference_;
-  const Program& program_;
   Engine& engine_;
   std::map<GraphId, passes::Dataflow> flows_;
   std::map<ProbeId, Site> sites_;

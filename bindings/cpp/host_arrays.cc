@@ -30,6 +30,8 @@ void HostArrays::feed(StreamId stream, std::span<const std::byte> array) {
   sources_[stream] = checked(stream, Direction::ToDevice, array);
 }
 
+void HostArrays::feed(StreamId stream, Tensor array) { feed(stream, owned_.emplace_back(std::move(array)).bytes()); }
+
 void HostArrays::collect(StreamId stream, std::span<std::byte> array) {
   destinations_[stream] = checked(stream, Direction::ToHost, array);
 }

@@ -14,8 +14,9 @@ class HostArrays {
   /// `program` and the arrays must outlive this.
   explicit HostArrays(const Program& program) : program_(program) {}
 
-  /// Both throw unless the array holds a whole number of transfers.
+  /// These throw unless the array holds a whole number of transfers.
   void feed(StreamId stream, std::span<const std::byte> array);
+  void feed(StreamId stream, Tensor array);
   void collect(StreamId stream, std::span<std::byte> array);
 
   /// Streams without an array go to `others`.
@@ -34,6 +35,7 @@ class HostArrays {
   std::span<Byte> nextItem(Array<Byte>& array, StreamId stream, std::int64_t replica) const;
 
   const Program& program_;
+  std::vector<Tensor> owned_;
   std::map<StreamId, Array<const std::byte>> sources_;
   std::map<StreamId, Array<std::byte>> destinations_;
 };

@@ -56,14 +56,27 @@ OptionField optionalReal(std::optional<double> RunOptions::* member) {
 }
 
 /// The field is empty where there is none.
-OptionField path(std::string RunOptions::* member) {
-  return {.type = "FilePath | None",
+OptionField optionalText(std::string RunOptions::* member, const char* type = "str | None") {
+  return {.type = type,
           .get = [member](
                      const RunOptions& options) { return (options.*member).empty() ? OptionValue() : options.*member; },
           .set =
               [member](RunOptions& options, const OptionValue& value) {
                 options.*member = value.index() == 0 ? "" : std::get<std::string>(value);
               }};
+}
+
+OptionField path(std::string RunOptions::* member) { return optionalText(member, "FilePath | None"); }
+
+OptionField patterns(std::vector<std::string> RunOptions::* member) {
+  OptionField field = plain<std::vector<std::string>>("str | Sequence[str]", member);
+  field.set = [member](RunOptions& options, const OptionValue& value) {
+    // An empty list may have come as one of numbers.
+    (options.*member).clear();
+    if (const auto* const one = std::get_if<std::string>(&value)) options.*member = {*one};
+    if (const auto* const all = std::get_if<std::vector<std::string>>(&value)) options.*member = *all;
+  };
+  return field;
 }
 
 OptionField halfOpenRange(std::optional<std::pair<std::int64_t, std::int64_t>> RunOptions::* member) {
@@ -96,7 +109,10 @@ OptionField choice(Enum RunOptions::* member, Enum last) {
 
 struct AsText {
   std::string operator()(std::monostate /*unset*/) const { return ""; }
-  std::string operator()(const Ints& numbers) const { return fmt::to_string(fmt::join(numbers, ",")); }
+  template <class Item>
+  std::string operator()(const std::vector<Item>& items) const {
+    return fmt::to_string(fmt::join(items, ","));
+  }
   template <class Value>
   std::string operator()(const std::map<std::string, Value>& entries) const {
     std::vector<std::string> pairs;
@@ -121,6 +137,18 @@ const std::vector<Option>& optionTable() {
       {"batches", number(&O::batches), "N", "Trips of the step loop."},
       {"inner_batches", number(&O::innerBatches), "N", "Trips of a loop inside it."},
       {"replicas", number(&O::replicas), "N", "Copies of the model, each with data of its own.", unlisted},
+      {"precision", choice(&O::precision, Precision::Float8), "",
+       "Run a float32 model in this type. float8 is for the operands of products."},
+      {"keep_float32", patterns(&O::keepFloat32), "PATTERN",
+       "Leave the ops of this type or name in float32. May be repeated."},
+      {"carry", table("Mapping[str, str]", &O::carry), "OUTPUT=INPUT",
+       "Keep an output on the chip as the next batch's input. * matches alike on both sides."},
+      {"train", optionalText(&O::train), "LOSS", "Make each batch a training step that lowers the mean of this value."},
+      {"optimizer", choice(&O::optimizer, OptimizerKind::Lamb), "", "For --train; sgd by default."},
+      {"learning_rate", optionalReal(&O::learningRate), "RATE",
+       "For --train; by default 0.01 for sgd, and 0.001 for the others."},
+      {"freeze", patterns(&O::freeze), "PATTERN", "Do not train the weights of this name. May be repeated."},
+      {"recompute", flag(&O::recompute), "", "Train in less memory, by working out activations again."},
       {"backend", choice(&O::backend, Backend::Check), "", "The emulator (the default), the interpreter, or both.",
        unlisted},
       {"timing_only", flag(&O::timingOnly), "", "Count the same cycles without computing values."},
@@ -139,7 +167,10 @@ const std::vector<Option>& optionTable() {
       {"ipus", number(&O::ipus), "N", "IPUs per replica, with a balanced cut unless the model is annotated.", unlisted},
       {"cuts", plain<Ints>("Sequence[int]", &O::cuts), "N,...", "The op at which each IPU after the first starts."},
       {"pipeline", flag(&O::pipeline), "", "Let the IPUs work on different batches at once."},
-      {"io_tiles", number(&O::ioTiles), "N", "Tiles of each IPU that are set aside for host transfers.", unlisted},
+      {"tensor_parallel", number(&O::tensorParallel), "N", "Split the large products of each IPU over N IPUs."},
+      {"stream_weights", flag(&O::streamWeights), "",
+       "Keep the weights in streaming memory. IO tiles load them ahead."},
+      {"io_tiles", number(&O::ioTiles), "N", "Tiles of each IPU that are set aside for transfers.", unlisted},
       {"strategy", choice(&O::strategy, Strategy::OverlapLoops), "",
        "When host transfers run; just in time by default."},
       {"partials", choice(&O::partials, Partials::Half), "",

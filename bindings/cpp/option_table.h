@@ -11,8 +11,9 @@
 namespace tilestep {
 
 /// The first alternative is for an option that is unset.
-using OptionValue = std::variant<std::monostate, bool, std::int64_t, double, std::string, Ints,
-                                 std::map<std::string, std::int64_t>, std::map<std::string, std::string>>;
+using OptionValue =
+    std::variant<std::monostate, bool, std::int64_t, double, std::string, Ints, std::vector<std::string>,
+                 std::map<std::string, std::int64_t>, std::map<std::string, std::string>>;
 
 struct OptionField {
   std::string type;                  ///< As Python spells it.

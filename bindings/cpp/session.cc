@@ -4,6 +4,7 @@
 #include "bindings/cpp/model_step.h"
 #include "bindings/cpp/session_options.h"
 #include "ir/onnx/annotations.h"
+#include "ir/onnx/external_data.h"
 
 namespace tilestep {
 namespace {
@@ -13,10 +14,18 @@ struct Compiled {
   Compiled(const onnx::Model& model, const SessionOptions& options, const ExecutionOptions& execution,
            const Tensors& inputs)
       : step(model, options, execution.target, inputs),
-        executable(step.step().program, execution, step.step().reference) {}
+        executable(step.step().program, execution, step.step().reference, step.step().teams) {}
+
+  Tensors read(bool withOptimizer) {
+    Tensors values;
+    for (const VariableId id : step.trainingState(withOptimizer))
+      values[executable.program()[id].name] = executable.read(id, 0);
+    return values;
+  }
 
   ModelStep step;
   Executable executable;
+  bool hasRun = false;
 };
 
 }  // namespace
@@ -28,10 +37,18 @@ struct Session::State {
   /// The caller has the turn.
   Compiled& compiledFor(const Tensors& inputs) {
     if (!compiled || !compiled->step.suits(inputs)) {
+      if (compiled && compiled->hasRun && !options.timingOnly) trained = compiled->read(/*withOptimizer=*/true);
       compiled.reset();
       compiled = std::make_unique<Compiled>(model, options, execution, inputs);
     }
-    compiled->executable.checkFits();
+    Executable& executable = compiled->executable;
+    executable.checkFits();
+    for (const VariableId id : compiled->step.trainingState(/*withOptimizer=*/true)) {
+      const auto value = compiled->hasRun ? trained.end() : trained.find(executable.program()[id].name);
+      for (std::int64_t replica = 0; value != trained.end() && replica < options.replicas; ++replica) {
+        executable.write(id, replica, value->second);
+      }
+    }
     return *compiled;
   }
 
@@ -40,6 +57,7 @@ struct Session::State {
   ExecutionOptions execution;
   Turns turns;
   std::unique_ptr<Compiled> compiled;
+  Tensors trained;  ///< What training has left, while the model is compiled again and until that has run.
 };
 
 Session::Session(const std::string& modelPath, const SessionOptions& options)
@@ -56,7 +74,15 @@ const onnx::Model& Session::model() const { return state_->model; }
 
 std::vector<std::string> Session::warnings() const {
   if (state_->options.backend == Backend::Interpreter) return {};
-  return onnx::annotationWarnings(state_->model);
+  std::vector<std::string> warnings = onnx::annotationWarnings(state_->model);
+  if (!state_->options.timingOnly) return warnings;
+  if (const std::vector<std::string> absent = onnx::absentIndicesOf(state_->model); !absent.empty()) {
+    warnings.push_back(
+        fmt::format("{} of the absent tensors, such as '{}', hold integers. Where they are indices, they are "
+                    "timed as if they had no pattern, which may cost more.",
+                    absent.size(), absent.front()));
+  }
+  return warnings;
 }
 
 Tensors Session::withRandomInputs(const Tensors& given, const Progress& progress) {
@@ -71,7 +97,18 @@ Tensors Session::run(const Tensors& inputs, const Progress& progress) {
   const Interruptible preparing = preparingWith(progress);
   const auto turn = state_->turns.take();
   Compiled& compiled = state_->compiledFor(converted);
-  return compiled.step.run(compiled.executable, converted, {.progress = progress});
+  Tensors outputs = compiled.step.run(compiled.executable, converted, {.progress = progress}, compiled.hasRun);
+  compiled.hasRun = true;
+  state_->trained.clear();
+  return outputs;
+}
+
+Tensors Session::weights() {
+  const auto turn = state_->turns.take();
+  if (state_->options.train.empty() || state_->options.timingOnly || !state_->compiled) {
+    throw Error("only a session that has trained with values has weights to give");
+  }
+  return state_->compiled->read(/*withOptimizer=*/false);
 }
 
 std::optional<traces::Summary> Session::summary() const {

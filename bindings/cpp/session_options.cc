@@ -1,6 +1,7 @@
 #include "bindings/cpp/session_options.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "bindings/cpp/destinations.h"
 #include "bindings/cpp/option_table.h"
@@ -29,9 +30,29 @@ void checkWaveformRange(std::string_view option, const std::optional<std::pair<s
   }
 }
 
+void checkModelOptions(const SessionOptions& options) {
+  if (!options.keepFloat32.empty() && options.precision == Precision::Float32) {
+    throw Error("--keep-float32 needs a narrower --precision");
+  }
+  for (const auto& [option, used] : {std::pair{"--optimizer", options.optimizer != OptimizerKind::Sgd},
+                                     {"--learning-rate", options.learningRate.has_value()},
+                                     {"--freeze", !options.freeze.empty()},
+                                     {"--recompute", options.recompute}}) {
+    if (used && options.train.empty()) throw Error("{} needs --train LOSS", option);
+  }
+  if (const double rate = options.learningRate.value_or(0); !std::isfinite(rate) || rate < 0) {
+    throw Error("--learning-rate is {}, but must be finite and at least 0", rate);
+  }
+  if (!options.train.empty() && options.precision == Precision::Float8) {
+    throw Error("--precision float8 is for inference; train in float16 or bfloat16");
+  }
+}
+
 void validate(const SessionOptions& options) {
+  checkModelOptions(options);
   checkRange("--ipus", options.ipus, 1, emu::maxIpusPerReplica);
-  checkRange("--replicas", options.replicas, 1, emu::maxIpus / options.ipus);
+  checkRange("--tensor-parallel", options.tensorParallel, 1, emu::maxIpus / options.ipus);
+  checkRange("--replicas", options.replicas, 1, emu::maxIpus / options.ipus / options.tensorParallel);
   checkRange("--batches", options.batches, 1, maxMicroBatches);
   checkRange("--inner-batches", options.innerBatches, 1, maxMicroBatches / options.batches);
   checkWaveformRange("--vcd-tiles", options.vcdTiles, options.vcd);

@@ -137,6 +137,7 @@ Values Builder::composite(std::string name, std::int64_t version, const Values& 
   std::map<std::int64_t, Tensor> held;
   const Values results = expand(trial, op, parameters, [&](std::int64_t input, bool required) {
     std::optional<Tensor> content = required ? specialized(inputs[input]) : known(inputs[input]);
+    if (content && !required && !content->isAvailable()) content.reset();
     if (content) held[input] = *content;
     return content;
   });
@@ -275,6 +276,13 @@ bool Builder::evaluate(const Op& op, Contents& contents) {
                                                  : single.clone(graph(), op, parameters));
   if (!std::ranges::all_of(single.graph().ops, [&](const Op& inner) { return isPure(scratch, inner); })) return false;
 
+  if (std::ranges::any_of(arguments, &Tensor::isDeferred)) {
+    const auto work = std::bind_front(evaluator_, scratch, single.graphId(), arguments);
+    for (std::size_t i = 0; i < op.outputs.size(); ++i) {
+      contents[op.outputs[i]] = Tensor::deferred(graph()[op.outputs[i]].type, [work, i] { return work()[i]; });
+    }
+    return true;
+  }
   const std::vector<Tensor> results = evaluator_(scratch, single.graphId(), arguments);
   for (std::size_t i = 0; i < results.size(); ++i) contents[op.outputs[i]] = results[i];
   return true;

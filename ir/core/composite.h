@@ -64,6 +64,10 @@ struct Composite {
   std::vector<std::int64_t> writes;  ///< Result i is the new content of operand writes[i], and aliases it.
   bool isView = false;               ///< The result aliases the operands that it is made of.
 
+  /// Operands that a narrower precision leaves in float32, because they need its range: a quantiser's scales.
+  std::vector<std::size_t> wideOperands;
+  bool multiplies = false;  ///< Operands 0 and 1 are the factors of a product, which float8 can hold.
+
   // For training.
   bool normalizes = false;  ///< Recomputation::NormOnly repeats it.
   /// Operands that are not trained, each with the result that takes its place.

@@ -21,14 +21,36 @@ void checkHostValue(const std::string& what, const TensorType& expected, const T
   if (given.type() != expected) throw Error("'{}' is {}, but was given {}", what, expected, given.type());
 }
 
-Tensor partHeld(const Variable& variable, const Tensor& whole, std::int64_t replica) {
-  if (!variable.location.shards) return whole;
-  const Ints& group = variable.location.shards->groupOf(replica);
-  const std::int64_t size = variable.type.bytes(), all = whole.type().bytes();
-  const std::int64_t start = std::min((std::ranges::find(group, replica) - group.begin()) * size, all);
-  Tensor shard = Tensor::zeros(variable.type);
-  std::copy_n(whole.data() + start, std::min(size, all - start), shard.data());
+Tensor partOf(const Tensor& whole, const TensorType& part, std::int64_t rows, std::int64_t index) {
+  const std::int64_t size = part.bytes() / rows, all = whole.type().bytes() / rows, start = std::min(index * size, all);
+  const std::byte* const from = whole.data();
+  Tensor shard = Tensor::zeros(part);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::copy_n(from + row * all + start, std::min(size, all - start), shard.data() + row * size);
+  }
   return shard;
+}
+
+Tensor wholeOf(const std::vector<Tensor>& parts, const TensorType& whole, std::int64_t rows) {
+  Tensor joined = Tensor::uninitialized(whole);
+  std::byte* next = joined.data();
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::int64_t left = whole.bytes() / rows;
+    for (const Tensor& part : parts) {
+      // The last parts end in padding.
+      const std::int64_t size = part.type().bytes() / rows, taken = std::min(size, left);
+      next = std::copy_n(part.data() + row * size, taken, next);
+      left -= taken;
+    }
+  }
+  return joined;
+}
+
+Tensor partHeld(const Variable& variable, const Tensor& whole, std::int64_t replica) {
+  const std::optional<Shards>& shards = variable.location.shards;
+  if (!shards) return whole;
+  const Ints& group = shards->groupOf(replica);
+  return partOf(whole, variable.type, shards->rows, std::ranges::find(group, replica) - group.begin());
 }
 
 Tensor initialOn(const Variable& variable, std::int64_t replica) {
@@ -39,7 +61,11 @@ void RemoteMemory::start(const Variable& variable, std::int64_t replicas) {
   const Location& location = variable.location;
   if (!location.buffer || variable.initial == Tensor::zeros({variable.type.dtype, {}})) return;
   for (const std::int64_t replica : range(replicas)) {
-    write(location.buffer, replica, location.entry, initialOn(variable, replica).broadcastTo(variable.type.shape));
+    const Tensor held = initialOn(variable, replica).broadcastTo(variable.type.shape);
+    const RemoteBuffer& buffer = checked(location.buffer, location.entry);
+    for (const std::int64_t entry : range(entriesFilled(variable.type, buffer))) {
+      write(location.buffer, replica, location.entry + entry, held.itemAt(buffer.type, entry));
+    }
   }
 }
 

@@ -43,6 +43,15 @@ void printValue(const RunHooks& hooks, const Attributes& format, const Tensor& v
 /// Throws unless the host gave `what` a value of the type that it has.
 void checkHostValue(const std::string& what, const TensorType& expected, const Tensor& given);
 
+/// Part `index` of a tensor that is cut as Shards describes, and the whole of all such parts.
+Tensor partOf(const Tensor& whole, const TensorType& part, std::int64_t rows, std::int64_t index);
+Tensor wholeOf(const std::vector<Tensor>& parts, const TensorType& whole, std::int64_t rows);
+
+/// How many entries of its buffer a variable fills.
+inline std::int64_t entriesFilled(const TensorType& held, const RemoteBuffer& buffer) {
+  return buffer.type.bytes() == 0 ? 1 : held.bytes() / buffer.type.bytes();
+}
+
 /// What `replica` holds of a variable whose value is `whole`: all of it, or a shard.
 Tensor partHeld(const Variable& variable, const Tensor& whole, std::int64_t replica);
 /// The same of the value that it starts with. A fill stays one element.

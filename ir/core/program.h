@@ -122,10 +122,11 @@ struct ReplicaGroups {
   bool operator==(const ReplicaGroups&) const = default;
 };
 
-/// How replicas share a tensor. It is flattened, padded with zeros and cut evenly.
+/// How replicas share a tensor. It is flattened into `rows` rows, and each is padded with zeros and cut evenly.
 struct Shards {
   Shape whole;
   std::vector<Ints> groups;  ///< Of one size, with every replica once. Member i of a group holds part i.
+  std::int64_t rows = 1;
 
   const Ints& groupOf(std::int64_t replica) const;
   bool operator==(const Shards&) const = default;
@@ -133,7 +134,8 @@ struct Shards {
 
 /// Where a variable is kept. By default it is whole on each replica, on the tiles of the ops that read and write it.
 struct Location {
-  /// If set, it is off the chip in this entry of a buffer, and ops reach it only by remote loads and stores.
+  /// If set, it is off the chip in this entry of a buffer, and in as many after it as it fills. Ops then reach it only
+  /// by remote loads and stores.
   RemoteBufferId buffer;
   std::int64_t entry = 0;
   std::optional<Shards> shards;

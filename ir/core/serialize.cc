@@ -150,6 +150,7 @@ void save(const Location& location, saved::Location* out) {
   if (!location.shards) return;
   saved::Shards* const shards = out->mutable_shards();
   shards->mutable_whole()->Assign(location.shards->whole.begin(), location.shards->whole.end());
+  if (location.shards->rows != 1) shards->set_rows(location.shards->rows);
   for (const Ints& group : location.shards->groups) {
     shards->add_groups()->mutable_replicas()->Assign(group.begin(), group.end());
   }
@@ -160,6 +161,7 @@ Location load(const saved::Location& in) {
   if (!in.has_shards()) return location;
   Shards& shards = location.shards.emplace();
   shards.whole.assign(in.shards().whole().begin(), in.shards().whole().end());
+  if (in.shards().has_rows()) shards.rows = in.shards().rows();
   for (const auto& group : in.shards().groups()) {
     shards.groups.emplace_back(group.replicas().begin(), group.replicas().end());
   }

@@ -4,6 +4,7 @@
 
 #include "ir/base/error.h"
 #include "ir/core/composite.h"
+#include "ir/core/engine.h"
 
 namespace tilestep {
 namespace {
@@ -69,7 +70,9 @@ void checkShards(const Program& program, const TensorType& held, const Shards& s
     throw Error("is sharded over groups that do not have each of the {} replicas once", program.replicas);
   }
   const std::int64_t parts = std::ssize(shards.groups[0]);
-  if (held.elements() < ceilDiv(product(shards.whole), parts)) {
+  const bool hasWholeRows =
+      shards.rows > 0 && held.elements() % shards.rows == 0 && product(shards.whole) % shards.rows == 0;
+  if (!hasWholeRows || held.elements() < ceilDiv(product(shards.whole), parts)) {
     throw Error("is {}, which is not one of {} shards of {}", held, parts, toString(shards.whole));
   }
 }
@@ -83,7 +86,11 @@ void checkEntry(const Program& program, const TensorType& held, const Location& 
     throw Error("has no place: offset {} is out of range for the remote buffer '{}', which has {} entries",
                 location.entry, buffer.name, buffer.entries);
   }
-  if (held != buffer.type) throw Error("is {}, but the remote buffer '{}' holds {}", held, buffer.name, buffer.type);
+  const std::int64_t filled = entriesFilled(held, buffer);
+  const bool spansEntries = filled > 1 && filled <= buffer.entries - location.entry &&
+                            held.dtype == buffer.type.dtype && filled * buffer.type.bytes() == held.bytes();
+  if (held != buffer.type && !spansEntries)
+    throw Error("is {}, but the remote buffer '{}' holds {}", held, buffer.name, buffer.type);
 }
 
 void checkVariable(const Program& program, const Variable& variable) {

@@ -1,6 +1,7 @@
 #include "ir/numerics/tensor.h"
 
 #include <algorithm>
+#include <mutex>
 #include <new>
 
 #include "ir/base/error.h"
@@ -27,6 +28,51 @@ std::vector<T> toValues(const Tensor& tensor, DType target) {
 }
 
 }  // namespace
+
+struct Tensor::Deferred {
+  std::function<Tensor()> load;  ///< Unset once it has given `content`.
+  Tensor content;
+  std::mutex mutex;
+};
+
+Tensor Tensor::deferred(TensorType type, std::function<Tensor()> load) {
+  checkShape(type.shape);
+  Tensor tensor;
+  tensor.type_ = std::move(type);
+  tensor.deferred_ = std::make_shared<Deferred>();
+  tensor.deferred_->load = std::move(load);
+  return tensor;
+}
+
+std::byte* Tensor::load() const {
+  const std::scoped_lock lock(deferred_->mutex);
+  if (deferred_->load) deferred_->content = deferred_->load().viewedAs(type_);
+  deferred_->load = nullptr;
+  return deferred_->content.data();
+}
+
+bool Tensor::isAvailable() const {
+  try {
+    data();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Tensor Tensor::then(const TensorType& type, const std::function<Tensor(const Tensor&)>& function) const {
+  if (!deferred_) return function(*this);
+  return deferred(type, [source = *this, function] { return function(source.itemAt(source.type_, 0)); });
+}
+
+Tensor Tensor::itemAt(const TensorType& item, std::int64_t index) const {
+  ensure(index >= 0 && (index + 1) * item.bytes() <= type_.bytes(), "an item lies within its tensor");
+  Tensor whole = *this, part;
+  std::byte* const start = whole.data() + index * item.bytes();
+  part.data_ = deferred_ ? std::shared_ptr<std::byte>(deferred_, start) : std::shared_ptr<std::byte>(data_, start);
+  part.type_ = item;
+  return part;
+}
 
 Tensor Tensor::uninitialized(TensorType type) {
   checkShape(type.shape);
@@ -93,6 +139,7 @@ Tensor Tensor::viewedAs(TensorType type) const {
 
 Tensor Tensor::converted(DType dtype) const {
   if (dtype == type_.dtype) return *this;
+  if (deferred_) return then({dtype, shape()}, [dtype](const Tensor& loaded) { return loaded.converted(dtype); });
   Tensor result = uninitialized({dtype, shape()});
   convertElements(type_.dtype, data(), dtype, result.data(), elements());
   return result;
@@ -101,6 +148,7 @@ Tensor Tensor::converted(DType dtype) const {
 Tensor Tensor::broadcastTo(const Shape& shape) const {
   if (broadcastShapes(type_.shape, shape) != shape) throw Error("cannot broadcast {} to {}", type_, toString(shape));
   if (product(shape) == elements()) return reshaped(shape);
+  if (deferred_) return then({dtype(), shape}, [shape](const Tensor& loaded) { return loaded.broadcastTo(shape); });
   Shape aligned = type_.shape;
   aligned.insert(aligned.begin(), shape.size() - aligned.size(), 1);
   Ints strides = stridesOf(aligned);
@@ -113,7 +161,7 @@ Tensor Tensor::broadcastTo(const Shape& shape) const {
 }
 
 bool Tensor::operator==(const Tensor& other) const {
-  return type_ == other.type_ && (data_ == other.data_ || std::equal(data(), data() + type_.bytes(), other.data()));
+  return type_ == other.type_ && (identity() == other.identity() || std::ranges::equal(bytes(), other.bytes()));
 }
 
 std::size_t Tensor::countOf(std::size_t elementBytes) const {
@@ -122,6 +170,7 @@ std::size_t Tensor::countOf(std::size_t elementBytes) const {
 }
 
 std::string toString(const Tensor& tensor, std::int64_t limit) {
+  if (tensor.isDeferred()) return fmt::format("{} {{not read}}", tensor.type());
   const std::int64_t shown = std::min(limit, tensor.elements());
   const Tensor head =
       Tensor::fromBytes({tensor.dtype(), {shown}}, tensor.bytes().first(shown * bytesOf(tensor.dtype())));

@@ -2,6 +2,8 @@
 
 #include "ir/onnx/control_flow.h"
 
+#include <algorithm>
+
 #include "ir/base/error.h"
 
 namespace tilestep::onnx {
@@ -23,13 +25,29 @@ Items branchAtRunTime(const FormCall& call, Value condition) {
       scope.builder.branch(condition, ifTrue.builder.graphId(), ifFalse.builder.graphId(), ifTrue.captured()));
 }
 
+bool followsFromFlags(const Scope& scope, Value condition) {
+  Builder& builder = scope.builder;
+  if (builder.graphId() != scope.import.result.forward) return false;
+  std::set<ValueId> seen;
+  for (std::vector pending{condition.id()}; !pending.empty();) {
+    const Value value = builder.value(pending.back());
+    pending.pop_back();
+    const Op* const op = builder.producerOf(value);
+    if (op == nullptr ? !scope.import.options.flags.contains(value.name()) : isEffect(op->kind)) return false;
+    if (op == nullptr) continue;
+    std::ranges::copy_if(op->inputs, std::back_inserter(pending),
+                         [&](ValueId id) { return id && seen.insert(id).second; });
+  }
+  return builder.specialized(condition).has_value();
+}
+
 Items translateIf(const FormCall& call) {
   const Value condition = call.input(0).tensor();
   const auto chosenNow = [&] {
     const GraphProto& branch = graphOf(call.node, decide(call.scope, condition) ? "then_branch" : "else_branch");
     return Scope(call.scope, "").run(branch, {});
   };
-  if (call.scope.builder.known(condition)) return chosenNow();
+  if (call.scope.builder.known(condition) || followsFromFlags(call.scope, condition)) return chosenNow();
   return firstThatWorks(call.scope, [&] { return branchAtRunTime(call, condition); }, chosenNow);
 }
 
@@ -87,12 +105,15 @@ Items firstThatWorks(Scope& scope, const std::function<Items()>& preferred, cons
   }
 }
 
-/// A condition on inputs that already decide a shape makes the model depend on its data no further.
+/// A condition on scalars, or on inputs that already decide a shape, makes the model depend on its data no further.
 bool decide(Scope& scope, Value condition) {
   const std::vector<std::string>& specialized = scope.import.result.specializedInputs;
   const std::size_t before = specialized.size();
   const bool holds = scope.require(condition, "its shapes depend on its condition, which").item() != 0;
-  if (specialized.size() > before) scope.noteDataDependence();
+  const auto isData = [&](const std::string& name) {
+    return scope.import.options.inputValues.at(name).elements() != 1;
+  };
+  if (std::ranges::any_of(std::span(specialized).subspan(before), isData)) scope.noteDataDependence();
   return holds;
 }
 

@@ -109,4 +109,13 @@ std::vector<fs::path> filesOf(const Model& model) {
   return files;
 }
 
+std::vector<std::string> absentIndicesOf(const Model& model) {
+  std::vector<std::string> names;
+  for (const TensorProto* tensor : externalTensorsOf(model.proto())) {
+    const bool isInteger = tensor->data_type() == TensorProto::INT32 || tensor->data_type() == TensorProto::INT64;
+    if (isInteger && !tensorOf(*tensor, model.withDeferredWeights()).isAvailable()) names.push_back(tensor->name());
+  }
+  return names;
+}
+
 }  // namespace tilestep::onnx

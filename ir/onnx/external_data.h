@@ -19,4 +19,7 @@ std::filesystem::path externalFile(const std::string& location, const Model& mod
 /// A model that was not read from a file has none.
 std::vector<std::filesystem::path> filesOf(const Model& model);
 
+/// The names of the int32 and int64 tensors whose files are absent. Such tensors are mostly indices.
+std::vector<std::string> absentIndicesOf(const Model& model);
+
 }  // namespace tilestep::onnx

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,10 +18,13 @@ struct ImportOptions {
   std::map<std::string, TensorType> inputTypes;
   /// These count as `inputTypes` too. Their contents are read only where they decide a shape.
   std::map<std::string, Tensor> inputValues;
+  /// Those of them that are flags: an If that depends on these alone becomes the branch that it takes.
+  std::set<std::string> flags;
 
   /// Initializers become Variables of the same names, and are read before their first use. Otherwise they are
   /// constants, as are always those that decide a shape: integers from any distance, and floats as operands.
   bool initializersAsVariables = false;
+  std::function<bool(const std::string& name, const TensorType&)> staysConstant;  ///< Optional exceptions.
   /// 64-bit integer inputs, constants and results become 32-bit ones, as in PopART.
   bool narrowIntegers = false;
   /// An operator that PopART reads otherwise than ONNX does has that meaning: "popart::Name" in the table.

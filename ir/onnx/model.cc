@@ -79,6 +79,12 @@ Model Model::parse(std::string_view bytes, std::string name, std::optional<std::
   return model;
 }
 
+Model Model::withDeferredWeights() const {
+  Model model = *this;
+  model.defersWeights_ = true;
+  return model;
+}
+
 std::vector<Declaration> Model::inputs() const { return declaredInputs(proto_->graph(), false); }
 std::vector<Declaration> Model::optionalInputs() const { return declaredInputs(proto_->graph(), true); }
 

@@ -38,6 +38,10 @@ class Model {
   std::vector<Declaration> optionalInputs() const;
   std::vector<Declaration> outputs() const;
 
+  /// The same model, but its large tensors are read only when they are needed. Their files may then be absent.
+  Model withDeferredWeights() const;
+  bool defersWeights() const { return defersWeights_; }
+
   const std::string& name() const { return name_; }
   const std::optional<std::string>& folder() const { return folder_; }
   const tilestep_onnx::ModelProto& proto() const { return *proto_; }
@@ -48,6 +52,7 @@ class Model {
   std::shared_ptr<const tilestep_onnx::ModelProto> proto_;
   std::string name_;
   std::optional<std::string> folder_;
+  bool defersWeights_ = false;
 };
 
 }  // namespace tilestep::onnx

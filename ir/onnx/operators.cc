@@ -20,6 +20,9 @@ std::array<std::span<const Form>, 4> allForms() {
 bool isImportable(std::string_view name) { return !name.starts_with("popart::") && !name.starts_with("popxl::"); }
 
 std::string adviceOn(const std::string& name, std::int64_t version) {
+  if (name.starts_with("com.microsoft.nchwc::")) {
+    return "; it is laid out for one processor, so optimise the model at the level 'extended' and not 'all'";
+  }
   const std::map<std::string, Ints> supported = supportedOperators();
   if (const auto found = supported.find(name); found != supported.end()) {
     return fmt::format("; it needs opset {} or later, but the model has opset {}", found->second.front(), version);

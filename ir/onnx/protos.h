@@ -20,6 +20,8 @@ Declaration declarationOf(const ValueInfoProto& value);
 
 /// These read external data from beside `model`.
 Tensor tensorOf(const TensorProto& tensor, const Model& model);
+/// The same for a tensor that is part of the model's own proto, so that it need not be copied to be deferred.
+Tensor initializerOf(const TensorProto& tensor, const Model& model);
 Tensor tensorOf(const SparseTensorProto& tensor, const Model& model);
 /// Moves a tensor's external data into it.
 void embed(TensorProto& tensor, const Model& model);

@@ -131,11 +131,18 @@ Items Scope::run(const GraphProto& graph, const Items& arguments) {
 }
 
 Items Scope::run(const GraphProto& graph) {
-  const auto declare = [&](const std::string& name, const auto& stored) {
-    if (!items_.contains(name)) initializers_[name] = [this, &stored] { return tensorOf(stored, import.model); };
+  const auto declare = [&](const std::string& name, std::function<Tensor()> read) {
+    if (!items_.contains(name)) initializers_[name] = std::move(read);
   };
-  for (const TensorProto& tensor : graph.initializer()) declare(tensor.name(), tensor);
-  for (const SparseTensorProto& tensor : graph.sparse_initializer()) declare(tensor.values().name(), tensor);
+  const Model& model = import.model;
+  for (const TensorProto& tensor : graph.initializer()) {
+    declare(tensor.name(), [&, isMain = parent_ == nullptr] {
+      return isMain ? initializerOf(tensor, model) : tensorOf(tensor, model);
+    });
+  }
+  for (const SparseTensorProto& tensor : graph.sparse_initializer()) {
+    declare(tensor.values().name(), [&] { return tensorOf(tensor, model); });
+  }
   for (const ValueInfoProto& input : graph.input()) {
     if (!items_.contains(input.name()) && !initializers_.contains(input.name())) {
       throw Error("the graph '{}' is given nothing for its input '{}'", graph.name(), input.name());
@@ -190,7 +197,8 @@ Value Scope::emitInitializer(const std::string& name, Tensor content) {
   const TensorType type = isInput ? typeFilledBy(content, *input) : content.type();
   // Other initializers hold shapes and axes, which must stay known.
   const bool variable = parent_ == nullptr && import.options.initializersAsVariables &&
-                        (isFloat(content.dtype()) || isInput) && !import.constants.contains(name);
+                        (isFloat(content.dtype()) || isInput) && !import.constants.contains(name) &&
+                        !(import.options.staysConstant && import.options.staysConstant(name, type));
   const Value value = variable ? builder.read(builder.program().add(Variable{name, type, content}))
                                : broadcastTo(builder.constant(std::move(content)), type.shape);
   builder.context = std::move(user);

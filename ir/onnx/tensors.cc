@@ -106,6 +106,30 @@ Tensor unpacked(const Tensor& stored, const TensorType& type) {
   return codes.viewedAs(type);
 }
 
+Tensor read(const TensorProto& tensor, const Model& model) {
+  try {
+    const TensorType type = typeOf(tensor);
+    const bool external = tensor.data_location() == TensorProto::EXTERNAL;
+    return unpacked(external ? readExternal(tensor, type, model) : readEmbedded(tensor, type), type);
+  } catch (const Error& error) {
+    throw Error("the tensor '{}': {}", tensor.name(), error.what());
+  }
+}
+
+/// Small tensors are mostly shapes, axes and factors, which compiling looks at.
+constexpr std::int64_t mostBytesReadAtOnce = 1024;
+
+Tensor readLater(const std::shared_ptr<const TensorProto>& tensor, const Model& model) {
+  const Tensor later = Tensor::deferred(typeOf(*tensor), [tensor, model] {
+    try {
+      return read(*tensor, model);
+    } catch (const Error& error) {
+      throw Error("{}; it decides a shape, a branch or code, so even a timing-only run needs it", error.what());
+    }
+  });
+  return later.type().bytes() <= mostBytesReadAtOnce && later.isAvailable() ? later.itemAt(later.type(), 0) : later;
+}
+
 }  // namespace
 
 void embed(TensorProto& tensor, const Model& model) {
@@ -116,13 +140,16 @@ void embed(TensorProto& tensor, const Model& model) {
 }
 
 Tensor tensorOf(const TensorProto& tensor, const Model& model) {
-  try {
-    const TensorType type = typeOf(tensor);
-    const bool external = tensor.data_location() == TensorProto::EXTERNAL;
-    return unpacked(external ? readExternal(tensor, type, model) : readEmbedded(tensor, type), type);
-  } catch (const Error& error) {
-    throw Error("the tensor '{}': {}", tensor.name(), error.what());
-  }
+  const bool defers = model.defersWeights() && tensor.data_location() == TensorProto::EXTERNAL;
+  return defers ? readLater(std::make_shared<TensorProto>(tensor), model) : read(tensor, model);
+}
+
+Tensor initializerOf(const TensorProto& tensor, const Model& model) {
+  const bool defers =
+      model.defersWeights() && std::ssize(tensor.raw_data()) > mostBytesReadAtOnce &&
+      std::ssize(tensor.raw_data()) == ceilDiv(typeOf(tensor).elements() * bitsOf(typeOf(tensor).dtype), 8);
+  // The model that reads it keeps it alive.
+  return defers ? readLater({std::shared_ptr<void>(), &tensor}, model) : tensorOf(tensor, model);
 }
 
 Tensor tensorOf(const SparseTensorProto& tensor, const Model& model) {

@@ -231,6 +231,14 @@ Value logOfPowers(Value shifted, const Ints& axes) {
   return unary(OpKind::Log1p, reduceSum(exp(shifted) - peaks, axes) + (reduceSum(peaks, axes) - 1));
 }
 
+Value unpackBits(Value bytes, std::int64_t bits) {
+  bytes = unsqueeze(bytes, bytes.rank());
+  if (bits == 8) return bytes;
+  Ints shifts = range(8 / bits);
+  for (std::int64_t& shift : shifts) shift *= bits;
+  return binary(OpKind::ShiftRight, bytes, integers(bytes.builder(), shifts, DType::UInt8)) & ((1 << bits) - 1);
+}
+
 Value softmax(Value x, const Ints& axes) {
   const Value powers = exp(x - reduceMax(x, axes));
   // One division for each row, not each element. The sum is at least 1, so its reciprocal is in range.

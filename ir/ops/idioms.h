@@ -47,6 +47,9 @@ Value takeAlongAxis(Value data, Value indices, std::int64_t axis);
 /// The int32 index of the first, or last, extreme element along an axis, which is kept. NaN is the extreme.
 Value argExtreme(OpKind combiner, Value x, std::int64_t axis, bool last = false);
 
+/// The codes of `bits` bits in each uint8, along a new last axis. The first is in the lowest bits.
+Value unpackBits(Value bytes, std::int64_t bits);
+
 /// A power of two near the largest magnitude along `axes`, which are kept, of float32 or float64 elements. Dividing by
 /// it is exact, and brings their squares and sums into range. It has no gradient, and its reciprocal is normal too.
 Value unitOf(Value x, const Ints& axes);

@@ -21,6 +21,7 @@ std::shared_ptr<const OpTable>& latest() {
     auto all = std::make_shared<OpTable>();
     addOnnxOps(*all);
     addGraphcoreOps(*all);
+    addMicrosoftOps(*all);
     addPopxlOps(*all);
     return new std::shared_ptr<const OpTable>(std::move(all));
   }();

@@ -13,6 +13,8 @@ namespace {
 constexpr std::int64_t negligibleElements = 64;
 /// A constant this small may be widened, or copied for one of several users.
 constexpr std::int64_t smallBytes = 64 * 1024;
+/// The same for one of bytes, which is mostly a quantised weight.
+constexpr std::int64_t smallBytesOfCodes = 1024;
 
 /// The memory behind a constant value: less than its type's, for a fill or a broadcast.
 struct Storage {
@@ -102,7 +104,10 @@ class Folder {
     const auto fits = [&](ValueId id) {
       return !id || old[id].type.elements() <= std::max(most, storage_[id.index]->elements);
     };
-    return made.elements <= most && made.bytes <= std::max(freed.bytes, smallBytes) &&
+    const bool readsCodes = std::ranges::any_of(op.inputs, [&](ValueId id) {
+      return id && bytesOf(old[id].type.dtype) == 1 && old[id].type.dtype != DType::Bool;
+    });
+    return made.elements <= most && made.bytes <= std::max(freed.bytes, readsCodes ? smallBytesOfCodes : smallBytes) &&
            std::ranges::all_of(op.inputs, fits);
   }
 

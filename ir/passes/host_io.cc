@@ -5,7 +5,7 @@
 #include "ir/base/error.h"
 #include "ir/core/emit.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/placement.h"
+#include "ir/passes/parallel/placement.h"
 #include "ir/passes/reserved_names.h"
 
 namespace tilestep::passes {
@@ -162,6 +162,7 @@ class AnchorWriter {
   }
 
   bool add(const Anchor& anchor) {
+    if (anchor.type == AnchorType::Carried) return carry(anchor);
     const VariableId variable = variableFor(anchor.name);
     const ValueId id = inBody_.find(anchor.name);
     if (!variable && !id) return false;
@@ -202,6 +203,28 @@ class AnchorWriter {
   }
 
  private:
+  bool carry(const Anchor& anchor) {
+    const Port port = step_.anchors[anchor.name] = step_.inputs.at(anchor.input);
+    Value next = body_.value(inBody_.find(anchor.name));
+    const OpContext maker = body_.producerOf(next)->context;
+    const OpContext home = homes_.contains(port.variable) ? homes_.at(port.variable) : maker;
+    const Op* const read =
+        homes_.contains(port.variable) ? body_.producerOf(body_.value(inBody_.find(anchor.input))) : nullptr;
+    if (const std::int64_t last = std::max(maker.stage, home.stage).value_or(0);
+        read != nullptr && stageOf(*read) < last) {
+      throw Error(
+          "a pipeline cannot carry '{}' to '{}': the next batch needs it in stage {}, while this one is busy with "
+          "it until stage {}; move the cuts, or leave out --pipeline",
+          anchor.name, anchor.input, stageOf(*read), last);
+    }
+    body_.context = contextBeside(home, "Carry", anchor.input);
+    for (const std::int64_t axis : range(next.rank())) {
+      next = sliceAxis(next, axis, next.dim(axis) - port.type.shape[axis], port.type.shape[axis]);
+    }
+    body_.write(port.variable, convert(next, port.type.dtype));
+    return true;
+  }
+
   /// A value of the update exists once per batch, so it is anchored as a weight is: through a variable that holds it.
   VariableId variableFor(const std::string& name) {
     ValueId id = inUpdate_.find(name);

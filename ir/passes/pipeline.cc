@@ -8,6 +8,7 @@
 #include "ir/core/verifier.h"
 #include "ir/passes/aliasing/functionalize.h"
 #include "ir/passes/aliasing/residence.h"
+#include "ir/passes/carry.h"
 #include "ir/passes/copies.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/fold.h"
@@ -16,12 +17,16 @@
 #include "ir/passes/memory/relocation.h"
 #include "ir/passes/memory/serialize_batch.h"
 #include "ir/passes/memory/serialize_products.h"
+#include "ir/passes/memory/stream_weights.h"
 #include "ir/passes/merge_transfers.h"
-#include "ir/passes/placement.h"
+#include "ir/passes/parallel/placement.h"
+#include "ir/passes/parallel/tensor_parallel.h"
 #include "ir/passes/popart_rules.h"
+#include "ir/passes/precision.h"
 #include "ir/passes/probes.h"
 #include "ir/passes/refusal.h"
 #include "ir/passes/simplify.h"
+#include "ir/passes/sink.h"
 #include "ir/passes/step_checks.h"
 #include "ir/passes/training/backward.h"
 #include "ir/passes/training/loss_scaling.h"
@@ -69,6 +74,7 @@ struct Compilation {
   BackwardPass backward;
   std::vector<Anchor> missingAnchors;
   std::int64_t weightCount = 0;  ///< The model's own variables, which come first.
+  std::set<VariableId> splitConstants;
   std::optional<Relocation> relocation;
   bool orderDependsOnSkew = false;  ///< A pipeline changes results, so the reference must have it too.
 };
@@ -200,6 +206,19 @@ void setReferenceAside(Compilation& c) {
   c.step.reference = c.program;
 }
 
+/// Splitting and streaming work on primitives, and on weights that are folded as far as they will be.
+void splitTensors(Compilation& c) {
+  if (c.run.tensorParallel == 1 && !c.options.streamedBytes) return;
+  const std::vector<GraphId> graphs{c.parts.microBatch, c.parts.update, c.parts.prologue, c.parts.epilogue};
+  decompose(c.program, graphs);
+  simplify(c.program, graphs, c.evaluator);
+  if (c.run.tensorParallel > 1) c.splitConstants = splitOverTeams(c.step, graphs, c.run.tensorParallel, c.run.partials);
+}
+
+void stream(Compilation& c) {
+  if (c.options.streamedBytes) streamWeights(c.program, c.parts.microBatch, c.splitConstants, c.options);
+}
+
 void locate(Compilation& c) {
   c.relocation.emplace(c.step, c.options, c.parts, c.forwardOnly, c.weightCount, c.backward.weights).dividePeriods();
 }
@@ -265,6 +284,10 @@ constexpr auto passes = std::to_array<Pass>({
     {"residence", Needs::Anything, [](Compilation& c) { resolveReferences(c.program); }},
     {"functionalize", Needs::Anything, [](Compilation& c) { functionalize(c.program); }},
     {"fold", Needs::Model, foldModel},
+    {"precision", Needs::Model,
+     [](Compilation& c) { narrowPrecision(c.program, c.parts.microBatch, c.run, c.evaluator); }},
+    {"sink", Needs::Model, [](Compilation& c) { sinkWeightWork(c.program, c.parts.microBatch); }},
+    {"carry", Needs::Model, [](Compilation& c) { holdCarriedInputs(c.step, c.parts.microBatch, c.options); }},
     {"placement", Needs::Model, place},
     {"prune", Needs::Model, prune},
     {"autodiff", Needs::Training, differentiate},
@@ -274,10 +297,12 @@ constexpr auto passes = std::to_array<Pass>({
     {"loss-scaling", Needs::Training, scaleLoss},
     {"host-io", Needs::Model, connectHost},
     {"reference", Needs::Anything, setReferenceAside},
+    {"tensor-parallel", Needs::Model, splitTensors},
     {"locations", Needs::Model, locate},
     {"sharding", Needs::Model, [](Compilation& c) { c.relocation->shard(); }},
     {"collectives", Needs::Model, [](Compilation& c) { c.relocation->mergeCollectives(); }},
     {"offload", Needs::Model, [](Compilation& c) { c.relocation->offload(); }},
+    {"streaming", Needs::Model, stream},
     {"copies", Needs::Model, route},
     {"loops", Needs::Model, addLoops},
     {"merge", Needs::Model, merge},

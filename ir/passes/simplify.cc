@@ -7,7 +7,9 @@
 #include "ir/core/rewrite.h"
 #include "ir/passes/float8_products.h"
 #include "ir/passes/fold.h"
+#include "ir/passes/gather_first.h"
 #include "ir/passes/narrow_movements.h"
+#include "ir/passes/pack_weights.h"
 #include "ir/passes/trim_convolutions.h"
 
 namespace tilestep::passes {
@@ -44,6 +46,19 @@ std::optional<Values> mergeMovements(Builder& builder, const Graph& old, const O
   return builder.primitive(OpKind::Reshape, {merged}, {{"shape", result.type.shape}});
 }
 
+/// Widening a float and rounding it back changes nothing.
+std::optional<Values> skipRoundTrips(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
+  const Op* const inner = op.kind == OpKind::Convert ? builder.producerOf(inputs[0]) : nullptr;
+  if (inner == nullptr || inner->kind != OpKind::Convert || whereAndWhen(inner->context) != whereAndWhen(op.context)) {
+    return std::nullopt;
+  }
+  const Value source = builder.value(inner->inputs[0]);
+  const TensorType& result = old[op.outputs[0]].type;
+  if (source.dtype() != result.dtype || inputs[0].dtype() != accumulatorOf(result.dtype) || isNarrow(result.dtype))
+    return std::nullopt;
+  return builder.primitive(OpKind::Reshape, {source}, {{"shape", result.shape}});
+}
+
 class RepeatedWork {
  public:
   std::optional<Values> rewrite(Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
@@ -65,15 +80,24 @@ class RepeatedWork {
   }
 
  private:
-  using Key = std::tuple<OpKind, std::vector<ValueId>, Ints, std::vector<std::byte>, decltype(whereAndWhen({}))>;
+  using Key =
+      std::tuple<OpKind, std::vector<ValueId>, Ints, std::vector<std::byte>, const void*, decltype(whereAndWhen({}))>;
 
   static Key keyOf(const Graph& old, const Op& op, const Values& inputs) {
     std::span<const std::byte> content;
-    if (op.kind == OpKind::Constant) content = op.attributes.tensor("value").bytes();
-    content = content.first(std::min(content.size(), sampledBytes));
+    const void* identity = nullptr;
+    if (op.kind == OpKind::Constant) {
+      // A timing-only run may not have read a model's weights, so what they hold must decide nothing.
+      const Tensor& value = op.attributes.tensor("value");
+      if (value.isDeferred() || (value.elements() > 1 && !old[op.outputs[0]].name.empty())) {
+        identity = value.identity();
+      } else {
+        content = value.bytes().first(std::min(value.bytes().size(), sampledBytes));
+      }
+    }
     // An unrolled loop takes many slices of one shape from one value.
     const Ints& detail = op.kind == OpKind::Slice ? op.attributes.ints("starts") : old[op.outputs[0]].type.shape;
-    return {op.kind, idsOf(inputs), detail, {content.begin(), content.end()}, whereAndWhen(op.context)};
+    return {op.kind, idsOf(inputs), detail, {content.begin(), content.end()}, identity, whereAndWhen(op.context)};
   }
 
   std::map<Key, std::vector<std::size_t>> earlier_;  ///< Positions in the new graph.
@@ -81,12 +105,19 @@ class RepeatedWork {
 
 }  // namespace
 
-void simplify(Program& program, const Evaluator& evaluator) {
-  for (const GraphId graph : calleesFirst(program)) {
+void simplify(Program& program, const Evaluator& evaluator) { simplify(program, calleesFirst(program), evaluator); }
+
+void simplify(Program& program, const std::vector<GraphId>& roots, const Evaluator& evaluator) {
+  for (const GraphId graph : calleesFirst(program, roots)) {
     trimConvolutions(program, graph);
     narrowFloat8Products(program, graph);
     narrowMovements(program, graph);
-    rewriteGraph(program, graph, mergeMovements);
+    gatherFirst(program, graph);
+    removeDeadOps(program, graph);
+    packWeights(program, graph);
+    rewriteGraph(program, graph, [](Builder& builder, const Graph& old, const Op& op, const Values& inputs) {
+      return (op.kind == OpKind::Convert ? skipRoundTrips : mergeMovements)(builder, old, op, inputs);
+    });
     RepeatedWork repeated;
     rewriteGraph(program, graph, std::bind_front(&RepeatedWork::rewrite, &repeated));
     // Folding comes after sharing, and sees only live users, so that it does not copy a constant for each.

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/passes/parallel/teams.h"
 #include "ir/passes/step_options.h"
 
 namespace tilestep::passes {
@@ -14,6 +15,7 @@ struct Port {
   StreamId stream;
   VariableId variable;
   std::int64_t transfers = 0;  ///< On the stream, per run and replica, in micro-batch order.
+  bool isCarried = false;      ///< It is a variable that one micro-batch leaves to the next.
 };
 
 /// One IPU's copy of a hyper-parameter that is not constant. It holds Optimizer::get(name, weight) as a float32 scalar.
@@ -29,6 +31,7 @@ struct Step {
   /// The same with its composites, and without copies, stashes and skew unless results depend on those. Its ids mean
   /// the same as `program`'s.
   Program reference;
+  Teams teams;  ///< The replicas of `program` that stand for each of the reference's.
 
   std::map<std::string, Port> inputs;  ///< Only those that are used.
   std::map<std::string, Port> anchors;

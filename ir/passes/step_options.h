@@ -20,7 +20,8 @@ struct HostExchange {
   std::int64_t prefetchDepth = 1;
 };
 
-enum class AnchorType : std::uint8_t { All, EveryN, Final, Sum };
+/// A Carried value stays on the chip as an input of the next micro-batch.
+enum class AnchorType : std::uint8_t { All, EveryN, Final, Sum, Carried };
 
 /// A value or variable that the host gets back.
 struct Anchor {
@@ -28,6 +29,7 @@ struct Anchor {
   AnchorType type = AnchorType::All;
   std::int64_t period = 1;  ///< Of EveryN, in micro-batches.
   HostExchange exchange;
+  std::string input;  ///< The one that it is Carried to.
 };
 
 struct HyperParameter {
@@ -137,9 +139,13 @@ struct StepOptions {
   Ints cuts;
   std::vector<double> splitRatios;  ///< For a balanced cut: each IPU's share. Empty for equal ones.
   std::int64_t tilesPerIpu = 1472;  ///< For a balanced cut: weighs an op's size against its fixed cost.
+  /// For a balanced cut: the bytes of weights that it tries to keep each IPU within.
+  std::optional<std::int64_t> roomForWeights;
   Pipelining pipelining = Pipelining::Off;
 
   std::optional<Training> training;
+  /// If set, weights that are not trained are streamed, at most this many bytes at a time.
+  std::optional<std::int64_t> streamedBytes;
 
   Locations locations;
   ExecutionPhases phases;

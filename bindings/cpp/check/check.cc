@@ -25,6 +25,13 @@ Trial unfoldedTrial(const onnx::Model& model, const SessionOptions& options, con
                              .batches = options.batches,
                              .innerBatches = options.innerBatches,
                              .replicas = options.replicas,
+                             .precision = options.precision,
+                             .keepFloat32 = options.keepFloat32,
+                             .carry = options.carry,
+                             .train = options.train,
+                             .optimizer = options.optimizer,
+                             .learningRate = options.learningRate,
+                             .freeze = options.freeze,
                              .backend = Backend::Interpreter,
                              .ipus = options.ipus};
   return {ModelStep(model, plain, target, given, {.last = "merge"}, ModelStep::Folding::Off), given};
@@ -66,7 +73,8 @@ std::optional<Culprit> capture(Site site, const onnx::Model& model, const Trial&
   }
   Tensors values = subject.valuesOfBatch(batch, site.replica);
   for (const auto& [name, array] : trial.inputs) {
-    types[name] = itemTypeOf(name, array.type(), trial.step.leading());
+    types[name] = itemTypeOf(name, array.type(), trial.step.leadingOf(name));
+    if (trial.step.leadingOf(name) != trial.step.leading() && batch > 0) continue;
     values[name] = itemOf(array, types[name], batch * trial.reference.program().replicas + site.replica);
   }
   std::set<std::string> known;
@@ -89,9 +97,10 @@ std::optional<Culprit> capture(Site site, const onnx::Model& model, const Trial&
 CheckResult check(const onnx::Model& model, const Tensors& inputs, const SessionOptions& options,
                   const CheckOptions& checkOptions, const Progress& progress) {
   SessionOptions machine = options;
+  const bool narrows = options.precision != Precision::Float32, inFloat64 = checkOptions.float64 || narrows;
   if (checkOptions.against || machine.backend != Backend::Interpreter) {
     machine.backend = Backend::Check;
-  } else if (!checkOptions.float64) {
+  } else if (!inFloat64) {
     throw Error("the interpreter cannot be checked against itself: use the emulator, --against or --float64");
   }
   if (options.timingOnly || !options.hostIo) {
@@ -100,7 +109,7 @@ CheckResult check(const onnx::Model& model, const Tensors& inputs, const Session
   const ExecutionOptions execution = executionOptionsOf(machine, model);
   const Interruptible preparing = preparingWith(progress);
   const Tensors given = convertInputs(model, inputs);
-  const int parts = checkOptions.float64 ? 3 : 1;
+  const int parts = inFloat64 ? 3 : 1;
   Standard standard{Leeway::of(options), checkOptions.tolerance};
   standard.leeway.isForeign = checkOptions.against.has_value();
 
@@ -118,10 +127,14 @@ CheckResult check(const onnx::Model& model, const Tensors& inputs, const Session
   }
   requireEvidence(result);
 
-  if (checkOptions.float64) {
+  if (inFloat64) {
     const Standard exact{.leeway = {.skipsRoundings = true}, .tolerance = Tolerance{}};
     result.precisionLosses = rankedByLoss(subject->judge(exact, part(progress, 1, parts)).result().values);
-    studyInFloat64(unfoldedTrial(model, options, execution.target, trial.inputs), subject->outputs(),
+    SessionOptions asDeclared = options;
+    asDeclared.precision = Precision::Float32;
+    const auto original =
+        narrows ? std::make_unique<Trial>(unfoldedTrial(model, asDeclared, execution.target, trial.inputs)) : nullptr;
+    studyInFloat64(unfoldedTrial(model, options, execution.target, trial.inputs), original.get(), subject->outputs(),
                    part(progress, 2, parts), result);
   }
   if (const std::optional<Site> site = checkOptions.keepsCulprit ? culpritOf(result) : std::nullopt) {

@@ -1,18 +1,16 @@
 #include "bindings/cpp/check/checked_run.h"
 
 #include "bindings/cpp/check/referee.h"
-#include "bindings/cpp/weights.h"
 #include "emu/machine/hardware.h"
 
 namespace tilestep {
 
-void runChecked(emu::Emulator& emulator, const Program& lowered, const Reference& reference, const Leeway& leeway,
+void runChecked(emu::Emulator& emulator, Engine& host, const Reference& reference, const Leeway& leeway,
                 const std::string& entry, const RunHooks& hooks) {
   const Program& program = reference.program();
   // The reference may be from before its variables were moved or sharded.
   const auto variableOf = [&](VariableId id, std::int64_t replica) {
-    const bool hasMoved = lowered[id].location != program[id].location;
-    return hasMoved ? readWeight(emulator, lowered, id, replica) : emulator.read(id, replica);
+    return program[id].location.shards ? emulator.read(id, replica) : host.read(id, replica);
   };
   interp::Memory memory(program);
   memory.remote = emulator.hardware().remote;
@@ -24,9 +22,9 @@ void runChecked(emu::Emulator& emulator, const Program& lowered, const Reference
 
   Referee referee(reference, entry, Referee::offerOf(reference, entry, emulator.probeCounts(entry)),
                   {.leeway = leeway, .isThorough = false}, std::move(memory));
-  emulator.run(entry, referee.watching(hooks));
+  host.run(entry, referee.watching(hooks));
   referee.conclude();
-  referee.inspect(emulator, variableOf);
+  referee.inspect(host, variableOf);
   if (const std::optional<ValueCheck> first = referee.findings().result().firstDifference) {
     throw Disagreement("the emulator and the interpreter disagree on {}: {}, where {:.3g} is allowed",
                        toString(first->site), toString(first->own), first->tolerance.absolute);

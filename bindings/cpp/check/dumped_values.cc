@@ -23,7 +23,7 @@ DumpedValues::DumpedValues(const Trial& trial, const Tensors& arrays) : trial_(t
     const auto [first, last] = probes.equal_range(name);
     for (auto found = first; found != last; ++found) match(name, array, found->second, reference[found->second].type);
     if (first != last) continue;
-    if (anchors.contains(name)) {
+    if (anchors.contains(name) && !anchors.at(name).isCarried) {
       match(name, array, anchors.at(name).stream, anchors.at(name).type);
     } else if (!trial.inputs.contains(name)) {
       ignored_.push_back(name);
@@ -62,8 +62,7 @@ Findings DumpedValues::judge(const Standard& standard, const Progress& progress)
   std::set<Source> offered;
   for (const auto& [source, name] : names_) offered.insert(source);
   HostArrays inputs = trial_.step.feed(trial_.inputs);
-  Referee referee(trial_.reference, "main", offered, standard, interp::Memory(program),
-                  inputs.hooks({.progress = progress}));
+  Referee referee(trial_.reference, "main", offered, standard, trial_.memory(), inputs.hooks({.progress = progress}));
   for (const std::int64_t index : range(trial_.batches() * program.replicas)) {
     for (const auto& [source, name] : names_) referee.show(source, index % program.replicas, itemOf(name, index));
   }

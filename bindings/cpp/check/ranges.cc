@@ -30,7 +30,7 @@ class WideRun final : public interp::Evaluation {
 
   static Outputs outputsOf(const Trial& trial, const Progress& progress, const Watcher& watcher) {
     const Program& program = trial.reference.program();
-    interp::Memory memory(program);
+    interp::Memory memory = trial.memory();
     HostArrays inputs = trial.step.feed(trial.inputs);
     Outputs outputs;
     RunHooks others{.print = [](const std::string&) {}};
@@ -170,12 +170,17 @@ class RangeStudy {
 
 }  // namespace
 
-void studyInFloat64(const Trial& trial, const Outputs& actual, const Progress& progress, CheckResult& result) {
+void studyInFloat64(const Trial& trial, const Trial* original, const Outputs& actual, const Progress& progress,
+                    CheckResult& result) {
   RangeStudy study(trial, progress);
+  const Progress waiting = progress ? [&](double /*done*/) { progress(1); } : Progress{};
+  const Outputs exacts = original != nullptr
+                             ? WideRun::outputsOf(*original, waiting, [](ProbeId, std::int64_t, Tensor&) {})
+                             : study.exactOutputs();
   for (const auto& [name, byReplica] : actual) {
     for (const auto& [replica, items] : byReplica) {
       for (std::size_t i = 0; i < items.size(); ++i) {
-        const Tensor& exact = study.exactOutputs().at(name).at(replica).at(i);
+        const Tensor& exact = exacts.at(name).at(replica).at(i);
         const Difference error = compare(items[i], exact);
         Difference& worst = result.outputErrors.try_emplace(name, error).first->second;
         if (error.normwise > worst.normwise) worst = error;

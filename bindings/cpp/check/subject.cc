@@ -11,10 +11,11 @@ class Run final : public Subject {
   Run(const Trial& trial, ExecutionOptions options) : trial_(trial), options_(std::move(options)) {}
 
   Findings judge(const Standard& standard, const Progress& progress) override {
-    Executable executable(trial_.step.step().program, options_);
+    Executable executable(trial_.step.step().program, options_, {}, trial_.step.step().teams);
+    upload(executable);
     const Reference& reference = trial_.reference;
     Referee referee(reference, "main", Referee::offerOf(reference, "main", executable.probeCounts("main")), standard,
-                    interp::Memory(reference.program()));
+                    trial_.memory());
     outputs_.clear();
     RunHooks hooks{.progress = progress, .print = [](const std::string&) {}};
     hooks.store = [&](StreamId stream, std::int64_t replica, const Tensor& value) {
@@ -29,7 +30,8 @@ class Run final : public Subject {
   Outputs outputs() const override { return outputs_; }
 
   Tensors valuesOfBatch(std::int64_t batch, std::int64_t replica) override {
-    Executable executable(trial_.step.step().program, options_);
+    Executable executable(trial_.step.step().program, options_, {}, trial_.step.step().teams);
+    upload(executable);
     std::map<ProbeId, double> counts = executable.probeCounts("main");
     const std::map<ProbeId, double> known = trial_.probeCounts();
     std::map<ProbeId, std::int64_t> seen;
@@ -46,6 +48,12 @@ class Run final : public Subject {
   }
 
  private:
+  void upload(Engine& engine) const {
+    trial_.step.upload(trial_.inputs, [&](VariableId id, std::int64_t replica, const Tensor& value) {
+      engine.write(id, replica, value);
+    });
+  }
+
   const Trial& trial_;
   ExecutionOptions options_;
   Outputs outputs_;
@@ -55,6 +63,14 @@ class Run final : public Subject {
 
 Trial::Trial(ModelStep modelStep, const Tensors& given)
     : step(std::move(modelStep)), inputs(step.withRandomInputs(given)), reference(step.step().reference) {}
+
+interp::Memory Trial::memory() const {
+  interp::Memory start(reference.program());
+  step.upload(inputs, [&](VariableId id, std::int64_t replica, const Tensor& value) {
+    start.variables[replica][id.index] = value;
+  });
+  return start;
+}
 
 std::map<ProbeId, double> Trial::probeCounts() const {
   return passes::probeCounts(reference.program(), reference.program().entry("main"));

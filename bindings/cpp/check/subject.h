@@ -10,6 +10,8 @@ struct Trial {
   /// Inputs that are not `given` are seeded random.
   Trial(ModelStep modelStep, const Tensors& given);
 
+  /// What the reference starts from.
+  interp::Memory memory() const;
   /// How often a replica computes each probed value.
   std::map<ProbeId, double> probeCounts() const;
   /// Micro-batches on each replica.

@@ -9,7 +9,7 @@
 #include "bindings/python/native/areas.h"
 #include "bindings/python/native/casters.h"
 #include "bindings/python/native/signals.h"
-#include "ir/passes/placement.h"
+#include "ir/passes/parallel/placement.h"
 #include "ir/passes/refusal.h"
 #include "ir/passes/reserved_names.h"
 

@@ -61,6 +61,7 @@ void bindSession(nb::module_& module) {
             return handOver(run());
           },
           "inputs"_a, "progress"_a.none())
+      .def("weights", &Session::weights, WithoutGil())
       .def("warnings", &Session::warnings)
       .def("summary", &Session::summary, WithoutGil())
       .def("cuts", &Session::cuts, WithoutGil())

@@ -30,6 +30,7 @@ _DESCRIPTIONS = {
     float: "a number",
     bool: "true or false",
     str: "text",
+    str | Sequence[str]: "text or a list of texts",
     Sequence: "a list",
     Mapping: "a table of names and values",
 }

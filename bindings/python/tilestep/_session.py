@@ -77,6 +77,10 @@ class Session:
         """`inputs` and those in the options' files, with a seeded random array for every other input."""
         return self._native.with_random_inputs(self._with_files(inputs))
 
+    def weights(self) -> Arrays:
+        """The weights of a session that trains, as they are now."""
+        return self._native.weights()
+
     @property
     def cycles(self) -> int:
         """The length of the last run."""

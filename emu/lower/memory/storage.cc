@@ -73,7 +73,7 @@ View Storage::current(const View& view) const {
 View Storage::withConstantsAt(const View& view, Place place) {
   return current(mapLeaves(view, [&](const View& leaf) {
     if (leaf->kind != Kind::Constant) return leaf;
-    View& buffer = constantBuffers_[{leaf->value.data(), leaf->shape, place}];
+    View& buffer = constantBuffers_[{leaf->value.identity(), leaf->shape, place}];
     if (!buffer) buffer = addConstant(leaf->name.empty() ? "constant" : leaf->name, place, leaf->shape, {leaf->value});
     return buffer;
   }));

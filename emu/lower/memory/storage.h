@@ -84,7 +84,7 @@ class Storage {
   std::map<Place, std::vector<Bytes>> piles_;  ///< By tile.
   std::map<BufferId, Slot> slots_;
   std::vector<std::pair<View, std::vector<Tensor>>> constants_;
-  std::map<std::tuple<const std::byte*, Shape, Place>, View> constantBuffers_;
+  std::map<std::tuple<const void*, Shape, Place>, View> constantBuffers_;
   std::map<std::tuple<Shape, std::int64_t, std::int64_t>, Shape> spreadBlocks_;
   std::map<Place, std::int64_t> nextFreeTile_;
 };

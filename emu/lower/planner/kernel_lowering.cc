@@ -96,12 +96,22 @@ Plan KernelLowering::fitted(const Kernel& kernel, const Plan& preferred) {
   return smaller.fits || smaller.bytes < asItIs.bytes ? smaller : asItIs;
 }
 
-std::vector<bool> KernelLowering::residentsOf(const Kernel& kernel, const Layout& grid) {
+std::int64_t KernelLowering::mostOnATile(const View& view) const {
+  const Layout even = emitter.storage.spread(view->shape, view->elementBytes, emitter.place());
+  return std::max(2 * product(even.block), (1_KiB).count() / view->elementBytes);
+}
+
+std::vector<bool> KernelLowering::residentsOf(const Kernel& kernel, const Layout& grid) const {
   std::vector<bool> resident;
   for (const Emitter::Read& input : kernel.inputs) {
     const View& view = input.view;
-    const bool canBeThere = underRearrangements(view)->kind == Kind::Unlaid ||
-                            (view->kind == Kind::Blocks && view->layout == layoutOfBoxes(input, grid));
+    const View leaf = underRearrangements(view);
+    const Layout boxes = layoutOfBoxes(input, grid);
+    bool canBeThere = view->kind == Kind::Blocks && view->layout == boxes;
+    if (leaf->kind == Kind::Unlaid) {
+      // A weight is never piled on a few tiles, so a grid of those few would have to fetch all of it.
+      canBeThere = !emitter.device[leaf->buffer].isAlwaysLive() || product(boxes.block) <= mostOnATile(view);
+    }
     resident.push_back(canBeThere && isOneToOne(input, grid));
   }
   return resident;
@@ -177,7 +187,7 @@ void KernelLowering::layOutInput(const Emitter::Read& input, const Layout& grid)
   // What is always live must not crowd a few tiles, even if that saves an exchange. When memory is short, nothing may.
   const bool isAlwaysLive = emitter.device[underRearrangements(input.view)->buffer].isAlwaysLive();
   const std::int64_t share = product(even.block), kibibyte = (1_KiB).count() / input.view->elementBytes;
-  std::int64_t crowded = std::max(2 * share, kibibyte);
+  std::int64_t crowded = mostOnATile(input.view);
   std::int64_t roomy = isAlwaysLive ? std::max(share * 9 / 8, kibibyte) : crowded;
   if (storage.prefersEvenLayouts) crowded = roomy = std::max(share * 33 / 32, kibibyte / 4);
   if (isOneToOne(input, grid) && (product(boxes.block) <= crowded || (!isAlwaysLive && !storage.prefersEvenLayouts))) {

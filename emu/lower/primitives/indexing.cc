@@ -27,7 +27,7 @@ std::optional<Ints> knownIndices(View indices, std::int64_t size) {
   const std::int64_t count = indices->shape[1];
   if (indices->kind == Kind::Broadcast && indices->inputs[0]->shape[1] == count) indices = indices->inputs[0];
   if (indices->kind == Kind::Reshape) indices = indices->inputs[0];
-  if (indices->kind != Kind::Constant) return {};
+  if (indices->kind != Kind::Constant || !indices->value.isAvailable()) return {};
   Ints all = indices->value.toInts();
   if (!std::equal(all.begin() + count, all.end(), all.begin())) return {};
   all.resize(count);

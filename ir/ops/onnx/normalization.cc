@@ -187,7 +187,8 @@ void addNormalization(OpTable& table) {
          gradientOf(overBatch));
   define(table, {"BatchNormalization", 14, batchOperands, "epsilon momentum training_mode"}, batchNormalization,
          gradientOf(overBatch));
-  define(table, {"LayerNormalization", 17, "X Scale B", "axis epsilon stash_type"}, layerNormalization,
+  // ONNX has it from opset 17, but ONNX Runtime's optimiser writes it into a model of any.
+  define(table, {"LayerNormalization", 1, "X Scale B", "axis epsilon stash_type"}, layerNormalization,
          gradientOf(overLayer));
   defineNorm(table, {"RMSNormalization", 23, "X scale", "axis epsilon stash_type"}, overLayerUncentered);
   defineNorm(table, {"InstanceNormalization", 6, "input scale B", "epsilon"}, overInstance);

@@ -127,6 +127,10 @@ void addQuantization(OpTable& table) {
          {"QLinearConv", 10, "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B",
           convolutionAttributes},
          quantizedConv);
+  for (const char* const name : {"QuantizeLinear", "DequantizeLinear", "QLinearMatMul", "QLinearConv"}) {
+    table.amend(name, [](Composite& op) { op.wideOperands = {1, 4, 6}; });
+  }
+  table.amend("DynamicQuantizeLinear", [](Composite& op) { op.wideOperands = {0}; });
 }
 
 }  // namespace tilestep::ops::onnx

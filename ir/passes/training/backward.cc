@@ -4,7 +4,7 @@
 
 #include "ir/core/composite.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/placement.h"
+#include "ir/passes/parallel/placement.h"
 #include "ir/passes/reserved_names.h"
 #include "ir/passes/training/autodiff.h"
 
@@ -72,7 +72,11 @@ BackwardPass addBackwardPass(Program& program, GraphId graph, const StepOptions&
   const std::set<std::string> anchored = anchoredGradients(options);
   if (options.training->fuseSoftmaxNll) addShortcuts(program, body, anchored);
   Builder builder(program, graph);
-  const std::set<VariableId> statistics = updateRunningStatistics(builder);
+  std::set<VariableId> untrained = updateRunningStatistics(builder);
+  for (const Anchor& anchor : options.anchors) {
+    const ValueId carried = anchor.type == AnchorType::Carried ? findValue(body, anchor.input) : ValueId{};
+    if (carried) untrained.insert(builder.producerOf(builder.value(carried))->variable());
+  }
 
   Values wanted;
   std::vector<std::string> names;
@@ -87,7 +91,7 @@ BackwardPass addBackwardPass(Program& program, GraphId graph, const StepOptions&
   for (const Op& op : body.ops) {
     if (op.kind == OpKind::VariableRead) {
       consider(op.outputs[0], program[op.variable()].name,
-               statistics.contains(op.variable()) ? VariableId{} : op.variable());
+               untrained.contains(op.variable()) ? VariableId{} : op.variable());
     } else {
       for (const ValueId output : op.outputs) consider(output, body[output].name);
     }

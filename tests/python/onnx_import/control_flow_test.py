@@ -38,14 +38,17 @@ def test_if_on_a_shape_imports_only_the_branch_that_is_taken(device):
     assert [run(model, f32(x), device=device)[0] for x in ([5], [1, 2])] == [5, 3]
 
 
-def test_branches_of_two_shapes_run_only_on_the_interpreter():
-    model = parse("""g (bool c, float[2] x) => (float[N] y) {
+def test_branches_of_two_shapes_that_an_array_decides_run_only_on_the_interpreter():
+    model = parse("""g (bool[2] all, float[2] x) => (float[N] y) { c = ReduceMin(all)
         [choice] y = If(c) <then_branch = t () => (float[2] r) { r = Neg(x) },
                             else_branch = e () => (float[4] r) { r = Concat<axis=0>(x, x) }> }""")
     prepared = prepare(model)
-    assert [prepared.run([np.array(c), f32([1, 2])])[0].tolist() for c in (True, False)] == [[-1, -2], [1, 2, 1, 2]]
+    assert [prepared.run([np.array([c, c]), f32([1, 2])])[0].tolist() for c in (True, False)] == [
+        [-1, -2],
+        [1, 2, 1, 2],
+    ]
     with pytest.raises(_core.Error, match="If 'choice'"):
-        run(model, np.array(True), f32([1, 2]), device="IPU")
+        run(model, np.array([True, True]), f32([1, 2]), device="IPU")
 
 
 def test_branches_of_two_shapes_need_the_conditions_value():
@@ -78,12 +81,10 @@ def test_a_bounded_loop_can_stop_early(device):
     assert [prepared.run([f32(x)])[0] for x in (1, 30, 500)] == [64, 120, 500]
 
 
-def test_an_unbounded_loop_runs_only_on_the_interpreter():
-    model = parse(DOUBLING % (2**63 - 1))
-    prepared = prepare(model)
+@on_both
+def test_an_unbounded_loop_is_specialised_to_the_scalar_that_ends_it(device):
+    prepared = prepare(parse(DOUBLING % (2**63 - 1)), device)
     assert [prepared.run([f32(x)])[0] for x in (1, 30)] == [128, 120]
-    with pytest.raises(_core.Error, match="Loop 'doubling'"):
-        run(model, f32(1), device="IPU")
 
 
 @on_both

@@ -14,7 +14,10 @@ def generated():
     supported = _core.supported_operators()
     own = {name: versions for name, versions in supported.items() if "::" not in name}
     missing = sorted({schema.name for schema in defs.get_all_schemas() if not schema.domain} - set(own))
-    graphcore = [name.removeprefix("ai.graphcore::") for name in supported if name not in own]
+    others = [
+        f"\n## {domain}\n\n{', '.join(name.partition('::')[2] for name in supported if name.startswith(domain))}.\n"
+        for domain in ("ai.graphcore", "com.microsoft")
+    ]
     rows = [
         f"| {name} | {versions[0]} to {_core.newest_opset} | {', '.join(map(str, versions[1:]))} |".replace(
             "|  |", "| |"
@@ -22,10 +25,7 @@ def generated():
         for name, versions in own.items()
     ]
     table = "\n".join(["| Operator | Opsets | Defined anew in |", "|---|---|---|", *rows])
-    return (
-        f"\n## ai.onnx\n\n{table}\n\nNot supported: {', '.join(missing)}.\n"
-        f"\n## ai.graphcore\n\n{', '.join(graphcore)}.\n"
-    )
+    return f"\n## ai.onnx\n\n{table}\n\nNot supported: {', '.join(missing)}.\n{''.join(others)}"
 
 
 def current_page():

@@ -2,10 +2,13 @@
 
 import json
 import re
+import subprocess
+import sys
 import webbrowser
 from pathlib import Path
 
 import onnx
+import onnxruntime
 import pytest
 
 import tilestep
@@ -29,7 +32,7 @@ def run_commands(command):
         assert lines
         for line in lines:
             arguments, _, file = line.partition(" > ")
-            outcome = command(arguments)
+            outcome = command(arguments.replace("'", ""))
             assert outcome.status == 0, f"{line}: {outcome.err}"
             if file:
                 Path(file).write_text(outcome.out)
@@ -53,6 +56,17 @@ def test_python_prints_what_the_page_shows(capsys, page):
 def test_the_profile_that_the_commands_write_opens_in_python(run_commands):
     run_commands("docs/profiles.md")
     assert run_python("docs/profiles.md", tilestep=tilestep)["profile"].overlap > 0
+
+
+def test_the_language_model_decodes_what_onnx_runtime_does(run_commands):
+    subprocess.run([sys.executable, "examples/language_model.py", "small.onnx"], check=True)
+    run_commands("docs/language-models.md")
+    names = run_python("docs/language-models.md")
+    runtime, tokens = onnxruntime.InferenceSession("small.onnx"), names["tokens"]
+    empty = {name: array[:, :, :0] for name, array in names["cache"].items()}
+    for length in range(1, len(tokens)):
+        prompt = {"input_ids": [tokens[:length]], "position_ids": [list(range(length))]}
+        assert runtime.run(["logits"], prompt | empty)[0].argmax() == tokens[length]
 
 
 def test_the_backend_example_shares_evenly():

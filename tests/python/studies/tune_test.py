@@ -92,3 +92,27 @@ def test_what_cannot_be_tuned_is_refused(layer, command, arguments, message):
 def test_without_host_io_the_winner_is_given_unchecked(command, layer):
     answer = command("tune", layer, "--tiles 4 --dim rows=2 --no-host-io --json").json()
     assert (answer["io_tiles"], answer["agrees"]) == (0, None)
+
+
+def test_tune_splits_the_layers_where_a_cut_would_leave_one_ipu_idle(perceptron, command):
+    flags = perceptron(8, [256, 1024, 256]), "--tiles 8 --ipus 2 --json"
+    tuned = command("tune", *flags, "--io-tiles 0").json()
+    assert (tuned["ipus"], tuned["tensor_parallel"], tuned["agrees"]) == (1, 2, True)
+    assert command("run", *flags, tuned["options"]).json()["cycles"] == tuned["cycles"]
+    assert command("tune", *flags, "--io-tiles 0 --tensor-parallel 1").json()["cycles"] > tuned["cycles"]
+
+
+@pytest.mark.parametrize("start", ["", "--dim rows=100000"])
+def test_the_largest_size_fits_and_the_next_does_not(layer, command, start):
+    machine = "layer.onnx --tiles 2 --set tile.memory_bytes=20000 --timing-only --json"
+    tuned = command("tune", machine, start, "--io-tiles 0 --largest rows").json()
+    assert command("run", machine, tuned["options"]).status == 0
+    assert command("run", machine, f"--dim rows={tuned['largest']['rows'] + 1}").status == 2
+
+
+def test_the_fewest_ipus(perceptron, command):
+    """Each IPU has room for two of the five weights of 256 KiB."""
+    flags = perceptron(1, [256] * 6), "--tiles 4 --set tile.memory_bytes=170000 --timing-only"
+    outcome = command("tune", *flags, "--io-tiles 0 --fewest-ipus")
+    assert "It fits on 3 IPUs" in outcome.out
+    assert outcome.out.splitlines()[-1].startswith("Use: --ipus 3 ")

@@ -37,15 +37,19 @@ class Session {
 
   const onnx::Model& model() const;
 
-  /// What the model's annotations ask for and the emulator does not model, each by name. None on the interpreter.
+  /// What the model's annotations ask for and the emulator does not model, and what absent weights leave open.
+  /// None on the interpreter.
   std::vector<std::string> warnings() const;
 
   /// `given`, and a seeded random tensor for every other input: standard normal floats, and 0 or 1 for the rest.
   Tensors withRandomInputs(const Tensors& given = {}, const Progress& progress = {});
 
   /// Inputs are converted to the model's dtypes. A timing-only run needs only those that decide a shape, and gives no
-  /// outputs.
+  /// outputs. A carried input that is left out goes on from the last run.
   Tensors run(const Tensors& inputs, const Progress& progress = {});
+
+  /// The trained weights as they are now, in the type that they are trained in. Compiling again keeps them.
+  Tensors weights();
 
   /// The cycles, overlap and memory of the last run. There is none on the interpreter.
   std::optional<traces::Summary> summary() const;

@@ -21,6 +21,8 @@ class Choice:
     strategy: str
     #: Empty for the balanced cut.
     cuts: tuple[int, ...] = ()
+    #: The IPUs of each stage. A `Search` leaves it to its caller.
+    tensor_parallel: int = 1
 
 
 class Trial(NamedTuple):
@@ -51,10 +53,18 @@ class Search:
     def best(self) -> Choice:
         return min(self.trials, key=self._cost)
 
+    def start(self, cuts: tuple[int, ...] = ()) -> Cost:
+        """Measures the plainest choice that may be tried."""
+        strategy = JUST_IN_TIME if JUST_IN_TIME in self._strategies else self._strategies[0]
+        needs_none = not self._rungs or (0 in self._io_tiles and strategy == JUST_IN_TIME)
+        return self._cost(Choice(0 if needs_none else self._middle_rung(), strategy, cuts))
+
+    def _middle_rung(self) -> int:
+        return self._rungs[len(self._rungs) * 3 // 5]
+
     def run(self, cuts: tuple[int, ...] = ()) -> Choice:
         """Given cuts stay as they are."""
-        if not self._rungs or (0 in self._io_tiles and JUST_IN_TIME in self._strategies):
-            self._cost(Choice(0, JUST_IN_TIME if JUST_IN_TIME in self._strategies else self._strategies[0], cuts))
+        self.start(cuts)
         self._tune_exchange(cuts)
         while not cuts:
             before = self.best
@@ -74,7 +84,7 @@ class Search:
         if not self._rungs:
             return
         known = [choice for choice in self.trials if choice.io_tiles > 0]
-        start = min(known, key=self._cost).io_tiles if known else self._rungs[len(self._rungs) * 3 // 5]
+        start = min(known, key=self._cost).io_tiles if known else self._middle_rung()
         choice, *rivals = sorted((Choice(start, strategy, cuts) for strategy in self._strategies), key=self._cost)
         choice = _descend(choice, self._moved_io_tiles, self._cost, step=1 if known else 2)
         for rival in rivals:  # The strategies may rank otherwise with this many IO tiles.

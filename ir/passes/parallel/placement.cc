@@ -1,11 +1,11 @@
-#include "ir/passes/placement.h"
+#include "ir/passes/parallel/placement.h"
 
 #include <algorithm>
 #include <map>
 
-#include "ir/passes/balanced_cut.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/memory/periods.h"
+#include "ir/passes/parallel/balanced_cut.h"
 #include "ir/passes/refusal.h"
 
 namespace tilestep::passes {

@@ -1,4 +1,4 @@
-#include "ir/passes/balanced_cut.h"
+#include "ir/passes/parallel/balanced_cut.h"
 
 #include <algorithm>
 #include <cmath>
@@ -72,9 +72,27 @@ class Line {
       before_.push_back(before_.back() + cycles[i] + weightBytes[i] * cyclesPerByte);
     }
     if (!pipelined) std::ranges::fill(sharedVariables_, 0);
+    std::partial_sum(weightBytes.begin(), weightBytes.end(), std::back_inserter(weightsBefore_));
   }
 
   std::int64_t length() const { return std::ssize(before_) - 1; }
+
+  /// The furthest that one part can reach from `from`, or start before `to`, with at most `room` bytes of weights.
+  std::int64_t reachFrom(std::int64_t from, double room) const {
+    return std::ranges::upper_bound(weightsBefore_, weightsBefore_[from] + room) - weightsBefore_.begin() - 1;
+  }
+  std::int64_t startBefore(std::int64_t to, double room, std::int64_t parts) const {
+    while (parts-- > 0)
+      to = std::ranges::lower_bound(weightsBefore_, weightsBefore_[to] - room) - weightsBefore_.begin();
+    return to;
+  }
+
+  /// `wanted`, or else about the least room with which so many parts hold all the weights.
+  double roomFor(std::int64_t parts, double wanted) const {
+    constexpr double growth = 1.002;
+    while (startBefore(length(), wanted, parts) > 0) wanted *= growth;
+    return wanted;
+  }
 
   /// The best position in [first, last] to cut off `share` of what lies after `from`.
   std::int64_t cut(std::int64_t from, double share, std::int64_t first, std::int64_t last) const {
@@ -111,7 +129,8 @@ class Line {
     return weightBytes;
   }
 
-  Costs before_{0};       ///< The cost of the ops before each position.
+  Costs before_{0};  ///< The cost of the ops before each position.
+  Costs weightsBefore_{0};
   Costs crossing_;        ///< Bytes.
   Ints sharedVariables_;  ///< Those used on both sides, which a pipeline cannot copy.
 };
@@ -126,12 +145,17 @@ Ints balancedCuts(const Program& program, GraphId graph, const StepOptions& opti
   if (options.ipus == 1) return {};
   const Line line(program, graph, options);
   const std::int64_t parts = std::min(options.ipus, line.length());
+  const double room =
+      line.roomFor(parts, options.roomForWeights ? std::max<double>(*options.roomForWeights, 1) : INFINITY);
   Ints cuts;
   for (std::int64_t part = 0; part + 1 < parts; ++part) {
     const std::int64_t from = cuts.empty() ? 0 : cuts.back();
     const double share = ratios.empty() ? 1 / static_cast<double>(parts - part)
                                         : ratios[part] / std::reduce(ratios.begin() + part, ratios.begin() + parts);
-    cuts.push_back(line.cut(from, share, from + 1, line.length() - (parts - part - 1)));
+    const std::int64_t later = parts - part - 1;
+    const std::int64_t last = std::clamp(line.reachFrom(from, room), from + 1, line.length() - later);
+    cuts.push_back(
+        line.cut(from, share, std::clamp(line.startBefore(line.length(), room, later), from + 1, last), last));
   }
   return cuts;
 }
