@@ -84,6 +84,10 @@ Step decodeStep(const pb::Step& message, const pb::Program& program) {
         .bytesOut = figure(part.bytes_out(), "a step's size"),
     });
   }
+  for (const pb::Share& share : message.shares()) {
+    step.shares.push_back(
+        {within(share.operation(), -1, program.operations_size(), "a share's op"), figure(share.bytes(), "a share")});
+  }
   for (const std::int64_t child : message.children()) {
     step.children.push_back(within(child, 0, program.steps_size(), "a step's child"));
   }
@@ -155,6 +159,10 @@ StaticProgram decode(const pb::Program& message) {
     program.liveness.push_back(within(step, 0, message.steps_size(), "a liveness step"));
   }
   for (const pb::Buffer& buffer : message.buffers()) program.buffers.push_back(decodeBuffer(buffer, message));
+  for (const pb::OffChipBuffer& buffer : message.off_chip()) {
+    program.offChip.push_back({buffer.name(), within(buffer.ipu(), 0, program.machine.ipusPerReplica, "a buffer's IPU"),
+                               figure(buffer.bytes(), "a buffer's size")});
+  }
   requireInRange(message.memory_size() == program.machine.ipusPerReplica, "the number of memory maps");
   for (const pb::IpuMemory& memory : message.memory()) {
     program.memory.push_back(

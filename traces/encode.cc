@@ -68,6 +68,11 @@ void encode(const Step& step, pb::Step& message) {
   message.set_trips(step.trips);
   message.set_flops(step.flops);
   message.set_lower_bound(step.lowerBound);
+  for (const Share& share : step.shares) {
+    pb::Share& stored = *message.add_shares();
+    stored.set_operation(share.operation);
+    stored.set_bytes(share.bytes);
+  }
 }
 
 void encode(const Buffer& buffer, pb::Buffer& message) {
@@ -108,6 +113,12 @@ void encode(const StaticProgram& program, pb::Program& message) {
   for (const Step& step : program.steps) encode(step, *message.add_steps());
   for (const Buffer& buffer : program.buffers) encode(buffer, *message.add_buffers());
   for (const IpuMemory& memory : program.memory) encode(memory, *message.add_memory());
+  for (const OffChipBuffer& buffer : program.offChip) {
+    pb::OffChipBuffer& stored = *message.add_off_chip();
+    stored.set_name(buffer.name);
+    stored.set_ipu(buffer.ipu);
+    stored.set_bytes(buffer.bytes);
+  }
   message.mutable_liveness()->Add(program.liveness.begin(), program.liveness.end());
 }
 

@@ -90,6 +90,12 @@ struct StepPart {
   std::int64_t bytesOut = 0;
 };
 
+/// What one op has in a step that moves the tensors of several.
+struct Share {
+  std::int64_t operation = -1;
+  std::int64_t bytes = 0;
+};
+
 /// A node of the static program.
 struct Step {
   StepKind kind = StepKind::Sequence;
@@ -103,6 +109,7 @@ struct Step {
   /// No schedule could run this step's work faster: matrix arithmetic at the peak rate of all the group's tiles for a
   /// Compute, payload at the link's rate for a StreamMid or LinkExchange, the busiest port's words for an Exchange.
   double lowerBound = 0;
+  std::vector<Share> shares;  ///< Empty if it works for `operation` alone. Otherwise that has the largest.
 };
 
 enum class BufferKind : std::uint8_t {
@@ -138,6 +145,13 @@ struct IpuMemory {
   std::vector<std::int64_t> excludingGaps;  ///< By tile: the most bytes that are live at once.
 };
 
+/// A buffer in streaming memory. Each replica has its own.
+struct OffChipBuffer {
+  std::string name;
+  std::int64_t ipu = 0;
+  std::int64_t bytes = 0;
+};
+
 /// All that is known before a run. Integers that name an operation, a step or a table index these vectors.
 struct StaticProgram {
   Machine machine;
@@ -151,6 +165,7 @@ struct StaticProgram {
   std::vector<Buffer> buffers;
   std::vector<IpuMemory> memory;  ///< By IPU of a replica. A program that does not fit has figures past capacity.
   Network network;
+  std::vector<OffChipBuffer> offChip;  ///< A profile of format 1 lists none.
 };
 
 /// One tile group spent [start, end) in a step, having waited for its barrier before that.

@@ -11,26 +11,6 @@
 namespace tilestep::traces {
 namespace {
 
-MemorySummary summariseMemory(const StaticProgram& program) {
-  MemorySummary summary;
-  double total = 0;
-  double tiles = 0;
-  for (std::int64_t ipu = 0; ipu < std::ssize(program.memory); ++ipu) {
-    const std::vector<std::int64_t>& bytes = program.memory[ipu].includingGaps;
-    for (std::int64_t tile = 0; tile < std::ssize(bytes); ++tile) {
-      total += bytes[tile];
-      ++tiles;
-      if (bytes[tile] > program.machine.bytesPerTile) ++summary.tilesOverCapacity;
-      if (bytes[tile] <= summary.maxTileBytes) continue;
-      summary.maxTileBytes = bytes[tile];
-      summary.fullestIpu = ipu;
-      summary.fullestTile = tile;
-    }
-  }
-  if (tiles > 0) summary.meanTileBytes = std::llround(total / tiles);
-  return summary;
-}
-
 Activity activityIn(StepKind kind) {
   switch (kind) {
     case StepKind::Compute:
@@ -48,7 +28,7 @@ Activity activityIn(StepKind kind) {
   }
 }
 
-/// The overlap and the host time of IPU 0.
+/// The overlap and the host time of one IPU.
 class OverlapMeter {
  public:
   void record(const Event& event, StepKind kind) {
@@ -65,9 +45,9 @@ class OverlapMeter {
     if (activity == Activity::HostTransfer || activity == Activity::HostSync) hostCycles_[event.onIoTiles] += cycles;
   }
 
-  void finish(Summary& summary) {
-    concurrency_.advance(false, Activity::Finished, summary.cycles);
-    concurrency_.advance(true, Activity::Finished, summary.cycles);
+  void finish(IpuSummary& summary, std::int64_t cycles) {
+    concurrency_.advance(false, Activity::Finished, cycles);
+    concurrency_.advance(true, Activity::Finished, cycles);
     summary.computeSetCycles = computeSetCycles_;
     summary.midCycles = midCycles_;
     summary.overlapCycles = concurrency_.cycles(Activity::Computing, Activity::HostTransfer) +
@@ -110,9 +90,10 @@ struct Tally {
 };
 using TalliesByStep = std::vector<std::vector<Tally>>;
 
-/// The cycles that the mean compute tile of IPU 0 was busy in a step.
+/// The cycles that the mean compute tile of a group was busy in a step.
 double meanBusyCycles(const StaticProgram& program, const Step& step, const Tally& tally) {
-  const auto part = std::ranges::find_if(step.parts, [](const StepPart& p) { return p.ipu == 0 && !p.onIoTiles; });
+  const auto part =
+      std::ranges::find_if(step.parts, [&](const StepPart& p) { return p.ipu == tally.group / 2 && !p.onIoTiles; });
   if (part == step.parts.end() || part->cyclesByTile < 0) return tally.cycles;
   const std::vector<std::int64_t>& busy = program.tables[part->cyclesByTile].values;
   const double mean =
@@ -120,23 +101,25 @@ double meanBusyCycles(const StaticProgram& program, const Step& step, const Tall
   return std::min<double>(mean * tally.count, tally.cycles);
 }
 
-Breakdown breakDown(const StaticProgram& program, const TalliesByStep& tallies, std::int64_t cycles) {
-  std::array<double, static_cast<int>(StepKind::Call) + 1> busy{};
+void breakDown(const StaticProgram& program, const TalliesByStep& tallies, Summary& summary) {
+  std::vector<std::array<double, static_cast<int>(StepKind::Call) + 1>> busy(summary.ipus.size());
   for (std::size_t index = 0; index < tallies.size(); ++index) {
     const Step& step = program.steps[index];
     for (const Tally& tally : tallies[index]) {
-      if (tally.group == 0) busy[static_cast<int>(step.kind)] += meanBusyCycles(program, step, tally);
+      if (tally.group % 2 == 0)
+        busy[tally.group / 2][static_cast<int>(step.kind)] += meanBusyCycles(program, step, tally);
     }
   }
-  const auto in = [&](StepKind kind) { return std::llround(busy[static_cast<int>(kind)]); };
-  Breakdown parts{
-      .compute = in(StepKind::Compute),
-      .exchange = in(StepKind::Exchange),
-      .ipuLink = in(StepKind::LinkExchange),
-      .hostIo = in(StepKind::StreamBegin) + in(StepKind::StreamMid) + in(StepKind::StreamEnd),
-  };
-  parts.wait = cycles - parts.compute - parts.exchange - parts.ipuLink - parts.hostIo;
-  return parts;
+  for (std::size_t ipu = 0; ipu < busy.size(); ++ipu) {
+    const auto in = [&](StepKind kind) { return std::llround(busy[ipu][static_cast<int>(kind)]); };
+    Breakdown& parts = summary.ipus[ipu].breakdown = {
+        .compute = in(StepKind::Compute),
+        .exchange = in(StepKind::Exchange),
+        .ipuLink = in(StepKind::LinkExchange),
+        .hostIo = in(StepKind::StreamBegin) + in(StepKind::StreamMid) + in(StepKind::StreamEnd),
+    };
+    parts.wait = summary.cycles - parts.compute - parts.exchange - parts.ipuLink - parts.hostIo;
+  }
 }
 
 LowerBounds lowerBounds(const StaticProgram& program, const TalliesByStep& tallies) {
@@ -177,17 +160,33 @@ double bytesMoved(const Step& step) {
   return bytes;
 }
 
-std::vector<OperationCost> operationCosts(const StaticProgram& program, const TalliesByStep& tallies) {
+std::vector<OperationCost> operationCosts(const StaticProgram& program, const TalliesByStep& tallies,
+                                          const std::vector<std::int64_t>& waits) {
   std::map<std::int64_t, OperationCost> byIndex;
   for (std::size_t index = 0; index < tallies.size(); ++index) {
     if (tallies[index].empty()) continue;
     const Step& step = program.steps[index];
     const Tally longest = std::ranges::max(tallies[index], {}, &Tally::cycles);
-    OperationCost& cost = byIndex[step.operation];
-    cost.cycles += longest.cycles;
-    if (step.kind == StepKind::Compute) cost.computeCycles += longest.cycles;
-    cost.flops += static_cast<double>(step.flops) * longest.count;
-    cost.bytes += bytesMoved(step) * longest.count;
+    const std::int64_t cycles = longest.cycles + waits[index];
+    const auto charge = [&](std::int64_t operation, std::int64_t own, double share) {
+      OperationCost& cost = byIndex[operation];
+      cost.cycles += own;
+      if (step.kind == StepKind::Compute) cost.computeCycles += own;
+      cost.flops += share * static_cast<double>(step.flops) * longest.count;
+      cost.bytes += share * bytesMoved(step) * longest.count;
+    };
+    double all = 0, before = 0;
+    for (const Share& share : step.shares) all += share.bytes;
+    if (all == 0) {
+      charge(step.operation, cycles, 1);
+      continue;
+    }
+    // Rounding the running total loses no cycle.
+    const auto cyclesUpTo = [&](double bytes) { return std::llround(cycles * (bytes / all)); };
+    for (const Share& share : step.shares) {
+      charge(share.operation, cyclesUpTo(before + share.bytes) - cyclesUpTo(before), share.bytes / all);
+      before += share.bytes;
+    }
   }
   std::vector<OperationCost> costs;
   for (auto& [index, cost] : byIndex) {
@@ -203,17 +202,25 @@ std::vector<OperationCost> operationCosts(const StaticProgram& program, const Ta
 
 struct Analyser::Totals {
   TalliesByStep tallies;
-  OverlapMeter overlap;
+  std::vector<OverlapMeter> meters;  ///< By IPU.
+  /// By step: for how long no step of the replica had ended when this barrier between replicas began.
+  std::vector<std::int64_t> waits;
+  std::int64_t latestEnd = 0;
 };
 
-Analyser::Analyser(const StaticProgram& program)
-    : program_(program), summary_{.machine = program.machine, .memory = summariseMemory(program)} {}
+Analyser::Analyser(const StaticProgram& program) : program_(program) {
+  summary_.machine = program.machine;
+  summary_.options = program.options;
+  summary_.memory = summariseMemory(program);
+}
 
 Analyser::~Analyser() = default;
 
 void Analyser::beginRun(const std::string& /*entry*/) {
   totals_ = std::make_unique<Totals>();
   totals_->tallies.resize(program_.steps.size());
+  totals_->waits.resize(program_.steps.size());
+  totals_->meters.resize(program_.machine.ipusPerReplica);
 }
 
 void Analyser::record(const Event& event) {
@@ -223,17 +230,23 @@ void Analyser::record(const Event& event) {
   if (tally == tallies.end()) tally = tallies.insert(tally, {.group = groupOf(event)});
   ++tally->count;
   tally->cycles += event.end - event.start;
-  if (event.ipu == 0) totals_->overlap.record(event, program_.steps[event.step].kind);
+  const StepKind kind = program_.steps[event.step].kind;
+  if (kind == StepKind::LinkExchange)
+    totals_->waits[event.step] += std::max<std::int64_t>(event.start - totals_->latestEnd, 0);
+  totals_->latestEnd = event.end;
+  totals_->meters[event.ipu].record(event, kind);
 }
 
 void Analyser::endRun(std::int64_t cycles) {
   summary_.cycles = cycles;
   summary_.seconds = cycles / program_.machine.clockHz;
-  totals_->overlap.finish(summary_);
-  summary_.breakdown = breakDown(program_, totals_->tallies, cycles);
+  summary_.ipus.clear();
+  for (OverlapMeter& meter : totals_->meters) meter.finish(summary_.ipus.emplace_back(), cycles);
+  breakDown(program_, totals_->tallies, summary_);
+  static_cast<IpuSummary&>(summary_) = summary_.ipus.front();
   summary_.bounds = lowerBounds(program_, totals_->tallies);
   summary_.workByIpu = workByIpu(program_, totals_->tallies);
-  summary_.operations = operationCosts(program_, totals_->tallies);
+  summary_.operations = operationCosts(program_, totals_->tallies, totals_->waits);
   totals_.reset();
 }
 

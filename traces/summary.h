@@ -7,11 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "traces/memory_summary.h"
 #include "traces/profile.h"
 
 namespace tilestep::traces {
 
-/// The mean cycles of IPU 0's compute tiles. They add up to the run's cycles.
+/// The mean cycles of an IPU's compute tiles. They add up to the run's cycles.
 struct Breakdown {
   std::int64_t compute = 0;
   std::int64_t exchange = 0;
@@ -20,7 +21,7 @@ struct Breakdown {
   std::int64_t wait = 0;
 };
 
-/// The cycles that IPU 0 spent in stream copies, by what its compute tiles did meanwhile. The rest add up to `total`.
+/// The cycles that an IPU spent in stream copies, by what its compute tiles did meanwhile. The rest add up to `total`.
 struct HostTime {
   std::int64_t total = 0;
   std::int64_t hidden = 0;          ///< They worked.
@@ -39,36 +40,37 @@ struct LowerBounds {
   double hostLink = 0;
 };
 
-struct MemorySummary {
-  std::int64_t maxTileBytes = 0;  ///< Including gaps.
-  std::int64_t meanTileBytes = 0;
-  std::int64_t fullestIpu = 0;
-  std::int64_t fullestTile = 0;
-  std::int64_t tilesOverCapacity = 0;
-};
-
 /// What one replica spent on an op.
 struct OperationCost {
   std::int64_t index = -1;  ///< In StaticProgram::operations; -1 collects the steps that belong to no op.
   Operation operation;
-  std::int64_t cycles = 0;  ///< The length of its steps. Ops on different tile groups may run at once.
+  /// The length of its steps, or its share by bytes of those that it has with others, and the wait for other replicas
+  /// before its link exchanges. Ops on different tile groups may run at once.
+  std::int64_t cycles = 0;
   std::int64_t computeCycles = 0;
   double flops = 0;
   double bytes = 0;  ///< Moved by its exchanges and stream copies.
 };
 
-struct Summary {
-  Machine machine;
-  MemorySummary memory;
-  std::int64_t cycles = 0;
-  double seconds = 0;
-  /// On IPU 0: the cycles in both a compute set and a mid step, over the smaller of the two totals.
+/// One IPU of the first replica.
+struct IpuSummary {
+  /// The cycles in both a compute set and a mid step, over the smaller of the two totals.
   double overlap = 0;
   std::int64_t overlapCycles = 0;
   std::int64_t computeSetCycles = 0;
   std::int64_t midCycles = 0;
   Breakdown breakdown;
   HostTime hostTime;
+};
+
+/// What it has as an IpuSummary is of IPU 0.
+struct Summary : IpuSummary {
+  Machine machine;
+  std::map<std::string, std::string> options;
+  MemorySummary memory;
+  std::int64_t cycles = 0;
+  double seconds = 0;
+  std::vector<IpuSummary> ipus;
   LowerBounds bounds;
   /// For each IPU of a replica, the length of its compute tiles' compute sets and on-chip exchanges.
   std::vector<std::int64_t> workByIpu;
@@ -86,7 +88,7 @@ class Analyser final : public Recorder {
   void record(const Event& event) override;
   void endRun(std::int64_t cycles) override;
 
-  /// Of the last run that ended. Before one has, only `machine` and `memory` are filled.
+  /// Of the last run that ended. Before one has, only `machine`, `options` and `memory` are filled.
   const Summary& summary() const { return summary_; }
 
  private:

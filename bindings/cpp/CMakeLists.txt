@@ -7,7 +7,7 @@ target_link_libraries(tilestep PUBLIC tilestep_emu tilestep_interp tilestep_trac
 set(layer_headers
     ir/base/error.h ir/base/op_kind.h ir/numerics/dtype.h ir/numerics/shape.h ir/numerics/tensor.h ir/core/annotations.h
     ir/core/attributes.h ir/core/builder.h ir/core/custom_vertex.h ir/core/emit.h ir/core/program.h ir/core/run_options.h
-    ir/onnx/model.h traces/profile.h traces/summary.h)
+    ir/onnx/model.h traces/memory_summary.h traces/profile.h traces/summary.h)
 
 # A library of operators shares objects with the process that loads it, so both must have seen the same headers.
 set(shared_headers ${layer_headers} bindings/cpp/include/tilestep/operators.h)

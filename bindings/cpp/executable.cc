@@ -54,6 +54,7 @@ Executable::Executable(emu::DeviceProgram device, const ExecutionOptions& option
 Executable::~Executable() = default;
 
 void Executable::startEmulator(std::unique_ptr<emu::Emulator> emulator, const ExecutionOptions& options) {
+  notes_ = options.notes;
   emulator_ = emulator.get();
   engine_ = std::move(emulator);
   analyser_ = std::make_unique<traces::Analyser>(emulator_->staticProgram());
@@ -127,7 +128,9 @@ void Executable::write(RemoteBufferId buffer, std::int64_t replica, std::int64_t
 std::optional<traces::Summary> Executable::summary() {
   if (!analyser_) return {};
   const auto turn = turns_.take();
-  return analyser_->summary();
+  traces::Summary summary = analyser_->summary();
+  summary.options.insert(notes_.begin(), notes_.end());
+  return summary;
 }
 
 traces::Profile Executable::profile() {

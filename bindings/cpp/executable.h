@@ -79,6 +79,7 @@ class Executable final : public Engine {
   std::optional<Program> checkedForFloats_;
   std::unique_ptr<traces::Analyser> analyser_;
   std::unique_ptr<traces::ProfileWriter> writer_;
+  std::map<std::string, std::string> notes_;
   Turns turns_;
 };
 

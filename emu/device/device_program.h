@@ -170,6 +170,7 @@ struct Step {
   std::variant<Sequence, Repeat, Branch, Call, ComputeSet, LocalCopy, Exchange, LinkExchange, StreamCopy, Probe> action;
   std::string name;
   std::int64_t operation = -1;
+  std::vector<traces::Share> shares;
   std::vector<StepId> children;  ///< A Repeat or Call has its body; a Branch has what it runs if true and if false.
   std::vector<Place> places;     ///< The tile groups that take part in the step itself.
 

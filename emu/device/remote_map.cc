@@ -64,6 +64,15 @@ void RemoteMap::checkFits(const DeviceProgram& device) {
   }
 }
 
+std::vector<traces::OffChipBuffer> RemoteMap::buffersOf(const DeviceProgram& device) {
+  std::vector<traces::OffChipBuffer> used;
+  for (std::size_t index = 0; const std::int64_t ipu : homesOf(device)) {
+    const RemoteBuffer& buffer = device.remoteBuffers[index++];
+    if (ipu >= 0) used.push_back({buffer.name, ipu, bytesOf(buffer).count()});
+  }
+  return used;
+}
+
 const RemoteMap::Extent& RemoteMap::of(RemoteBufferId buffer, std::int64_t replica) const {
   return byReplica_[replica][buffer.index];
 }

@@ -27,6 +27,9 @@ class RemoteMap {
   /// Throws OutOfMemory if a memory holds more than it can.
   static void checkFits(const DeviceProgram& device);
 
+  /// Those that a step uses.
+  static std::vector<traces::OffChipBuffer> buffersOf(const DeviceProgram& device);
+
   /// By memory, in order of their addresses.
   const std::vector<std::vector<Extent>>& memories() const { return memories_; }
 

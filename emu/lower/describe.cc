@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "emu/device/consignments.h"
+#include "emu/device/remote_map.h"
 #include "emu/lower/lower.h"
 
 namespace tilestep::emu {
@@ -31,6 +32,7 @@ class Describer {
     }
     positions.push_back(std::ssize(out_.liveness));
     addBuffers(positions);
+    out_.offChip = RemoteMap::buffersOf(device_);
   }
 
  private:
@@ -45,7 +47,7 @@ class Describer {
   std::int64_t add(StepId id) {
     Step& step = device_[id];
     if (step.profileStep >= 0) return step.profileStep;
-    traces::Step described{.name = step.name, .operation = step.operation};
+    traces::Step described{.name = step.name, .operation = step.operation, .shares = step.shares};
     for (const StepId child : step.children) {
       if (device_[child].is<Probe>()) continue;
       const std::int64_t first = add(child);

@@ -37,12 +37,9 @@ bool wastesLinks(const Target& target, const TransferPlan& plan) {
 
 }  // namespace
 
-void Emitter::beginOp(const Op& op) {
-  place_ = op.context.place();
+std::int64_t Emitter::operationOf(const Op& op) {
   Origin origin = op.context.origin;
   if (origin.type.empty()) origin.type = nameOf(op.kind);
-  if (tiles().count == 0) throw Error("{} is on IO tiles, but none are set aside; ask for some", describe(op));
-
   const std::int64_t stage = op.context.stage.value_or(-1);
   std::vector<traces::Operation>& all = device.description.operations;
   const auto [entry, isNew] = operations_.try_emplace({origin, op.context.phase, stage}, std::ssize(all));
@@ -50,9 +47,23 @@ void Emitter::beginOp(const Op& op) {
     all.push_back({origin.type, origin.name, origin.scope, origin.file, origin.line,
                    std::string(nameOf(op.context.phase)), stage});
   }
-  storage.operation = entry->second;
-  name_ = joined(joined(origin.scope, origin.name), origin.name == origin.type ? "" : origin.type);
+  return entry->second;
+}
+
+void Emitter::beginOp(const Op& op) {
+  place_ = op.context.place();
+  if (tiles().count == 0) throw Error("{} is on IO tiles, but none are set aside; ask for some", describe(op));
+  storage.operation = operationOf(op);
+  shares_.clear();
+  const traces::Operation& named = device.description.operations[storage.operation];
+  name_ = joined(joined(named.scope, named.name), named.name == named.type ? "" : named.type);
   label = name_;
+}
+
+void Emitter::shareBetween(const std::vector<std::pair<const Op*, std::int64_t>>& ops) {
+  for (const auto& [op, bytes] : ops) {
+    if (ops.size() > 1) shares_.push_back({operationOf(*op), bytes});
+  }
 }
 
 StepId Emitter::addStep(Step step) {
@@ -63,6 +74,7 @@ StepId Emitter::addStep(Step step) {
 StepId Emitter::append(Step step, std::string_view what) {
   step.name = joined(name_, what);
   step.operation = storage.operation;
+  step.shares = shares_;
   const StepId id = addStep(std::move(step));
   device[sequence_].children.push_back(id);
   return id;
@@ -195,7 +207,7 @@ void Emitter::exchangeOverLinks(LinkExchange exchange, std::set<Place> places) {
 void Emitter::assign(std::vector<Assignment> assignments, std::string_view what) {
   std::erase_if(assignments, [](const Assignment& assignment) { return assignment.target->elements() == 0; });
   if (assignments.empty()) return;
-  const Context context{joined(name_, what), storage.operation, place_, storage.routine};
+  const Context context{joined(name_, what), storage.operation, place_, storage.routine, shares_};
   openAssignments_.push_back({append({}, what), context, std::move(assignments)});
 }
 
@@ -222,7 +234,7 @@ void Emitter::streamCopy(std::vector<OpenTransfer> transfers) {
   const std::string what =
       transfers.size() == 1 ? "stream copy" : fmt::format("stream copy, merged with {} more", transfers.size() - 1);
   const StepId step = append({.action = StreamCopy{}, .places = {place_}}, what);
-  openCopies_.push_back({step, {name_, storage.operation, place_, storage.routine}, std::move(transfers)});
+  openCopies_.push_back({step, {name_, storage.operation, place_, storage.routine, shares_}, std::move(transfers)});
 }
 
 HostView Emitter::hostView(const View& view, DType dtype, Place consumer) {
@@ -234,6 +246,7 @@ void Emitter::restore(const Context& context) {
   storage.operation = context.operation;
   place_ = context.place;
   storage.routine = context.routine;
+  shares_ = context.shares;
 }
 
 /// An assignment is cheapest between equal layouts, so an unlaid side takes the other's.

@@ -32,6 +32,8 @@ class Emitter {
 
   /// Attributes what follows to an op, and puts it on that op's tiles.
   void beginOp(const Op& op);
+  /// Shares what follows, until the next op begins, between several ops by the bytes that each moves.
+  void shareBetween(const std::vector<std::pair<const Op*, std::int64_t>>& ops);
   Place place() const { return place_; }
   TileRange tiles() const { return device.tilesOf(place_.tileSet); }
   /// The name for buffers of the current op.
@@ -79,6 +81,7 @@ class Emitter {
     std::int64_t operation;
     Place place;
     StepId routine;
+    std::vector<traces::Share> shares;
   };
   template <class Item>
   struct Open {
@@ -92,12 +95,14 @@ class Emitter {
   /// Makes the transfer send from a new buffer, and returns the copy that fills that.
   Transfer prepare(Transfer& transfer);
   BufferId addBufferLike(BufferId other, std::string_view purpose);
+  std::int64_t operationOf(const Op& op);
   void restore(const Context& context);
   void shareLayouts();
   void complete(const std::vector<Assignment>& assignments);
 
   TransferPlanner& planner_;
   Place place_;
+  std::vector<traces::Share> shares_;
   std::string name_;
   StepId sequence_;
   std::map<std::tuple<Origin, Phase, std::int64_t>, std::int64_t> operations_;

@@ -47,6 +47,19 @@ void locateFromTraceback(std::string_view traceback, Origin& origin) {
   std::from_chars(traceback.data(), traceback.data() + traceback.size(), origin.line);
 }
 
+/// It also lists the modules around a node, and then the node: ['', 'layers.0', 'layers.0.mlp', 'linear']. This gives
+/// the innermost as "layers.0/mlp".
+std::string scopeOfModules(std::string_view list) {
+  const std::size_t end = list.rfind("', '"),
+                    start = end == 0 || end == list.npos ? list.npos : list.rfind('\'', end - 1);
+  if (start == std::string_view::npos) return "";
+  std::string scope(list.substr(start + 1, end - start - 1));
+  for (std::size_t i = 0; i + 1 < scope.size(); ++i) {
+    if (scope[i] == '.' && (scope[i + 1] < '0' || scope[i + 1] > '9')) scope[i] = '/';
+  }
+  return scope;
+}
+
 /// A node without a name goes by its first output.
 Origin originOf(const NodeProto& node, Origin origin) {
   origin.type = node.op_type();
@@ -58,6 +71,8 @@ Origin originOf(const NodeProto& node, Origin origin) {
   }
   for (const auto& entry : node.metadata_props()) {
     if (entry.key() == "pkg.torch.onnx.stack_trace") locateFromTraceback(entry.value(), origin);
+    if (entry.key() == "pkg.torch.onnx.name_scopes" && origin.scope.empty())
+      origin.scope = scopeOfModules(entry.value());
   }
   return origin;
 }

@@ -75,7 +75,7 @@ export function byteChart(label, axis, plot, describe, select) {
 
   const surface = new Surface(label, () => HEIGHT, paint);
   const { canvas } = surface;
-  canvas.classList.add("pickable");
+  canvas.classList.add("pickable", "keyed");
   addTooltip(canvas, (x) => (x < LEFT ? undefined : describe(positionAt(x))));
   canvas.addEventListener("click", ({ offsetX }) => select(positionAt(offsetX)));
   canvas.addEventListener("keydown", ({ key, shiftKey }) => {

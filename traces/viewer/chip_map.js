@@ -13,14 +13,14 @@ import { Surface, clamp } from "./surface.js";
 const TILES_PER_ROW = 64;
 const LEFT = 72;
 const SCALE_HEIGHT = 34;
-const SCALE_WIDTH = 160;
+const SCALE_WIDTH = 140;
 
 /** @type {(machine: Machine, shade: () => Shading) => Surface} */
 export function chipMap(machine, shade) {
   const perRow = Math.min(TILES_PER_ROW, machine.tiles);
   const rows = Math.ceil(machine.tiles / perRow);
   /** @param {number} width */
-  const cellSize = (width) => clamp(Math.floor((width - LEFT) / perRow), 3, 20);
+  const cellSize = (width) => clamp(Math.floor((width - LEFT) / perRow), 2, 20);
   let shading = shade();
 
   /** @param {Surface} surface */
@@ -39,13 +39,14 @@ export function chipMap(machine, shade) {
       const [x, y] = [LEFT + cell * (tile % perRow), cell * Math.floor(tile / perRow)];
       shaded(values[tile] / top, x, y, cell - 1, cell - 1);
       if (tile >= machine.tiles - machine.io_tiles) surface.box("host_io", x, y + cell - 4, cell - 1, 3);
-      if (tile % (4 * perRow) === 0) surface.text("faint", `tile ${integer(tile)}`, LEFT - 8, y + cell / 2, "right");
+      if (tile % ((cell < 5 ? 8 : 4) * perRow) === 0)
+        surface.text("faint", `tile ${integer(tile)}`, LEFT - 8, Math.max(y + cell / 2, 7), "right");
     }
     const y = rows * cell + SCALE_HEIGHT / 2;
     for (let x = 0; x < SCALE_WIDTH; x++) shaded(x / SCALE_WIDTH, LEFT + x, y - 5, 2, 10);
     surface.text("faint", "0", LEFT - 8, y, "right");
     surface.text("faint", format(top), LEFT + SCALE_WIDTH + 8, y);
-    if (machine.io_tiles === 0) return;
+    if (machine.io_tiles === 0 || surface.width < LEFT + SCALE_WIDTH + 150) return;
     surface.box("host_io", LEFT + SCALE_WIDTH + 90, y - 1, 12, 3);
     surface.text("faint", "IO tile", LEFT + SCALE_WIDTH + 108, y);
   }

@@ -1,18 +1,24 @@
-import { card, columns, fillBar, h, hint, legend, stack, table, toolbar } from "./dom.js";
-import { integer, percent, signed } from "./format.js";
+import { card, columns, fillBar, h, hint, legend, notice, stack, table, toolbar } from "./dom.js";
+import { duration, integer, percent, rate, signed } from "./format.js";
 import { LaneChart, laneLegend, lanesOf } from "./lanes.js";
 import { kindShares } from "./summary_view.js";
 import { TimeRange, gestureHint, rangeControls } from "./time_axis.js";
 import { Trace } from "./trace.js";
 
-/** @import {Difference, Profile, Report} from "./data.js" */
+/** @import {Comparison, Difference, Profile, Report} from "./data.js" */
 /** @import {Child} from "./dom.js" */
 /** @import {Format} from "./format.js" */
 /** @import {Session} from "./session.js" */
 
 const SHOWN_DIFFERENCES = 40;
 /** @type {Record<Difference["unit"], Format>} */
-const FORMATS = { cycles: integer, bytes: (bytes) => `${integer(bytes)} B`, share: (share) => share.toFixed(3) };
+const FORMATS = {
+  cycles: integer,
+  bytes: (bytes) => `${integer(bytes)} B`,
+  share: (share) => share.toFixed(3),
+  seconds: duration,
+  rate,
+};
 
 /** @type {(profile: Profile, index: number) => string} */
 export const lettered = (profile, index) => `${"AB"[index]}: ${profile.name}`;
@@ -23,13 +29,20 @@ const lastRun = ({ runs }) => runs[runs.length - 1];
 /** @type {(difference: Difference) => string[]} */
 function cells({ name, before, after, unit }) {
   const format = FORMATS[unit];
-  const relative = unit !== "share" && after < 10 * before ? signed(percent, after / before - 1) : "";
-  return [name, format(before), format(after), signed(format, after - before), relative];
+  const change = signed(format, after - before);
+  const isRelative = unit !== "share" && after < 10 * before;
+  return [
+    name,
+    format(before),
+    format(after),
+    isRelative ? change : "",
+    isRelative ? signed(percent, after / before - 1) : change,
+  ];
 }
 
 /** @type {(heading: string, rows: Child[][]) => HTMLElement} */
 const differenceTable = (heading, rows) =>
-  table([heading, "A", "B", "Change", ""], ["name", "number", "number", "number", "number", "graphic"], rows);
+  table([heading, "A", "B", "", "Change"], ["name", "number", "number", "number minor", "number", "graphic"], rows);
 
 /** @type {(heading: string, differences: Difference[]) => Child[]} */
 function ranked(heading, differences) {
@@ -44,39 +57,42 @@ function ranked(heading, differences) {
   return [differenceTable(heading, rows), rest > 0 && hint(`${integer(rest)} smaller differences are left out.`)];
 }
 
-/** The lines of the options and the target that differ. @param {Profile[]} profiles */
-function settingsCard(profiles) {
-  const [a, b] = profiles.map((profile) => {
-    const { io_tiles, ipus, replicas } = lastRun(profile).figures.machine;
-    const given = Object.entries({ io_tiles, ipus, replicas, ...profile.options });
-    const settings = new Map(given.map(([key, value]) => [key, String(value)]));
-    let section = "";
-    for (const line of profile.target.split("\n")) {
-      section = line.match(/^\[(.*)\]/)?.[1].concat(".") ?? section;
-      const [, key, value] = line.match(/^(\w+) = (.*)/) ?? [];
-      if (key) settings.set(section + key, value);
-    }
-    return settings;
-  });
-  const rows = [...new Set([...a.keys(), ...b.keys()])]
-    .filter((key) => a.get(key) !== b.get(key))
-    .map((key) => [key, a.get(key) ?? "", b.get(key) ?? ""]);
-  return card("Settings that differ", "", rows.length ? table(["Setting", "A", "B"], ["text"], rows) : hint("None."));
+/** @param {Comparison} comparison */
+function settingsCard({ settings }) {
+  const rows = Object.entries(settings).map(([name, values]) => [name, ...values.map((value) => value ?? "not set")]);
+  const styles = ["value", "value", "value"];
+  return card("Settings that differ", "", rows.length ? table(["Setting", "A", "B"], styles, rows) : hint("None."));
+}
+
+/** @param {Comparison} comparison */
+function totalsTable({ totals, is_comparable }) {
+  if (is_comparable) return differenceTable("", totals.map(cells));
+  return table(
+    ["", "A", "B"],
+    ["name", "number", "number"],
+    totals.map((total) => cells(total).slice(0, 3)),
+  );
 }
 
 /** @param {Profile[]} profiles */
 function timelines(profiles) {
   const traces = profiles.map((profile) => new Trace(profile, lastRun(profile)));
-  const range = new TimeRange(Math.max(...traces.map(({ end }) => end)));
-  const lanes = traces.flatMap((trace, index) => lanesOf(trace, 0, lettered(trace.profile, index)));
-  const cut = traces.every(({ isWhole }) => isWhole) ? "" : "Only the start of a long run is drawn.";
+  const range = new TimeRange(Math.max(...traces.map(({ cycles }) => cycles)));
+  const lanes = traces.flatMap((trace, index) => {
+    const { ipu } = lastRun(trace.profile).figures.host_time;
+    return lanesOf(trace, ipu, lettered(trace.profile, index) + (trace.machine.ipus > 1 ? `, IPU ${ipu}` : ""));
+  });
+  const cut = traces.flatMap(({ isWhole, end }, index) =>
+    isWhole ? [] : `${"AB"[index]} up to cycle ${integer(end)}`,
+  );
   return h(
     "section",
     { class: "card" },
-    toolbar(h("h2", {}, "IPU 0, on one scale"), rangeControls(range)),
+    toolbar(h("h2", {}, "On one scale of cycles"), rangeControls(range)),
+    cut.length > 0 && notice(`Only the start is drawn: ${cut.join(", and ")}. The lanes have their whole lengths.`),
     new LaneChart(lanes, range).canvas,
     laneLegend(lanes),
-    gestureHint(cut),
+    gestureHint(),
   );
 }
 
@@ -96,15 +112,16 @@ export function compareView({ report }) {
   const { comparison, profiles } = report;
   if (!comparison) return [];
   const note = `The last runs of ${profiles.map(lettered).join(" and ")}.`;
-  const totals = columns(
-    card("Totals", note, differenceTable("", comparison.totals.map(cells))),
-    settingsCard(profiles),
-  );
-  if (profiles.some((profile) => lastRun(profile).figures.cycles === 0)) return [totals];
+  const first = [
+    ...comparison.notices.map(notice),
+    columns(card("Totals", note, totalsTable(comparison)), settingsCard(comparison)),
+  ];
+  if (profiles.some((profile) => lastRun(profile).figures.cycles === 0)) return first;
   return [
-    totals,
+    ...first,
     timelines(profiles),
-    card("Cycles by kind", "Largest change first.", ...stacks(report), ...ranked("Kind", comparison.kinds)),
+    card("Cycles by op type", "Largest change first.", ...ranked("Type", comparison.types)),
+    card("Cycles by kind", "The mean compute tile of IPU 0.", ...stacks(report), ...ranked("Kind", comparison.kinds)),
     card("Cycles by op", "Largest change first.", ...ranked("Op", comparison.operations)),
   ];
 }

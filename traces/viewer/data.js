@@ -3,8 +3,13 @@
 /**
  * @typedef {object} Report
  * @property {Profile[]} profiles
- * @property {{totals: Difference[], kinds: Difference[], operations: Difference[]} | null} comparison
+ * @property {Comparison | null} comparison
  * @property {Record<"kinds" | "bounds" | "exposures", Record<string, string>>} words
+ */
+
+/**
+ * @typedef {Record<"totals" | "kinds" | "types" | "operations", Difference[]> & {
+ *   notices: string[], is_comparable: boolean, settings: Record<string, (string | null)[]>}} Comparison
  */
 
 /**
@@ -19,6 +24,10 @@
  * @property {number[]} liveness
  * @property {TileBuffer[]} buffers
  * @property {{including_gaps: number[], excluding_gaps: number[]}[]} memory
+ * @property {{name: string, ipu: number, bytes: number}[]} off_chip
+ * @property {Network} network
+ * @property {{matrix: number, exchange: number}} peaks FLOPs and bytes a cycle on the compute tiles, or 0 if not known.
+ * @property {{resource: string, seconds: number, saved: number}[]} gains
  * @property {Run[]} runs
  * @property {string[]} omissions
  */
@@ -29,6 +38,7 @@
  * @property {Figures} figures
  * @property {Finding[]} findings
  * @property {(Costs & {operation: number})[]} costs
+ * @property {[bytes: number, busyCycles: number][]} links
  * @property {number} event_count Of the whole run; `events` may hold only the first ones.
  * @property {Record<"step" | "group" | "end_delta" | "duration", number[]>} events
  */
@@ -37,10 +47,16 @@
  * @typedef {object} Figures
  * @property {number} cycles
  * @property {number} seconds
- * @property {number} overlap
+ * @property {?number} batches_per_second
+ * @property {string} precision
+ * @property {string} partials
+ * @property {{type: string, cycles: number}[]} operation_types
+ * @property {{name: string, repeats: number, cycles: number}[]} repeated_layers
  * @property {number} max_tile_bytes
  * @property {Record<string, number>} breakdown
- * @property {{cycles: number, hidden: number, hidden_share: number, exposed: Record<string, number>}} host_time
+ * @property {HostTime & {ipu: number}} host_time
+ * @property {{overlap: number, breakdown: Record<string, number>, host_time: HostTime}[]} ipus
+ * @property {number[]} work_by_ipu
  * @property {Record<string, number>} lower_bounds
  * @property {{fits: boolean, mean_tile_bytes: number, fullest_ipu: number, fullest_tile: number}} memory
  * @property {Machine} machine
@@ -70,11 +86,14 @@
 
 /**
  * @typedef {Record<"clock_hz" | "tiles" | "io_tiles" | "tile_bytes" | "ipus" | "replicas", number>} Machine
- * @typedef {Record<"name" | "title" | "type" | "scope" | "phase", string> & {stage: ?number, source: ?string}} Operation
+ * @typedef {{cycles: number, hidden: number, hidden_share: number, exposed: Record<string, number>}} HostTime
+ * @typedef {{topology: string, ipus_per_rack: number, nodes: {name: string, rack: number}[], links: number[][]}} Network
+ * @typedef {Record<"name" | "title" | "type" | "scope" | "layer" | "phase", string>} Names
+ * @typedef {Names & {stage: ?number, source: ?string}} Operation
  * @typedef {Record<"cycles" | "compute_cycles" | "flops" | "bytes", number>} Costs
  * @typedef {{view?: string, kind?: string, operation?: number, ipu?: number, exposure?: string}} Place
  * @typedef {{level: string, headline: string, detail: string, place: Place}} Finding
- * @typedef {{name: string, before: number, after: number, unit: "cycles" | "bytes" | "share"}} Difference
+ * @typedef {{name: string, before: number, after: number, unit: "cycles" | "bytes" | "share" | "seconds" | "rate"}} Difference
  */
 
 /**
@@ -98,7 +117,10 @@ export function figureOnTile(table, tile) {
 }
 
 /** @type {Operation} */
-const NO_OPERATION = { name: "(no op)", title: "(no op)", type: "", scope: "", phase: "", stage: null, source: null };
+const NO_OPERATION = {
+  ...{ name: "(no op)", title: "(no op)", layer: "(no op)" },
+  ...{ type: "", scope: "", phase: "", stage: null, source: null },
+};
 
 /** @type {(profile: Profile, index: number) => Operation} */
 export const operationAt = (profile, index) => profile.operations[index] ?? NO_OPERATION;

@@ -44,10 +44,14 @@ export const button = (text, click) => h("button", { click }, text);
 /** @type {(text: string, click: () => void) => HTMLButtonElement} */
 export const link = (text, click) => h("button", { class: "link", click }, text);
 
-/** @type {(label: string, input: (text: string) => void) => HTMLInputElement} */
-export const searchBox = (label, input) =>
+/** @type {(text: string) => HTMLElement} */
+export const notice = (text) => h("p", { class: "notice", role: "note" }, text);
+
+/** @type {(label: string, input: (text: string) => void, value?: string) => HTMLInputElement} */
+export const searchBox = (label, input, value = "") =>
   h("input", {
     type: "search",
+    value,
     placeholder: `${label}  ( / )`,
     "aria-label": label,
     input: (event) => input(event.target.value.trim().toLowerCase()),
@@ -96,11 +100,14 @@ export const stack = (shares, whole) =>
  * @param {Child[]} headings
  * @param {string[]} styles The class of each column.
  * @param {Child[][]} rows
+ * @param {Child[]} [total]
  */
-export function table(headings, styles, rows) {
+export function table(headings, styles, rows, total) {
   /** @type {(tag: "th" | "td", cells: Child[]) => HTMLElement} */
   const row = (tag, cells) => h("tr", {}, ...cells.map((cell, index) => h(tag, { class: styles[index] ?? "" }, cell)));
-  return h("table", {}, h("thead", {}, row("th", headings)), h("tbody", {}, ...rows.map((cells) => row("td", cells))));
+  const body = h("tbody", {}, ...rows.map((cells) => row("td", cells)));
+  const foot = total && h("tfoot", {}, row("td", total));
+  return h("div", { class: "scrolls" }, h("table", {}, h("thead", {}, row("th", headings)), body, foot ?? null));
 }
 
 /** @type {(heading: string, shares: Share[], whole: number) => HTMLElement} */
@@ -134,7 +141,7 @@ export function addTooltip(element, describe) {
     tooltip.hidden = !lines;
     if (!lines) return;
     document.body.append(fill(tooltip, ...lines.map((line) => h("div", {}, line))));
-    tooltip.style.left = `${Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 20)}px`;
+    tooltip.style.left = `${Math.max(Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 20), 0)}px`;
     tooltip.style.top = `${Math.min(event.clientY + 16, innerHeight - tooltip.offsetHeight - 8)}px`;
   });
 }

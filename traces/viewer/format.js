@@ -27,6 +27,9 @@ export const compact = (value) => scaled(value, 1000, ["", " k", " M", " G", " T
 /** @type {Format} */
 export const duration = (seconds) => scaled(seconds * 1e9, 1000, [" ns", " µs", " ms", " s"]);
 
+/** @type {Format} */
+export const rate = (value) => (value >= 100 ? integer(value) : brief.format(value));
+
 /** @type {(format: Format, value: number) => string} */
 export const signed = (format, value) => (value === 0 ? "" : value < 0 ? "−" : "+") + format(Math.abs(value));
 

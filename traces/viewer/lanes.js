@@ -11,7 +11,7 @@ import { STEP_KINDS, firstEndingAfter, kindOf, lengthOf, within } from "./trace.
 
 /**
  * @typedef {Span & {text: string, brief?: string, colour: string, event?: TraceEvent}} Block
- * @typedef {{heading?: string, name: string, height: number, blocks: Block[]}} Lane
+ * @typedef {{heading?: string, name: string, height: number, blocks: Block[], undrawn?: Span}} Lane
  */
 
 const HEADING_HEIGHT = 26;
@@ -20,6 +20,8 @@ const STAGE_COLOURS = 4;
 /** Narrower blocks are not drawn one by one: each column of pixels shows their shares. */
 const THINNEST_BLOCK = 1.5;
 const DIMMED = 0.18;
+/** A label that is cut short keeps the first. */
+const PHASES = ["backward", "forward", "recompute", "update"];
 
 /** @type {(event: TraceEvent) => Block} */
 const toBlock = (event) => ({
@@ -34,15 +36,23 @@ const toBlock = (event) => ({
 function stageBlocks(trace, ipu) {
   /** @type {Block[]} */
   const blocks = [];
+  /** Of the last block. @type {Set<string>} */
+  const phases = new Set();
   let isOpen = false;
   for (const { step, start, end } of trace.ofGroup(2 * ipu)) {
     const { stage, phase } = operationAt(trace.profile, step.operation);
     if (step.kind === "link_exchange") isOpen = false;
     if (stage === null || (step.kind !== "compute" && step.kind !== "exchange")) continue;
     const brief = String(stage);
-    const last = blocks.at(-1);
-    if (isOpen && last?.brief === brief) last.end = end;
-    else blocks.push({ start, end, text: `Stage ${stage}, ${phase}`, brief, colour: `stage-${stage % STAGE_COLOURS}` });
+    if (!isOpen || blocks.at(-1)?.brief !== brief) {
+      blocks.push({ start, end, text: "", brief, colour: `stage-${stage % STAGE_COLOURS}` });
+      phases.clear();
+    }
+    phases.add(phase);
+    Object.assign(blocks[blocks.length - 1], {
+      end,
+      text: `Stage ${stage}, ${PHASES.filter((p) => phases.has(p)).join(", ")}`,
+    });
     isOpen = true;
   }
   return blocks;
@@ -61,7 +71,8 @@ export function lanesOf(trace, ipu, heading) {
     { name: "IPU links", height: 18, blocks: trace.ofIpu(ipu, "link_exchange").map(toBlock) },
   ].filter((lane) => lane.blocks.length > 0);
   if (lanes.length > 0) lanes[0].heading = heading;
-  return lanes;
+  const undrawn = trace.isWhole ? undefined : { start: trace.end, end: trace.cycles };
+  return lanes.map((lane) => ({ ...lane, undrawn }));
 }
 
 /** @param {Lane[]} lanes */
@@ -111,6 +122,11 @@ export class LaneChart extends TimeChart {
     if (heading) this.text("ink", this.shorten(heading, this.width), 0, top - 11);
     this.text("faint", name, 12, top + height / 2 + 1);
     this.box("track", GUTTER, top, this.plotWidth, height);
+    if (lane.undrawn && lane.undrawn.start < this.range.end) {
+      const left = this.xOf(lane.undrawn.start);
+      const block = { ...lane.undrawn, text: "not drawn", colour: "wait" };
+      this.#paintBlock(block, left, this.xOf(lane.undrawn.end) - left, lane);
+    }
 
     /** By colour, how much of each column of pixels the thin blocks cover. @type {Map<string, Float32Array>[]} */
     const thin = [new Map(), new Map()];

@@ -1,7 +1,8 @@
 import { byteChart, peakOf, totalAt } from "./byte_chart.js";
 import { figureOnTile, operationAt } from "./data.js";
-import { bar, card, choice, fill, h, hint, legend, numbers, table, toolbar } from "./dom.js";
+import { bar, card, choice, columns, fill, h, hint, legend, numbers, table, toolbar } from "./dom.js";
 import { integer, shortSource, size } from "./format.js";
+import { preferences } from "./session.js";
 
 /** @import {Plot} from "./byte_chart.js" */
 /** @import {TileBuffer} from "./data.js" */
@@ -20,6 +21,7 @@ const LAYERS = [
   { name: "Activation", colour: "compute", kinds: ["activation"] },
   { name: "Exchanged operand", colour: "exchange", kinds: ["message"] },
 ];
+const TENSOR_KINDS = ["variable", "constant", "activation", "message"];
 const LAYER_OF_KIND = Object.fromEntries(LAYERS.flatMap((layer) => layer.kinds.map((kind) => [kind, layer])));
 
 /** @typedef {{buffer: TileBuffer, bytes: number}} Resident */
@@ -40,26 +42,56 @@ function livenessLayers(residents, count) {
   });
 }
 
-/** @type {(session: Session, residents: Resident[], position: number) => HTMLElement} */
-function tensorTable({ profile }, residents, position) {
-  const live = residents
-    .filter(
-      ({ buffer }) => !buffer.live.length || buffer.live.some(([start, end]) => start <= position && position < end),
-    )
-    .sort((a, b) => b.bytes - a.bytes);
-  const rest = live.slice(SHOWN_TENSORS);
-  const rows = live.slice(0, SHOWN_TENSORS).map(({ buffer, bytes }) => {
-    const { name, colour } = LAYER_OF_KIND[buffer.kind];
-    const source = shortSource(operationAt(profile, buffer.operation).source);
-    return [buffer.name, name, source, integer(bytes), bar(bytes / live[0].bytes, colour)];
-  });
-  const restBytes = rest.reduce((total, { bytes }) => total + bytes, 0);
-  if (rest.length) rows.push([`${integer(rest.length)} smaller ones`, "", "", integer(restBytes), ""]);
-  return table(["Tensor", "Kind", "Source", "Bytes", ""], ["name", "text", "text", "number", "graphic"], rows);
+/** @type {(residents: {bytes: number}[]) => number} */
+const totalOf = (residents) => residents.reduce((total, { bytes }) => total + bytes, 0);
+
+/** @type {(headings: string[], rows: {name: string, notes: string[], bytes: number, colour: string}[]) => HTMLElement} */
+function largestTable(headings, rows) {
+  const ranked = rows.toSorted((a, b) => b.bytes - a.bytes);
+  const rest = ranked.slice(SHOWN_TENSORS);
+  const blank = headings.slice(1).map(() => "");
+  /** @type {Child[][]} */
+  const shown = ranked
+    .slice(0, SHOWN_TENSORS)
+    .map(({ name, notes, bytes, colour }) => [name, ...notes, integer(bytes), bar(bytes / ranked[0].bytes, colour)]);
+  if (rest.length) shown.push([`${integer(rest.length)} smaller ones`, ...blank, integer(totalOf(rest)), ""]);
+  return table([...headings, "Bytes", ""], ["name", ...blank.map(() => "text minor"), "number", "graphic"], shown);
+}
+
+/** @type {(session: Session, tensors: Resident[]) => HTMLElement} */
+const tensorTable = ({ profile }, tensors) =>
+  largestTable(
+    ["Tensor", "Kind", "Source"],
+    tensors.map(({ buffer, bytes }) => {
+      const { name, colour } = LAYER_OF_KIND[buffer.kind];
+      return {
+        name: buffer.name,
+        notes: [name, shortSource(operationAt(profile, buffer.operation).source)],
+        bytes,
+        colour,
+      };
+    }),
+  );
+
+/** @param {Resident[]} code */
+const codeTable = (code) =>
+  largestTable(
+    ["Kind"],
+    LAYERS.map(({ name, colour, kinds }) => {
+      const bytes = totalOf(code.filter(({ buffer }) => kinds.includes(buffer.kind)));
+      return { name, notes: [], bytes, colour };
+    }).filter(({ bytes }) => bytes > 0),
+  );
+
+/** @type {(session: Session, ipu: number) => Child} */
+function offChipCard({ profile }, ipu) {
+  const buffers = profile.off_chip.filter((buffer) => buffer.ipu === ipu);
+  const rows = buffers.map(({ name, bytes }) => ({ name, notes: [], bytes, colour: "host_io" }));
+  const note = `IPU ${ipu} keeps ${size(totalOf(buffers))} in streaming memory.`;
+  return buffers.length > 0 && card("Off the chip", note, largestTable(["Buffer"], rows));
 }
 
 class Memory {
-  #wholeIpu = false;
   #position = 0;
   /** @type {Resident[]} */
   #residents = [];
@@ -67,6 +99,7 @@ class Memory {
   #layers = [];
   #title = h("h2");
   #tensors = h("div", { "aria-live": "polite" });
+  #code = h("div");
 
   /**
    * @param {Session} session
@@ -98,7 +131,11 @@ class Memory {
     this.byStep = byteChart(
       "Liveness",
       "step, in program order",
-      () => ({ layers: this.#layers, capacity: capacity * (this.#wholeIpu ? tiles : 1), selected: this.#position }),
+      () => ({
+        layers: this.#layers,
+        capacity: capacity * (preferences.showsWholeIpu ? tiles : 1),
+        selected: this.#position,
+      }),
       (position) => [this.#stepName(position), `${size(totalAt(this.#layers, position))} live`],
       (position) => {
         this.#position = position;
@@ -109,8 +146,8 @@ class Memory {
 
   /** @param {Child} ipus */
   render(ipus) {
-    const scope = choice("Show", ["The selected tile", "The whole IPU"], 0, (index) => {
-      this.#wholeIpu = index === 1;
+    const scope = choice("Show", ["The selected tile", "The whole IPU"], Number(preferences.showsWholeIpu), (index) => {
+      preferences.showsWholeIpu = index === 1;
       this.#gather();
       this.#update();
     });
@@ -128,14 +165,9 @@ class Memory {
         ]),
         hint("Click or use the arrow keys to choose a tile here, and a step below. They start at the peak."),
       ),
-      h(
-        "section",
-        { class: "card" },
-        toolbar(this.#title, scope),
-        this.byStep.canvas,
-        legend(LAYERS),
-      ),
+      h("section", { class: "card" }, toolbar(this.#title, scope), this.byStep.canvas, legend(LAYERS)),
       card("Largest live tensors", "", this.#tensors),
+      columns(card("Code and stacks", "These are always live.", this.#code), offChipCard(this.session, this.ipu)),
     ];
   }
 
@@ -145,7 +177,7 @@ class Memory {
       .filter((buffer) => buffer.ipu === this.ipu)
       .map((buffer) => ({
         buffer,
-        bytes: this.#wholeIpu ? buffer.bytes : figureOnTile(tables[buffer.table], this.tile),
+        bytes: preferences.showsWholeIpu ? buffer.bytes : figureOnTile(tables[buffer.table], this.tile),
       }))
       .filter(({ bytes }) => bytes > 0);
     this.#layers = livenessLayers(this.#residents, Math.max(liveness.length, 1));
@@ -159,18 +191,34 @@ class Memory {
   }
 
   #update() {
-    const where = this.#wholeIpu ? `IPU ${this.ipu}` : `tile ${this.tile}`;
+    const where = preferences.showsWholeIpu ? `IPU ${this.ipu}` : `tile ${this.tile}`;
     const live = integer(totalAt(this.#layers, this.#position));
     this.#title.textContent = `Liveness on ${where}`;
-    const peak = this.session.profile.memory[this.ipu].excluding_gaps[this.tile];
-    const isPeakUnseen = !this.#wholeIpu && totalAt(this.#layers, peakOf(this.#layers)) < peak;
+    const memory = this.session.profile.memory[this.ipu];
+    const [peak, needed] = [memory.excluding_gaps[this.tile], memory.including_gaps[this.tile]];
+    const isOneTile = !preferences.showsWholeIpu;
+    const isPeakUnseen = isOneTile && totalAt(this.#layers, peakOf(this.#layers)) < peak;
+    const capacity = this.session.machine.tile_bytes;
+    const blame = peak <= capacity && needed > capacity ? " So it is the gaps that do not fit." : "";
+    const there = this.#residents.filter(
+      ({ buffer }) => !buffer.live.length || buffer.live.some(([a, b]) => a <= this.#position && this.#position < b),
+    );
+    /** @param {Resident} resident */
+    const isTensor = ({ buffer }) => TENSOR_KINDS.includes(buffer.kind);
     fill(
       this.#tensors,
+      hint(`${live} bytes are live on ${where} at ${this.#stepName(this.#position)}.`),
       isPeakUnseen &&
         hint(`Liveness shows a called graph at its first call. At a later one, ${integer(peak)} bytes are live.`),
-      hint(`${live} bytes are live on ${where} at ${this.#stepName(this.#position)}.`),
-      tensorTable(this.session, this.#residents, this.#position),
+      isOneTile &&
+        needed > peak &&
+        hint(
+          `The tile needs ${integer(needed)} bytes, of which ${integer(needed - peak)} are gaps: a buffer has one ` +
+            `address on all its tiles, and keeps it for as long as it lives.${blame}`,
+        ),
+      tensorTable(this.session, there.filter(isTensor)),
     );
+    fill(this.#code, codeTable(there.filter((resident) => !isTensor(resident))));
     this.byTile.repaint();
     this.byStep.repaint();
   }
@@ -178,11 +226,9 @@ class Memory {
 
 /** @type {(session: Session) => Child[]} */
 export function memoryView(session) {
-  const view = h("div", { class: "rows" });
-  /** @param {number} ipu */
-  const show = (ipu) => {
-    fill(view, ...new Memory(session, ipu).render(choice("IPU", numbers(session.machine.ipus), ipu, show)));
-  };
-  show(session.figures.memory.fullest_ipu);
-  return [view];
+  const { memoryIpu, machine } = session;
+  const ipus = choice("IPU", numbers(machine.ipus), memoryIpu, (ipu) =>
+    session.show("memory", () => (session.memoryIpu = ipu)),
+  );
+  return new Memory(session, memoryIpu).render(ipus);
 }

@@ -6,11 +6,11 @@ import { loadData, themeButton } from "./page.js";
 /**
  * The data of tilestep/studies/_report.py. A point's `place` is the index of its value on each axis.
  * @typedef {{name: string, labels: string[], isInert: boolean}} Axis
- * @typedef {{place: number[], figures: (number | null)[], isOnFront: boolean}} Point
+ * @typedef {{place: number[], figures: (number | null)[], hasRun: boolean, isOnFront: boolean}} Point
  */
 
-/** @type {{axes: Axis[], figures: string[], points: Point[]}} */
-const { axes, figures, points } = await loadData();
+/** @type {{axes: Axis[], figures: string[], time: string, points: Point[]}} */
+const { axes, figures, time, points } = await loadData();
 
 /** @type {{react: (chart: HTMLElement, traces: object[], layout: object, config: object) => void}} */
 const Plotly = Reflect.get(window, "Plotly");
@@ -37,7 +37,7 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 /** Plotly reads its labels as HTML. @param {string} text */
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 /** @param {string} text */
-const short = (text) => plain(text.length > 28 ? `${text.slice(0, 27)}…` : text);
+const short = (text) => plain(text.length > 28 ? `${text.slice(0, 10)}…${text.slice(-17)}` : text);
 /** @type {(point: Point, figure: string) => number} */
 const valueOf = (point, figure) => point.figures[figures.indexOf(figure)] ?? NaN;
 
@@ -100,7 +100,8 @@ function drawAxis(chart, index) {
   /** @type {(members: Point[], mode: string, color: string) => object} */
   const joined = (members, mode, color) => {
     const lines = grouped(members, (point) => point.place.filter((_, other) => other !== index).join());
-    const path = lines.flatMap(([, line]) => [...line, null]);
+    // A line breaks at a point that did not run.
+    const path = lines.flatMap(([, line]) => [...line.map((point) => (point.hasRun ? point : null)), null]);
     return {
       mode,
       line: { color, width: lines.length > 4 ? 0.75 : 1.5 },
@@ -125,10 +126,10 @@ function drawFront(chart) {
   /** @param {Point[]} members */
   const positions = (members) => ({
     x: members.map((point) => valueOf(point, "max_tile_bytes") / 1024),
-    y: members.map((point) => valueOf(point, "cycles")),
-    text: members.map((point) => hoverText(point, ["cycles", "max_tile_bytes"])),
+    y: members.map((point) => valueOf(point, time)),
+    text: members.map((point) => hoverText(point, [time, "max_tile_bytes"])),
   });
-  const front = points.filter((point) => point.isOnFront).sort((a, b) => valueOf(b, "cycles") - valueOf(a, "cycles"));
+  const front = points.filter((point) => point.isOnFront).sort((a, b) => valueOf(b, time) - valueOf(a, time));
   const steps = {
     ...positions(front),
     name: "Pareto front",
@@ -138,8 +139,12 @@ function drawFront(chart) {
     line: { color: colour("ink"), width: 1, shape: "hv" },
     marker: { color: colour("ink"), symbol: "circle-open", size: 15 },
   };
-  const clouds = series().map(({ members, ...look }) => ({ ...look, ...positions(members), mode: "markers" }));
-  plot(chart, [...clouds, steps], "KiB on the fullest tile", "cycles");
+  const clouds = series().map(({ members, ...look }) => ({
+    ...look,
+    ...positions(members.filter((point) => point.hasRun)),
+    mode: "markers",
+  }));
+  plot(chart, [...clouds, steps], "KiB on the fullest tile", time);
 }
 
 /** @type {(() => void)[]} */
@@ -153,12 +158,16 @@ function addChart(title, note, draw) {
   painters.push(() => draw(chart));
 }
 
-for (const index of figures.length > 0 && points.length > 0 ? varied : []) {
-  const note = axes[index].isInert ? "This axis changed nothing." : "A line joins points that differ only in this.";
+for (const index of figures.length > 0 && points.some((point) => point.hasRun) ? varied : []) {
+  const gaps = points.every((point) => point.hasRun) ? "" : " It breaks where one did not run.";
+  const note = axes[index].isInert
+    ? "This axis changed nothing."
+    : `A line joins points that differ only in this.${gaps}`;
   addChart(axes[index].name, note, (chart) => drawAxis(chart, index));
 }
 if (points.some((point) => point.isOnFront)) {
-  addChart("Cycles against memory", "The Pareto front is ringed: no point beats those in both.", drawFront);
+  const title = time === "cycles" ? "Cycles against memory" : "Time against memory";
+  addChart(title, "The Pareto front is ringed: no point beats those in both.", drawFront);
 }
 if (painters.length > 0) {
   fill(

@@ -1,6 +1,6 @@
 import { operationAt } from "./data.js";
-import { card, columns, factList, h, link, shareTable, stack } from "./dom.js";
-import { duration, integer, percent, size } from "./format.js";
+import { bar, card, columns, factList, h, link, shareTable, stack, table } from "./dom.js";
+import { duration, integer, percent, rate, size } from "./format.js";
 import { LaneChart, laneLegend, lanesOf } from "./lanes.js";
 import { TimeRange } from "./time_axis.js";
 
@@ -18,8 +18,8 @@ const shares = (cycles, names, colour) =>
     .filter(([, part]) => part > 0)
     .map(([key, part]) => ({ name: names[key], cycles: part, colour: colour ?? key }));
 
-/** @type {(report: Report, figures: Figures) => Share[]} */
-export const kindShares = (report, figures) => shares(figures.breakdown, report.words.kinds);
+/** @type {(report: Report, ipu: Pick<Figures, "breakdown">) => Share[]} */
+export const kindShares = (report, { breakdown }) => shares(breakdown, report.words.kinds);
 
 /** @type {(name: string, value: string, note: string, isBad?: boolean) => HTMLElement} */
 const headline = (name, value, note, isBad = false) =>
@@ -43,12 +43,14 @@ function headlines({ figures, machine, hasRun, report }) {
     ];
   }
   const [[bound, cycles]] = Object.entries(figures.lower_bounds).sort((a, b) => b[1] - a[1]);
+  const { batches_per_second: batches, host_time: host, precision, partials } = figures;
   return [
     headline("Cycles", integer(figures.cycles), `${duration(figures.seconds)} on the machine`),
+    batches !== null && headline("Batches a second", rate(batches), `Precision ${precision}, ${partials} partials`),
     headline(
-      "Overlap",
-      figures.overlap.toFixed(3),
-      `${percent(figures.host_time.hidden_share)} of host time is hidden`,
+      machine.ipus > 1 ? `Overlap on IPU ${host.ipu}` : "Overlap",
+      figures.ipus[host.ipu].overlap.toFixed(3),
+      `${percent(host.hidden_share)} of host time is hidden`,
     ),
     headline("Utilisation", percent(cycles / figures.cycles), `${report.words.bounds[bound]} is the tightest bound`),
     memory,
@@ -65,38 +67,108 @@ const findingItem = (session, { level, headline, detail, place }) =>
     link(`Show ${place.view ?? "in timeline"}`, () => session.goTo(place)),
   );
 
-/** A glance at IPU 0, which leads into the timeline. @param {Session} session */
+/** A glance at the IPU with the most exposed host time, which leads into the timeline. @param {Session} session */
 function glance(session) {
-  const chart = new LaneChart(lanesOf(session.trace, 0, ""), new TimeRange(session.trace.end));
-  chart.onClick = (x, y) => session.goToEvent(chart.blockAt(x, y)?.event);
-  return card("IPU 0 over time", "", chart.canvas, laneLegend(chart.lanes));
+  const { ipu } = session.figures.host_time;
+  const chart = new LaneChart(lanesOf(session.trace, ipu, ""), new TimeRange(session.trace.end));
+  chart.canvas.classList.remove("keyed");
+  chart.onClick = (x, y) => session.goToEvent(chart.blockAt(x, y)?.event, ipu);
+  return card(`IPU ${ipu} over time`, "", chart.canvas, laneLegend(chart.lanes));
+}
+
+/** @param {Session} session */
+function operationCards(session) {
+  const { figures, profile, run } = session;
+  const all = run.costs.reduce((total, { cycles }) => total + cycles, 0);
+  /** @type {(title: string, heading: string, rows: [name: string, cycles: number, open: () => void][]) => Child} */
+  const ranking = (title, heading, rows) => {
+    const first = rows
+      .slice(0, SHOWN_OPERATIONS)
+      .map(([name, cycles, open]) => ({ name, cycles, open, colour: "neutral" }));
+    return rows.length > 0 && card(title, "Shares are of all ops' cycles.", shareTable(heading, first, all));
+  };
+  return [
+    ranking(
+      "Ops by type",
+      "Type",
+      figures.operation_types.map(({ type, cycles }) => [type, cycles, () => session.goToOperations("Type")]),
+    ),
+    ranking(
+      "Repeated layers",
+      "Layer",
+      figures.repeated_layers.map(({ name, repeats, cycles }) => [
+        `${name} (${integer(repeats)} times)`,
+        cycles,
+        () => session.goToOperations("Repeated layer"),
+      ]),
+    ),
+    ranking(
+      "Costliest ops",
+      "Op",
+      run.costs.map(({ operation, cycles }) => [
+        operationAt(profile, operation).title,
+        cycles,
+        () => session.goTo({ operation }),
+      ]),
+    ),
+  ];
+}
+
+/** @param {Session} session */
+function gainsCard({ profile }) {
+  const rows = profile.gains.map(({ resource, seconds, saved }) => [
+    resource,
+    duration(seconds),
+    percent(saved),
+    bar(Math.max(saved, 0), "overlap"),
+  ]);
+  const gains = table(["Twice the", "Time", "Saved", ""], ["name", "number", "number", "graphic"], rows);
+  return rows.length > 0 && card("What would help", "Each row is a timing-only run with one resource doubled.", gains);
+}
+
+/** @param {Session} session */
+function ipusCard(session) {
+  const { report, figures } = session;
+  const rows = figures.ipus.map(({ host_time: host, overlap }, ipu) => [
+    link(`IPU ${ipu}`, () => session.goTo({ ipu })),
+    percent(figures.work_by_ipu[ipu] / figures.cycles),
+    percent((host.cycles - host.hidden) / figures.cycles),
+    overlap.toFixed(3),
+    stack(kindShares(report, figures.ipus[ipu]), figures.cycles),
+  ]);
+  const headings = ["IPU", "Works", "Exposed host time", "Overlap", "Cycles by kind"];
+  return (
+    rows.length > 1 &&
+    card(
+      "Each IPU",
+      "As shares of the run.",
+      table(headings, ["text", "number", "number wraps", "number", "graphic"], rows),
+    )
+  );
 }
 
 /** @param {Session} session */
 function timingCards(session) {
-  const { report, figures, profile, run } = session;
-  const kinds = kindShares(report, figures);
+  const { report, figures } = session;
+  const busiest = figures.work_by_ipu.indexOf(Math.max(...figures.work_by_ipu));
+  const kinds = kindShares(report, figures.ipus[busiest]);
   const host = [
     { name: "Hidden", cycles: figures.host_time.hidden, colour: "overlap" },
     ...shares(figures.host_time.exposed, report.words.exposures, "host_io"),
   ];
-  const costliest = run.costs.slice(0, SHOWN_OPERATIONS).map(({ operation, cycles }) => ({
-    name: operationAt(profile, operation).title,
-    cycles,
-    colour: "neutral",
-    open: () => session.goTo({ operation }),
-  }));
   return columns(
+    ...operationCards(session),
+    gainsCard(session),
     card(
       "Cycles by kind",
-      "The mean compute tile of IPU 0.",
+      `The mean compute tile of IPU ${busiest}.`,
       stack(kinds, figures.cycles),
       shareTable("Kind", kinds, figures.cycles),
     ),
     figures.host_time.cycles > 0 &&
       card(
         "Host time",
-        `IPU 0 spent ${integer(figures.host_time.cycles)} cycles in stream copies.`,
+        `IPU ${figures.host_time.ipu} spent ${integer(figures.host_time.cycles)} cycles in stream copies.`,
         stack(host, figures.host_time.cycles),
         shareTable("Part", host, figures.host_time.cycles),
       ),
@@ -105,7 +177,7 @@ function timingCards(session) {
       "No schedule of these steps could be shorter than any of them.",
       shareTable("At the peak rate of", shares(figures.lower_bounds, report.words.bounds, "neutral"), figures.cycles),
     ),
-    card("Costliest ops", "Ops on different tiles can run at once.", shareTable("Op", costliest, figures.cycles)),
+    ipusCard(session),
   );
 }
 

@@ -96,10 +96,23 @@ export class Surface {
     if (x + this.pen.measureText(text).width / 2 <= this.width) this.text("faint", text, x, y, "center");
   }
 
-  /** As much of `text` as fits. @type {(text: string, width: number) => string} */
+  /**
+   * As much of a path as fits. Neighbours differ in their numbers and their ends, so the parts with neither go first.
+   * @type {(text: string, width: number) => string}
+   */
   shorten(text, width) {
-    const full = this.pen.measureText(text).width;
-    const kept = Math.floor((text.length * width) / full) - 2;
-    return full <= width ? text : kept > 2 ? `${text.slice(0, kept)}…` : "";
+    const parts = text.split("/");
+    const joined = () => parts.join("/").replace(/…(\/…)+/g, "…");
+    const overflow = () => this.pen.measureText(joined()).width / width;
+    for (let index = 0; index < parts.length - 2 && overflow() > 1; index++) {
+      if (!/\d/.test(parts[index])) parts[index] = "…";
+    }
+    if (overflow() <= 1) return joined();
+    const numbered = `${parts
+      .slice(0, -1)
+      .filter((part) => /\d/.test(part))
+      .join("/")}…`.replace(/^.*?(?=.{12}$)/, "");
+    const kept = Math.floor(joined().length / overflow()) - 2 - numbered.length;
+    return kept > 2 ? numbered + joined().slice(-kept) : "";
   }
 }

@@ -1,7 +1,8 @@
 import { chipMap } from "./chip_map.js";
 import { figureOnTile, forEachSpan } from "./data.js";
-import { addTooltip, card, choice, h, legend, numbers, toolbar } from "./dom.js";
+import { addTooltip, card, choice, h, hint, legend, link, numbers, toolbar } from "./dom.js";
 import { integer, percent, size } from "./format.js";
+import { preferences } from "./session.js";
 import { ticks } from "./surface.js";
 import { AXIS_HEIGHT, GUTTER, TimeChart, gestureHint, rangeControls } from "./time_axis.js";
 import { STEP_KINDS, firstEndingAfter, kindOf, within } from "./trace.js";
@@ -20,7 +21,7 @@ function eventAt(events, time) {
 }
 
 /** One row for each tile and one column for each instant. @type {(session: Session, chart: TimeChart) => void} */
-function paintRaster({ trace, machine, ipu }, chart) {
+function paintRaster({ trace, machine, ipu, alone }, chart) {
   const { plotWidth } = chart;
   const image = new ImageData(plotWidth, machine.tiles);
   const pixels = new Uint32Array(image.data.buffer);
@@ -28,7 +29,7 @@ function paintRaster({ trace, machine, ipu }, chart) {
     for (let x = 0; x < plotWidth; x++) {
       const time = chart.timeAt(GUTTER + x + 0.5);
       const event = eventAt(trace.ofGroup(group), time);
-      if (!event) continue;
+      if (!event || (alone && event !== alone)) continue;
       const [pixel] = new Uint32Array(Uint8Array.of(...chart.channels(kindOf(event).colour), 255).buffer);
       forEachSpan(trace.partOf(event).busy, (first, end, busy) => {
         if (event.start + busy > time) for (let tile = first; tile < end; tile++) pixels[tile * plotWidth + x] = pixel;
@@ -62,7 +63,7 @@ function raster(session) {
     if (x < GUTTER || tile < 0 || tile >= machine.tiles) return undefined;
     const time = chart.timeAt(x);
     const event = eventAt(trace.ofGroup(2 * ipu + Number(tile >= trace.tilesOf(1)[0])), time);
-    if (!event) return [`Tile ${tile}: waiting`];
+    if (!event || (session.alone && event !== session.alone)) return [`Tile ${tile}: waiting`];
     const isBusy = event.start + figureOnTile(trace.partOf(event).busy, tile) > time;
     return [`Tile ${tile}: ${isBusy ? kindOf(event).name : "waiting"}`, event.step.name];
   });
@@ -70,9 +71,9 @@ function raster(session) {
 }
 
 /** The share of the range in view that each tile spent in one kind of step. @type {(session: Session, kind: string) => Shading} */
-function load({ trace, machine, ipu, range }, kind) {
+function load({ trace, machine, ipu, range, alone }, kind) {
   const changes = new Float64Array(machine.tiles + 1);
-  for (const event of [0, 1].flatMap((io) => within(trace.ofGroup(2 * ipu + io), range))) {
+  for (const event of alone ? [alone] : [0, 1].flatMap((io) => within(trace.ofGroup(2 * ipu + io), range))) {
     if (event.step.kind !== kind) continue;
     forEachSpan(trace.partOf(event).busy, (first, end, busy) => {
       const cycles = Math.max(Math.min(event.start + busy, range.end) - Math.max(event.start, range.start), 0);
@@ -85,41 +86,64 @@ function load({ trace, machine, ipu, range }, kind) {
   return { values, top: values.reduce((a, b) => Math.max(a, b)) || 1, format: percent };
 }
 
+/** Of the compute tiles, or of those of the step that is shown alone. @type {(session: Session, shading: Shading) => string} */
+function extremes({ trace, alone }, { values, format }) {
+  const [first, end] = trace.tilesOf(alone?.group ?? 0);
+  let [most, least] = [first, first];
+  for (let tile = first; tile < end; tile++) {
+    if (values[tile] > values[most]) most = tile;
+    if (values[tile] < values[least]) least = tile;
+  }
+  if (values[most] === values[least]) return `Every tile has ${format(values[most])}.`;
+  return `Tile ${most} has the most, ${format(values[most])}, and tile ${least} the least, ${format(values[least])}.`;
+}
+
 /** @type {(session: Session) => Child[]} */
 export function tilesView(session) {
-  const { machine, profile, range, hasRun } = session;
+  const { machine, profile, range, hasRun, alone } = session;
   const values = profile.memory[session.ipu % machine.ipus].including_gaps;
   /** @type {Record<string, () => Shading>} */
   const shadings = {
-    ...(hasRun && {
-      "Compute, in the range above": () => load(session, "compute"),
-      "Exchange, in the range above": () => load(session, "exchange"),
-    }),
+    ...(alone && { "The step": () => load(session, alone.step.kind) }),
+    ...(hasRun &&
+      !alone && {
+        "Compute, in the range above": () => load(session, "compute"),
+        "Exchange, in the range above": () => load(session, "exchange"),
+      }),
     Memory: () => ({ values, top: machine.tile_bytes, format: size }),
   };
-  let [shading] = Object.values(shadings);
-  const map = chipMap(machine, () => shading());
+  const names = Object.keys(shadings);
+  const chosen = () => (names.includes(preferences.shading) ? preferences.shading : names[0]);
+  const balance = h("p", { class: "hint", role: "status" });
+  const map = chipMap(machine, () => {
+    const shading = shadings[chosen()]();
+    balance.textContent = extremes(session, shading);
+    return shading;
+  });
   range.watchers.push(() => map.repaint());
-  const shadeBy = choice("Shade by", Object.keys(shadings), 0, (index) => {
-    shading = Object.values(shadings)[index];
+  const shadeBy = choice("Shade by", names, names.indexOf(chosen()), (index) => {
+    preferences.shading = names[index];
     map.repaint();
   });
+  const showAll = () => session.show("tiles", () => (session.alone = undefined));
   const ipus = choice("IPU", numbers(machine.ipus * machine.replicas), session.ipu, (ipu) => {
     session.select(undefined);
     session.ipu = ipu;
     session.show("tiles");
   });
-  if (!hasRun) return [card("Chip map", "Memory by tile. Red tiles are over capacity.", toolbar(ipus), map.canvas)];
+  if (!hasRun)
+    return [card("Chip map", "Memory by tile. Red tiles are over capacity.", toolbar(ipus), map.canvas, balance)];
 
   return [
     h(
       "section",
       { class: "card" },
       toolbar(h("h2", {}, "Each tile over time"), ipus, rangeControls(range)),
+      alone !== undefined && hint(`Only ${alone.step.name} is shown. `, link("Show every step", showAll)),
       raster(session).canvas,
       legend([...Object.values(STEP_KINDS), { name: "Sync or idle", colour: "track" }]),
       gestureHint("Each column is one instant, so zoom in to see every step."),
     ),
-    h("section", { class: "card" }, toolbar(h("h2", {}, "Chip map"), shadeBy), map.canvas),
+    h("section", { class: "card" }, toolbar(h("h2", {}, "Chip map"), shadeBy), map.canvas, balance),
   ];
 }

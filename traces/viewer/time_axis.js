@@ -104,7 +104,7 @@ export class TimeChart extends Surface {
     );
     this.range = range;
     range.watchers.push(() => this.repaint());
-    this.canvas.classList.add("pannable");
+    this.canvas.classList.add("pannable", "keyed");
     this.canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     this.canvas.addEventListener("pointerdown", (event) => this.#drag(event));
     this.canvas.addEventListener("keydown", (event) => this.#key(event));

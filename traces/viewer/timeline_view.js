@@ -1,10 +1,11 @@
 import { forEachSpan, operationAt } from "./data.js";
 import { button, card, choice, columns, factList, fill, h, hint } from "./dom.js";
 import { numbers, searchBox, shareTable, toolbar } from "./dom.js";
-import { compact, duration, integer, size } from "./format.js";
+import { compact, duration, integer, percent, size } from "./format.js";
 import { LaneChart, laneLegend, lanesOf } from "./lanes.js";
+import { preferences } from "./session.js";
 import { gestureHint, rangeControls } from "./time_axis.js";
-import { ipuOf, kindOf, lengthOf } from "./trace.js";
+import { STEP_KINDS, ipuOf, kindOf, lengthOf } from "./trace.js";
 
 /** @import {Step} from "./data.js" */
 /** @import {Child, Share} from "./dom.js" */
@@ -21,16 +22,19 @@ function details(session, event) {
     if (cycles > 0) tiles += end - first;
     busyCycles += (end - first) * cycles;
   });
-  const showTiles = () => {
-    session.range.frame(event, 0.5);
-    session.show("tiles");
-  };
+  const exposure = step.kind.startsWith("stream") ? session.trace.exposureOf(event) : undefined;
+  const exposed = Object.entries(exposure ?? {})
+    .filter(([cause]) => cause !== "hidden")
+    .map(([cause, cycles]) => `${session.report.words.exposures[cause]}: ${integer(cycles)} cycles`);
+  const hidden = exposure?.hidden ?? 0;
   return [
     factList({
       Step: step.name,
       Kind: `${kindOf(event).name} on the ${event.group % 2 ? "IO" : "compute"} tiles of IPU ${ipuOf(event)}`,
       Start: `cycle ${integer(event.start)}`,
       Length: `${integer(lengthOf(event))} cycles (${duration(lengthOf(event) / session.machine.clock_hz)})`,
+      Hidden: exposure !== undefined && `${integer(hidden)} cycles (${percent(hidden / (lengthOf(event) || 1))})`,
+      "Not hidden": exposed.join("; "),
       "Lower bound": step.bound > 0 && `${integer(step.bound)} cycles`,
       Tiles: tiles > 0 && `${integer(tiles)}, busy for a mean of ${integer(busyCycles / tiles)} cycles`,
       Vertex: step.vertex,
@@ -42,7 +46,7 @@ function details(session, event) {
     }),
     toolbar(
       button("Zoom to it", () => session.range.frame(event, 0.5)),
-      button("Show its tiles", showTiles),
+      button("Show its tiles", () => session.goToTilesOf(event)),
     ),
   ];
 }
@@ -76,8 +80,9 @@ function criticalPathCard({ trace, machine, ipu }) {
 function stepsMatching({ profile }, text) {
   return new Set(
     profile.steps.filter((step) => {
-      const { name, type, source } = operationAt(profile, step.operation);
-      return `${step.name}\n${step.vertex}\n${name}\n${type}\n${source ?? ""}`.toLowerCase().includes(text);
+      const { title, type, source } = operationAt(profile, step.operation);
+      const names = [step.name, step.vertex, STEP_KINDS[step.kind]?.name, title, type, source];
+      return names.join("\n").toLowerCase().includes(text);
     }),
   );
 }
@@ -102,16 +107,24 @@ class Timeline {
     this.chart.onClick = (x, y) => this.#select(this.chart.blockAt(x, y)?.event);
     this.chart.canvas.addEventListener("keydown", (event) => this.#key(event));
     this.#select(session.selected);
+    this.#onlyCritical.checked = preferences.showsCriticalPath;
+    this.#search(preferences.search);
   }
 
   render() {
     const { session, chart } = this;
-    const search = searchBox("Search steps, ops and source lines", (text) => this.#search(text));
+    const search = searchBox("Search steps, ops and source lines", (text) => this.#search(text), preferences.search);
     search.addEventListener("keydown", ({ key, shiftKey }) => key === "Enter" && this.#nextMatch(shiftKey ? -1 : 1));
     const replicas = choice("Replica", numbers(session.machine.replicas), this.replica, (replica) => {
       session.select(undefined);
       session.ipu = replica * session.machine.ipus;
       session.show("timeline");
+    });
+    const ownLane = chart.lanes.find(({ heading }) => heading === `IPU ${session.ipu}`);
+    // A link may lead to an IPU that is far down the page.
+    requestAnimationFrame(() => {
+      const top = chart.canvas.getBoundingClientRect().top + (ownLane?.top ?? 0);
+      if (session.selected && top > 0.7 * innerHeight) scrollBy(0, top - 0.4 * innerHeight);
     });
     const critical = h("label", {}, this.#onlyCritical, "Critical path");
     return [
@@ -137,6 +150,7 @@ class Timeline {
 
   /** @param {string} text */
   #search(text) {
+    preferences.search = text;
     this.#found = text ? stepsMatching(this.session, text) : undefined;
     this.#foundCount.textContent = text && `${integer(this.#matches().length)} found; Enter goes to the next`;
     this.#highlight();
@@ -158,6 +172,7 @@ class Timeline {
   }
 
   #highlight() {
+    preferences.showsCriticalPath = this.#onlyCritical.checked;
     const [found, path] = [this.#found, this.#onlyCritical.checked ? this.session.trace.criticalPath : undefined];
     this.chart.highlights =
       (found ?? path) && ((event) => (found?.has(event.step) ?? true) && (path?.has(event) ?? true));
@@ -169,7 +184,8 @@ class Timeline {
     const { selected, range } = this.session;
     if (event.key === "Escape") this.#select(undefined);
     if (event.key === "f" && selected && !event.ctrlKey && !event.metaKey) range.frame(selected, 0.5);
-    if (!event.key.startsWith("Arrow")) return;
+    // With nothing selected, up and down are left to scroll the page.
+    if (!event.key.startsWith("Arrow") || (!selected && ["ArrowUp", "ArrowDown"].includes(event.key))) return;
     event.preventDefault();
     this.#select(this.#neighbour(event.key) ?? selected);
   }

@@ -59,7 +59,10 @@ const intersection = (some, others) =>
 export const totalLength = (spans) => spans.reduce((total, span) => total + lengthOf(span), 0);
 
 /** @type {<T>(items: T[], score: (item: T) => number) => T | undefined} */
-const best = (items, score) => items.reduce((a, b) => (score(b) > score(a) ? b : a), items[0]);
+const best = (items, score) => {
+  const scores = items.map(score);
+  return items[scores.reduce((top, each, index) => (each > scores[top] ? index : top), 0)];
+};
 
 export class Trace {
   /** @type {Map<number, TraceEvent[]>} */
@@ -86,6 +89,7 @@ export class Trace {
       if (events.push(event) === 1) this.#byGroup.set(event.group, events);
     }
     this.isWhole = step.length === run.event_count;
+    this.cycles = run.figures.cycles;
     this.end = this.isWhole ? run.figures.cycles : end;
   }
 
@@ -149,20 +153,42 @@ export class Trace {
 
   /** The event that best shows a finding or an op. @param {Place} place */
   locate({ kind, operation, ipu, exposure }) {
-    if (exposure) return this.#exposedTransfer(exposure);
+    if (exposure) return this.#exposedTransfer(exposure, ipu ?? 0);
     if (ipu !== undefined) return best(this.ofGroup(2 * ipu, "compute"), lengthOf);
     const matches = this.events.filter(({ step }) => step.kind === kind || step.operation === operation);
     return best(matches, lengthOf);
   }
 
-  /** @param {string} cause */
-  #exposedTransfer(cause) {
-    const transfers = this.ofIpu(0, "stream_mid");
-    if (cause === "before_compute") return transfers.at(0);
-    if (cause === "after_compute") return transfers.at(-1);
-    if (cause === "on_compute_tiles") return best(this.ofGroup(0, "stream_mid"), lengthOf);
-    const work = this.ofGroup(0);
-    const inner = work.length ? within(transfers, { start: work[0].start, end: work[work.length - 1].end }) : [];
-    return best(inner, (transfer) => lengthOf(transfer) - totalLength(intersection([transfer], work)));
+  /**
+   * The cycles of a host step that were hidden, and the rest by the causes that traces/summary.cc knows.
+   * @param {TraceEvent} copy
+   */
+  exposureOf(copy) {
+    /** @type {Record<string, number>} */
+    const cycles = {};
+    /** @type {(cause: string, span: Span) => void} */
+    const count = (cause, span) => {
+      const length = totalLength(intersection([copy], [span]));
+      if (length > 0) cycles[cause] = (cycles[cause] ?? 0) + length;
+    };
+    const work = copy.group % 2 ? this.ofGroup(copy.group - 1) : [copy];
+    const firstCompute = work.findIndex(({ step }) => step.kind === "compute");
+    for (let index = firstEndingAfter(work, copy.start); (work[index - 1]?.end ?? 0) < copy.end; index++) {
+      const [start, event] = [work[index - 1]?.end ?? 0, work[index]];
+      if (!event) {
+        count("after_compute", { start, end: copy.end });
+        break;
+      }
+      const { kind } = event.step;
+      const waiting = kind === "link_exchange" ? "at_other_ipus" : "at_hand_over";
+      count(firstCompute < 0 || index <= firstCompute ? "before_compute" : waiting, { start, end: event.start });
+      count(kind.startsWith("stream") ? "on_compute_tiles" : kind === "branch" ? "at_other_ipus" : "hidden", event);
+    }
+    return cycles;
+  }
+
+  /** @type {(cause: string, ipu: number) => TraceEvent | undefined} */
+  #exposedTransfer(cause, ipu) {
+    return best(this.ofIpu(ipu, "stream_mid"), (transfer) => this.exposureOf(transfer)[cause] ?? 0);
   }
 }

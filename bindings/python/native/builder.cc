@@ -71,17 +71,19 @@ void bindContext(nb::class_<Builder>& builder) {
           "ipu"_a, "on_io_tiles"_a)
       .def(
           "set_origin",
-          [](Builder& self, std::string type, std::string scope, std::string file, std::int64_t line, bool isGradient,
-             const Attributes& hints) {
+          [](Builder& self, std::string type, std::string scope, std::string file, std::int64_t line,
+             const std::string& phase, const Attributes& hints) {
             self.context.origin = {
                 .type = std::move(type), .scope = std::move(scope), .file = std::move(file), .line = line};
-            self.context.phase = isGradient ? Phase::Backward : Phase::Forward;
+            self.context.phase = phase == "backward" ? Phase::Backward
+                                 : phase == "update" ? Phase::Update
+                                                     : Phase::Forward;
             self.context.annotations = {};
             for (const auto& [name, value] : hints.entries()) {
               ensure(self.context.annotations.set(name, value), "PopXL gives only annotations that exist");
             }
           },
-          "type"_a, "scope"_a, "file"_a, "line"_a, "is_gradient"_a, "hints"_a);
+          "type"_a, "scope"_a, "file"_a, "line"_a, "phase"_a, "hints"_a);
 }
 
 void bindValues(nb::class_<Builder>& builder) {

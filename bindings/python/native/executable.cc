@@ -60,12 +60,14 @@ std::map<std::string, std::string> chosenSettings(const RunOptions& options) {
 }
 
 void construct(Executable* self, Program program, const RunOptions& options, const emu::Target& target,
-               const std::string& profileFolder, std::int64_t profileRuns, std::optional<Program> reference) {
+               const std::string& profileFolder, std::int64_t profileRuns, std::optional<Program> reference,
+               std::map<std::string, std::string> notes) {
+  notes.merge(chosenSettings(options));
   const ExecutionOptions execution{.run = options,
                                    .target = target,
                                    .profile = traces::WriterOptions{profileFolder, profileRuns},
                                    .profilesCompilation = true,
-                                   .notes = chosenSettings(options)};
+                                   .notes = std::move(notes)};
   const OpenToSignals interruptible;
   const GilRelease release;
   passes::Step step = compile({.program = std::move(program), .reference = std::move(reference)}, options);
@@ -106,7 +108,7 @@ void bindExecutable(nb::module_& module) {
   bindTarget(module);
   nb::class_<Executable>(module, "Executable")
       .def("__init__", &construct, "program"_a, "options"_a, nb::kw_only(), "target"_a, "profile_folder"_a,
-           "profile_runs"_a, "reference"_a.none())
+           "profile_runs"_a, "reference"_a.none(), "notes"_a)
       .def_prop_ro("replicas", [](const Executable& self) { return self.program().replicas; })
       .def(
           "describe_stream",

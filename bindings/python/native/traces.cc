@@ -197,6 +197,10 @@ void bindStaticProgram(nb::module_& module) {
   Struct<IpuMemory>(module, "IpuMemory")
       .array("including_gaps", &IpuMemory::includingGaps)
       .array("excluding_gaps", &IpuMemory::excludingGaps);
+  Struct<OffChipBuffer>(module, "OffChipBuffer")
+      .text("name", &OffChipBuffer::name)
+      .field("ipu", &OffChipBuffer::ipu)
+      .field("bytes", &OffChipBuffer::bytes);
   Struct<StaticProgram>(module, "StaticProgram")
       .field("machine", &StaticProgram::machine)
       .texts("options", &StaticProgram::options)
@@ -207,7 +211,8 @@ void bindStaticProgram(nb::module_& module) {
       .field("liveness", &StaticProgram::liveness)
       .field("buffers", &StaticProgram::buffers)
       .field("memory", &StaticProgram::memory)
-      .field("network", &StaticProgram::network);
+      .field("network", &StaticProgram::network)
+      .field("off_chip", &StaticProgram::offChip);
 }
 
 void bindSummary(nb::module_& module) {
@@ -230,7 +235,20 @@ void bindSummary(nb::module_& module) {
       .field("exchange", &LowerBounds::exchange)
       .field("ipu_link", &LowerBounds::ipuLink)
       .field("host_link", &LowerBounds::hostLink);
+  Struct<MemoryPeak::Tensor>(module, "PeakTensor")
+      .text("name", &MemoryPeak::Tensor::name)
+      .field("bytes", &MemoryPeak::Tensor::bytes);
+  Struct<MemoryPeak>(module, "MemoryPeak")
+      .field("position", &MemoryPeak::position)
+      .text("step", &MemoryPeak::step)
+      .field("tensor_bytes", &MemoryPeak::tensorBytes)
+      .field("code_bytes", &MemoryPeak::codeBytes)
+      .field("later_call_bytes", &MemoryPeak::laterCallBytes)
+      .field("gap_bytes", &MemoryPeak::gapBytes)
+      .field("largest", &MemoryPeak::largest);
   Struct<MemorySummary>(module, "MemorySummary")
+      .field("off_chip_bytes", &MemorySummary::offChipBytes)
+      .field("peak", &MemorySummary::peak)
       .field("max_tile_bytes", &MemorySummary::maxTileBytes)
       .field("mean_tile_bytes", &MemorySummary::meanTileBytes)
       .field("fullest_ipu", &MemorySummary::fullestIpu)
@@ -243,17 +261,17 @@ void bindSummary(nb::module_& module) {
       .field("compute_cycles", &OperationCost::computeCycles)
       .field("flops", &OperationCost::flops)
       .field("bytes", &OperationCost::bytes);
+  Struct<IpuSummary>(module, "IpuSummary")
+      .field("overlap", &IpuSummary::overlap)
+      .field("breakdown", &IpuSummary::breakdown)
+      .field("host_time", &IpuSummary::hostTime);
   Struct<Summary>(module, "Summary")
       .field("machine", &Summary::machine)
+      .texts("options", &Summary::options)
       .field("memory", &Summary::memory)
       .field("cycles", &Summary::cycles)
       .field("seconds", &Summary::seconds)
-      .field("overlap", &Summary::overlap)
-      .field("overlap_cycles", &Summary::overlapCycles)
-      .field("compute_set_cycles", &Summary::computeSetCycles)
-      .field("mid_cycles", &Summary::midCycles)
-      .field("breakdown", &Summary::breakdown)
-      .field("host_time", &Summary::hostTime)
+      .field("ipus", &Summary::ipus)
       .field("bounds", &Summary::bounds)
       .field("work_by_ipu", &Summary::workByIpu)
       .field("operations", &Summary::operations);

@@ -1,6 +1,7 @@
 """Compiling a program for a device. PopXL's sessions do it here too."""
 
 import contextlib
+import enum
 
 from pva._settings import profile_settings
 from tilestep import _core
@@ -12,6 +13,7 @@ from ._enums import DeviceType, VirtualGraphMode
 from ._errors import popart_exception, poplar_exception, translated
 from ._logging import getLogger
 from ._options import SessionOptions
+from ._record import Record
 
 _FEWEST_IO_TILES = 32
 
@@ -67,11 +69,25 @@ def _run_whatever_its_size(executable: Executable) -> None:
         executable.tolerate_overflow()
 
 
+def _changed(settings: Record, defaults: Record, prefix: str = "") -> dict[str, str]:
+    """As text, without the options that only say where reports go."""
+    changed: dict[str, str] = {}
+    for name in vars(settings).keys() - {"engineOptions", "reportOptions", "logDir", "cachePath"}:
+        value, default = getattr(settings, name), getattr(defaults, name)
+        if isinstance(value, Record):
+            changed |= _changed(value, default, f"{prefix}{name}.")
+        elif value != default:
+            changed[prefix + name] = ascii(value) if not isinstance(value, enum.Enum) else value.name
+    return changed
+
+
 def make_executable(
     program: _core.Program,
     device: DeviceInfo,
     options: SessionOptions,
     name: str,
+    batches: int,
+    inner_batches: int = 1,
     reference: _core.Program | None = None,
 ) -> Executable:
     """`name` is the engine's, which names its profile's folder. A program that does not fit raises only when used."""
@@ -104,6 +120,11 @@ def make_executable(
             profile_folder=profile.folder,
             profile_runs=profile.max_runs,
             reference=reference,
+            notes={
+                "batches": str(batches),
+                "inner_batches": str(inner_batches),
+                **_changed(options, SessionOptions()),
+            },
         )
     if device.type is DeviceType.IpuModel and not is_watched():  # A sweep tells which of its points do not fit.
         _run_whatever_its_size(executable)

@@ -131,7 +131,15 @@ class Session:
         return self._host_io.anchor_arrays()
 
     def _compile(self) -> Executable:
-        executable = make_executable(self._program, self._device, self._options, self._name, self._reference)
+        executable = make_executable(
+            self._program,
+            self._device,
+            self._options,
+            self._name,
+            self._request.data_flow.batchesPerStep(),
+            self._options._accumulation(),
+            self._reference,
+        )
         if executable.backend != "interp":
             warn_of_unmodelled_settings(self._request)
         return executable

@@ -25,7 +25,7 @@ class Executable:
 
     `backend`, `target` and `tiles` are what the user's program asked for; `tilestep.configure` and the TILESTEP_*
     variables override them. A program that does not fit gets its profile, and raises OutOfMemory when it is used.
-    `options` are other options of `tilestep run`, by name.
+    `options` are other options of `tilestep run`, by name. `notes` are further settings for the profile to list.
     `reference` is what the backend "check" gives the interpreter, if not `program` itself.
     """
 
@@ -41,6 +41,7 @@ class Executable:
         profile_folder: str = "",
         profile_runs: int = 2**63 - 1,
         reference: _core.Program | None = None,
+        notes: Mapping[str, str] | None = None,
     ) -> None:
         settings = _settings.for_device(backend, target, tiles)
         self.backend = settings.backend or backend
@@ -58,6 +59,7 @@ class Executable:
             profile_folder=self._account.profile_folder,
             profile_runs=profile_runs,
             reference=reference,
+            notes=dict(notes or {}),
         )
         self._account.note(self._native.summary, is_run=False)
 

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from tilestep import _core
 from tilestep._arrays import Arrays, inputs_in_files, plain_arrays, save_arrays
 from tilestep._models import ModelSource, load_model
-from tilestep._options import RunOptions, check_run_destinations, native_options, options_of
+from tilestep._options import RunOptions, check_run_destinations, native_options, options_of, settings_of
 from tilestep._timing_only import TimingNotice
 from tilestep._watching import note_run
+from tilestep._what_would_help import Gain, gains
 
 if TYPE_CHECKING:
     from tilestep.profile import Profile
@@ -37,6 +38,7 @@ class Session:
         check_run_destinations(self.options, self._model)
         self._timing_notice = TimingNotice(self._resolved.timing_only)
         self._warnings = self._native.warnings()
+        self._gains: list[Gain] = []
         self._in_files = inputs_in_files(self.options, self._model)
         #: The inputs that must be given, and the outputs, in the model's order.
         self.input_names = [declaration.name for declaration in self._model.inputs]
@@ -92,13 +94,33 @@ class Session:
 
         return figures(self._summary())
 
+    def what_would_help(self, inputs: Mapping[str, ArrayLike] | None = None) -> list[Gain]:
+        """Times the model again with each of the machine's resources doubled, and ranks them by the time saved.
+
+        `inputs` are needed only where they decide shapes. The report of `profile()` then shows the result.
+        """
+        given = self._with_files(inputs)
+        timed = {"backend": "emu", "timing_only": True, "clocked": False, "input": {}}
+        unset = dict.fromkeys(("inputs", "outputs", "profile", "vcd", "vcd_tiles", "vcd_cycles"))
+
+        def seconds_with(changes: Mapping[str, object]) -> float:
+            session = Session(self._model, self.options.updated({**timed, **unset, **machine, **changes}))
+            session._native.run(given, None)
+            return session._summary().seconds
+
+        machine = {"target": self._resolved.target, "set": self._resolved.set, "tiles": None}
+        self._gains = gains(settings_of(self.options.updated(machine)).load_target(), seconds_with)
+        return self._gains
+
     def profile(self) -> Profile:
         """The runs since the model was last compiled. It needs the option `profile`."""
         from tilestep.profile import Profile
 
         if self.options.profile is None:
             raise _core.Error("this session keeps no profile; give it the option profile=FOLDER")
-        return Profile(self.options.profile)
+        profile = Profile(self.options.profile)
+        profile._recording.gains = self._gains
+        return profile
 
     def _with_files(self, inputs: Mapping[str, ArrayLike] | None) -> Arrays:
         return {**self._in_files, **plain_arrays(inputs, self._model)}

@@ -7,7 +7,9 @@ import contextvars
 import dataclasses
 import os
 import re
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from tilestep._arguments import check_type, plain
 from tilestep._core import Error, Target
@@ -138,3 +140,15 @@ def for_device(backend: str | None, target: str, tiles: int | None) -> Settings:
 
 def resolve_target(target: str = DEFAULT_TARGET, tiles: int | None = None) -> Target:
     return for_device(None, target, tiles).load_target()
+
+
+def target_values(toml: str) -> dict[str, Any]:
+    """By key, as in "tile.count"."""
+    try:
+        tables = tomllib.loads(toml)
+    except tomllib.TOMLDecodeError as error:
+        raise Error(f"the description of a target is damaged: {error}") from None
+    values = {name: value for name, value in tables.items() if not isinstance(value, dict)}
+    return values | {
+        f"{name}.{key}": table[key] for name, table in tables.items() if name not in values for key in table
+    }

@@ -14,6 +14,15 @@ def size(number: float) -> str:
     return f"{number:,.0f} B"
 
 
+def share(part: float) -> str:
+    """Rounding makes nothing of no part, and the whole of no other."""
+    return "under 1%" if 0 < part < 0.005 else "over 99%" if 0.995 <= part < 1 else f"{part:.0%}"
+
+
+def rate(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
 def duration(seconds: float) -> str:
     for unit, scale in (("s", 1.0), ("ms", 1e-3)):
         if seconds >= scale:

@@ -127,11 +127,11 @@ void GraphLowering::flushBatch() {
   Batch batch = std::exchange(batch_, {});
   for (Merged<Assignment>* const copies : {&batch.handOvers, &batch.linkCopies}) {
     if (copies->items.empty()) continue;
-    emitter_.beginOp(*copies->owner);
+    copies->begin(emitter_);
     emitter_.assign(std::move(copies->items), "");
   }
   for (auto& [place, transfers] : batch.transfers) {
-    emitter_.beginOp(*transfers.owner);
+    transfers.begin(emitter_);
     emitter_.streamCopy(std::move(transfers.items));
   }
 }

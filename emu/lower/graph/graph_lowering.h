@@ -102,19 +102,19 @@ class GraphLowering {
   std::size_t position_ = 0;
   std::map<std::size_t, Ints> awaitingRoot_;  ///< The positions of the ops that are fused into a later one.
 
-  /// What several ops move in one step, which is charged to the op that moves the most.
+  /// What several ops move in one step, which is named after the op that moves the most.
   template <class Item>
   struct Merged {
-    const Op* owner = nullptr;
-    std::int64_t ownersBytes = -1;
+    std::vector<std::pair<const Op*, std::int64_t>> bytesByOp;
     std::vector<Item> items;
 
     void add(const Op& op, std::int64_t bytes, Item item) {
-      if (bytes > ownersBytes) {
-        owner = &op;
-        ownersBytes = bytes;
-      }
+      bytesByOp.emplace_back(&op, bytes);
       items.push_back(std::move(item));
+    }
+    void begin(Emitter& emitter) const {
+      emitter.beginOp(*std::ranges::max(bytesByOp, {}, [](const auto& each) { return each.second; }).first);
+      emitter.shareBetween(bytesByOp);
     }
   };
 

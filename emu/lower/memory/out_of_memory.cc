@@ -6,6 +6,7 @@
 #include "emu/lower/lower.h"
 #include "emu/lower/memory/pressure.h"
 #include "ir/base/error.h"
+#include "traces/memory_summary.h"
 
 namespace tilestep::emu {
 namespace {
@@ -39,38 +40,20 @@ class Refusal {
  private:
   /// The step at which the tile is fullest, and what it then holds.
   std::string contents() const {
-    std::vector<const Buffer*> buffers;
-    std::map<std::int64_t, Bytes> changes;
-    for (const Buffer& buffer : device_.buffers) {
-      if (buffer.place != place_ || !buffer.tiles.contains(fullest_.tile)) continue;
-      buffers.push_back(&buffer);
-      if (buffer.isAlwaysLive() || buffer.firstLive < 0) continue;
-      changes[buffer.firstLive] += buffer.bytes;
-      changes[buffer.lastLive + 1] -= buffer.bytes;
+    const traces::MemoryPeak peak = traces::summariseMemory(device_.description).peak;
+    std::string text =
+        fmt::format("{}.\nOf those, {} are live tensors, {} code and {} gaps between buffers",
+                    peak.step.empty() ? "before any step runs" : fmt::format("at the step '{}'", peak.step),
+                    peak.tensorBytes, peak.codeBytes, peak.gapBytes);
+    if (peak.laterCallBytes > 0)
+      text += fmt::format(", and {} more are live at a later call of that step", peak.laterCallBytes);
+    if (fullest_.bytes - Bytes{peak.gapBytes} <= capacity_) {
+      text +=
+          ".\nSo the gaps are the cause: a buffer has one address on all its tiles, and keeps it for as long as it "
+          "lives";
     }
-    std::int64_t position = -1;
-    Bytes live, most, code;
-    for (const auto& [at, change] : changes) {
-      live += change;
-      if (live > most) std::tie(most, position) = std::pair(live, at);
-    }
-    std::erase_if(buffers, [&](const Buffer* buffer) {
-      return !buffer->isAlwaysLive() && (position < 0 || buffer->firstLive > position || buffer->lastLive < position);
-    });
-    std::ranges::stable_sort(buffers, std::greater(), &Buffer::bytes);
-    for (const CodeSegment& segment : device_.code) {
-      if (segment.ipu == place_.ipu) code += segment.byTile[fullest_.tile];
-    }
-
-    constexpr std::size_t listed = 5;
-    const bool isAtStep = position >= 0 && position < std::ssize(device_.order);
-    std::string text = fmt::format(
-        "{}.\nBeside {} bytes for code, the largest tensors live on it are:",
-        isAtStep ? fmt::format("at the step '{}'", device_[device_.order[position]].name) : "before any step runs",
-        code);
-    for (const Buffer* const buffer : std::span(buffers).first(std::min(listed, buffers.size()))) {
-      text += fmt::format("\n  {:>10} bytes  {}", buffer->bytes, buffer->name);
-    }
+    text += ". The largest tensors there are:";
+    for (const auto& [name, bytes] : peak.largest) text += fmt::format("\n  {:>10} bytes  {}", bytes, name);
     return text;
   }
 
@@ -111,6 +94,9 @@ class Refusal {
     }
     if (hasPhase("update") && 2 * group_.fixed > capacity_ && device_.remoteBuffers.empty()) {
       lines.emplace_back("Keep the optimizer's state off the chip, or shard it over the replicas.");
+    }
+    if (!hasPhase("update") && group_.fixed > capacity_ && device_.remoteBuffers.empty()) {
+      lines.emplace_back("Keep the weights in streaming memory.");
     }
     if (isMostlyWideFloats()) lines.emplace_back("Use float16: most of the model is in wider floats.");
     if (!device_.sharesCode && group_.code / group_.tiles - group_.leastCode > excess) {

@@ -113,9 +113,9 @@ def use_much_of_popart(folder):
 
 @pytest.mark.parametrize("api", Api)
 def test_obeyed_options_are_read_and_the_others_are_not(api, monkeypatch, tmp_path):
-    """Reads by the table itself, by PopART's checks of options against each other, and by copying do not count."""
+    """Reads by the table, by PopART's checks of options against each other, by listing and by copying do not count."""
     passive = ("_option_table.py", "_option_rules.py", "dataclasses.py", "<string>", "copy.py", Path(__file__).name)
-    checks = ("_check_schedule", "_check_training", "_check_option_values", "replicas")
+    checks = ("_check_schedule", "_check_training", "_check_option_values", "replicas", "_changed")
     read, plain = set(), Record.__getattribute__
 
     def watched(record, name):

@@ -136,7 +136,9 @@ def test_the_demo_checks_compares_and_reports(command):
     outcome = command("demo")
     assert outcome.status == 0, outcome.err
     assert "values agree" in outcome.out
-    rows = [line.split() for line in outcome.out.splitlines() if line.rstrip().endswith("%")]
+    rows = [
+        line.split() for line in outcome.out.partition("What would help")[0].splitlines() if line.rstrip().endswith("%")
+    ]
     cycles = [int(row[-4].replace(",", "")) for row in rows]
     assert cycles[3] < cycles[2] < min(cycles[:2])
     assert Path("tilestep-demo.html").stat().st_size > 0

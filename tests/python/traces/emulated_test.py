@@ -56,7 +56,7 @@ def test_liveness_peaks_at_each_tiles_memory(emulated, case):
 def test_finds_the_ipu_that_has_two_of_three_equal_layers(emulated):
     profile = Profile(emulated("pipelined"))
     work = profile.figures()["work_by_ipu"]
-    [finding] = [finding for finding in findings(profile._recording.summary()) if "ipu" in finding.place]
+    [finding] = [finding for finding in findings(profile._recording.summary()) if "times the work" in finding.headline]
     assert work[finding.place["ipu"]] > 1.5 * min(work)
 
 

@@ -28,7 +28,7 @@ def test_figures_are_of_the_last_run_unless_one_is_chosen(toy):
 def test_a_program_that_does_not_fit_has_memory_but_no_cycles(command, misfit):
     profile = Profile(misfit)
     assert profile.figures()["memory"]["tiles_over_capacity"] == 2
-    assert "does not fit on 2 tiles" in command("report", misfit).out
+    assert "2 of its 6 tiles would need more than 700" in command("report", misfit).out
     with pytest.raises(Error, match="holds no run"):
         _ = profile.cycles
 

@@ -10,38 +10,10 @@ from browser_support import MARKUP
 from tilestep import _core
 from tilestep.profile import Profile, _page
 from traces import handmade
+from traces.pages import load, painted, region, rows, visit_every_view
 
 TYPESCRIPT = "typescript@5.9.3"
-VIEWS = ["Summary", "Timeline", "Tiles", "Memory", "Operations"]
 GUTTER = 132  # Pixels of labels to the left of a timeline.
-
-
-def load(page, path, view="summary", other=None):
-    report = path.with_name("report.html")
-    Profile(path).write_html(report, other and Profile(other))
-    page.goto(f"{report.as_uri()}#{view}")
-    painted(page)
-    return report
-
-
-def painted(page):
-    page.wait_for_selector("main .card")
-    page.evaluate("async () => { for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame); }")
-
-
-def visit_every_view(page):
-    for view in VIEWS:
-        page.get_by_role("tab", name=view).click()
-        painted(page)
-        yield page.locator("main").inner_text()
-
-
-def rows(container):
-    return [" ".join(row.split()) for row in container.locator("tbody tr").all_inner_texts()]
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name)
 
 
 def x_of(canvas, cycle, cycles=405):
@@ -140,7 +112,7 @@ def test_memory_of_a_program_that_does_not_fit(page, misfit):
     load(page, misfit)
     assert "The program has not run" in list(visit_every_view(page))[1]
     page.keyboard.press("1")
-    page.get_by_role("listitem").filter(has_text="does not fit on 2 tiles").get_by_role("button").click()
+    page.get_by_role("listitem").filter(has_text="2 of its 6 tiles").get_by_role("button").click()
     tensors = region(page, "Largest live tensors")
     expect(tensors).to_contain_text("900 bytes are live on tile 1 at step 3, x/fetch")
     assert rows(tensors) == ["dense.weight Variable model.py:12 500", "x Activation 400"]
@@ -154,13 +126,15 @@ def test_memory_of_a_program_that_does_not_fit(page, misfit):
 
 def test_operations_sort_group_and_filter(page, toy):
     load(page, toy, "operations")
-    dense = "model.py:12 1.28 k 800 B 200 200 49.4%"
-    assert rows(page) == ["x (HostLoad) 320 B 700 B 335 82.7%", f"encoder/dense (MatMul) {dense}"]
+    ops, dense = region(page, "Ops"), "200 37.4% 200 1.28 k 800 B model.py:12"
+    assert rows(ops) == ["x (HostLoad) 335 62.6% 320 B 700 B", f"encoder/dense (MatMul) {dense}"]
     page.get_by_role("button", name="FLOPs").click()
     page.get_by_label("Group by").select_option("Scope")
-    assert rows(page)[0] == f"encoder {dense}"
+    assert rows(ops)[0] == f"encoder {dense}"
+    page.get_by_role("button", name="encoder").click()
+    assert rows(ops)[1] == f"dense (MatMul) {dense}"
     page.get_by_role("searchbox").fill("hostload")
-    assert len(rows(page)) == 1
+    assert [row.partition(" 335")[0] for row in rows(ops)] == ["(no scope)", "x (HostLoad)"]
 
 
 def test_two_profiles_side_by_side(page, toy, tmp_path):
@@ -215,7 +189,8 @@ def test_every_view_of_an_emulated_program(page, emulated, case):
     if case == "too_large":
         assert "does not fit" in summary
     else:
-        assert all(f"{cycles:,}" in summary for cycles in figures["breakdown"].values())
+        busiest = figures["ipus"][figures["work_by_ipu"].index(max(figures["work_by_ipu"]))]
+        assert all(f"{cycles:,}" in summary for cycles in busiest["breakdown"].values())
         assert f"Cycles 0 to {figures['cycles']:,}" in timeline
 
 

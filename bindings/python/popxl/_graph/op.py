@@ -49,9 +49,10 @@ class Settings:
     def executionContext(self) -> ExecutionContext:
         return self.execution_context
 
-    def apply(self, builder: _core.Builder, op_type: str) -> None:
+    def apply(self, builder: _core.Builder, op_type: str, phase: str = "") -> None:
         """Gives these settings to the ops that `builder` makes from now on."""
-        builder.set_origin(op_type, self.scope, self.file, self.line, self.is_gradient, dict(self.hints))
+        phase = phase or ("backward" if self.is_gradient else "forward")
+        builder.set_origin(op_type, self.scope, self.file, self.line, phase, dict(self.hints))
         move_to(builder, self.place)
 
 

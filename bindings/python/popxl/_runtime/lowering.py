@@ -20,6 +20,7 @@ from popxl._graph.exchange import ExchangeOp, RemoteBufferInfo
 from popxl._graph.op import move_to
 from popxl._graph.weights import RemoteSlot, shard_size
 from popxl._runtime.ambiguity import check_unambiguous
+from popxl._runtime.phases import phases_of
 from tilestep import _core
 
 ENTRIES = {
@@ -115,9 +116,11 @@ class _GraphLowering:
         self.lowering = lowering
         self.builder = _core.Builder(lowering.program, name)
         self.values = {t: self.builder.parameter(t.spec.dtype, t.spec.shape, t.id) for t in inputs}
+        self.phases: dict[Op, str] = {}
 
     def finish(self, ops: Sequence[Op], results: Sequence[Tensor]) -> int:
         """Emits the ops, and returns the graph's id."""
+        self.phases = phases_of(ops)
         for op in ops:
             self.lower(op)
         self.builder.set_results([self.value(tensor) for tensor in results])
@@ -158,9 +161,9 @@ class _GraphLowering:
         for index in indices:
             if index not in op.inputs:
                 raise op.refuse(f"Input {index} is not connected")
-            op.settings.apply(self.builder, op.opType())
+            op.settings.apply(self.builder, op.opType(), self.phases.get(op, ""))
             values.append(self.value(op.inputs[index]))
-        op.settings.apply(self.builder, op.opType())
+        op.settings.apply(self.builder, op.opType(), self.phases.get(op, ""))
         return values
 
     def assign(self, target: Tensor, content: Value) -> Value:

@@ -27,7 +27,7 @@ class Runner:
         set_convolution_hints(ir)
         with translated():
             self._lowering = Lowering(ir)
-            self.executable = make_executable(self._lowering.program, device, ir.options, name)
+            self.executable = make_executable(self._lowering.program, device, ir.options, name, ir.host_transfers)
         if self.executable.backend != "interp":
             warn_of_unmodelled(ir.options, Api.POPXL)
         ir.freeze()

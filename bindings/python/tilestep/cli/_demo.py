@@ -16,6 +16,7 @@ from tilestep._files import check_destinations, scratch_folder
 from tilestep._options import CHOICES, RunOptions, files_read
 from tilestep._session import Session
 from tilestep.cli._terminal import progress_bar
+from tilestep.profile._summary import print_gains
 
 # Sized so that on a Mk2 the host link takes a large share of each batch, but no more than computing can hide.
 _ROWS, _FEATURES, _HIDDEN, _LAYERS = 128, 128, 1024, 4
@@ -56,8 +57,11 @@ def demo(
         console.print(_side_by_side({name: session.figures() for name, session in sessions.items()}))
 
         best = min(CHOICES["strategy"], key=lambda strategy: sessions[strategy].cycles)
+        console.print(f"3. What limits {best} now?")
+        print_gains(sessions[best].what_would_help(), console)
+        sessions["no IO tiles"].what_would_help()
         sessions["no IO tiles"].profile().write_html(report, other=sessions[best].profile())
-    console.print(f"3. {best} beside the run without IO tiles, cycle by cycle: {report.resolve().as_uri()}")
+    console.print(f"\n4. {best} beside the run without IO tiles, cycle by cycle: {report.resolve().as_uri()}")
 
 
 def _perceptron() -> onnx.ModelProto:

@@ -8,8 +8,9 @@ from rich.console import Console
 from tilestep._files import check_destinations
 from tilestep.cli._profiles import OtherArgument, ProfileArgument, open_profile
 from tilestep.cli._terminal import JsonOption, print_json
-from tilestep.profile._comparison import compare
+from tilestep.profile._comparison import compare, settings_that_differ
 from tilestep.profile._figures import figures
+from tilestep.profile._recording import distinct_names
 from tilestep.profile._summary import print_comparison, print_summary
 
 
@@ -33,13 +34,16 @@ def report(
         first.write_perfetto(perfetto)
         typer.echo(f"Wrote {perfetto}", err=True)
 
+    if not second or not other_summary:
+        print_json(figures(summary)) if json else print_summary(summary, Console())
+        return
+    name, other_name = distinct_names([first._recording, second._recording])
+    comparison, settings = (
+        compare(summary, other_summary, (name, other_name)),
+        settings_that_differ(summary, other_summary),
+    )
     if json:
-        result = figures(summary)
-        if other_summary:
-            result |= {"other": figures(other_summary), "differences": asdict(compare(summary, other_summary))}
-        print_json(result)
-    elif second and other_summary:
-        names = first._recording.name, second._recording.name
-        print_comparison(compare(summary, other_summary), names if names[0] != names[1] else ("A", "B"), Console())
+        both = {"other": figures(other_summary), "differences": asdict(comparison), "settings_that_differ": settings}
+        print_json(figures(summary) | both)
     else:
-        print_summary(summary, Console())
+        print_comparison(comparison, settings, (name, other_name), Console())

@@ -9,8 +9,9 @@ from tilestep import _core
 from tilestep._words import count
 from tilestep.cli._terminal import progress_bar
 from tilestep.studies import _sweep
-from tilestep.studies._findings import findings, kind, tally
+from tilestep.studies._findings import findings, tally
 from tilestep.studies._study import FAILED
+from tilestep.studies._table import kind
 
 
 def sweep(

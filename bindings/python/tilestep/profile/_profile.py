@@ -29,7 +29,7 @@ class Profile:
                 raise _core.Error(f"{source} holds no {PROFILE_NAME}; did you mean '{inner[0].parent}'?")
             self._file = path / PROFILE_NAME if path.is_dir() else path
             name = os.path.basename(os.path.abspath(path.parent if path.name == PROFILE_NAME else path))
-            self._recording = Recording(_core.ProfileData(source), name)
+            self._recording = Recording(_core.ProfileData(source), name, self._file)
         if warning := self._recording.data.warning:
             warnings.warn(warning, stacklevel=2)
 
@@ -50,12 +50,12 @@ class Profile:
     @property
     def overlap(self) -> float:
         """IPU 0's cycles in both a compute set and a host transfer, over the smaller of the two totals."""
-        return self._last_run.overlap
+        return self._last_run.ipus[0].overlap
 
     @property
     def breakdown(self) -> dict[str, int]:
         """The mean cycles of IPU 0's compute tiles by kind, which add up to `cycles`."""
-        return _figures.breakdown(self._last_run)
+        return _figures.breakdown(self._last_run.ipus[0])
 
     @property
     def max_tile_bytes(self) -> int:

@@ -1,11 +1,16 @@
 """A profile's contents as Python lists and NumPy arrays, for the report and for pva."""
 
+import os
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilestep import _core
+from tilestep._files import PROFILE_NAME
+from tilestep._what_would_help import Gain
 
 Integers = NDArray[np.int64]
 
@@ -13,7 +18,10 @@ Integers = NDArray[np.int64]
 class Recording:
     """Each list is fetched from the reader once, and only if it is used."""
 
-    def __init__(self, data: _core.ProfileData, name: str) -> None:
+    def __init__(self, data: _core.ProfileData, name: str, path: Path | None = None) -> None:
+        self.path = path
+        #: What would help, if a session has found that out.
+        self.gains: list[Gain] = []
         self.data = data
         self.program = data.program
         self.machine = self.program.machine
@@ -76,3 +84,15 @@ class Recording:
         if run not in self._summaries:
             self._summaries[run] = self.data.summary(run)
         return self._summaries[run]
+
+
+def distinct_names(recordings: Sequence[Recording]) -> list[str]:
+    """Two that have one name go by as much of their paths as tells them apart, or else get a letter."""
+    names = [recording.name for recording in recordings]
+    if len(set(names)) == len(names):
+        return names
+    paths = [recording.path.resolve() for recording in recordings if recording.path]
+    if len(set(paths)) < len(names):
+        return [f"{name} ({letter})" for name, letter in zip(names, "AB", strict=True)]
+    below = [path.relative_to(os.path.commonpath(paths)) for path in paths]
+    return [str(path.parent if path.name == PROFILE_NAME and path.parent.name else path) for path in below]

@@ -1,12 +1,13 @@
 """The summary that the commands print."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from tilestep import _core, _words
+from tilestep._what_would_help import Gain
 from tilestep.profile import _figures
 from tilestep.profile._comparison import Comparison, Difference
 from tilestep.profile._findings import findings
@@ -14,6 +15,12 @@ from tilestep.profile._findings import findings
 BAR_WIDTH = 24
 LEAST_COLUMNS_FOR_BARS = 72
 SHOWN_OPERATIONS = 5
+_FORMATS: dict[str, Callable[[float], str]] = {
+    "cycles": "{:,}".format,
+    "bytes": "{:,} B".format,
+    "seconds": _words.duration,
+    "rate": _words.rate,
+}
 LEVEL_STYLES = {"error": "bold red", "warning": "yellow", "good": "green", "note": "cyan"}
 
 
@@ -31,14 +38,39 @@ def print_summary(summary: _core.Summary, console: Console) -> None:
         console.print(notes)
 
 
-def print_comparison(comparison: Comparison, names: tuple[str, str], console: Console) -> None:
+def print_gains(gains: Sequence[Gain], console: Console) -> None:
+    table = _table(3)
+    rows = ([gain["resource"], _words.duration(gain["seconds"]), f"{gain['saved']:.1%}"] for gain in gains)
+    _add_section(table, ["What would help: twice the", "time", "saved"], rows)
+    if gains:
+        console.print()
+        console.print(table)
+
+
+def print_comparison(
+    comparison: Comparison, settings: Mapping[str, list[str | None]], names: tuple[str, str], console: Console
+) -> None:
+    for notice in comparison.notices:
+        console.print(_text(notice, LEVEL_STYLES["warning"]))
+    changed = Table.grid(padding=(0, 2))
+    for _ in range(3):
+        changed.add_column(overflow="fold")
+    values = ([name, *("not set" if value is None else value for value in pair)] for name, pair in settings.items())
+    _add_section(changed, ["Settings that differ", *names], values)
+    console.print(changed if settings else "No setting differs.")
+    console.print()
+
     table = _table(4)
     for heading, differences in (
         ("Totals", comparison.totals),
-        ("Cycles by kind", comparison.kinds),
+        ("Cycles by op type", comparison.types[: _figures.TOP_OPERATIONS]),
+        ("Cycles by kind, on IPU 0", comparison.kinds),
         ("Cycles by op", comparison.operations[: _figures.TOP_OPERATIONS]),
     ):
-        _add_section(table, [heading, *names, "change"], map(_difference_row, differences))
+        columns = 4 if comparison.is_comparable else 3
+        _add_section(
+            table, [heading, *names, "change"][:columns], (_difference_row(each)[:columns] for each in differences)
+        )
     console.print(table)
 
 
@@ -47,16 +79,25 @@ def _text(words: str, style: str = "") -> Text:
     return Text.assemble(("".join(letter if letter.isprintable() else "?" for letter in words), style))
 
 
+def _on_exposed_ipu(summary: _core.Summary) -> str:
+    return f" on IPU {_figures.most_exposed_ipu(summary)}" if len(summary.ipus) > 1 else ""
+
+
 def _headline(summary: _core.Summary) -> Table:
     memory, capacity = summary.memory, summary.machine.bytes_per_tile
     lines = {"Machine": _words.system(summary.machine)}
     if _figures.has_run(summary):
         lines["Cycles"] = f"{summary.cycles:,} ({_words.duration(summary.seconds)})"
-        lines["Overlap"] = f"{summary.overlap:.3f}, with {_figures.hidden_share(summary):.0%} of host time hidden"
+        if rate := _figures.batches_per_second(summary):
+            lines["Cycles"] += f", {_words.rate(rate)} batches a second"
+        hidden = _words.share(_figures.hidden_share(_figures.host_time(summary)))
+        overlap = summary.ipus[_figures.most_exposed_ipu(summary)].overlap
+        lines["Overlap"] = f"{overlap:.3f}{_on_exposed_ipu(summary)}, with {hidden} of host time hidden"
+    lines["Numbers"] = "precision {precision}, {partials} partials".format(**_figures.arithmetic(summary))
     lines["Memory"] = (
         f"{_words.size(memory.max_tile_bytes)} on the fullest tile ({memory.max_tile_bytes / capacity:.0%} of "
         f"{_words.size(capacity)}), {_words.size(memory.mean_tile_bytes)} on the mean tile"
-    )
+    ) + (f", {_words.size(memory.off_chip_bytes)} off the chip" if memory.off_chip_bytes else "")
     grid = Table.grid(padding=(0, 2))
     for name, line in lines.items():
         grid.add_row(_text(name, "bold"), _text(line))
@@ -74,15 +115,24 @@ def _cycles_table(summary: _core.Summary, block: str) -> Table:
     def named(cycles: dict[str, int], names: dict[str, str]) -> list[tuple[str, int]]:
         return [(names[key], part) for key, part in cycles.items()]
 
-    host = [("Hidden", summary.host_time.hidden), *named(_figures.exposures(summary), _figures.EXPOSURES)]
+    host_time, types = _figures.host_time(summary), _figures.cycles_by_type(summary)
+    host = [("Hidden", host_time.hidden), *named(_figures.exposures(host_time), _figures.EXPOSURES)]
+    layers = [(f"{row['name']} ({row['repeats']:,} times)", row["cycles"]) for row in _figures.repeated_layers(summary)]
     top = [(_figures.title(cost.operation), cost.cycles) for cost in summary.operations[:SHOWN_OPERATIONS]]
+    busiest, of_all_ops = summary.work_by_ipu.index(max(summary.work_by_ipu)), sum(cycles for _, cycles in types)
     table = _table(3)
     table.add_column(style="blue", no_wrap=True)
     for heading, cycles, whole in (
-        ("Mean compute tile of IPU 0", named(_figures.breakdown(summary), _figures.KINDS), summary.cycles),
+        ("Ops by type", types[:SHOWN_OPERATIONS], of_all_ops),
+        ("Repeated layers", layers[:SHOWN_OPERATIONS], of_all_ops),
+        ("Costliest ops", top, of_all_ops),
+        (
+            f"Mean compute tile of IPU {busiest}",
+            named(_figures.breakdown(summary.ipus[busiest]), _figures.KINDS),
+            summary.cycles,
+        ),
         ("Lower bounds", named(_figures.lower_bounds(summary), _figures.BOUNDS), summary.cycles),
-        ("Host time", host, summary.host_time.total),
-        ("Costliest ops", top, summary.cycles),
+        (f"Host time{_on_exposed_ipu(summary)}", host, host_time.total),
     ):
         _add_section(table, [heading, "cycles", "share"], rows(cycles, whole))
     return table
@@ -102,13 +152,13 @@ def _add_section(table: Table, headings: list[str], rows: Iterable[list[str]]) -
             if table.row_count:
                 table.add_row()
             table.add_row(_text(headings[0], "bold"), *(_text(heading, "dim") for heading in headings[1:]))
-        table.add_row(_text(f"  {name}"), *cells)
+        table.add_row(_text(f"  {name}"), *map(_text, cells))
 
 
 def _difference_row(difference: Difference) -> list[str]:
     before, after, change = difference.before, difference.after, difference.change
     if difference.unit == "share":
         return [difference.name, f"{before:.3f}", f"{after:.3f}", f"{change:+.3f}"]
-    unit = " B" if difference.unit == "bytes" else ""
+    shown = _FORMATS[difference.unit]
     relative = f" ({change / before:+.1%})" if before > 0 and after < 10 * before else ""
-    return [difference.name, f"{before:,}{unit}", f"{after:,}{unit}", f"{change:+,}{unit}{relative}"]
+    return [difference.name, shown(before), shown(after), f"{'-' if change < 0 else '+'}{shown(abs(change))}{relative}"]

@@ -6,9 +6,9 @@ import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tilestep._words import count, size
+from tilestep._words import count, duration, size
 from tilestep.studies._study import DOES_NOT_FIT, FAILED, OK, Cell, text
-from tilestep.studies._table import Row, Table, number
+from tilestep.studies._table import Row, Table, kind, number
 
 _MOST_REASONS = 3
 
@@ -17,11 +17,6 @@ class Finding(NamedTuple):
     label: str
     severity: str
     text: str
-
-
-def kind(row: Row) -> str:
-    """OK, DOES_NOT_FIT or FAILED."""
-    return str(row["status"]).partition(":")[0]
 
 
 def tally(results: Table) -> str:
@@ -43,13 +38,16 @@ def _place(results: Table, row: Row) -> str:
     return ", ".join(f"{axis} = {label(row[axis])}" for axis in varied or results.axes)
 
 
+def _time(results: Table, row: Row) -> str:
+    return duration(number(row["seconds"])) if results._time == "seconds" else f"{number(row['cycles']):,.0f} cycles"
+
+
 def findings(results: Table) -> Iterator[Finding]:
     if best := results.best:
-        yield Finding("Fastest", "good", f"{number(best['cycles']):,.0f} cycles, with {_place(results, best)}.")
+        yield Finding("Fastest", "good", f"{_time(results, best)}, with {_place(results, best)}.")
     if len(results.pareto_front) > 1:
         smallest = results.pareto_front[-1]
-        memory, cycles = number(smallest["max_tile_bytes"]), number(smallest["cycles"])
-        needs = f"{size(memory)} on the fullest tile and {cycles:,.0f} cycles"
+        needs = f"{size(number(smallest['max_tile_bytes']))} on the fullest tile and {_time(results, smallest)}"
         yield Finding("Smallest", "good", f"{needs}, with {_place(results, smallest)}.")
     for axis in results.inert_axes:
         yield Finding("No effect", "warning", f"The axis {axis} changed nothing: all its values give the same figures.")

@@ -10,9 +10,9 @@ from plotly.offline import get_plotlyjs
 
 from tilestep._words import count, duration, size
 from tilestep.profile import _viewer
-from tilestep.studies._findings import findings, kind, label, tally
+from tilestep.studies._findings import findings, label, tally
 from tilestep.studies._study import DETAILS, MAIN_FIGURES, OK, Cell, text
-from tilestep.studies._table import Row, Table, number
+from tilestep.studies._table import Row, Table, kind, number
 
 _MOST_TABLE_ROWS = 1000
 _MOST_TABLE_FIGURES = 8
@@ -38,11 +38,14 @@ def _headlines(results: Table) -> list[str]:
     planned = math.prod(map(len, results.axes.values()))
     cards = [("Points", f"{len(results):,}" + (f" of {planned:,}" if len(results) < planned else ""), tally(results))]
     if best := results.best:
-        slowest = max(cycles for row in results if math.isfinite(cycles := number(row["cycles"])))
-        seconds = number(best.get("seconds"))
-        cards.append(("Fewest cycles", _shown(best["cycles"]), duration(seconds) if seconds >= 0 else ""))
-        if number(best["cycles"]) > 0:
-            cards.append(("Slowest over fastest", f"{slowest / number(best['cycles']):.2f}&times;", "in cycles"))
+        times = [time for row in results if kind(row) == OK and math.isfinite(time := number(row[results._time]))]
+        seconds, cycles = number(best.get("seconds")), _shown(best["cycles"])
+        if results._time == "seconds":
+            cards.append(("Least time", duration(seconds), f"{cycles} cycles"))
+        else:
+            cards.append(("Fewest cycles", cycles, duration(seconds) if seconds >= 0 else ""))
+        if min(times) > 0:
+            cards.append(("Slowest over fastest", f"{max(times) / min(times):.2f}&times;", "in time"))
     if front := results.pareto_front:
         cards.append(("Least tile memory", size(number(front[-1]["max_tile_bytes"])), "on the fullest tile"))
     return [
@@ -55,7 +58,7 @@ def _figures(results: Table) -> list[str]:
     """The columns that hold numbers: the main ones, then a function's own, then the breakdown."""
     columns = [column for column in results.columns if column not in results.axes]
     numeric = [column for column in columns if any(math.isfinite(number(row[column])) for row in results)]
-    return sorted(numeric, key=lambda column: (column not in MAIN_FIGURES, column in DETAILS))
+    return sorted(numeric, key=lambda column: (column != results._time, column not in MAIN_FIGURES, column in DETAILS))
 
 
 def _shown(value: Cell) -> str:
@@ -78,11 +81,13 @@ def _table(results: Table) -> str:
             status = f"<details><summary>{kind(row)}</summary>{escape(str(row['status']).partition(': ')[2])}</details>"
         return f'<tr>{cells}<td class="status">{status}</td></tr>'
 
-    def rank(row: Row) -> tuple[bool, float]:
-        cycles = number(row.get("cycles"))
-        return kind(row) != OK, cycles if math.isfinite(cycles) else math.inf
+    def time(row: Row) -> float:
+        return figure if math.isfinite(figure := number(row.get(results._time))) else math.inf
 
-    rows = sorted(results, key=rank)[:_MOST_TABLE_ROWS]
+    # The points that did not run are the ones that need looking at, so it is the slowest that give way.
+    ran = sorted((row for row in results if kind(row) == OK), key=time)
+    others = [row for row in results if kind(row) != OK][: max(_MOST_TABLE_ROWS // 2, _MOST_TABLE_ROWS - len(ran))]
+    rows = ran[: _MOST_TABLE_ROWS - len(others)] + others
     order = "Fastest first. " if results.best else ""
     left_out = f" and the other {count(len(results) - len(rows), 'point')}" if len(rows) < len(results) else ""
     head = "".join(f'<th class="{style[column]}">{escape(column)}</th>' for column in columns)
@@ -103,13 +108,14 @@ def _chart_data(results: Table) -> dict[str, object]:
             for axis, values in results.axes.items()
         ],
         "figures": figures,
+        "time": results._time,
         "points": [
             {
                 "place": [indices[axis][repr(row[axis])] for axis in results.axes],
-                "figures": [row[figure] if math.isfinite(number(row[figure])) else None for figure in figures],
+                "figures": [row[f] if kind(row) == OK and math.isfinite(number(row[f])) else None for f in figures],
+                "hasRun": kind(row) == OK,
                 "isOnFront": id(row) in on_front,
             }
             for row in results
-            if kind(row) == OK
         ],
     }

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 
-from tilestep.studies._study import OK, Cell
+from tilestep.studies._study import FAILED, OK, Cell
 
 Row = dict[str, Cell]
 
@@ -32,15 +32,22 @@ class Table:
         return list(self.rows[0]) if self.rows else [*self.axes, "status"]
 
     @cached_property
+    def _time(self) -> str:
+        """The figure to rank by: the cycles, unless the points' clocks differ."""
+        timed = [row for row in self._having("cycles", "seconds") if number(row["seconds"]) > 0]
+        clocks = [number(row["cycles"]) / number(row["seconds"]) for row in timed]
+        return "cycles" if all(math.isclose(clock, clocks[0]) for clock in clocks) else "seconds"
+
+    @cached_property
     def best(self) -> Row | None:
-        """The row with the fewest cycles."""
-        return min(self._having("cycles"), key=lambda row: number(row["cycles"]), default=None)
+        """The row that takes the least time."""
+        return min(self._having("cycles", self._time), key=lambda row: number(row[self._time]), default=None)
 
     @cached_property
     def pareto_front(self) -> list[Row]:
-        """The rows that no other beats in both `cycles` and `max_tile_bytes`, fastest first. Of equals, the first."""
+        """The rows that no other beats in both time and `max_tile_bytes`, fastest first. Of equals, the first."""
         front: list[Row] = []
-        costs = ("cycles", "max_tile_bytes")
+        costs = (self._time, "max_tile_bytes")
         for row in sorted(self._having(*costs), key=lambda row: [number(row[cost]) for cost in costs]):
             if not front or number(row["max_tile_bytes"]) < number(front[-1]["max_tile_bytes"]):
                 front.append(row)
@@ -55,9 +62,10 @@ class Table:
         figures = [column for column in self.columns if column not in (*self.axes, "status")]
         lines = collections.defaultdict(list)
         for row in self.rows:
-            outcome = repr([row[figure] for figure in figures]) if row["status"] == OK else None
-            lines[tuple(row[other] for other in self.axes if other != axis)].append(outcome)
-        was_compared = any(len(line) > 1 and line[0] is not None for line in lines.values())
+            # A point that does not fit still has the memory that it would need.
+            outcome = None if kind(row) == FAILED else repr([kind(row), *(row[figure] for figure in figures)])
+            lines[tuple(row[other] for other in self.axes if other != axis)].append((outcome, kind(row) == OK))
+        was_compared = any(len(line) > 1 and line[0][1] for line in lines.values())
         return was_compared and all(len(set(line)) == 1 for line in lines.values())
 
     def _having(self, *figures: str) -> list[Row]:
@@ -77,3 +85,8 @@ class Table:
 def number(value: Cell) -> float:
     """NaN for a cell that holds no number."""
     return value if isinstance(value, int | float) and not isinstance(value, bool) else math.nan
+
+
+def kind(row: Row) -> str:
+    """OK, DOES_NOT_FIT or FAILED."""
+    return str(row["status"]).partition(":")[0]
