@@ -23,12 +23,12 @@ class Workload:
     tiles: int = 1472
 
 
-def _saved(folder: Path, name: str, arrays: Mapping[str, NDArray[Any]]) -> Path:
+def saved(folder: Path, name: str, arrays: Mapping[str, NDArray[Any]]) -> Path:
     np.savez(folder / f"{name}.npz", allow_pickle=False, **arrays)
     return folder / f"{name}.npz"
 
 
-def _random_weight(random: np.random.Generator, name: str, shape: list[int]) -> onnx.TensorProto:
+def random_weight(random: np.random.Generator, name: str, shape: list[int]) -> onnx.TensorProto:
     """Scaled to keep activations near 1. Vectors are positive, since some are variances."""
     fan_in = math.prod(shape[1:])
     values = random.standard_normal(shape) / math.sqrt(fan_in) if len(shape) > 1 else 0.25 + random.random(shape) / 2
@@ -41,7 +41,7 @@ def resnet50(folder: Path) -> Workload:
     graph, random = model.graph, np.random.default_rng(0)
     for fill in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
         (shape,) = (tensor for tensor in graph.initializer if tensor.name == fill.input[0])
-        shape.CopyFrom(_random_weight(random, fill.output[0], onnx.numpy_helper.to_array(shape).tolist()))
+        shape.CopyFrom(random_weight(random, fill.output[0], onnx.numpy_helper.to_array(shape).tolist()))
         graph.node.remove(fill)
     image = graph.node[0].input[0]
     for value in [value for value in graph.input if value.name != image]:
@@ -50,7 +50,7 @@ def resnet50(folder: Path) -> Workload:
     # At the file's own opset, onnx.reference runs batch normalisation as in training.
     onnx.save(onnx.version_converter.convert_version(model, 15), folder / "resnet50.onnx")
     inputs = {image: random.standard_normal((1, 3, 224, 224), np.float32)}
-    return Workload("ResNet-50", folder / "resnet50.onnx", _saved(folder, "resnet50", inputs))
+    return Workload("ResNet-50", folder / "resnet50.onnx", saved(folder, "resnet50", inputs))
 
 
 def minilm(folder: Path) -> Workload:
@@ -59,7 +59,7 @@ def minilm(folder: Path) -> Workload:
     words = np.random.default_rng(0).integers(30522, size=(1, 128))
     inputs = {"input_ids": words, "attention_mask": np.ones_like(words), "token_type_ids": np.zeros_like(words)}
     model = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    return Workload("MiniLM", model, _saved(folder, "minilm", inputs), {"batch_size": 1, "sequence_length": 128})
+    return Workload("MiniLM", model, saved(folder, "minilm", inputs), {"batch_size": 1, "sequence_length": 128})
 
 
 def perceptron(folder: Path, layers: int, width: int, tiles: int = 1472) -> Workload:
@@ -68,7 +68,7 @@ def perceptron(folder: Path, layers: int, width: int, tiles: int = 1472) -> Work
     body = " ".join(f"sum{i} = MatMul(x{i}, w{i}) x{i + 1} = Relu(sum{i})" for i in range(layers))
     signature = f"(float[{width}, {width}] x0) => (float[{width}, {width}] x{layers})"
     model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {name} {signature} {{ {body} }}')
-    model.graph.initializer.extend(_random_weight(random, f"w{i}", [width, width]) for i in range(layers))
+    model.graph.initializer.extend(random_weight(random, f"w{i}", [width, width]) for i in range(layers))
     onnx.save(model, folder / f"{name}.onnx")
     inputs = {"x0": random.standard_normal((width, width), np.float32)}
-    return Workload(name, folder / f"{name}.onnx", _saved(folder, name, inputs), tiles=tiles)
+    return Workload(name, folder / f"{name}.onnx", saved(folder, name, inputs), tiles=tiles)

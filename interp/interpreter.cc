@@ -1,17 +1,40 @@
 #include "interp/interpreter.h"
 
+#include <ranges>
+
 #include "interp/evaluation.h"
+#include "interp/threads.h"
 #include "ir/base/error.h"
 #include "ir/core/rewrite.h"
 
 namespace tilestep::interp {
 namespace {
 
+/// The elementwise kernel broadcasts as it reads, so a broadcast or a fill that nothing else reads stays small. Its
+/// type then no longer obeys the IR's rules, which is why this is no pass.
+void keepBroadcastsSmall(Graph& graph) {
+  std::vector<bool> isNeededWhole(graph.values.size());
+  for (const ValueId result : graph.results) isNeededWhole[result.index] = true;
+  for (const Op& op : graph.ops | std::views::reverse) {
+    const bool isSpread = op.kind == OpKind::Broadcast || op.kind == OpKind::Constant;
+    if (isSpread && !isNeededWhole[op.outputs[0].index] && !graph[op.outputs[0]].probe) {
+      graph[op.outputs[0]].type = op.inputs.empty() ? op.attributes.tensor("value").type() : graph[op.inputs[0]].type;
+    }
+    for (const ValueId input : op.inputs) {
+      if (!isElementwise(op.kind)) isNeededWhole[input.index] = true;
+    }
+  }
+}
+
 class Interpreter final : public Engine {
  public:
-  explicit Interpreter(Program program) : program_(std::move(program)), memory_(program_) { decompose(program_); }
+  explicit Interpreter(Program program) : program_(std::move(program)), memory_(program_) {
+    decompose(program_);
+    for (Graph& graph : program_.graphs) keepBroadcastsSmall(graph);
+  }
 
   void run(const std::string& entry, const RunHooks& hooks) override {
+    const Threads threads;
     Evaluation evaluation(program_, memory_, hooks);
     Walk<Tensor> walk(program_, evaluation, program_.entry(entry), program_.replicas);
     walk.progress = hooks.progress;

@@ -9,7 +9,10 @@
 
 namespace tilestep::interp {
 
+/// An operand may also have a shape that broadcasts to the result's.
 Tensor elementwise(OpKind kind, const std::vector<Tensor>& operands, const TensorType& result);
+/// As Tensor::converted, on all threads.
+Tensor converted(const Tensor& x, DType dtype);
 
 Tensor transpose(const Tensor& x, const Ints& permutation);
 Tensor slice(const Tensor& x, const Ints& starts, const Ints& sizes, const Ints& steps);

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cstring>
 
 #include "interp/kernels.h"
+#include "interp/threads.h"
 #include "ir/base/error.h"
 #include "ir/numerics/elementwise.h"
 #include "ir/numerics/strided_copy.h"
@@ -21,11 +23,28 @@ struct Window {
   Ints strides;
 };
 
+/// A strided copy, shared out along its first axis that has more than one element.
+void copy(DType dtype, const Shape& counts, const std::byte* source, const Ints& sourceStrides, std::byte* target,
+          const Ints& targetStrides) {
+  const std::int64_t width = bytesOf(dtype), elements = product(counts);
+  if (elements <= 1) {
+    std::copy_n(source, elements * width, target);
+    return;
+  }
+  const auto axis = std::ranges::find_if(counts, [](std::int64_t count) { return count > 1; }) - counts.begin();
+  share(counts[axis], elements * width, [&](std::int64_t begin, std::int64_t end) {
+    Shape part = counts;
+    part[axis] = end - begin;
+    StridedCopy(width, part, sourceStrides, targetStrides)
+        .run(source + begin * sourceStrides[axis] * width, target + begin * targetStrides[axis] * width);
+  });
+}
+
 void paste(const Tensor& part, Tensor& whole, const Ints& starts, const Ints& steps) {
   if (part.elements() == 0) return;
   const Window window(whole.type(), starts, steps);
-  StridedCopy(bytesOf(part.dtype()), part.shape(), stridesOf(part.shape()), window.strides)
-      .run(part.data(), whole.data() + window.byteOffset);
+  copy(part.dtype(), part.shape(), part.data(), stridesOf(part.shape()), whole.data() + window.byteOffset,
+       window.strides);
 }
 
 /// Calls `visit(row of the data, row of the gathered or scattered values)` for each index that is in range.
@@ -46,9 +65,8 @@ void forEachIndex(const Tensor& data, const Tensor& indices, bool strict, const 
 
 Tensor transpose(const Tensor& x, const Ints& permutation) {
   Tensor result = Tensor::uninitialized({x.dtype(), permuted(x.shape(), permutation)});
-  StridedCopy(bytesOf(x.dtype()), result.shape(), permuted(stridesOf(x.shape()), permutation),
-              stridesOf(result.shape()))
-      .run(x.data(), result.data());
+  copy(x.dtype(), result.shape(), x.data(), permuted(stridesOf(x.shape()), permutation), result.data(),
+       stridesOf(result.shape()));
   return result;
 }
 
@@ -56,14 +74,13 @@ Tensor slice(const Tensor& x, const Ints& starts, const Ints& sizes, const Ints&
   Tensor result = Tensor::uninitialized({x.dtype(), sizes});
   if (result.elements() == 0) return result;
   const Window window(x.type(), starts, steps);
-  StridedCopy(bytesOf(x.dtype()), sizes, window.strides, stridesOf(sizes))
-      .run(x.data() + window.byteOffset, result.data());
+  copy(x.dtype(), sizes, x.data() + window.byteOffset, window.strides, result.data(), stridesOf(sizes));
   return result;
 }
 
 Tensor pad(const Tensor& x, const Tensor& value, const Ints& low, const Ints& interior, const Shape& result) {
   Tensor padded = Tensor::uninitialized({x.dtype(), result});
-  StridedCopy(bytesOf(x.dtype()), {padded.elements()}, {0}, {1}).run(value.data(), padded.data());
+  copy(x.dtype(), {padded.elements()}, value.data(), {0}, padded.data(), {1});
   Ints steps = interior;
   for (std::int64_t& step : steps) ++step;
   paste(x, padded, low, steps);

@@ -106,8 +106,9 @@ void breakDown(const StaticProgram& program, const TalliesByStep& tallies, Summa
   for (std::size_t index = 0; index < tallies.size(); ++index) {
     const Step& step = program.steps[index];
     for (const Tally& tally : tallies[index]) {
-      if (tally.group % 2 == 0)
+      if (tally.group % 2 == 0) {
         busy[tally.group / 2][static_cast<int>(step.kind)] += meanBusyCycles(program, step, tally);
+      }
     }
   }
   for (std::size_t ipu = 0; ipu < busy.size(); ++ipu) {
@@ -231,8 +232,9 @@ void Analyser::record(const Event& event) {
   ++tally->count;
   tally->cycles += event.end - event.start;
   const StepKind kind = program_.steps[event.step].kind;
-  if (kind == StepKind::LinkExchange)
+  if (kind == StepKind::LinkExchange) {
     totals_->waits[event.step] += std::max<std::int64_t>(event.start - totals_->latestEnd, 0);
+  }
   totals_->latestEnd = event.end;
   totals_->meters[event.ipu].record(event, kind);
 }

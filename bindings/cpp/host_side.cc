@@ -114,8 +114,9 @@ void HostSide::write(VariableId id, std::int64_t replica, const Tensor& whole) {
   const Variable& variable = program_[id];
   checkHostValue(variable.name, variable.wholeType(), whole);
   if (const std::optional<Shards>& shards = variable.location.shards) {
-    for (const std::int64_t holder : shards->groupOf(replica * teams_.size))
+    for (const std::int64_t holder : shards->groupOf(replica * teams_.size)) {
       give(id, holder, partHeld(variable, whole, holder));
+    }
   } else {
     for (const std::int64_t member : range(teams_.size)) give(id, replica * teams_.size + member, whole);
   }
@@ -126,8 +127,9 @@ Tensor HostSide::read(RemoteBufferId buffer, std::int64_t replica, std::int64_t 
 }
 
 void HostSide::write(RemoteBufferId buffer, std::int64_t replica, std::int64_t entry, const Tensor& value) {
-  for (const std::int64_t member : range(teams_.size))
+  for (const std::int64_t member : range(teams_.size)) {
     engine_.write(buffer, replica * teams_.size + member, entry, value);
+  }
 }
 
 }  // namespace tilestep

@@ -48,8 +48,9 @@ std::string scalarLossOf(onnx::ImportedModel& model, const std::string& loss) {
   const ValueId id = passes::findValue(builder.graph(), loss);
   const Value value = builder.value(id);
   if (!id || value.elements() == 1 || !isFloat(value.dtype())) return loss;
-  if (const Op* const maker = builder.producerOf(value))
+  if (const Op* const maker = builder.producerOf(value)) {
     builder.context = passes::contextBeside(maker->context, "ReduceMean", "loss");
+  }
   return builder.composite("ReduceMean", 13, {value}, {{"keepdims", 0}}).front().named(loss + " (mean)").name();
 }
 

@@ -36,8 +36,9 @@ ModelStep::ModelStep(const onnx::Model& model, const SessionOptions& options, co
   for (std::size_t i = 0; i < imported.inputs.size(); ++i) {
     inputTypes_[imported.inputs[i]] = forward[forward.parameters[i]].type;
   }
-  for (std::size_t i = 0; i < imported.outputs.size(); ++i)
+  for (std::size_t i = 0; i < imported.outputs.size(); ++i) {
     outputTypes_[imported.outputs[i]] = forward[forward.results[i]].type.dtype;
+  }
   for (const onnx::Declaration& input : model.optionalInputs()) {
     if (inputs.contains(input.name)) overriddenDefaults_.push_back(input.name);
   }
@@ -78,8 +79,9 @@ onnx::ImportedModel ModelStep::import(const onnx::Model& model, const Tensors& i
     const TensorType item = import.inputTypes[name] = itemTypeOf(name, array.type(), leadingOf(name));
     if (std::ranges::any_of(carried_, [&input = name](const auto& pair) { return pair.second == input; })) continue;
     import.inputValues[name] = itemOf(array, item, 0);
-    if (item.elements() == 1 && !isFloat(item.dtype) && isSameInEveryItem(array, item, product(leading_)))
+    if (item.elements() == 1 && !isFloat(item.dtype) && isSameInEveryItem(array, item, product(leading_))) {
       import.flags.insert(name);
+    }
   }
   onnx::ImportedModel imported = onnx::importModel(options_.timingOnly ? model.withDeferredWeights() : model, import);
   frozen.checkAllMatched("weight");
@@ -128,8 +130,9 @@ void ModelStep::upload(const Tensors& inputs,
   for (const auto& [name, port] : step_.inputs) {
     if (!port.variable || !inputs.contains(name)) continue;
     const Tensor array = passes::narrowed(inputs.at(name), port.type.dtype, name);
-    for (const std::int64_t replica : range(options_.replicas))
+    for (const std::int64_t replica : range(options_.replicas)) {
       write(port.variable, replica, itemOf(array, port.type, replica));
+    }
   }
 }
 
@@ -148,8 +151,9 @@ Tensors ModelStep::run(Engine& engine, const Tensors& inputs, const RunHooks& ho
   }
 
   for (const auto& [name, port] : step_.inputs) {
-    if (!inputs.contains(name) && (!port.isCarried || !hasRun))
+    if (!inputs.contains(name) && (!port.isCarried || !hasRun)) {
       throw Error("no data was given for the input '{}'", name);
+    }
   }
   HostArrays arrays = feed(inputs);
   upload(inputs, [&](VariableId id, std::int64_t replica, const Tensor& value) { engine.write(id, replica, value); });

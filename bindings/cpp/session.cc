@@ -18,8 +18,9 @@ struct Compiled {
 
   Tensors read(bool withOptimizer) {
     Tensors values;
-    for (const VariableId id : step.trainingState(withOptimizer))
+    for (const VariableId id : step.trainingState(withOptimizer)) {
       values[executable.program()[id].name] = executable.read(id, 0);
+    }
     return values;
   }
 

@@ -20,6 +20,15 @@ void paste(const std::byte* block, const Box& box, Tensor& whole) {
       .run(block, whole.data() + offset * bytesOf(whole.dtype()));
 }
 
+/// Asks the host to cache the start of an operand: tiles lie too far apart for it to guess. Unless this is inlined, GCC
+/// takes it for a function with no effect.
+[[gnu::always_inline]] inline void prefetch(const SramWindow& sram, std::int64_t tile, const Buffer& buffer,
+                                            Bytes offset) {
+  const Bytes line{64}, end = std::min(buffer.bytes, offset + 8 * line);
+  for (Bytes at = offset; at < end; at += line) __builtin_prefetch(sram.at(tile, buffer.address + at));
+  __builtin_prefetch(sram.at(tile, buffer.address + end));
+}
+
 }  // namespace
 
 TransferAddresses::TransferAddresses(const DeviceProgram& device, const Transfer& transfer, const Windows& from,
@@ -41,11 +50,15 @@ void deliver(const DeviceProgram& device, const Transfer& transfer, const Window
   const TransferAddresses addresses(device, transfer, windows, windows);
   const auto hear = [&](const Delivery& delivery, std::int64_t tile) {
     std::byte* const box = addresses.box(tile);
-    for (std::int64_t number = delivery.firstMessage; number < delivery.endMessage; ++number) {
-      const Message& message = plan.messages[number];
-      if (!drops || !drops(number)) {
-        plan.patterns[message.pattern].run(addresses.source(message, tile), box + message.targetOffset);
-      }
+    const Message* const messages = plan.messages.data();
+    const StridedCopy* const patterns = plan.patterns.data();
+    const bool isFaulty = bool(drops);
+    const std::int64_t ahead = 8, last = std::ssize(plan.messages) - 1;
+    for (std::int64_t number = delivery.firstMessage, end = delivery.endMessage; number < end; ++number) {
+      const Message& message = messages[number];
+      __builtin_prefetch(addresses.source(messages[std::min(last, number + ahead)], tile));
+      if (isFaulty && drops(number)) continue;
+      patterns[message.pattern].run(addresses.source(message, tile), box + message.targetOffset);
     }
   };
   team.share(std::ssize(plan.deliveries), drops ? 0 : plan.receivedBytes.count() + 64 * std::ssize(plan.messages),
@@ -150,6 +163,9 @@ std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& s
     std::vector<const std::byte*> inputs(set.inputs.size());
     std::vector<std::byte*> outputs(set.outputs.size());
     for (std::int64_t tile = tiles.first + begin; tile < tiles.first + end; ++tile) {
+      const std::int64_t next = std::min(tile + 1, tiles.end() - 1);
+      for (const VertexOperand input : set.inputs) prefetch(sram, next, device[input.buffer], input.offset);
+      for (const BufferId output : set.outputs) prefetch(sram, next, device[output], 0_bytes);
       set.grid.boxOn(tile, box);
       for (std::size_t loop = 0; loop < set.origin.size(); ++loop) box.start[loop] += set.origin[loop];
       std::ranges::transform(set.inputs, inputs.begin(), [&](VertexOperand input) {

@@ -60,8 +60,10 @@ class ReduceVertex final : public Vertex {
     Workspace workspace;
     const DType wide = accumulatorOf(spec_.termType);
     std::int64_t outer = product(call.box.size), inner = 1;
-    const std::byte* values = workspace.converted(
-        spec_.termType, terms_.evaluate(call, permuted(call.box.size, spec_.loopOfAxis), workspace), wide, outer);
+    thread_local Shape block;  // Allocating one for each tile would take as long as most reductions.
+    block.clear();
+    for (const std::int64_t loop : spec_.loopOfAxis) block.push_back(call.box.size[loop]);
+    const std::byte* values = workspace.converted(spec_.termType, terms_.evaluate(call, block, workspace), wide, outer);
     for (auto loop = spec_.loopOfAxis.rbegin(); loop != spec_.loopOfAxis.rend(); ++loop) {
       const std::int64_t size = call.box.size[*loop];
       outer /= size;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
 #include <cstdlib>
 #include <string_view>
 #include <system_error>
@@ -14,8 +15,10 @@ namespace tilestep {
 namespace {
 
 constexpr std::int64_t mostThreads = 256;
-/// About 50 microseconds of work, several times what it takes to wake a thread.
-constexpr std::int64_t leastSharedBytes = 1 << 18;
+/// About 20 microseconds of work, several times what it takes to hand some over.
+constexpr std::int64_t leastSharedBytes = 1 << 17;
+/// Steps follow one another more closely than a sleeping thread wakes, so a thread stays awake for this long.
+constexpr std::chrono::microseconds wakefulness{200};
 constexpr std::int64_t rangesPerThread = 8;
 /// A fraction of a second of work, so that a step can be interrupted between ranges.
 constexpr std::int64_t mostBytesInRange = 1 << 26;
@@ -32,6 +35,19 @@ std::int64_t threadCount() {
     throw Error("TILESTEP_THREADS must be a number from 1 to {}, but is '{}'", mostThreads, text);
   }
   return count;
+}
+
+void lockAwake(std::unique_lock<std::mutex>& lock) {
+  while (!lock.try_lock()) std::this_thread::yield();
+}
+
+/// Gives up the lock until `isOver`, which needs none, or for a short time.
+template <class Condition>
+void waitAwake(std::unique_lock<std::mutex>& lock, const Condition& isOver) {
+  lock.unlock();
+  const auto end = std::chrono::steady_clock::now() + wakefulness;
+  while (!isOver() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  lockAwake(lock);
 }
 
 }  // namespace
@@ -57,14 +73,16 @@ void ThreadTeam::share(std::int64_t count, std::int64_t bytes, const Work& work)
   } catch (const std::system_error&) {  // The host has no room for more threads, and fewer give the same results.
     size_ = std::ssize(helpers_) + 1;
   }
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(mutex_, std::defer_lock);
+  lockAwake(lock);
   work_ = &work;
   next_ = 0;
   count_ = count;
   const std::int64_t ranges = std::max(size_ * rangesPerThread, bytes / mostBytesInRange);
   rangeLength_ = (count + ranges - 1) / ranges;
   posted_.notify_all();
-  takeRanges(lock);
+  takeRanges(lock, false);
+  waitAwake(lock, [&] { return running_ == 0; });
   finished_.wait(lock, [&] { return running_ == 0; });
   if (fault_) std::rethrow_exception(std::exchange(fault_, nullptr));
 }
@@ -72,15 +90,17 @@ void ThreadTeam::share(std::int64_t count, std::int64_t bytes, const Work& work)
 void ThreadTeam::serve() {
   std::unique_lock lock(mutex_);
   while (!closing_) {
-    takeRanges(lock);
+    takeRanges(lock, true);
     finished_.notify_one();
+    waitAwake(lock, [&] { return closing_ || next_ < count_; });
     posted_.wait(lock, [&] { return closing_ || next_ < count_; });
   }
 }
 
-void ThreadTeam::takeRanges(std::unique_lock<std::mutex>& lock) {
+void ThreadTeam::takeRanges(std::unique_lock<std::mutex>& lock, bool fromEnd) {
   while (next_ < count_) {
-    const std::int64_t begin = next_, end = next_ = std::min(count_, begin + rangeLength_);
+    const std::int64_t length = std::min(count_ - next_, rangeLength_);
+    const std::int64_t begin = fromEnd ? count_ -= length : next_.fetch_add(length), end = begin + length;
     std::exception_ptr fault;
     ++running_;
     lock.unlock();
@@ -90,10 +110,10 @@ void ThreadTeam::takeRanges(std::unique_lock<std::mutex>& lock) {
     } catch (...) {
       fault = std::current_exception();
     }
-    lock.lock();
+    lockAwake(lock);
     --running_;
     if (!fault) continue;
-    next_ = count_;
+    count_ = std::min(count_.load(), begin);  // Only a lower range can still matter.
     if (!fault_ || begin < faultAt_) std::tie(fault_, faultAt_) = std::tuple(fault, begin);
   }
 }

@@ -89,8 +89,9 @@ void checkEntry(const Program& program, const TensorType& held, const Location& 
   const std::int64_t filled = entriesFilled(held, buffer);
   const bool spansEntries = filled > 1 && filled <= buffer.entries - location.entry &&
                             held.dtype == buffer.type.dtype && filled * buffer.type.bytes() == held.bytes();
-  if (held != buffer.type && !spansEntries)
+  if (held != buffer.type && !spansEntries) {
     throw Error("is {}, but the remote buffer '{}' holds {}", held, buffer.name, buffer.type);
+  }
 }
 
 void checkVariable(const Program& program, const Variable& variable) {

@@ -7,6 +7,10 @@
 #include <cstring>
 #include <limits>
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include "ir/numerics/minifloat.h"
 #include "ir/numerics/scalar_types.h"
 
@@ -40,6 +44,7 @@ float widenFloat16(std::uint16_t half) {
   const auto subnormal = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude + 0x38800000U) - 0x1p-14F);
   std::uint32_t bits = magnitude < 0x00800000U ? subnormal : finite;
   bits = magnitude >= 0x0f800000U ? magnitude | 0x7f800000U : bits;
+  bits = magnitude > 0x0f800000U ? bits | 0x00400000U : bits;  // A NaN becomes a quiet one.
   return std::bit_cast<float>(bits | (half & 0x8000U) << 16U);
 }
 
@@ -62,6 +67,58 @@ std::uint16_t narrowToBFloat16(float value) {
   return std::isnan(value) ? (bits >> 16U & 0x8000U) | 0x7fc0U : (bits + 0x7fffU + (bits >> 16U & 1U)) >> 16U;
 }
 
+#ifdef __x86_64__
+// Float16 by the processor's own instructions, which come with AVX2, for at least one vector. The last vector may
+// overlap the one before.
+
+constexpr std::int64_t halvesInVector = 8;
+
+bool hasHalfInstructions(std::int64_t count) { return count >= halvesInVector && __builtin_cpu_supports("avx2"); }
+
+[[gnu::target("avx2,f16c")]] void widenFloat16s(const std::uint16_t* source, float* target, std::int64_t count) {
+  for (std::int64_t done = 0; done < count; done += halvesInVector) {
+    const std::int64_t i = std::min(done, count - halvesInVector);
+    _mm256_storeu_ps(target + i, _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source + i))));
+  }
+}
+
+[[gnu::target("avx2,f16c")]] void narrowToFloat16s(const float* source, std::uint16_t* target, std::int64_t count) {
+  const __m256 payload = _mm256_castsi256_ps(_mm256_set1_epi32(0x003fe000));
+  for (std::int64_t done = 0; done < count; done += halvesInVector) {
+    const std::int64_t i = std::min(done, count - halvesInVector);
+    const __m256 given = _mm256_loadu_ps(source + i), isNan = _mm256_cmp_ps(given, given, _CMP_UNORD_Q);
+    // With its lowest bit set, a NaN stays one when its payload goes.
+    const __m256 lowest = _mm256_and_ps(isNan, _mm256_castsi256_ps(_mm256_set1_epi32(1)));
+    const __m256 plain = _mm256_or_ps(_mm256_andnot_ps(_mm256_and_ps(isNan, payload), given), lowest);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(target + i), _mm256_cvtps_ph(plain, _MM_FROUND_TO_NEAREST_INT));
+  }
+}
+#endif
+
+void widenHalves(DType from, const void* source, void* target, std::int64_t count) {
+  if (from != DType::Float16) {
+    map<std::uint16_t, float>(source, target, count, [](auto bits) { return widenBFloat16(bits); });
+#ifdef __x86_64__
+  } else if (hasHalfInstructions(count)) {
+    widenFloat16s(static_cast<const std::uint16_t*>(source), static_cast<float*>(target), count);
+#endif
+  } else {
+    map<std::uint16_t, float>(source, target, count, [](auto bits) { return widenFloat16(bits); });
+  }
+}
+
+void narrowToHalves(const void* source, DType to, void* target, std::int64_t count) {
+  if (to != DType::Float16) {
+    map<float, std::uint16_t>(source, target, count, [](float value) { return narrowToBFloat16(value); });
+#ifdef __x86_64__
+  } else if (hasHalfInstructions(count)) {
+    narrowToFloat16s(static_cast<const float*>(source), static_cast<std::uint16_t*>(target), count);
+#endif
+  } else {
+    map<float, std::uint16_t>(source, target, count, [](float value) { return narrowToFloat16(value); });
+  }
+}
+
 int valueBits(DType narrowInteger) { return narrowInteger == DType::Int4 || narrowInteger == DType::UInt4 ? 4 : 2; }
 
 /// The native type through which `dtype` is converted to or from `other`, without a second rounding.
@@ -73,11 +130,7 @@ DType carrierOf(DType dtype, DType other) {
 
 void unpack(DType from, const void* source, DType carrier, void* target, std::int64_t count) {
   if (carrier == DType::Float32) {
-    if (from == DType::Float16) {
-      map<std::uint16_t, float>(source, target, count, [](auto bits) { return widenFloat16(bits); });
-    } else {
-      map<std::uint16_t, float>(source, target, count, [](auto bits) { return widenBFloat16(bits); });
-    }
+    widenHalves(from, source, target, count);
   } else if (carrier == DType::Int32) {
     const int span = 1 << valueBits(from), offset = isSigned(from) ? span / 2 : 0;
     map<std::uint8_t, std::int32_t>(source, target, count, [&](int bits) { return (bits + offset) % span - offset; });
@@ -90,11 +143,7 @@ void unpack(DType from, const void* source, DType carrier, void* target, std::in
 
 void pack(DType carrier, const void* source, DType to, void* target, std::int64_t count) {
   if (carrier == DType::Float32) {
-    if (to == DType::Float16) {
-      map<float, std::uint16_t>(source, target, count, [](float value) { return narrowToFloat16(value); });
-    } else {
-      map<float, std::uint16_t>(source, target, count, [](float value) { return narrowToBFloat16(value); });
-    }
+    narrowToHalves(source, to, target, count);
   } else if (carrier == DType::Int32) {
     const unsigned mask = (1U << valueBits(to)) - 1;
     map<std::uint32_t, std::uint8_t>(source, target, count, [&](std::uint32_t value) { return value & mask; });

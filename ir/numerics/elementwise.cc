@@ -5,6 +5,7 @@
 #include "ir/numerics/convert.h"
 #include "ir/numerics/scalar_functions.h"
 #include "ir/numerics/scalar_types.h"
+#include "ir/numerics/simd_kernels.h"
 
 namespace tilestep {
 namespace {
@@ -109,6 +110,24 @@ void applyToNumbers(OpKind kind, bool isBool, const Arrays<T>& arrays) {
 // clang-format on
 // NOLINTEND(readability-avoid-return-with-void-value)
 
+/// Built once for each width of vector; the loader picks the host's. Nothing is fused or reordered, so all give the
+/// same bits.
+#if defined(__x86_64__) && !defined(__clang__)
+[[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"), gnu::flatten]]
+#endif
+void applyToFloat32(OpKind kind, const Arrays<float>& arrays) {
+  applyToNumbers(kind, false, arrays);
+}
+
+/// Null for a function that has none.
+FunctionKernels::Function simdKernelOf(OpKind kind) {
+  const FunctionKernels& kernels = hostKernels().functions;
+  if (kind == OpKind::Exp) return kernels.exp;
+  if (kind == OpKind::Sigmoid) return kernels.sigmoid;
+  if (kind == OpKind::Tanh) return kernels.tanh;
+  return kind == OpKind::Erf ? kernels.erf : nullptr;
+}
+
 /// float16 and bfloat16 are computed as float32, a few elements at a time, and rounded once.
 void applyWidened(const ElementwiseFunction& function, std::array<const void*, 3> operands, void* result,
                   std::int64_t count) {
@@ -140,6 +159,12 @@ void ElementwiseFunction::apply(std::array<const void*, 3> operands, void* resul
   } else if (kind == OpKind::RandomBits) {
     Arrays<std::uint32_t>{operands, result, count}.ternary<std::uint32_t>(
         [](auto... words) { return scalar::randomBits(words...); });
+  } else if (operandType == DType::Float32) {
+    if (const FunctionKernels::Function kernel = simdKernelOf(kind)) {
+      kernel(static_cast<const float*>(operands[0]), static_cast<float*>(result), count);
+    } else {
+      applyToFloat32(kind, {operands, result, count});
+    }
   } else if (isNative(operandType)) {
     visitNative(operandType,
                 [&]<class T> { applyToNumbers<T>(kind, operandType == DType::Bool, {operands, result, count}); });

@@ -12,11 +12,21 @@ struct GemmShape {
   std::int64_t columns;
 };
 
+/// Elements from one row to the next, for a product of some columns of wider matrices.
+struct GemmStrides {
+  std::int64_t rhs;
+  std::int64_t result;
+};
+
 /// Floating-point terms are summed in order, in runs of this length, whose sums are then added in order.
 constexpr std::int64_t gemmRunLength = 256;
 
-/// result = lhs x rhs, for dense row-major matrices of a native dtype. An element depends only on its own row and
+/// result = lhs x rhs, for row-major matrices of a native dtype. An element depends only on its own row and
 /// column, and on whether the host fuses a multiplication with an addition.
-void gemm(DType dtype, GemmShape shape, const void* lhs, const void* rhs, void* result);
+void gemm(DType dtype, GemmShape shape, GemmStrides strides, const void* lhs, const void* rhs, void* result);
+
+inline void gemm(DType dtype, GemmShape shape, const void* lhs, const void* rhs, void* result) {
+  gemm(dtype, shape, {shape.columns, shape.columns}, lhs, rhs, result);
+}
 
 }  // namespace tilestep

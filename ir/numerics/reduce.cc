@@ -1,6 +1,7 @@
 #include "ir/numerics/reduce.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <vector>
 
@@ -20,8 +21,19 @@ void reduceRows(const T* in, T* out, std::int64_t rows, std::int64_t width, cons
   } else if (width == 1) {
     *out = std::accumulate(in + 1, in + rows, *in, combine);
   } else {
-    std::copy_n(in, width, out);
-    for (std::int64_t row = 1; row < rows; ++row) std::transform(out, out + width, in + row * width, out, combine);
+    // A few columns at a time stay in registers down all the rows.
+    const auto down = [&]<std::int64_t Columns>(std::int64_t first) {
+      std::array<T, Columns> totals;
+      for (std::int64_t i = 0; i < Columns; ++i) totals[i] = in[first + i];
+      for (std::int64_t row = 1; row < rows; ++row) {
+        for (std::int64_t i = 0; i < Columns; ++i) totals[i] = combine(totals[i], in[row * width + first + i]);
+      }
+      for (std::int64_t i = 0; i < Columns; ++i) out[first + i] = totals[i];
+    };
+    std::int64_t column = 0;
+    for (; column + 16 <= width; column += 16) down.template operator()<16>(column);
+    for (; column + 4 <= width; column += 4) down.template operator()<4>(column);
+    for (; column < width; ++column) down.template operator()<1>(column);
   }
 }
 

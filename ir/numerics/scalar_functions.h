@@ -93,12 +93,14 @@ T power(T base, T exponent) {
 
 template <class T>
 T maximum(T lhs, T rhs) {
-  return isNan(lhs) || lhs > rhs ? lhs : rhs;
+  const T greater = lhs > rhs ? lhs : rhs;  // Apart from the test for NaN, so that loops of this have no branch.
+  return isNan(lhs) ? lhs : greater;
 }
 
 template <class T>
 T minimum(T lhs, T rhs) {
-  return isNan(lhs) || lhs < rhs ? lhs : rhs;
+  const T lesser = lhs < rhs ? lhs : rhs;
+  return isNan(lhs) ? lhs : lesser;
 }
 
 template <class T>

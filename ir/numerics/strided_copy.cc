@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 
 namespace tilestep {
@@ -10,55 +9,57 @@ namespace {
 
 using Loop = StridedCopy::Loop;
 
-/// Copies runs of between Width and 2 * Width bytes as two moves of a fixed size, which may overlap. Most runs are
-/// so short that a call to memcpy would cost more than the copy.
-template <std::size_t Width>
-void copyShortRuns(Loop loop, std::size_t bytes, const std::byte* source, std::byte* target) {
-  const std::size_t tail = bytes - Width;
-  if (tail == 0 && loop.sourceStride == 0 && loop.targetStride == Width) {
-    std::array<std::byte, Width> element;
-    std::memcpy(element.data(), source, Width);
-    for (std::int64_t i = 0; i < loop.count; ++i) std::memcpy(target + i * Width, element.data(), Width);
-    return;
-  }
-  for (std::int64_t i = 0; i < loop.count; ++i, source += loop.sourceStride, target += loop.targetStride) {
-    std::memcpy(target, source, Width);
-    if (tail != 0) std::memcpy(target + tail, source + tail, Width);
+/// A run of exactly Width bytes, or of up to twice that as two moves which may overlap. Most runs are so short that a
+/// call to memcpy would cost more than the copy. A Width of 0 is for any length.
+template <std::size_t Width, bool IsExact>
+void copyRun(std::size_t bytes, const std::byte* source, std::byte* target) {
+  std::memcpy(target, source, Width == 0 ? bytes : Width);
+  if constexpr (!IsExact) std::memcpy(target + bytes - Width, source + bytes - Width, Width);
+}
+
+template <std::size_t Width, bool IsExact>
+void copyOnce(std::span<const Loop> /*none*/, std::size_t bytes, const std::byte* source, std::byte* target) {
+  copyRun<Width, IsExact>(bytes, source, target);
+}
+
+template <std::size_t Width, bool IsExact>
+[[gnu::noinline]] void copyNest(std::span<const Loop> loops, std::size_t bytes, const std::byte* source,
+                                std::byte* target) {
+  const Loop outer = loops.size() > 1 ? loops.front() : Loop{1, 0, 0}, inner = loops.back();
+  for (std::int64_t i = 0; i < outer.count; ++i, source += outer.sourceStride, target += outer.targetStride) {
+    if (loops.size() > 2) {
+      copyNest<Width, IsExact>(loops.subspan(1), bytes, source, target);
+    } else if (IsExact && Width > 0 && inner.sourceStride == 0 && inner.targetStride == Width) {
+      std::array<std::byte, Width + 1> element;
+      std::memcpy(element.data(), source, Width);
+      for (std::int64_t j = 0; j < inner.count; ++j) std::memcpy(target + j * Width, element.data(), Width);
+    } else {
+      for (std::int64_t j = 0; j < inner.count; ++j) {
+        copyRun<Width, IsExact>(bytes, source + j * inner.sourceStride, target + j * inner.targetStride);
+      }
+    }
   }
 }
 
-void copyLongRuns(Loop loop, std::size_t bytes, const std::byte* source, std::byte* target) {
-  for (std::int64_t i = 0; i < loop.count; ++i) {
-    std::memcpy(target + i * loop.targetStride, source + i * loop.sourceStride, bytes);
-  }
-}
-
-using CopyRuns = void (*)(Loop, std::size_t, const std::byte*, std::byte*);
-
-CopyRuns copierFor(std::size_t bytes) {
-  constexpr std::array<CopyRuns, 6> shortCopiers{copyShortRuns<1>, copyShortRuns<2>,  copyShortRuns<4>,
-                                                 copyShortRuns<8>, copyShortRuns<16>, copyShortRuns<32>};
-  const std::size_t magnitude = std::bit_width(bytes) - 1;
-  return magnitude < shortCopiers.size() ? shortCopiers[magnitude] : copyLongRuns;
-}
-
-void copyNest(std::span<const Loop> loops, CopyRuns copyRuns, std::size_t bytes, const std::byte* source,
-              std::byte* target) {
-  const Loop& outer = loops.front();
-  if (loops.size() == 1) {
-    copyRuns(outer, bytes, source, target);
-    return;
-  }
-  for (std::int64_t i = 0; i < outer.count; ++i) {
-    copyNest(loops.subspan(1), copyRuns, bytes, source + i * outer.sourceStride, target + i * outer.targetStride);
+/// The copier for the widest power of two that fits in a run.
+template <std::size_t Width = 1>
+auto copierFor(std::size_t bytes, bool hasLoops) {
+  constexpr std::size_t widest = 64;
+  if (bytes == Width) return hasLoops ? copyNest<Width, true> : copyOnce<Width, true>;
+  if (bytes < 2 * Width) return hasLoops ? copyNest<Width, false> : copyOnce<Width, false>;
+  if constexpr (Width < widest) {
+    return copierFor<2 * Width>(bytes, hasLoops);
+  } else {
+    return hasLoops ? copyNest<0, true> : copyOnce<0, true>;
   }
 }
 
 }  // namespace
 
 StridedCopy::StridedCopy(std::int64_t elementBytes, std::span<const Loop> loops) : runBytes_(elementBytes) {
+  loops_.reserve(loops.size());
   for (const Loop& loop : loops) addInnermost(loop);
-  absorbContiguousLoop();
+  finish();
 }
 
 StridedCopy::StridedCopy(std::int64_t elementBytes, const Shape& counts, const Ints& sourceStrides,
@@ -67,7 +68,7 @@ StridedCopy::StridedCopy(std::int64_t elementBytes, const Shape& counts, const I
   for (std::size_t axis = 0; axis < counts.size(); ++axis) {
     addInnermost({counts[axis], sourceStrides[axis], targetStrides[axis]});
   }
-  absorbContiguousLoop();
+  finish();
 }
 
 void StridedCopy::addInnermost(Loop loop) {
@@ -82,19 +83,13 @@ void StridedCopy::addInnermost(Loop loop) {
   loops_.push_back(loop);
 }
 
-void StridedCopy::absorbContiguousLoop() {
-  if (loops_.empty() || loops_.back().sourceStride != runBytes_ || loops_.back().targetStride != runBytes_) return;
-  runBytes_ *= loops_.back().count;
-  loops_.pop_back();
-}
-
-void StridedCopy::run(const std::byte* source, std::byte* target) const {
-  if (runBytes_ == 0) return;
-  if (loops_.empty()) {
-    std::memcpy(target, source, runBytes_);
-  } else {
-    copyNest(loops_, copierFor(runBytes_), runBytes_, source, target);
+void StridedCopy::finish() {
+  if (!loops_.empty() && loops_.back().sourceStride == runBytes_ && loops_.back().targetStride == runBytes_) {
+    runBytes_ *= loops_.back().count;
+    loops_.pop_back();
   }
+  copier_ = runBytes_ == 0 ? Copier{[](std::span<const Loop>, std::size_t, const std::byte*, std::byte*) {}}
+                           : copierFor(runBytes_, !loops_.empty());
 }
 
 StridedCopy StridedCopy::packing() const {

@@ -23,7 +23,7 @@ class StridedCopy {
   StridedCopy(std::int64_t elementBytes, std::span<const Loop> loops);
   StridedCopy(std::int64_t elementBytes, const Shape& counts, const Ints& sourceStrides, const Ints& targetStrides);
 
-  void run(const std::byte* source, std::byte* target) const;
+  void run(const std::byte* source, std::byte* target) const { copier_(loops_, runBytes_, source, target); }
   /// The copy that undoes this one.
   StridedCopy reversed() const;
   /// The copy that reads the same bytes, and writes them one after another.
@@ -39,14 +39,16 @@ class StridedCopy {
   /// The loops over those pieces, with strides in bytes.
   std::span<const Loop> loops() const { return loops_; }
 
-  auto operator<=>(const StridedCopy&) const = default;
-
  private:
+  using Copier = void (*)(std::span<const Loop>, std::size_t runBytes, const std::byte* source, std::byte* target);
+
   void addInnermost(Loop loop);
-  void absorbContiguousLoop();
+  /// Takes a contiguous innermost loop into the runs, and chooses their copier.
+  void finish();
 
   std::int64_t runBytes_;
   std::vector<Loop> loops_;
+  Copier copier_ = nullptr;
 };
 
 }  // namespace tilestep

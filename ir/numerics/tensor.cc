@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <mutex>
-#include <new>
 
+#include "ir/base/block_cache.h"
 #include "ir/base/error.h"
 #include "ir/base/host_memory.h"
 #include "ir/numerics/convert.h"
@@ -76,10 +76,9 @@ Tensor Tensor::itemAt(const TensorType& item, std::int64_t index) const {
 
 Tensor Tensor::uninitialized(TensorType type) {
   checkShape(type.shape);
-  void* const bytes = ::operator new(type.bytes(), std::nothrow);
-  if (bytes == nullptr) throw HostOutOfMemory(type.bytes(), fmt::format("a tensor {}", type));
   Tensor tensor;
-  tensor.data_.reset(static_cast<std::byte*>(bytes), [](std::byte* owned) { ::operator delete(owned); });
+  tensor.data_ = allocateBlock(type.bytes());
+  if (!tensor.data_) throw HostOutOfMemory(type.bytes(), fmt::format("a tensor {}", type));
   tensor.type_ = std::move(type);
   return tensor;
 }

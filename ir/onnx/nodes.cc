@@ -71,8 +71,9 @@ Origin originOf(const NodeProto& node, Origin origin) {
   }
   for (const auto& entry : node.metadata_props()) {
     if (entry.key() == "pkg.torch.onnx.stack_trace") locateFromTraceback(entry.value(), origin);
-    if (entry.key() == "pkg.torch.onnx.name_scopes" && origin.scope.empty())
+    if (entry.key() == "pkg.torch.onnx.name_scopes" && origin.scope.empty()) {
       origin.scope = scopeOfModules(entry.value());
+    }
   }
   return origin;
 }

@@ -54,8 +54,9 @@ std::optional<Values> skipRoundTrips(Builder& builder, const Graph& old, const O
   }
   const Value source = builder.value(inner->inputs[0]);
   const TensorType& result = old[op.outputs[0]].type;
-  if (source.dtype() != result.dtype || inputs[0].dtype() != accumulatorOf(result.dtype) || isNarrow(result.dtype))
+  if (source.dtype() != result.dtype || inputs[0].dtype() != accumulatorOf(result.dtype) || isNarrow(result.dtype)) {
     return std::nullopt;
+  }
   return builder.primitive(OpKind::Reshape, {source}, {{"shape", result.shape}});
 }
 

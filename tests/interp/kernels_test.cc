@@ -3,10 +3,13 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <random>
 
+#include "interp/threads.h"
 #include "ir/base/error.h"
 #include "ir/base/interruption.h"
 #include "ir/core/emit.h"
+#include "ir/numerics/elementwise.h"
 #include "tests/support/tensors.h"
 
 namespace tilestep::test {
@@ -51,8 +54,8 @@ TEST(Elementwise, UniformDrawsAreRepeatableAndEven) {
   EXPECT_NEAR(on(draw(1), [](Value x) { return reduceMean(x, {0, 1}); }).item(), 0.5, 0.012);
 }
 
-TEST(Slabs, ALargeProductIsWholeAndCanBeInterruptedMidway) {
-  // Integer products come 2^27 multiplies to a slab, which is 512 of these rows. Row i holds i, so it sums to 512 i.
+TEST(Pieces, ALargeProductIsWholeAndCanBeInterruptedMidway) {
+  // Row i holds i, so it sums to 512 i.
   constexpr std::int64_t rows = 515, side = 512;
   const Tensor lhs = ints({1, rows, 1}, range(rows)).broadcastTo({1, rows, side});
   const Tensor ones = ints({}, {1}).broadcastTo({1, side, side});
@@ -61,16 +64,58 @@ TEST(Slabs, ALargeProductIsWholeAndCanBeInterruptedMidway) {
   int polls = 0;
   const Interruptible counting([&] { ++polls; });
   EXPECT_EQ(interp::dot(lhs, ones), ints({1, rows, 1}, sums).broadcastTo({1, rows, side}));
-  EXPECT_EQ(polls, 2);
+  EXPECT_GT(polls, 1);
 }
 
-TEST(Slabs, ALargeElementwiseOpIsWholeAndCanBeInterruptedMidway) {
-  const Shape shape{(1 << 21) + 1, 2};  // Two elements more than a slab.
+TEST(Pieces, ALargeElementwiseOpIsWholeAndCanBeInterruptedMidway) {
+  const Shape shape{(1 << 21) + 1, 2};
   const Tensor x = floats({2}, {1, 2}).broadcastTo(shape);
   const auto doubled = [&] { return interp::elementwise(OpKind::Add, {x, x}, x.type()); };
   EXPECT_EQ(doubled(), floats({2}, {2, 4}).broadcastTo(shape));
   const Interruptible stopping([] { throw Error("stop"); });
   EXPECT_EQ(errorOf(doubled), "stop");
+}
+
+Tensor noise(const Shape& shape, std::mt19937& random) {
+  std::vector<double> values(product(shape));
+  for (double& value : values) value = static_cast<double>(random() % 17) - 8;
+  return Tensor::fromDoubles({DType::Float32, shape}, values);
+}
+
+TEST(Pieces, AnOperandThatIsBroadcastAsItIsReadGivesWhatAWholeOneDoes) {
+  std::mt19937 random(3);
+  const interp::Threads threads;
+  for (int trial = 0; trial < 300; ++trial) {
+    Shape whole, left, right;
+    while (whole.size() < trial % 5U && product(whole) < 2000) {
+      whole.push_back(std::array{1, 2, 3, 17, 40, 1030}[random() % 6]);
+      left.push_back(random() % 2 != 0 ? whole.back() : 1);
+      if (!right.empty() || random() % 2 != 0) right.push_back(random() % 2 != 0 ? whole.back() : 1);
+    }
+    const Tensor a = noise(left, random), b = noise(right, random);
+    Tensor expected = Tensor::fromBytes({DType::Float32, whole}, a.broadcastTo(whole).bytes());
+    combineInto(OpKind::Add, DType::Float32, expected.data(), b.broadcastTo(whole).data(), expected.elements());
+    ASSERT_TRUE(interp::elementwise(OpKind::Add, {a, b}, expected.type()) == expected) << toString(whole);
+  }
+}
+
+TEST(Pieces, AConvolutionThatIsCutUpGivesThePlainSums) {
+  constexpr std::int64_t groups = 2, in = 2, height = 41, width = 23, rows = 19, columns = 21;
+  std::mt19937 random(4);
+  const interp::Threads threads;
+  for (const std::int64_t out : {1, 390}) {
+    const Tensor x = noise({1, groups * in, height, width}, random), w = noise({groups * out, in, 3, 2}, random);
+    const std::span<const float> pixels = x.as<float>(), taps = w.as<float>();
+    std::vector<double> sums(groups * out * rows * columns);
+    for (std::int64_t i = 0; i < std::ssize(sums); ++i) {
+      const std::int64_t filter = i / (rows * columns), row = i / columns % rows, column = i % columns;
+      for (std::int64_t tap = 0; tap < in * 6; ++tap) {
+        const std::int64_t plane = filter / out * in + tap / 6, y = 2 * row + 2 * (tap / 2 % 3);
+        sums[i] += taps[filter * in * 6 + tap] * pixels[(plane * height + y) * width + column + 2 * (tap % 2)];
+      }
+    }
+    EXPECT_TRUE(interp::conv(x, w, {2, 1}, {2, 2}, groups, {1, groups * out, rows, columns}).toDoubles() == sums);
+  }
 }
 
 TEST(Movement, TransposeSliceAndConcat) {

@@ -45,8 +45,9 @@ class Refusal {
         fmt::format("{}.\nOf those, {} are live tensors, {} code and {} gaps between buffers",
                     peak.step.empty() ? "before any step runs" : fmt::format("at the step '{}'", peak.step),
                     peak.tensorBytes, peak.codeBytes, peak.gapBytes);
-    if (peak.laterCallBytes > 0)
+    if (peak.laterCallBytes > 0) {
       text += fmt::format(", and {} more are live at a later call of that step", peak.laterCallBytes);
+    }
     if (fullest_.bytes - Bytes{peak.gapBytes} <= capacity_) {
       text +=
           ".\nSo the gaps are the cause: a buffer has one address on all its tiles, and keeps it for as long as it "

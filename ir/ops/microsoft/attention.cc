@@ -99,8 +99,9 @@ Values multiHeadAttention(const CompositeCall& call) {
     const bool isCached = packed < 0 && x.rank() == 4;
     if (x.rank() != 4) x = byHeads(x, positive(call, "num_heads"));
     const std::int64_t size = x.dim(1) * x.dim(3);
-    if (call.has(3) && !isCached)
+    if (call.has(3) && !isCached) {
       x = x + reshape(sliceAxis(inputOfRank(call, 3, 1), 0, start, size), {x.dim(1), 1, x.dim(3)});
+    }
     heads.push_back(x);
     start += size;
   }
@@ -163,8 +164,9 @@ Value cacheOf(Value past, Value latest, Value places, std::int64_t length) {
 }
 
 Values groupQueryAttention(const CompositeCall& call) {
-  for (const char* const name : {"sliding_window_cache", "qk_output", "kv_cache_bit_width"})
+  for (const char* const name : {"sliding_window_cache", "qk_output", "kv_cache_bit_width"}) {
     refuseAttribute(call, name);
+  }
   for (const char* const name : {"k_quant_type", "v_quant_type"}) choice(call, name, {"NONE"});
   Values heads = groupedHeads(call);
   const std::int64_t batch = heads[0].dim(0), time = heads[0].dim(2);
@@ -186,8 +188,9 @@ Values groupQueryAttention(const CompositeCall& call) {
   const Value key = positions(call.builder, {1, 1, 1, length}, 3);
   Value mask = key < tokens;
   if (call.attributes.flag("causal", true)) mask = mask & (key <= places);
-  if (const std::int64_t window = call.attributes.integer("local_window_size", -1); window >= 0)
+  if (const std::int64_t window = call.attributes.integer("local_window_size", -1); window >= 0) {
     mask = mask & (places - key < window);
+  }
 
   Values operands{heads[0], present[0], present[1], mask};
   const bool hasSink = call.has(11) || call.attributes.integer("smooth_softmax", 0) == 1;

@@ -142,10 +142,12 @@ void addQuantized(OpTable& table) {
       for (std::size_t operand = 0; operand < mostOperands; ++operand) op.wideOperands.push_back(operand);
     });
   }
-  for (const std::string name : {"QuantizeLinear", "DequantizeLinear"})
+  for (const std::string name : {"QuantizeLinear", "DequantizeLinear"}) {
     table.amend("com.microsoft::" + name, [](Composite& op) { op.wideOperands = {1}; });
-  for (const std::string name : {"MatMulIntegerToFloat", "DynamicQuantizeMatMul"})
+  }
+  for (const std::string name : {"MatMulIntegerToFloat", "DynamicQuantizeMatMul"}) {
     table.amend("com.microsoft::" + name, [](Composite& op) { op.wideOperands = {2, 3}; });
+  }
 }
 
 }  // namespace tilestep::ops::microsoft

@@ -173,8 +173,9 @@ void addConvolutions(OpTable& table) {
          convTransposeGradient<Cropping::Popart>);
   define(table, {"CausalConvWithState", 27, "input weight bias past_state", "activation dilation"}, causalConv);
   define(table, {"Col2Im", 18, "input image_shape block_shape", "dilations pads strides"}, columnsToImage);
-  for (const char* const name : {"Conv", "ConvTranspose"})
+  for (const char* const name : {"Conv", "ConvTranspose"}) {
     table.amend(name, [](Composite& op) { op.multiplies = true; });
+  }
 }
 
 }  // namespace tilestep::ops::onnx

@@ -212,8 +212,9 @@ void addLinearAlgebra(OpTable& table) {
   for (const std::int64_t since : {7, 29}) define(table, {"Gemm", since, "A B C", "alpha beta transA transB"}, gemm);
   define(table, {"Det", 11, "X"}, determinant);
   define(table, {"Einsum", 12, "...", "equation"}, einsum);
-  for (const char* const name : {"MatMul", "Gemm", "Einsum"})
+  for (const char* const name : {"MatMul", "Gemm", "Einsum"}) {
     table.amend(name, [](Composite& op) { op.multiplies = true; });
+  }
 }
 
 }  // namespace tilestep::ops::onnx

@@ -82,8 +82,9 @@ class Line {
     return std::ranges::upper_bound(weightsBefore_, weightsBefore_[from] + room) - weightsBefore_.begin() - 1;
   }
   std::int64_t startBefore(std::int64_t to, double room, std::int64_t parts) const {
-    while (parts-- > 0)
+    while (parts-- > 0) {
       to = std::ranges::lower_bound(weightsBefore_, weightsBefore_[to] - room) - weightsBefore_.begin();
+    }
     return to;
   }
 

@@ -79,8 +79,9 @@ std::vector<Division> Divider::divisionsOf(const Op& op, std::int64_t period) co
       return axis == none ? std::nullopt : std::optional(Split{axis, period});
     };
     Division division{.results = splitOf(op.outputs[0], index.results)};
-    for (std::size_t i = 0; i < op.inputs.size(); ++i)
+    for (std::size_t i = 0; i < op.inputs.size(); ++i) {
       division.operands.push_back(splitOf(op.inputs[i], index.operands[i]));
+    }
     if (fits) divisions.push_back(std::move(division));
   }
   return divisions;

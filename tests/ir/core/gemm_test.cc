@@ -49,7 +49,8 @@ TEST(Gemm, EqualRowsAndColumnsGiveEqualBitsWhereverTheyLie) {
     for (float& x : *operand) x = normal(random);
   }
   const float alone = product({1, inner, 1}, row, column)[0];
-  for (const GemmShape shape : {GemmShape{1, inner, 37}, {29, inner, 1}, {25, inner, 291}}) {
+  for (const GemmShape shape :
+       {GemmShape{1, inner, 37}, {1, inner, 4099}, {29, inner, 1}, {8, inner, 3}, {25, inner, 259}, {25, inner, 291}}) {
     std::vector<float> lhs, rhs;
     for (std::int64_t i = 0; i < shape.rows; ++i) lhs.insert(lhs.end(), row.begin(), row.end());
     for (const float x : column) rhs.insert(rhs.end(), shape.columns, x);

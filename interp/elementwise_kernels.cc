@@ -1,0 +1,91 @@
+#include <algorithm>
+
+#include "interp/kernels.h"
+#include "interp/threads.h"
+#include "ir/numerics/elementwise.h"
+#include "ir/numerics/scalar_types.h"
+
+namespace tilestep::interp {
+namespace {
+
+/// Elements at a time, so few that a repeated operand is spelt out within the first-level cache.
+constexpr std::int64_t chunk = 1024;
+
+/// An operand at the result's shape, read a chunk at a time. Along its last axes it is either dense or one value.
+class Reader {
+ public:
+  Reader(Tensor operand, const Shape& result) : operand_(std::move(operand)), outer_(result) {
+    Shape own = operand_.shape();
+    own.insert(own.begin(), result.size() - own.size(), 1);
+    for (; !own.empty() && outer_.back() == 1; own.pop_back()) outer_.pop_back();
+    repeats_ = !own.empty() && own.back() == 1;
+    for (; !own.empty() && own.back() == (repeats_ ? 1 : outer_.back()); own.pop_back(), outer_.pop_back()) {
+      run_ *= outer_.back();
+    }
+    strides_ = stridesOf(own);
+    for (std::size_t axis = 0; axis < own.size(); ++axis) strides_[axis] *= own[axis] == 1 ? 0 : (repeats_ ? 1 : run_);
+    constexpr std::int64_t shortestRun =
+        16;  // Finding each of many shorter ones would take longer than spelling them out.
+    if (!outer_.empty() && run_ < shortestRun) *this = Reader(operand_.broadcastTo(result), result);
+  }
+
+  /// In place if it can be, and otherwise in `room`, which must be the same in each call but the `isFirst`.
+  const std::byte* read(std::int64_t first, std::int64_t count, std::byte* room, bool isFirst) const {
+    const std::int64_t width = bytesOf(operand_.dtype());
+    if (!repeats_ && first % run_ + count <= run_) return operand_.data() + offsetOf(first) * width;
+    if (outer_.empty() && !isFirst) return room;
+    visitWidth(width, [&]<class Bits> {
+      for (std::int64_t done = 0, part = 0; done < count; done += part) {
+        part = std::min(count - done, run_ - (first + done) % run_);
+        const Bits* const from = reinterpret_cast<const Bits*>(operand_.data()) + offsetOf(first + done);
+        Bits* const to = reinterpret_cast<Bits*>(room) + done;
+        repeats_ ? std::fill_n(to, part, *from) : std::copy_n(from, part, to);
+      }
+    });
+    return room;
+  }
+
+ private:
+  std::int64_t offsetOf(std::int64_t element) const {
+    std::int64_t offset = repeats_ ? 0 : element % run_, rest = element / run_;
+    for (std::size_t axis = outer_.size(); axis-- > 0; rest /= outer_[axis])
+      offset += rest % outer_[axis] * strides_[axis];
+    return offset;
+  }
+
+  Tensor operand_;
+  Shape outer_;  ///< The result's axes before those of a run.
+  Ints strides_;
+  std::int64_t run_ = 1;
+  bool repeats_ = false;
+};
+
+}  // namespace
+
+Tensor elementwise(OpKind kind, const std::vector<Tensor>& operands, const TensorType& result) {
+  const ElementwiseFunction function{kind, operands.back().dtype(), result.dtype};
+  Tensor values = Tensor::uninitialized(result);
+  const std::int64_t count = values.elements();
+  if (count == 0) return values;
+  std::vector<Reader> readers;
+  readers.reserve(operands.size());
+  for (const Tensor& operand : operands) readers.emplace_back(operand, result.shape);
+  share(ceilDiv(count, chunk), result.bytes(), [&](std::int64_t begin, std::int64_t end) {
+    std::array<std::array<std::uint64_t, chunk>, 3> rooms;
+    for (std::int64_t index = begin; index < end; ++index) {
+      const std::int64_t first = index * chunk, part = std::min(chunk, count - first);
+      std::array<const void*, 3> arrays{};
+      for (std::size_t i = 0; i < readers.size(); ++i) {
+        arrays.at(i) = readers[i].read(first, part, reinterpret_cast<std::byte*>(rooms.at(i).data()), index == begin);
+      }
+      function.apply(arrays, values.data() + first * bytesOf(result.dtype), part);
+    }
+  });
+  return values;
+}
+
+Tensor converted(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : elementwise(OpKind::Convert, {x}, {dtype, x.shape()});
+}
+
+}  // namespace tilestep::interp

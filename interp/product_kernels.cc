@@ -1,0 +1,114 @@
+// Products and convolutions, cut into pieces that threads share. An element's sum does not depend on the cuts.
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include "interp/kernels.h"
+#include "interp/threads.h"
+#include "ir/numerics/gemm.h"
+#include "ir/numerics/strided_copy.h"
+
+namespace tilestep::interp {
+namespace {
+
+/// A piece has enough rows to repay the packing of its columns, and few enough columns to stay in the cache.
+constexpr std::int64_t rowsInPiece = 384, columnsInPiece = 256;
+/// Other numbers of columns leave part of a vector idle.
+constexpr std::int64_t columnsInVectors = 16;
+
+/// Some columns of a right operand.
+struct Columns {
+  const std::byte* first;
+  std::int64_t stride;
+};
+
+/// Gives `count` columns of one product's right operand from `first` on, in `room` if they must be made.
+using RightOperand = std::function<Columns(std::int64_t product, std::int64_t first, std::int64_t count, Tensor& room)>;
+
+/// A float32 sum of millions of terms can be out by a hundredth, which is no ground truth.
+DType sumTypeOf(DType operand, std::int64_t terms) {
+  constexpr std::int64_t longestFloat32Sum = 1 << 15;
+  const DType wide = accumulatorOf(operand);
+  return wide == DType::Float32 && terms > longestFloat32Sum ? DType::Float64 : wide;
+}
+
+/// Product i of the result takes matrix i % lhsCount of `lhs`. Columns are asked for in multiples of `grain`.
+Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const RightOperand& rhs, GemmShape each,
+                    std::int64_t grain, const Shape& result) {
+  if (product(result) == 0 || each.inner == 0) return Tensor::zeros({lhs.dtype(), result});
+  Tensor sums = Tensor::uninitialized({lhs.dtype(), result});
+  const std::int64_t width = bytesOf(lhs.dtype()), products = sums.elements() / (each.rows * each.columns);
+  // A single row packs nothing, and streams through its columns.
+  const std::int64_t wanted = columnsInPiece * (each.rows == 1 ? 4 : 1);
+  if (const std::int64_t even = std::lcm(grain, columnsInVectors); even <= wanted) grain = even;
+  const std::int64_t pieceColumns = std::max<std::int64_t>(wanted / grain, 1) * grain;
+  const std::int64_t across = ceilDiv(each.columns, pieceColumns), down = ceilDiv(each.rows, rowsInPiece);
+  const std::int64_t pieceRows = ceilDiv(each.rows, down);
+  // The host sums some 16 floating-point terms in the time that it takes to move a byte.
+  const std::int64_t effort = std::max(sums.elements() / (isFloat(lhs.dtype()) ? 16 : 1), products * each.columns);
+  share(products * across * down, effort * each.inner, [&](std::int64_t begin, std::int64_t end) {
+    Tensor room;
+    Columns columns{};
+    for (std::int64_t piece = begin; piece < end; ++piece) {
+      const std::int64_t i = piece / down / across, column = piece / down % across * pieceColumns;
+      const std::int64_t row = piece % down * pieceRows, count = std::min(pieceColumns, each.columns - column);
+      if (piece == begin || row == 0) columns = rhs(i, column, count, room);
+      gemm(lhs.dtype(), {std::min(pieceRows, each.rows - row), each.inner, count}, {columns.stride, each.columns},
+           lhs.data() + (i % lhsCount * each.rows + row) * each.inner * width, columns.first,
+           sums.data() + ((i * each.rows + row) * each.columns + column) * width);
+    }
+  });
+  return sums;
+}
+
+RightOperand matricesOf(const Tensor& rhs, GemmShape each) {
+  return [=](std::int64_t product, std::int64_t first, std::int64_t /*count*/, Tensor& /*room*/) {
+    return Columns{rhs.data() + (product * each.inner * each.columns + first) * bytesOf(rhs.dtype()), each.columns};
+  };
+}
+
+}  // namespace
+
+Tensor dot(const Tensor& lhs, const Tensor& rhs) {
+  const std::int64_t batch = lhs.shape()[0];
+  const GemmShape each{lhs.shape()[1], lhs.shape()[2], rhs.shape()[2]};
+  const DType wide = sumTypeOf(lhs.dtype(), each.inner);
+  return multiplyEach(converted(lhs, wide), batch, matricesOf(converted(rhs, wide), each), each, 1,
+                      {batch, each.rows, each.columns});
+}
+
+Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const Ints& dilations, std::int64_t groups,
+            const Shape& result) {
+  const Shape window(weights.shape().begin() + 2, weights.shape().end()), positions(result.begin() + 2, result.end());
+  const GemmShape each{weights.shape()[0] / groups, weights.shape()[1] * product(window), product(positions)};
+  const DType wide = sumTypeOf(x.dtype(), each.inner);
+  const Tensor input = converted(x, wide), filters = converted(weights, wide);
+  const Ints pitch = stridesOf(x.shape());
+  if (each.columns == 0 || (product(window) == 1 && each.columns == pitch[1])) {
+    return multiplyEach(filters, groups, matricesOf(input, each), each, 1, result);
+  }
+
+  // A column holds one position's view of the input, as [channel, window...].
+  Shape shape{weights.shape()[1]};
+  Ints sourceStrides{pitch[1]};
+  for (const auto& [sizes, steps] : {std::tie(window, dilations), std::tie(positions, strides)}) {
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+      shape.push_back(sizes[axis]);
+      sourceStrides.push_back(steps[axis] * pitch[2 + axis]);
+    }
+  }
+  const std::size_t cutAxis = 1 + window.size();
+  const std::int64_t grain = each.columns / positions[0], width = bytesOf(wide);
+  const auto unfold = [&](std::int64_t product, std::int64_t first, std::int64_t count, Tensor& room) {
+    Shape part = shape;
+    part[cutAxis] = count / grain;
+    if (room.elements() < each.inner * count) room = Tensor::uninitialized({wide, {each.inner * count}});
+    const std::int64_t offset = product * shape[0] * pitch[1] + first / grain * sourceStrides[cutAxis];
+    StridedCopy(width, part, sourceStrides, stridesOf(part)).run(input.data() + offset * width, room.data());
+    return Columns{room.data(), count};
+  };
+  return multiplyEach(filters, groups, unfold, each, grain, result);
+}
+
+}  // namespace tilestep::interp
