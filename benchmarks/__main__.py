@@ -18,6 +18,7 @@ PAGES = {
     "fitting": "fitting.md",
     "collectives": "traffic.md",
     "operators": "operator-costs.md",
+    "suite": "speed.md",
     "speed": "speed.md",
     "gemm": "speed.md",
     "scale": "speed.md",

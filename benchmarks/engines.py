@@ -15,7 +15,7 @@ INTERPRETER, EMULATOR = "Tilestep, interpreter", "Tilestep, emulator"
 ENGINES = (UNIT, "onnx.reference", INTERPRETER, EMULATOR)
 
 
-def _prepare(engine: str, model: str, threads: int, tiles: int) -> Run:
+def _prepare(engine: str, model: str, threads: int, tiles: int, precision: str) -> Run:
     """The result gives a list of outputs. The others' threads are set by the environment."""
     if engine == UNIT:
         import onnxruntime
@@ -27,7 +27,9 @@ def _prepare(engine: str, model: str, threads: int, tiles: int) -> Run:
     if engine in (INTERPRETER, EMULATOR):
         import tilestep
 
-        session = tilestep.Session(model, backend="emu" if engine == EMULATOR else "interp", tiles=tiles)
+        backend = "emu" if engine == EMULATOR else "interp"
+        options_given: dict[str, Any] = {"backend": backend, "tiles": tiles, "precision": precision}
+        session = tilestep.Session(model, **options_given)
         return lambda inputs: list(session.run(inputs).values())
     from onnx.reference import ReferenceEvaluator
 
@@ -35,11 +37,13 @@ def _prepare(engine: str, model: str, threads: int, tiles: int) -> Run:
     return lambda inputs: evaluator.run(None, inputs)
 
 
-def time_runs(engine: str, model: str, inputs: str, threads_each: int, tiles: int, repeats: int) -> dict[str, Any]:
+def time_runs(
+    engine: str, model: str, inputs: str, threads_each: int, tiles: int, repeats: int, precision: str = "float32"
+) -> dict[str, Any]:
     """The seconds up to the first result, the median seconds of a later run, and the first output."""
     arrays = dict(np.load(inputs))
     started = time.perf_counter()
-    run = _prepare(engine, model, threads_each, tiles)
+    run = _prepare(engine, model, threads_each, tiles, precision)
     output = run(arrays)[0]
     ends = [time.perf_counter()]
     for _ in range(repeats):

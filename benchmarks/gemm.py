@@ -1,6 +1,5 @@
 """One matrix product on Tilestep and on SCALE-Sim, which models a different machine: one systolic array."""
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -8,13 +7,11 @@ from pathlib import Path
 import onnx
 
 from .layers import matmul
-from .places import BUILD
-from .processes import Finished, measure, median_run
+from .processes import Finished, measure, median_run, python_with
 from .tables import Tables, markdown
 
 SIZE = 512
-_ENVIRONMENT = BUILD / "scalesim"
-_PACKAGES = ("scalesim==3.0.0", "numpy<2")
+_PACKAGES = ("scalesim==3.0.0", "numpy<2")  # Tilestep's own environment has NumPy 2.
 _WITHOUT_TRACES = """
 import sys
 from scalesim.scale_sim import scalesim
@@ -23,24 +20,12 @@ scalesim(True, False, config, topology, layout, input_type_gemm=True).run_scale(
 """
 
 
-def _scalesim_python() -> Path:
-    """SCALE-Sim needs NumPy 1, so it has an environment of its own."""
-    python, installed = _ENVIRONMENT / "bin/python", _ENVIRONMENT / "installed"
-    if not installed.exists():
-        subprocess.run([sys.executable, "-m", "venv", _ENVIRONMENT], check=True)
-        subprocess.run(
-            [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *_PACKAGES], check=True
-        )
-        installed.touch()
-    return python
-
-
 def on_scalesim(size: int, folder: Path) -> Finished:
     topology, layout = folder / "topology.csv", folder / "layout.csv"
     topology.write_text(f"layer, M, N, K,\ngemm, {size}, {size}, {size},\n")
     layout.write_text("layer,\n")
     config = Path(__file__).with_name("scalesim.cfg")
-    return measure([_scalesim_python(), "-c", _WITHOUT_TRACES, config, topology, layout, folder])
+    return measure([python_with("scalesim", _PACKAGES), "-c", _WITHOUT_TRACES, config, topology, layout, folder])
 
 
 def on_tilestep(size: int, folder: Path) -> Finished:

@@ -5,9 +5,10 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from .places import ROOT
+from .places import BUILD, ROOT
 
 _THREAD_VARIABLES = ("TILESTEP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Linux counts a parent's peak memory towards its child's, so a small process starts the command and reports on it.
@@ -48,3 +49,16 @@ def call(module: str, function: str, *, threads: int = 1, **arguments: object) -
     script = f"import json, sys, {module} as m; print(json.dumps(m.{function}(**json.loads(sys.argv[1]))))"
     done = measure([sys.executable, "-c", script, json.dumps(arguments, default=str)], threads)
     return json.loads(done.output), done
+
+
+def python_with(name: str, packages: Sequence[str]) -> Path:
+    """The interpreter of an environment under the build folder, which is made at its first use."""
+    folder = BUILD / name
+    python, installed = folder / "bin/python", folder / "installed"
+    if not installed.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *packages], check=True
+        )
+        installed.touch()
+    return python

@@ -115,7 +115,7 @@ def _embeddings(net: _Builder, batch: int = 512) -> str:
     return net.op("Sigmoid", net.linear(net.op("Relu", net.linear(x, 512, 512)), 512, 1))
 
 
-def _perceptron(net: _Builder, rows: int, width: int) -> str:
+def _perceptron(net: _Builder, rows: int = 512, width: int = 1024) -> str:
     x = net.feed(rows, width)
     for _ in range(4):
         x = net.op("Tanh", net.linear(x, width, width))
@@ -128,7 +128,7 @@ SHAPES: dict[str, Callable[[_Builder], str]] = {
     "decoder": _decoder,
     "LSTM": _recurrent,
     "embeddings": _embeddings,
-    "wide perceptron": lambda net: _perceptron(net, 512, 1024),
+    "wide perceptron": _perceptron,
 }
 
 

@@ -23,7 +23,9 @@ from benchmarks import (
     overlap,
     processes,
     scale,
+    shapes,
     speed,
+    suite,
     tables,
     training,
 )
@@ -138,6 +140,27 @@ def test_the_engines_run_the_same_model(tmp_path):
     assert [line[1] for line in cells(found["engines"])] == list(engines.ENGINES)
     assert all(float(line[-1]) < 1e-5 for line in cells(found["engines"]))
     assert_docs_have_a_place_for(found, "speed.md")
+
+
+def test_the_suite_ends_with_its_mean(tmp_path):
+    table = suite.inference([models.perceptron(tmp_path, layers=1, width=8, tiles=4)], repeats=1)
+    only, mean = cells(table)
+    assert mean == ["geometric mean", *only[1:]]
+    assert suite.time_step("Adam", tiles=4, rows=2, width=4, layers=1) > 0
+    assert_docs_have_a_place_for({"suite": table, "training steps": table}, "speed.md")
+
+
+@pytest.mark.parametrize("name", shapes.SHAPES)
+def test_the_interpreter_gives_onnx_runtimes_values_on_any_number_of_threads(name, tmp_path, monkeypatch):
+    work = shapes.shape(name, tmp_path)
+
+    def output(engine, threads):
+        monkeypatch.setenv("TILESTEP_THREADS", str(threads))
+        return engines.time_runs(engine, str(work.model), work.inputs, 1, work.tiles, repeats=1)["output"]
+
+    expected, found = output(engines.UNIT, 1), output(engines.INTERPRETER, 1)
+    np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+    assert output(engines.INTERPRETER, 3) == found
 
 
 def test_the_gemm_runs_on_tilestep(tmp_path):

@@ -137,7 +137,10 @@ def test_repeated_layers_are_added_up(emulated):
     ("slowed", "resource"),
     [
         ({"host_link.bytes_per_second": 1e7}, "host link"),
-        ({"host_link.bytes_per_second": 1e12, "exchange.bytes_per_cycle": 64, "amp.float32_macs_per_cycle": 8}, "matrix rate"),
+        (
+            {"host_link.bytes_per_second": 1e12, "exchange.bytes_per_cycle": 64, "amp.float32_macs_per_cycle": 8},
+            "matrix rate",
+        ),
         ({"ipu_link.bytes_per_second": 1e7}, "IPU links"),
     ],
 )

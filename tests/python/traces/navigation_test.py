@@ -29,7 +29,8 @@ MISPLACED = """() => {
         faults.push(`${name} overlaps`);
     }
   }
-  for (const text of document.querySelectorAll(".badge + span")) if (box(text).width < 200) faults.push("a narrow finding");
+  for (const text of document.querySelectorAll(".badge + span"))
+    if (box(text).width < 200) faults.push("a narrow finding");
   return faults;
 }"""
 
