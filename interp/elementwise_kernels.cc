@@ -48,8 +48,9 @@ class Reader {
  private:
   std::int64_t offsetOf(std::int64_t element) const {
     std::int64_t offset = repeats_ ? 0 : element % run_, rest = element / run_;
-    for (std::size_t axis = outer_.size(); axis-- > 0; rest /= outer_[axis])
+    for (std::size_t axis = outer_.size(); axis-- > 0; rest /= outer_[axis]) {
       offset += rest % outer_[axis] * strides_[axis];
+    }
     return offset;
   }
 

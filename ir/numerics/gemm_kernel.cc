@@ -57,8 +57,9 @@ struct Product {
       return;
     }
     const std::int64_t second = patch.columns - lanes;
-    for (int p = 0; p < Packets && patch.continues; ++p)
+    for (int p = 0; p < Packets && patch.continues; ++p) {
       sums[p] = simd::padd(simd::ploadu<Packet>(to + p * second), sums[p]);
+    }
     for (int p = 0; p < Packets; ++p) simd::pstoreu(to + p * second, sums[p]);
   }
 

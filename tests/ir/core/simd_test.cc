@@ -15,8 +15,9 @@ namespace {
 /// Every exponent of both signs, with zeros, subnormals, infinities and NaNs.
 std::vector<float> floatsOfEveryKind() {
   std::vector<float> values{-0.0F, INFINITY, -INFINITY, std::bit_cast<float>(0x7f802000U)};
-  for (std::uint64_t bits = 0; bits < 1ULL << 32U; bits += 20011)
+  for (std::uint64_t bits = 0; bits < 1ULL << 32U; bits += 20011) {
     values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  }
   return values;
 }
 
