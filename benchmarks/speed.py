@@ -32,8 +32,10 @@ def compare(work: Workload, repeats: int) -> tuple[list[list[object]], float]:
 
 
 def whole_processes(work: Workload, unit: float) -> Iterator[list[object]]:
-    given = [work.model, "--inputs", work.inputs, "--tiles", work.tiles, "--json"]
-    for mode in ("run", "run --timing-only", "check"):
+    sizes = [f"--dim={name}={size}" for name, size in work.dimensions.items()]
+    for mode in ("run", "check", *(f"run --timing-only --batches {batches}" for batches in (1, 100, 1_000_000))):
+        inputs = sizes if "--timing-only" in mode else ["--inputs", work.inputs]
+        given = [work.model, *inputs, "--tiles", work.tiles, "--json"]
         run = median_run([sys.executable, "-m", "tilestep", *mode.split(), *given])
         yield [work.name, f"`{mode}`", f"{run.seconds:.2f} s", f"{run.seconds / unit:.0f}", f"{run.peak_mib:,.0f} MiB"]
 

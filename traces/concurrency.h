@@ -23,6 +23,8 @@ class Concurrency {
  public:
   /// The group did `activity` from where it had got to until `end`.
   void advance(bool ioTiles, Activity activity, std::int64_t end);
+  /// What has happened since this was `earlier` happens `times` more times.
+  void repeat(const Concurrency& earlier, std::int64_t times);
 
   /// Covers the time that both groups have reached.
   std::int64_t cycles(Activity ofComputeTiles, Activity ofIoTiles) const {
@@ -36,11 +38,14 @@ class Concurrency {
   };
   static constexpr int activityCount = static_cast<int>(Activity::Finished) + 1;
 
+  void extend(bool ioTiles, Activity activity, std::int64_t end);
   void settle();
 
   std::int64_t settledUntil_ = 0;
   std::array<std::deque<Span>, 2> unsettled_;  ///< Of the compute tiles and the IO tiles. One is always empty.
   std::array<bool, 2> inCopy_{};
+  std::array<std::int64_t, 2> reached_{};
+  std::array<std::array<std::int64_t, activityCount>, 2> spent_{};  ///< By each group.
   std::array<std::array<std::int64_t, activityCount>, activityCount> cycles_{};
 };
 

@@ -4,6 +4,7 @@
 // Static parts describe one replica; events name IPUs of the whole system.
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -191,6 +192,11 @@ class Recorder {
   /// Comes once, after the events, with a load for each of Network::links.
   virtual void recordLinks(const std::vector<LinkLoad>& /*loads*/) {}
   virtual void endRun(std::int64_t cycles) = 0;
+
+  /// Takes the events since its period began as if they came `times` more times, one period after another.
+  using Repeater = std::function<void(std::int64_t times)>;
+  /// What follows may be one period of a steady state. A recorder that needs every event returns nothing.
+  virtual Repeater beginPeriod() { return {}; }
 };
 
 }  // namespace tilestep::traces

@@ -28,6 +28,9 @@ Activity activityIn(StepKind kind) {
   }
 }
 
+/// Adds what a total has gained since it was `earlier`, `times` more times.
+void moveOn(std::int64_t& total, std::int64_t earlier, std::int64_t times) { total += times * (total - earlier); }
+
 /// The overlap and the host time of one IPU.
 class OverlapMeter {
  public:
@@ -43,6 +46,13 @@ class OverlapMeter {
     if (activity == Activity::Computing && !event.onIoTiles) hasComputed_ = true;
     if (activity == Activity::HostTransfer) midCycles_ += cycles;
     if (activity == Activity::HostTransfer || activity == Activity::HostSync) hostCycles_[event.onIoTiles] += cycles;
+  }
+
+  void repeat(const OverlapMeter& earlier, std::int64_t times) {
+    concurrency_.repeat(earlier.concurrency_, times);
+    moveOn(computeSetCycles_, earlier.computeSetCycles_, times);
+    moveOn(midCycles_, earlier.midCycles_, times);
+    for (const bool ioTiles : {false, true}) moveOn(hostCycles_[ioTiles], earlier.hostCycles_[ioTiles], times);
   }
 
   void finish(IpuSummary& summary, std::int64_t cycles) {
@@ -237,6 +247,20 @@ void Analyser::record(const Event& event) {
   }
   totals_->latestEnd = event.end;
   totals_->meters[event.ipu].record(event, kind);
+}
+
+Recorder::Repeater Analyser::beginPeriod() {
+  return [&totals = *totals_, earlier = *totals_](std::int64_t times) {
+    for (std::size_t step = 0; step < totals.tallies.size(); ++step) {
+      for (std::size_t i = 0; i < earlier.tallies[step].size(); ++i) {
+        moveOn(totals.tallies[step][i].count, earlier.tallies[step][i].count, times);
+        moveOn(totals.tallies[step][i].cycles, earlier.tallies[step][i].cycles, times);
+      }
+      moveOn(totals.waits[step], earlier.waits[step], times);
+    }
+    for (std::size_t ipu = 0; ipu < totals.meters.size(); ++ipu) totals.meters[ipu].repeat(earlier.meters[ipu], times);
+    moveOn(totals.latestEnd, earlier.latestEnd, times);
+  };
 }
 
 void Analyser::endRun(std::int64_t cycles) {

@@ -87,6 +87,7 @@ class Analyser final : public Recorder {
   void beginRun(const std::string& entry) override;
   void record(const Event& event) override;
   void endRun(std::int64_t cycles) override;
+  Repeater beginPeriod() override;
 
   /// Of the last run that ended. Before one has, only `machine`, `options` and `memory` are filled.
   const Summary& summary() const { return summary_; }

@@ -24,6 +24,20 @@ void Agenda::add(Slot slot, std::function<void()> action) {
   std::ranges::push_heap(heap_, isLater);
 }
 
+void Agenda::describe(Snapshot& snapshot) const {
+  std::vector<Slot> slots;
+  for (const Item& item : heap_) {
+    if (item.slot.phase != Phase::Settled) slots.push_back(item.slot);
+  }
+  std::ranges::sort(slots);
+  snapshot.note(std::ssize(slots));
+  for (const auto& [cycle, phase, rank] : slots) {
+    snapshot.noteTime(cycle);
+    snapshot.note(static_cast<std::int64_t>(phase));
+    describeRank(snapshot, rank);
+  }
+}
+
 void Agenda::act() {
   faults_.guard([&] {
     isActing_ = true;

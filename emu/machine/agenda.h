@@ -2,8 +2,10 @@
 
 #include <exception>
 #include <functional>
+#include <utility>
 #include <vector>
 
+#include "emu/machine/snapshot.h"
 #include "emu/machine/timebase.h"
 
 namespace tilestep::emu {
@@ -37,13 +39,13 @@ class FaultKeeper {
 /// of its own, so that the order of SystemC's processes decides nothing.
 class Agenda : public sc_core::sc_module {
  public:
-  /// Within a cycle, things end first, then barriers complete, and then links are given out.
-  enum class Phase : std::uint8_t { Ending, Barriers, Claims };
+  /// Within a cycle, things end first, then barriers complete, then links are given out, and then all is settled.
+  enum class Phase : std::uint8_t { Ending, Barriers, Claims, Settled };
 
   struct Slot {
     Cycles cycle;
     Phase phase = Phase::Ending;
-    std::int64_t rank = 0;  ///< Breaks ties.
+    std::int64_t rank = 0;  ///< Breaks ties. It is 0 or comes from `takeRanks`.
 
     auto operator<=>(const Slot&) const = default;
   };
@@ -51,6 +53,11 @@ class Agenda : public sc_core::sc_module {
   Agenda(const sc_core::sc_module_name& name, const Timebase& time, FaultKeeper& faults);
 
   void add(Slot slot, std::function<void()> action);
+  /// The first of `count` ranks that come after all those taken so far.
+  std::int64_t takeRanks(std::int64_t count = 1) { return std::exchange(nextRank_, nextRank_ + count); }
+
+  void describe(Snapshot& snapshot) const;
+  void describeRank(Snapshot& snapshot, std::int64_t rank) const { snapshot.note(rank == 0 ? 0 : nextRank_ - rank); }
 
  private:
   struct Item {
@@ -66,6 +73,7 @@ class Agenda : public sc_core::sc_module {
   FaultKeeper& faults_;
   std::vector<Item> heap_;
   std::int64_t added_ = 0;
+  std::int64_t nextRank_ = 1;
   bool isActing_ = false;
   sc_core::sc_event due_;
 };

@@ -93,6 +93,7 @@ class Channel : public sc_core::sc_module {
 
   const ChannelSpec spec;
   virtual bool isBusy() const = 0;
+  virtual void describe(Snapshot& snapshot) const { snapshot.hide(); }
 
  protected:
   Channel(const sc_core::sc_module_name& name, Run& machine, ChannelSpec specification)

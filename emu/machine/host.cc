@@ -46,6 +46,14 @@ void Host::release(StreamId stream, std::int64_t replica) {
   refills.push_back((refills.empty() ? run_.now() : std::max(run_.now(), refills.back())) + work);
 }
 
+void Host::describe(Snapshot& snapshot) const {
+  snapshot.note(std::ssize(refills_));
+  for (const auto& [stream, refills] : refills_) {
+    snapshot.note(std::ssize(refills));
+    for (const Cycles ready : refills) snapshot.noteDeadline(ready);
+  }
+}
+
 Tensor Host::load(const HostTransfer& transfer, std::int64_t replica) const {
   Tensor item = run_.hooks.load(transfer.stream, replica);
   checkHostValue(run_.device.streams[transfer.stream.index].name, transfer.data.type, item);

@@ -24,6 +24,8 @@ class Host {
   /// The bytes of one of the stream's buffers have crossed, so the host can make it ready again.
   void release(StreamId stream, std::int64_t replica);
 
+  void describe(Snapshot& snapshot) const;
+
  private:
   /// The time to rearrange one item, if an option asks for that.
   Cycles rearranging(const Stream& stream) const;

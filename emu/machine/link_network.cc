@@ -29,7 +29,8 @@ LinkNetwork::~LinkNetwork() {
 void LinkNetwork::start(Order& order) {
   const Cycles synced = run_.now() + run_.device.target.sync.externalCycles;
   order.passBarrier(synced);
-  run_.agenda.add({synced, Agenda::Phase::Ending, started_++}, [this, &order] { move(order); });
+  order.rank = run_.agenda.takeRanks();
+  run_.agenda.add({synced, Agenda::Phase::Ending, order.rank}, [this, &order] { move(order); });
 }
 
 const LinkNetwork::Route& LinkNetwork::routeOf(const Consignment& consignment) {
@@ -80,7 +81,7 @@ Cycles LinkNetwork::ship(Order& order, const Consignment& consignment) {
   shipment.traffic = consignment.traffic;
   if (run_.options.clocked) shipment.packetSizes = linkPacketsOf(device, consignment);
   shipment.route = route.channels;
-  shipment.rank = shipped_++;
+  shipment.rank = run_.agenda.takeRanks();
   shipment.arrive = [this, &order, &cargo, consignment, inbox, carriesData] {
     inboxes_.close(inbox);
     if (carriesData) unpack(run_.device, consignment, cargo.far, run_.memoryOf(consignment.receiver));
@@ -100,6 +101,15 @@ Cycles LinkNetwork::ship(Order& order, const Consignment& consignment) {
     loads_[link].busyCycles += occupancy(device.target, channels_[link]->spec.bytesPerSecond, wireBytes).count();
   }
   return route.latency;
+}
+
+void LinkNetwork::describe(Snapshot& snapshot) {
+  for (std::size_t link = 0; link < channels_.size(); ++link) {
+    channels_[link]->describe(snapshot);
+    snapshot.count(loads_[link].bytes);
+    snapshot.count(loads_[link].packets);
+    snapshot.count(loads_[link].busyCycles);
+  }
 }
 
 void LinkNetwork::reportLoads() const {

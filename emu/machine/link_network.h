@@ -22,6 +22,7 @@ class LinkNetwork {
   const std::vector<std::unique_ptr<Channel>>& channels() const { return channels_; }
   /// Tells the recorders what each link has carried.
   void reportLoads() const;
+  void describe(Snapshot& snapshot);
 
  private:
   struct Route {
@@ -41,8 +42,6 @@ class LinkNetwork {
   std::vector<std::unique_ptr<Channel>> channels_;
   std::vector<traces::LinkLoad> loads_;
   std::unordered_map<std::int64_t, Route> routes_;  ///< By pair of IPUs.
-  std::int64_t started_ = 0;
-  std::int64_t shipped_ = 0;
 };
 
 }  // namespace tilestep::emu

@@ -26,6 +26,7 @@ class Order {
   virtual void endPart(Cycles when) = 0;
 
   // For the one who carries it out.
+  std::int64_t rank = 0;  ///< On the agenda.
   Completion completion;
   struct Cargo {
     Shipment shipment;

@@ -21,6 +21,8 @@ struct Run {
   ThreadTeam team;
   double shareDone = 0;
   std::int64_t stepsBegun = 0;
+  /// What SteadyState has passed over. SystemC's time leaves it out, and recorded times take it in.
+  Cycles skipped;
 
   Cycles now() const { return time.now(); }
   std::int64_t ipus() const { return device.replicas * device.ipusPerReplica; }
@@ -46,6 +48,7 @@ class Completion {
     left_ = 1;
   }
   void add() { ++left_; }
+  std::int64_t left() const { return left_; }
   void done() {
     if (--left_ == 0) std::exchange(finish_, {})();
   }

@@ -27,12 +27,13 @@ class Machine : public sc_core::sc_module {
                                    : std::make_unique<SteppedChips>(run)),
         links_(run, *chips_),
         copier_(run, *chips_),
-        controller_(run, *chips_, links_, copier_, run.ipus() * (run.device.ioTiles > 0 ? 2 : 1)) {
+        controller_(run, *chips_, links_, copier_, run.ipus() * (run.device.ioTiles > 0 ? 2 : 1)),
+        steady_(run, [this](Snapshot& snapshot) { describe(snapshot); }) {
     const DeviceProgram& device = run.device;
     for (const std::int64_t ipu : range(run.ipus())) {
       for (const TileSet set : {TileSet::Compute, TileSet::Io}) {
         if (device.tilesOf(set).count == 0) continue;
-        groups_.emplace_back(fmt::format("ipu{}_{}", ipu, nameOf(set)).c_str(), run, *chips_, controller_,
+        groups_.emplace_back(fmt::format("ipu{}_{}", ipu, nameOf(set)).c_str(), run, *chips_, controller_, steady_,
                              ipu / device.ipusPerReplica, Place{ipu % device.ipusPerReplica, set}, entry);
       }
     }
@@ -56,6 +57,14 @@ class Machine : public sc_core::sc_module {
   }
 
  private:
+  void describe(Snapshot& snapshot) {
+    for (TileGroup& group : groups_) group.describe(snapshot);
+    controller_.describe(snapshot);
+    links_.describe(snapshot);
+    copier_.describe(snapshot);
+    run_.agenda.describe(snapshot);
+  }
+
   void connect(Waveforms& waveforms) const {
     const auto [first, end] = run_.options.vcdTiles.value_or(std::pair(0, 16));
     for (const std::int64_t ipu : range(run_.ipus())) {
@@ -88,6 +97,7 @@ class Machine : public sc_core::sc_module {
   LinkNetwork links_;
   StreamCopier copier_;
   SyncController controller_;
+  SteadyState steady_;
   std::deque<TileGroup> groups_;
 };
 

@@ -44,11 +44,16 @@ void StreamCopier::start(Order& order) {
   }
   order.passBarrier(begun);
   order.endPart(begun);
-  const std::int64_t firstRank = std::exchange(shipped_, shipped_ + 2 * std::ssize(transfers));
-  run_.agenda.add({begun, Agenda::Phase::Ending, firstRank}, [this, &order, firstRank] { move(order, firstRank); });
+  order.rank = run_.agenda.takeRanks(2 * std::ssize(transfers));
+  run_.agenda.add({begun, Agenda::Phase::Ending, order.rank}, [this, &order] { move(order); });
 }
 
-void StreamCopier::move(Order& order, std::int64_t firstRank) {
+void StreamCopier::describe(Snapshot& snapshot) const {
+  host_.describe(snapshot);
+  for (const std::unique_ptr<Channel>& channel : channels_) channel->describe(snapshot);
+}
+
+void StreamCopier::move(Order& order) {
   const std::vector<HostTransfer>& transfers = order.step->as<StreamCopy>()->transfers;
   order.completion.start([this, &order] { finish(order); });
   Cycles latency;
@@ -66,7 +71,7 @@ void StreamCopier::move(Order& order, std::int64_t firstRank) {
     }
     // Loads cross a host link first, so that the host can refill their buffers sooner.
     const bool waits = !transfer.remoteBuffer && !transfer.toDevice();
-    shipment.rank = firstRank + position + (waits ? std::ssize(transfers) : 0);
+    shipment.rank = order.rank + position + (waits ? std::ssize(transfers) : 0);
     if (transfer.remoteBuffer) {
       shipRemote(order, transfer, cargo);
     } else {

@@ -16,12 +16,13 @@ class StreamCopier {
   StreamCopier(Run& run, Chips& chips);
 
   void start(Order& order);
+  void describe(Snapshot& snapshot) const;
 
   /// The host links, and then the streaming memories.
   const std::vector<std::unique_ptr<Channel>>& channels() const { return channels_; }
 
  private:
-  void move(Order& order, std::int64_t firstRank);
+  void move(Order& order);
   void shipStream(Order& order, const HostTransfer& transfer, Order::Cargo& cargo);
   void shipRemote(Order& order, const HostTransfer& transfer, Order::Cargo& cargo);
   std::int64_t entryOf(const HostTransfer& transfer, std::int64_t replica) const;
@@ -36,7 +37,6 @@ class StreamCopier {
   std::vector<std::unique_ptr<Channel>> channels_;
   std::vector<Channel*> routes_;  ///< The same, for routes of one channel to point into.
   std::int64_t hostLinks_;
-  std::int64_t shipped_ = 0;
 };
 
 }  // namespace tilestep::emu

@@ -84,6 +84,7 @@ void SyncController::start(const Step& step, Ints replicas) {
   meeting.step = &step;
   meeting.replicas = std::move(replicas);
   meeting.partStart = run_.now();
+  meeting.partsLeft = step.profileStepCount();
   meeting.members.clear();
   for (const std::int64_t replica : meeting.replicas) {
     for (const Place place : step.places) {
@@ -124,6 +125,32 @@ void SyncController::Meeting::passBarrier(Cycles when) {
 void SyncController::Meeting::endPart(Cycles when) {
   for (const Arrival* const member : members) member->endPart(partStart, when, isTaken);
   partStart = when;
+  --partsLeft;
+}
+
+void SyncController::Meeting::describe(Snapshot& snapshot) const {
+  snapshot.note(partsLeft);
+  if (partsLeft == 0) return;
+  const Agenda& agenda = controller_.run_.agenda;
+  snapshot.noteIdentity(step);
+  snapshot.noteTime(partStart);
+  snapshot.note(completion.left());
+  agenda.describeRank(snapshot, rank);
+  snapshot.note(std::ssize(cargo));
+  for (const Cargo& each : cargo) {
+    agenda.describeRank(snapshot, each.shipment.rank);
+    snapshot.note(static_cast<std::int64_t>(each.shipment.hop));
+    snapshot.noteDeadline(each.shipment.lastByteAt);
+  }
+}
+
+void SyncController::describe(Snapshot& snapshot) {
+  for (const Arrival* const arrival : waiting_) snapshot.noteIdentity(arrival);
+  for (const Meeting& meeting : meetings_) meeting.describe(snapshot);
+  for (Progress& progress : progress_) {
+    snapshot.count(progress.count);
+    snapshot.noteDeadline(progress.lastCompleted);
+  }
 }
 
 void SyncController::checkDeadlock() const {

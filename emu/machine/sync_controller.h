@@ -30,6 +30,9 @@ class SyncController {
 
   bool isWaiting(std::int64_t group) const { return waiting_[group] != nullptr; }
   bool isFinished() const { return groupsLeft_ == 0; }
+  /// How many barriers an IPU of the system has been through.
+  std::int64_t barriersPassed(std::int64_t ipu) const { return progress_[ipu].count; }
+  void describe(Snapshot& snapshot);
 
  private:
   /// The barriers that one IPU has been through.
@@ -43,9 +46,11 @@ class SyncController {
     explicit Meeting(SyncController& controller) : controller_(controller) {}
     void passBarrier(Cycles when) override;
     void endPart(Cycles when) override;
+    void describe(Snapshot& snapshot) const;
 
     std::vector<const Arrival*> members;
     Cycles partStart;
+    std::int64_t partsLeft = 0;  ///< Whose ends are not yet known.
 
    private:
     SyncController& controller_;

@@ -8,11 +8,12 @@
 namespace tilestep::emu {
 
 TileGroup::TileGroup(const sc_core::sc_module_name& name, Run& run, Chips& chips, SyncController& sync,
-                     std::int64_t replica, Place place, StepId entry)
+                     SteadyState& steady, std::int64_t replica, Place place, StepId entry)
     : sc_module(name),
       run_(run),
       chips_(chips),
       sync_(sync),
+      steady_(steady),
       replica_(replica),
       place_(place),
       ipu_(run.ipuOf(replica, place.ipu)),
@@ -29,8 +30,11 @@ TileGroup::TileGroup(const sc_core::sc_module_name& name, Run& run, Chips& chips
 void TileGroup::advance() {
   run_.faults.guard([&] {
     for (; !parts_.empty() && Cycles{parts_.front().end} == run_.now(); parts_.pop_front()) {
-      lastEnd_ = run_.now();
-      for (traces::Recorder* const recorder : run_.recorders) recorder->record(parts_.front());
+      traces::Event& part = parts_.front();
+      part.start += run_.skipped.count();
+      part.end += run_.skipped.count();
+      lastEnd_ = Cycles{part.end};
+      for (traces::Recorder* const recorder : run_.recorders) recorder->record(part);
     }
     if (!parts_.empty()) {
       partEnded_.notify(run_.time.until(Cycles{parts_.front().end}));
@@ -51,6 +55,7 @@ void TileGroup::advance() {
 void TileGroup::begin(const Step& step) {
   reportProgress();
   partsKnown_ = 0;
+  if (step.steersControl) ++steeringSteps_;
   if (step.isBarrier()) {
     arrival_.step = &step;
     sync_.arrive(arrival_);
@@ -77,6 +82,7 @@ const Step* TileGroup::nextStep() {
     const std::int64_t child = cursor.step->is<Repeat>() ? 0 : cursor.next;
     const Step& step = run_.device[cursor.step->children[child]];
     ++cursor.next;
+    if (cursor.step->is<Repeat>()) steady_.noteTrip(this, *cursor.step, cursor.end - cursor.next);
     if (!step.groups[groupIndex(place_)]) {
       // The others' barriers still count, since barriers complete in program order.
       for (std::size_t ipu = 0; ipu < barriersBefore_.size(); ++ipu) barriersBefore_[ipu] += step.barriersByIpu[ipu];
@@ -125,7 +131,7 @@ void TileGroup::compute(const Step& step) {
     tapped = runVertices(device, set, sram, seed, run_.team);
   } catch (const Error& error) {
     const traces::Operation& op = device.description.operations[step.operation];
-    throw Error("{}: {}", describe(Origin{op.type, op.name, op.scope, op.file, op.line}), error.what());
+    throw Error("{}: {}", tilestep::describe(Origin{op.type, op.name, op.scope, op.file, op.line}), error.what());
   }
   for (std::size_t i = 0; run_.hooks.observe && i < tapped.size(); ++i) {
     run_.hooks.observe(set.taps[i].probe, replica_, tapped[i]);
@@ -145,6 +151,34 @@ void TileGroup::leaveStep() {
     stepsPassed_ += run_.device[step.children[1 - arm]].stepCount;
     cursors_.push_back({&step, arm, arm + 1});
   }
+}
+
+void TileGroup::describe(Snapshot& snapshot) {
+  snapshot.noteIdentity(current_);
+  if (current_ == nullptr) return;
+  // A snapshot leaves out tile memory, so no period may write to what steers control.
+  snapshot.note(steeringSteps_);
+  snapshot.note(std::ssize(cursors_));
+  for (Cursor& cursor : cursors_) {
+    snapshot.noteIdentity(cursor.step);
+    if (cursor.step->is<Repeat>()) {
+      snapshot.countTrips(cursor.next, cursor.end, this);
+    } else {
+      snapshot.note(cursor.next);
+    }
+  }
+  snapshot.note(partsKnown_);
+  snapshot.note(current_->is<Branch>() && partsKnown_ > 0 && isTaken_ ? 1 : 0);
+  snapshot.note(std::ssize(parts_));
+  for (const traces::Event& part : parts_) {
+    snapshot.noteTime(Cycles{part.start});
+    snapshot.noteTime(Cycles{part.end});
+  }
+  for (const std::int64_t ipu : range(std::ssize(barriersBefore_))) {
+    snapshot.count(barriersBefore_[ipu]);
+    snapshot.compare(barriersBefore_[ipu], sync_.barriersPassed(run_.ipuOf(replica_, ipu)));
+  }
+  snapshot.count(stepsPassed_);
 }
 
 void TileGroup::reportProgress() {

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "emu/machine/steady_state.h"
 #include "emu/machine/sync_controller.h"
 
 namespace tilestep::emu {
@@ -10,10 +11,11 @@ namespace tilestep::emu {
 /// stops at the barriers that it is part of, and passes over the rest.
 class TileGroup : public sc_core::sc_module {
  public:
-  TileGroup(const sc_core::sc_module_name& name, Run& run, Chips& chips, SyncController& sync, std::int64_t replica,
-            Place place, StepId entry);
+  TileGroup(const sc_core::sc_module_name& name, Run& run, Chips& chips, SyncController& sync, SteadyState& steady,
+            std::int64_t replica, Place place, StepId entry);
 
   Cycles lastEnd() const { return lastEnd_; }
+  void describe(Snapshot& snapshot);
 
  private:
   /// A position among the children of a control step.
@@ -39,6 +41,7 @@ class TileGroup : public sc_core::sc_module {
   Run& run_;
   Chips& chips_;
   SyncController& sync_;
+  SteadyState& steady_;
   std::int64_t replica_;
   Place place_;
   std::int64_t ipu_;
@@ -46,6 +49,7 @@ class TileGroup : public sc_core::sc_module {
   Ints barriersBefore_;
   double stepsPassed_ = 0;
   double stepsInAll_;
+  std::int64_t steeringSteps_ = 0;  ///< How many it has begun that steer control.
   Cycles lastEnd_;
 
   const Step* current_ = nullptr;

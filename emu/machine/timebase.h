@@ -14,10 +14,16 @@ class Timebase {
  public:
   explicit Timebase(double clockHz) : hertz_(std::llround(clockHz)) {}
 
+  /// Its picoseconds must fit in 63 bits.
+  void checkReachable(double cycle) const {
+    if (cycle * picosecondsPerSecond >= 0x1p63 * hertz_) {
+      throw Error("the run lasts over 100 days on the emulated machine; run fewer batches");
+    }
+  }
   sc_core::sc_time timeAt(Cycles cycle) const {
-    const Wide picoseconds = Wide{picosecondsPerSecond} * cycle.count() / hertz_;
-    if (picoseconds >> 63 != 0) throw Error("the run lasts over 100 days on the emulated machine; run fewer batches");
-    return sc_core::sc_time::from_value(static_cast<std::uint64_t>(picoseconds));
+    checkReachable(cycle.count());
+    return sc_core::sc_time::from_value(
+        static_cast<std::uint64_t>(Wide{picosecondsPerSecond} * cycle.count() / hertz_));
   }
   /// The first cycle that starts no earlier.
   Cycles cycleAt(const sc_core::sc_time& time) const {

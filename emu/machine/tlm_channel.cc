@@ -27,6 +27,8 @@ class Link : public sc_core::sc_module {
   tlm_utils::passthrough_target_socket<Link> in{"in"};
   tlm_utils::simple_initiator_socket<Link> out{"out"};
 
+  Cycles freeAt() const { return freeAt_; }
+
  private:
   void transport(tlm::tlm_generic_payload& payload, sc_time& delay) {
     const Timebase& time = run_.time;
@@ -62,6 +64,13 @@ class TlmChannel final : public Channel {
   }
 
   bool isBusy() const override { return run.now() < busyUntil_; }
+  void describe(Snapshot& snapshot) const override {
+    if (isBuiltIn_) {
+      snapshot.noteDeadline(static_cast<const Link&>(*module_).freeAt());
+    } else {
+      snapshot.hide();
+    }
+  }
 
  private:
   /// A generic payload's length has 32 bits.

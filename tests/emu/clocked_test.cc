@@ -42,39 +42,10 @@ Program systemProgram(unsigned seed) {
                               .withIoTiles = true});
 }
 
-/// A small chip that still has rows and columns.
-emu::Target smallChip() {
-  emu::Target target = mk2With(14);
-  target.exchange.tilesPerRow = 8;
-  target.exchange.cyclesPerColumn = 3_cycles;
-  return target;
-}
-
-/// Every topology, algorithm and schedule, in racks of all sizes.
-emu::Target machineFor(unsigned seed) {
-  emu::Target target = smallChip();
-  std::mt19937 random(seed);
-  const auto choose = [&](const std::string& key, const std::vector<std::string>& values) {
-    emu::setKey(target, key, values[random() % values.size()]);
-  };
-  choose("ipu_link.topology", {"ladder", "torus", "switch"});
-  choose("collective.algorithm", {"auto", "ring", "opposed-rings", "meet-in-middle", "halving-doubling", "broadcast"});
-  choose("exchange.schedule", {"greedy", "lock-step", "in-order"});
-  choose("exchange.multicast", {"true", "true", "false"});
-  choose("exchange.pairing", {"true", "true", "false"});
-  choose("gateway_link.ipus_per_rack", {"2", "4", "64"});
-  choose("ipu_link.packet_bytes", {"20", "256"});
-  choose("ipu_link.bytes_per_second", {"3.1e9", "26.5e9"});
-  choose("tile.workers", {"4", "6"});
-  // Long waits would only make the test slow.
-  target.remoteMemory.latencyCycles = target.hostLink.latencyCycles = 90_cycles;
-  return target;
-}
-
 TEST(Clocked, AgreesOnEveryValueAndOnTheStartAndEndOfEveryStep) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     const Program program = systemProgram(seed);
-    const emu::Target target = machineFor(seed);
+    const emu::Target target = randomMachine(seed);
     const Outcome stepped = outcomeOf(program, target, {.ioTiles = 2});
     const Outcome clocked = outcomeOf(program, target, {.clocked = true, .ioTiles = 2});
     ASSERT_FALSE(stepped.intervals.empty());

@@ -227,7 +227,8 @@ class Generator {
       case 0: {
         // With one result, the second operand is the same on every trip.
         const GraphId trip = subgraph(builder, x.type(), depth, 1 + below(2));
-        const Values results = builder.loop(trip, below(4), {x, like(x.shape(), pool)});
+        const Values results =
+            builder.loop(trip, below(4) * (depth == 0 ? options_.tripFactor : 1), {x, like(x.shape(), pool)});
         return results.size() == 1 ? results[0] : results[0] - results[1];
       }
       case 1: {
@@ -253,13 +254,45 @@ class Generator {
 Program randomProgram(unsigned seed, const RandomProgramOptions& options) {
   Generator generator(seed, options);
   const std::vector<TensorType> inputs{{options.dtype, generator.shape()}, {options.dtype, generator.shape()}};
-  return streamed(
+  Program program = streamed(
       inputs,
       [&](Builder& builder, const Values& loaded) {
         const Values pool = generator.body(builder, loaded, options.ops, 0);
         return Values{pool[pool.size() / 3], pool[2 * pool.size() / 3], pool.back()};
       },
       options.replicas);
+  if (options.batches > 1) {
+    Builder builder(program, program.addGraph("batches"));
+    builder.loop(std::exchange(program.entries["main"], builder.graphId()), options.batches, {});
+  }
+  return program;
+}
+
+emu::Target smallChip() {
+  emu::Target target = mk2With(14);
+  target.exchange.tilesPerRow = 8;
+  target.exchange.cyclesPerColumn = 3_cycles;
+  return target;
+}
+
+emu::Target randomMachine(unsigned seed) {
+  emu::Target target = smallChip();
+  std::mt19937 random(seed);
+  const auto choose = [&](const std::string& key, const std::vector<std::string>& values) {
+    emu::setKey(target, key, values[random() % values.size()]);
+  };
+  choose("ipu_link.topology", {"ladder", "torus", "switch"});
+  choose("collective.algorithm", {"auto", "ring", "opposed-rings", "meet-in-middle", "halving-doubling", "broadcast"});
+  choose("exchange.schedule", {"greedy", "lock-step", "in-order"});
+  choose("exchange.multicast", {"true", "true", "false"});
+  choose("exchange.pairing", {"true", "true", "false"});
+  choose("gateway_link.ipus_per_rack", {"2", "4", "64"});
+  choose("ipu_link.packet_bytes", {"20", "256"});
+  choose("ipu_link.bytes_per_second", {"3.1e9", "26.5e9"});
+  choose("tile.workers", {"4", "6"});
+  // Long waits would only make the test slow.
+  target.remoteMemory.latencyCycles = target.hostLink.latencyCycles = 90_cycles;
+  return target;
 }
 
 }  // namespace tilestep::test

@@ -194,3 +194,14 @@ def test_a_timing_only_session_says_so_once(layer, caplog):
     session = tilestep.Session(layer, tiles=4, dim={"rows": 1}, timing_only=True)
     assert session.run() == session.run() == {}
     assert ["not results" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("overlap", [{}, {"io_tiles": 2, "strategy": "overlap-inner-loop"}])
+def test_a_long_timing_only_run_takes_as_many_cycles_as_its_batches_add_up_to(layer, overlap):
+    def cycles(batches, **options):
+        session = tilestep.Session(layer, dim={"rows": 2}, tiles=8, replicas=2, batches=batches, **overlap, **options)
+        session.run(session.with_random_inputs() if batches < 100 else {})
+        return session.cycles
+
+    few, each = cycles(20), cycles(21) - cycles(20)
+    assert cycles(1_000_020, timing_only=True) == few + 1_000_000 * each
