@@ -1,6 +1,6 @@
 tilestep_layer(tilestep_emu)
 tilestep_hot_sources(device/layout.cc lower/exchange/*.cc lower/memory/allocator.cc lower/planner/*.cc
-                     machine/payload.cc vertices/*.cc)
+                     machine/compute_sets.cc machine/host_plan.cc machine/payload.cc vertices/*.cc)
 target_link_libraries(tilestep_emu PUBLIC tilestep_ir tilestep_traces PRIVATE tilestep_platform Threads::Threads
                                                                     ${CMAKE_DL_LIBS})
 target_include_directories(tilestep_emu PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

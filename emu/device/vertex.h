@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -66,12 +67,20 @@ inline VertexCost copyCost(const Worker& worker, std::int64_t issues) {
 
 /// All that a running vertex can see: its own tile's bytes.
 struct VertexCall {
+  using Tap = std::function<void(std::int64_t instruction, const std::byte*)>;
+  static constexpr std::array<std::int64_t, 1> alone{0};
+
   const Box& box;  ///< Its block of the loop nest.
   std::span<const std::byte* const> inputs;
   std::span<std::byte* const> outputs;
   std::uint64_t* noise = nullptr;  ///< The tile's random state, if float16 results round stochastically.
   /// If set, sees the result of each instruction of a fused vertex, as a debugger would see its registers.
-  const std::function<void(std::int64_t instruction, const std::byte*)>* tap = nullptr;
+  const Tap* tap = nullptr;
+  /// A call may stand for a gang of tiles whose blocks have one size, so that the host sets up once for them all. These
+  /// say how far each one's operands lie from the first's. A gang has no noise, no tap and no start to its box.
+  std::span<const std::int64_t> gang = alone;
+
+  std::int64_t tiles() const { return std::ssize(gang); }
 };
 
 /// A kernel that runs on one tile: its arithmetic, and what that costs.
@@ -87,6 +96,7 @@ class Vertex {
   /// If it can go on from another vertex's results while those are in registers, what it then costs.
   virtual std::optional<VertexCost> joinedCost(const Worker& /*worker*/, const Shape& /*block*/) const { return {}; }
   virtual void run(const VertexCall& call) const = 0;
+  virtual bool runsInGangs() const { return false; }
 
   /// Its instructions, which a tile holds once however often it runs them. Unless a vertex knows better, it is assumed
   /// to be twice an add.

@@ -57,6 +57,12 @@ Hardware::Hardware(const DeviceProgram& device, bool timingOnly)
   }
 }
 
+std::shared_ptr<const HostPlan> Hardware::hostPlanOf(const TransferPlan& plan, const SramWindow& sram) {
+  std::shared_ptr<const HostPlan>& known = hostPlans_[{&plan, sram.tileStride}];
+  if (!known) known = std::make_shared<HostPlan>(plan, sram.tileStride);
+  return known;
+}
+
 Tensor Hardware::read(VariableId variable, std::int64_t replica) const {
   const DeviceVariable& held = device_.variables.at(variable.index);
   if (isOnTiles(device_, held, timingOnly_)) {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "emu/device/device_program.h"
+#include "emu/machine/host_plan.h"
 #include "ir/core/engine.h"
 
 namespace tilestep::emu {
@@ -57,6 +58,8 @@ class Hardware {
   std::vector<std::uint64_t> computeSetsRun;
 
   const SramWindow& sram(std::int64_t ipu) const { return srams_[ipu].window(); }
+  /// It is made at its first use.
+  std::shared_ptr<const HostPlan> hostPlanOf(const TransferPlan& plan, const SramWindow& sram);
 
   Tensor read(VariableId variable, std::int64_t replica) const;
   void write(VariableId variable, std::int64_t replica, const Tensor& value);
@@ -65,6 +68,7 @@ class Hardware {
   const DeviceProgram& device_;
   bool timingOnly_;
   std::deque<Sram> srams_;
+  std::map<std::pair<const TransferPlan*, std::int64_t>, std::shared_ptr<const HostPlan>> hostPlans_;
   /// Variables that are not in tile memory, once the host has written them.
   std::map<std::pair<VariableId, std::int64_t>, Tensor> hostCopies_;
 };

@@ -1,35 +1,10 @@
 #include "emu/machine/payload.h"
 
 #include <algorithm>
-#include <cstring>
-#include <numeric>
 
 #include "ir/base/interruption.h"
 
 namespace tilestep::emu {
-namespace {
-
-Ints byAxis(const Tap& tap, const Ints& byLoop) {
-  return tap.loopOfAxis.empty() ? byLoop : permuted(byLoop, tap.loopOfAxis);
-}
-
-void paste(const std::byte* block, const Box& box, Tensor& whole) {
-  const Ints strides = stridesOf(whole.shape());
-  const std::int64_t offset = std::inner_product(strides.begin(), strides.end(), box.start.begin(), std::int64_t{0});
-  StridedCopy(bytesOf(whole.dtype()), box.size, stridesOf(box.size), strides)
-      .run(block, whole.data() + offset * bytesOf(whole.dtype()));
-}
-
-/// Asks the host to cache the start of an operand: tiles lie too far apart for it to guess. Unless this is inlined, GCC
-/// takes it for a function with no effect.
-[[gnu::always_inline]] inline void prefetch(const SramWindow& sram, std::int64_t tile, const Buffer& buffer,
-                                            Bytes offset) {
-  const Bytes line{64}, end = std::min(buffer.bytes, offset + 8 * line);
-  for (Bytes at = offset; at < end; at += line) __builtin_prefetch(sram.at(tile, buffer.address + at));
-  __builtin_prefetch(sram.at(tile, buffer.address + end));
-}
-
-}  // namespace
 
 TransferAddresses::TransferAddresses(const DeviceProgram& device, const Transfer& transfer, const Windows& from,
                                      const Windows& to) {
@@ -44,39 +19,37 @@ TransferAddresses::TransferAddresses(const DeviceProgram& device, const Transfer
   if (transfer.target) target_ = windowAt(to, transfer.target, transfer.targetOffset);
 }
 
-void deliver(const DeviceProgram& device, const Transfer& transfer, const Windows& windows, ThreadTeam& team,
-             const std::function<bool(std::int64_t)>& drops) {
-  const TransferPlan& plan = *transfer.plan;
-  const TransferAddresses addresses(device, transfer, windows, windows);
-  const auto hear = [&](const Delivery& delivery, std::int64_t tile) {
-    std::byte* const box = addresses.box(tile);
-    const Message* const messages = plan.messages.data();
-    const StridedCopy* const patterns = plan.patterns.data();
-    const bool isFaulty = bool(drops);
-    const std::int64_t ahead = 8, last = std::ssize(plan.messages) - 1;
-    for (std::int64_t number = delivery.firstMessage, end = delivery.endMessage; number < end; ++number) {
-      const Message& message = messages[number];
-      __builtin_prefetch(addresses.source(messages[std::min(last, number + ahead)], tile));
-      if (isFaulty && drops(number)) continue;
-      patterns[message.pattern].run(addresses.source(message, tile), box + message.targetOffset);
+void Multicast::reachAll(ThreadTeam& team) const {
+  team.share(std::ssize(plan->images), plan->imageBytes.count(), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t tile = begin; tile < end; ++tile) {
+      if (plan->images[tile].bytes > 0) reach(tile);
     }
-  };
-  team.share(std::ssize(plan.deliveries), drops ? 0 : plan.receivedBytes.count() + 64 * std::ssize(plan.messages),
-             [&](std::int64_t begin, std::int64_t end) {
-               for (const Delivery& delivery : std::span(plan.deliveries).subspan(begin, end - begin)) {
-                 const std::int64_t first = delivery.listeners.front();
-                 hear(delivery, first);
-                 for (const std::int64_t tile : std::span(delivery.listeners).subspan(1)) {
-                   // Every listener to a multicast hears the same words, so the others' boxes are images of the
-                   // first's.
-                   if (plan.isLocal) {
-                     hear(delivery, tile);
-                   } else {
-                     std::memcpy(addresses.box(tile), addresses.box(first), delivery.bytes.count());
-                   }
-                 }
-               }
-             });
+  });
+}
+
+std::optional<Multicast> deliver(const DeviceProgram& device, const Transfer& transfer, Hardware& hardware,
+                                 std::int64_t ipu, ThreadTeam& team, const std::function<bool(std::int64_t)>& drops) {
+  const SramWindow& sram = hardware.sram(ipu);
+  const Windows own = [&](Place) { return sram; };
+  const TransferAddresses addresses(device, transfer, own, own);
+  const std::shared_ptr<const HostPlan> plan = drops
+                                                   ? std::make_shared<HostPlan>(*transfer.plan, sram.tileStride, drops)
+                                                   : hardware.hostPlanOf(*transfer.plan, sram);
+  const Bytes effort = transfer.plan->receivedBytes - plan->imageBytes + 64_bytes * transfer.plan->messages.size();
+  team.share(std::ssize(plan->hearings), effort.count(), [&](std::int64_t begin, std::int64_t end) {
+    const HostPlan::Copy* const copies = plan->copies.data();
+    const StridedCopy* const patterns = plan->patterns.data();
+    const std::int64_t ahead = 4, last = std::ssize(plan->copies) - 1;
+    for (const auto [tile, firstCopy, endCopy] : std::span(plan->hearings).subspan(begin, end - begin)) {
+      std::byte* const box = addresses.box(tile);
+      for (std::int64_t i = firstCopy; i < endCopy; ++i) {
+        __builtin_prefetch(addresses.source(copies[std::min(last, i + ahead)], tile));
+        patterns[copies[i].pattern].run(addresses.source(copies[i], tile), box + copies[i].targetOffset);
+      }
+    }
+  });
+  if (plan->images.empty()) return {};
+  return Multicast{plan, transfer.target, {addresses.box(0), sram.tileStride}};
 }
 
 Tensor pack(const DeviceProgram& device, const Consignment& consignment, const Windows& sender) {
@@ -144,40 +117,6 @@ void copyFromHost(const DeviceProgram& device, const HostView& view, const Tenso
     inward[message.pattern].run(value.data() + message.targetOffset, addresses.source(message, 0));
     if (++done % messagesBetweenPolls == 0) interruptionPoint();
   }
-}
-
-std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,
-                                std::optional<std::uint64_t> roundingSeed, ThreadTeam& team) {
-  std::vector<Tensor> tapped;
-  for (const Tap& tap : set.taps) tapped.push_back(Tensor::uninitialized({tap.dtype, byAxis(tap, set.grid.shape)}));
-  const TileRange tiles = set.grid.tiles();
-  team.share(tiles.count, tiles.count * (product(set.grid.block) + 512), [&](std::int64_t begin, std::int64_t end) {
-    Box box;
-    const std::function<void(std::int64_t, const std::byte*)> look = [&](std::int64_t instruction,
-                                                                         const std::byte* block) {
-      const auto tap = std::ranges::find(set.taps, instruction, &Tap::instruction);
-      if (tap != set.taps.end()) {
-        paste(block, {byAxis(*tap, box.start), byAxis(*tap, box.size)}, tapped[tap - set.taps.begin()]);
-      }
-    };
-    std::vector<const std::byte*> inputs(set.inputs.size());
-    std::vector<std::byte*> outputs(set.outputs.size());
-    for (std::int64_t tile = tiles.first + begin; tile < tiles.first + end; ++tile) {
-      const std::int64_t next = std::min(tile + 1, tiles.end() - 1);
-      for (const VertexOperand input : set.inputs) prefetch(sram, next, device[input.buffer], input.offset);
-      for (const BufferId output : set.outputs) prefetch(sram, next, device[output], 0_bytes);
-      set.grid.boxOn(tile, box);
-      for (std::size_t loop = 0; loop < set.origin.size(); ++loop) box.start[loop] += set.origin[loop];
-      std::ranges::transform(set.inputs, inputs.begin(), [&](VertexOperand input) {
-        return sram.at(tile, device[input.buffer].address + input.offset);
-      });
-      std::ranges::transform(set.outputs, outputs.begin(),
-                             [&](BufferId output) { return sram.at(tile, device[output].address); });
-      std::uint64_t noise = roundingSeed.value_or(0) + (static_cast<std::uint64_t>(tile) << 40U);
-      set.vertex->run({box, inputs, outputs, roundingSeed ? &noise : nullptr, set.taps.empty() ? nullptr : &look});
-    }
-  });
-  return tapped;
 }
 
 }  // namespace tilestep::emu

@@ -1,6 +1,9 @@
 #pragma once
 
-// The bytes of each kind of step. The modules decide when these happen.
+// The bytes of each kind of transfer. The modules decide when these happen.
+
+#include <cstring>
+#include <optional>
 
 #include "emu/device/consignments.h"
 #include "emu/machine/hardware.h"
@@ -17,7 +20,8 @@ class TransferAddresses {
   /// Its sources are in `from`, and its target, if it has one, in `to`.
   TransferAddresses(const DeviceProgram& device, const Transfer& transfer, const Windows& from, const Windows& to);
 
-  std::byte* source(const Message& message, std::int64_t listener) const {
+  /// Of a Message or a HostPlan::Copy.
+  std::byte* source(const auto& message, std::int64_t listener) const {
     return sources_[message.source].at(message.sender == Message::self ? listener : message.sender,
                                        Bytes{message.sourceOffset});
   }
@@ -28,9 +32,24 @@ class TransferAddresses {
   SramWindow target_;
 };
 
-/// Copies each message from its sender to all its listeners, but for those that `drops` picks by their number.
-void deliver(const DeviceProgram& device, const Transfer& transfer, const Windows& windows, ThreadTeam& team,
-             const std::function<bool(std::int64_t)>& drops = {});
+/// The last part of a multicast: from the first listener to each box, to all the others.
+struct Multicast {
+  std::shared_ptr<const HostPlan> plan;
+  BufferId target;
+  SramWindow boxes;
+
+  void reach(std::int64_t tile) const {
+    const auto [original, bytes] = plan->images[tile];
+    std::memcpy(boxes.at(tile, 0_bytes), boxes.at(original, 0_bytes), bytes);
+  }
+  void reachAll(ThreadTeam& team) const;
+};
+
+/// Copies each message of a transfer within an IPU from its sender to its listeners, but for those that `drops` picks
+/// by their number. What is left of a multicast is the caller's to finish.
+[[nodiscard]] std::optional<Multicast> deliver(const DeviceProgram& device, const Transfer& transfer,
+                                               Hardware& hardware, std::int64_t ipu, ThreadTeam& team,
+                                               const std::function<bool(std::int64_t)>& drops = {});
 
 /// The messages of a consignment, one after another, as they leave their tiles.
 Tensor pack(const DeviceProgram& device, const Consignment& consignment, const Windows& sender);
@@ -41,10 +60,5 @@ void deliverFills(const DeviceProgram& device, const Transfer& transfer, const W
 
 Tensor copyToHost(const DeviceProgram& device, const HostView& view, const Windows& windows);
 void copyFromHost(const DeviceProgram& device, const HostView& view, const Tensor& value, const Windows& windows);
-
-/// Runs each tile's vertex on that tile's bytes. With a `roundingSeed`, float16 results round stochastically.
-/// Returns the values at the set's taps.
-std::vector<Tensor> runVertices(const DeviceProgram& device, const ComputeSet& set, const SramWindow& sram,
-                                std::optional<std::uint64_t> roundingSeed, ThreadTeam& team);
 
 }  // namespace tilestep::emu

@@ -19,6 +19,8 @@ struct Run {
   FaultKeeper faults;
   Agenda agenda{"agenda", time, faults};
   ThreadTeam team;
+  /// By tile group: what its last exchange has left for its next step to finish, before anything can look.
+  std::vector<std::vector<Multicast>> multicasts = std::vector<std::vector<Multicast>>(2 * ipus());
   double shareDone = 0;
   std::int64_t stepsBegun = 0;
   /// What SteadyState has passed over. SystemC's time leaves it out, and recorded times take it in.

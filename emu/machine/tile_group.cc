@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "emu/machine/compute_sets.h"
 #include "ir/base/error.h"
 #include "ir/numerics/scalar_functions.h"
 
@@ -42,14 +43,22 @@ void TileGroup::advance() {
     }
     if (current_ != nullptr && partsKnown_ < current_->profileStepCount()) return;
     if (current_ != nullptr) leaveStep();
+    current_ = nextStep();
+    if (current_ == nullptr || !current_->is<ComputeSet>() || !run_.carriesData(*current_)) {
+      for (const Multicast& multicast : takeMulticasts()) multicast.reachAll(run_.team);
+    }
     // Probes take no time.
-    while ((current_ = nextStep()) != nullptr && current_->is<Probe>()) compute(*current_);
+    for (; current_ != nullptr && current_->is<Probe>(); current_ = nextStep()) compute(*current_);
     if (current_ == nullptr) {
       sync_.leave();
     } else {
       begin(*current_);
     }
   });
+}
+
+std::vector<Multicast> TileGroup::takeMulticasts() {
+  return std::exchange(run_.multicasts[run_.groupOf(replica_, place_)], {});
 }
 
 void TileGroup::begin(const Step& step) {
@@ -113,7 +122,8 @@ void TileGroup::compute(const Step& step) {
   }
   if (const auto* copy = step.as<LocalCopy>()) {
     for (const Transfer& transfer : copy->transfers) {
-      if (run_.carriesData(transfer)) deliver(device, transfer, own, run_.team);
+      if (run_.carriesData(transfer))
+        ensure(!deliver(device, transfer, run_.hardware, ipu_, run_.team), "a copy stays on its tile");
     }
     return;
   }
@@ -128,7 +138,7 @@ void TileGroup::compute(const Step& step) {
   const ComputeSet& set = *step.as<ComputeSet>();
   std::vector<Tensor> tapped;
   try {
-    tapped = runVertices(device, set, sram, seed, run_.team);
+    tapped = runVertices(device, set, sram, takeMulticasts(), seed, run_.team);
   } catch (const Error& error) {
     const traces::Operation& op = device.description.operations[step.operation];
     throw Error("{}: {}", tilestep::describe(Origin{op.type, op.name, op.scope, op.file, op.line}), error.what());

@@ -29,6 +29,7 @@ class TileGroup : public sc_core::sc_module {
   /// The next step that the group has a part in, or null at the end of the program.
   const Step* nextStep();
   void enter(const Step& step);
+  std::vector<Multicast> takeMulticasts();
   void begin(const Step& step);
   /// The bytes of a step that needs no barrier.
   void compute(const Step& step);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "emu/vertices/product_costs.h"
 #include "emu/vertices/vertices.h"
@@ -15,6 +16,51 @@ std::string_view nameOf(ProductMethod method) {
   constexpr std::array names{"multiply-accumulate", "depthwise", "matrix-vector", "vector-multiply"};
   return names.at(static_cast<std::size_t>(method));
 }
+
+/// Where a block's taps and positions lie in one channel of its input's box.
+struct Field {
+  Field(const ProductBlock& size, const Contraction& spec) : axes(size.axes) {
+    std::int64_t field = 1, earlierTaps = 1;
+    for (std::size_t axis = axes; axis-- > 0;) {
+      const std::int64_t count = size.positions[axis], window = size.window[axis];
+      positions.at(axis) = {count, pitch * spec.strides[axis], field};
+      taps.at(axis) = {window, pitch * spec.dilations[axis], earlierTaps * size.field};
+      span += (count - 1) * positions.at(axis).sourceStride;
+      if (positions.at(axis).sourceStride != field) runs *= count;
+      pitch *= (count - 1) * spec.strides[axis] + (window - 1) * spec.dilations[axis] + 1;
+      field *= count;
+      earlierTaps *= window;
+    }
+  }
+
+  /// From `planes` arrays that lie `stride` apart, to each one's [k..., y...] or just its [y...].
+  StridedCopy picking(DType dtype, std::int64_t planes, std::int64_t stride, bool withTaps) const {
+    std::array<StridedCopy::Loop, 2 * maxRank> loops;
+    auto end = std::copy_n(positions.begin(), axes, std::copy_n(taps.begin(), withTaps ? axes : 0, loops.begin() + 1));
+    loops[0] = {planes, stride, loops[1].count * loops[1].targetStride};
+    return {bytesOf(dtype), {loops.begin(), end}};
+  }
+
+  /// Where each row of [c, k...] starts.
+  const std::int64_t* rowStarts(const ProductBlock& size, Workspace& workspace) const {
+    auto* const starts = reinterpret_cast<std::int64_t*>(workspace.take(DType::Int64, size.in * size.taps));
+    starts[0] = 0;
+    std::int64_t known = 1;
+    const auto repeat = [&](std::int64_t count, std::int64_t stride) {
+      for (std::int64_t i = known; i < known * count; ++i) starts[i] = starts[i - known] + stride;
+      known *= count;
+    };
+    for (std::size_t axis = axes; axis-- > 0;) repeat(taps.at(axis).count, taps.at(axis).sourceStride);
+    repeat(size.in, pitch);
+    return starts;
+  }
+
+  std::size_t axes;
+  std::array<StridedCopy::Loop, maxRank> taps, positions;
+  std::int64_t pitch = 1;  ///< The elements of the channel.
+  std::int64_t span = 1;   ///< Those from the first position to the last.
+  std::int64_t runs = 1;   ///< About how many unbroken pieces the positions are in.
+};
 
 class ContractionVertex final : public Vertex {
  public:
@@ -35,34 +81,69 @@ class ContractionVertex final : public Vertex {
   void run(const VertexCall& call) const override {
     Workspace workspace;
     const ProductBlock size(call.box.size);
+    const Field field(size, spec_);
     const DType wide = accumulatorOf(spec_.operandType);
-    const std::int64_t width = bytesOf(wide), products = size.batch * size.groups;
-    const GemmShape each{size.out, size.in * size.taps, size.field};
-    const std::int64_t results = products * each.rows * each.columns;
+    const std::int64_t width = bytesOf(wide), products = call.tiles() * size.batch * size.groups;
+    const std::int64_t results = size.batch * size.groups * size.out * size.field;
+    GemmShape each{size.out, size.in * size.taps, size.field};
+    const auto widened = [&](std::size_t index, DType dtype, std::int64_t count) {
+      return workspace.converted(dtype, workspace.input(call, index, dtype, count), wide, count * call.tiles());
+    };
+    const std::byte* input = widened(0, spec_.operandType, size.batch * size.groups * size.in * field.pitch);
+    const std::byte* weights =
+        widened(1, spec_.weightsType.value_or(spec_.operandType), size.groups * each.rows * each.inner);
+    std::byte* const sums =
+        spec_.resultType == wide ? workspace.output(call, wide, results) : workspace.take(wide, results * call.tiles());
 
-    const std::byte* const weights = workspace.converted(spec_.weightsType.value_or(spec_.operandType), call.inputs[1],
-                                                         wide, size.groups * each.rows * each.inner);
-    const std::byte* const patches = unfold(size, call.inputs[0], workspace);
-    std::byte* const sums = spec_.resultType == wide ? call.outputs[0] : workspace.take(wide, results);
-    const bool hasHalfPartials = spec_.partialsType == DType::Float16;
-    std::byte* const scratch = hasHalfPartials ? workspace.take(wide, each.rows * (halfRun + each.columns)) : nullptr;
-    for (std::int64_t i = 0; i < products; ++i) {
-      const std::byte* const lhs = weights + i % size.groups * each.rows * each.inner * width;
-      const std::byte* const rhs = patches + i * each.inner * each.columns * width;
-      std::byte* const result = sums + i * each.rows * each.columns * width;
-      if (hasHalfPartials) {
-        multiplyWithHalfPartials(call, each, lhs, rhs, result, scratch);
+    std::int64_t inputStride = size.in * field.pitch;
+    const std::int64_t* rowStarts = nullptr;
+    std::byte* target = sums;
+    if (size.taps > 1 || field.pitch != size.field) {
+      if (isQuickerInPlace(each, field)) {
+        rowStarts = field.rowStarts(size, workspace);
+        each.columns = field.span;
+        if (field.span != size.field) target = workspace.take(wide, products * each.rows * each.columns);
       } else {
-        gemm(wide, each, lhs, rhs, result);
+        inputStride = each.inner * each.columns;
+        std::byte* const unfolded = workspace.take(wide, products * inputStride);
+        field.picking(wide, products * size.in, field.pitch, true).run(std::exchange(input, unfolded), unfolded);
       }
     }
-    scaleAndAdd(call, sums, results, workspace);
-    if (spec_.resultType != wide) storeRounded(call, wide, sums, spec_.resultType, call.outputs[0], results);
+    std::byte* const scratch = hasHalfPartials() ? workspace.take(wide, each.rows * (halfRun + each.columns)) : nullptr;
+    const std::int64_t weightBytes = each.rows * each.inner * width;
+    std::byte* result = target;
+    for (std::int64_t tile = 0; tile < call.tiles(); ++tile, weights += size.groups * weightBytes) {
+      for (std::int64_t item = 0; item < size.batch; ++item) {
+        for (std::int64_t group = 0; group < size.groups; ++group) {
+          if (hasHalfPartials()) {
+            multiplyWithHalfPartials(call, each, weights + group * weightBytes, input, result, scratch);
+          } else {
+            gemm(wide, each, {each.columns, each.columns, rowStarts}, weights + group * weightBytes, input, result);
+          }
+          input += inputStride * width;
+          result += each.rows * each.columns * width;
+        }
+      }
+    }
+    if (target != sums) field.picking(wide, products * each.rows, field.span, false).run(target, sums);
+    scaleAndAdd(call, sums, results * call.tiles(), workspace);
+    workspace.storeOutput(call, wide, sums, spec_.resultType, results);
   }
+  bool runsInGangs() const override { return true; }
 
  private:
   /// The matrix unit sums this many float16 products exactly before it rounds into a partial.
   static constexpr std::int64_t halfRun = 16;
+
+  bool hasHalfPartials() const { return spec_.partialsType == DType::Float16; }
+
+  /// The host can unfold the input into a matrix, or read it in place and drop the sums that fall between positions.
+  /// Either gives the same bits. Moving a run takes about as long as 48 terms.
+  bool isQuickerInPlace(GemmShape each, const Field& field) const {
+    constexpr std::int64_t termsPerRun = 48;
+    return !hasHalfPartials() && isFloat(spec_.operandType) &&
+           each.rows * each.inner * (field.span - each.columns) <= termsPerRun * field.runs * (each.inner - each.rows);
+  }
 
   /// The sums are float32, since only products of 16-bit floats have such an epilogue.
   void scaleAndAdd(const VertexCall& call, std::byte* sums, std::int64_t count, Workspace& workspace) const {
@@ -71,30 +152,9 @@ class ContractionVertex final : public Vertex {
     }
     if (!spec_.addend) return;
     const auto& [dtype, repeats] = *spec_.addend;
-    const Shape block(call.box.size.begin() + 1 + std::ssize(spec_.strides), call.box.size.end());
-    const std::byte* const terms = workspace.expanded(dtype, call.inputs[2], repeats, block);
+    const std::byte* const terms =
+        workspace.input(call, 2, dtype, repeats, std::span(call.box.size).subspan(1 + spec_.strides.size()));
     combineInto(OpKind::Add, DType::Float32, sums, workspace.converted(dtype, terms, DType::Float32, count), count);
-  }
-
-  /// The input's box, widened, as [n, g, c, k..., y...].
-  const std::byte* unfold(const ProductBlock& size, const std::byte* input, Workspace& workspace) const {
-    std::array<StridedCopy::Loop, 2 * maxRank> loops;
-    std::int64_t pitch = 1, field = 1, taps = 1;
-    for (std::size_t axis = size.axes; axis-- > 0;) {
-      loops.at(1 + size.axes + axis) = {size.positions[axis], pitch * spec_.strides[axis], field};
-      loops.at(1 + axis) = {size.window[axis], pitch * spec_.dilations[axis], taps * size.field};
-      pitch *= (size.positions[axis] - 1) * spec_.strides[axis] + (size.window[axis] - 1) * spec_.dilations[axis] + 1;
-      field *= size.positions[axis];
-      taps *= size.window[axis];
-    }
-    const std::int64_t planes = size.batch * size.groups * size.in;
-    loops[0] = {planes, pitch, taps * field};
-    const DType wide = accumulatorOf(spec_.operandType);
-    input = workspace.converted(spec_.operandType, input, wide, planes * pitch);
-    if (taps == 1 && pitch == field) return input;
-    std::byte* const patches = workspace.take(wide, planes * taps * field);
-    StridedCopy(bytesOf(wide), std::span(loops).first(1 + 2 * size.axes)).run(input, patches);
-    return patches;
   }
 
   static void multiplyWithHalfPartials(const VertexCall& call, GemmShape shape, const std::byte* lhs,

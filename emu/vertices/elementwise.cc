@@ -29,8 +29,13 @@ class ElementwiseVertex final : public Vertex {
 
   void run(const VertexCall& call) const override {
     Workspace workspace;
-    expression_.evaluate(call, call.box.size, workspace, call.outputs[0]);
+    const DType dtype = expression_.program().instructions.back().function.resultType;
+    const std::int64_t count = product(call.box.size);
+    std::byte* const values = workspace.output(call, dtype, count);
+    expression_.evaluate(call, call.box.size, workspace, values);
+    workspace.storeOutput(call, dtype, values, dtype, count);
   }
+  bool runsInGangs() const override { return true; }
 
  private:
   Expression expression_;

@@ -86,12 +86,12 @@ Issues Expression::issuesToLoadAndStore(const Worker& worker, std::int64_t eleme
 
 const std::byte* Expression::evaluate(const VertexCall& call, const Shape& block, Workspace& workspace,
                                       std::byte* result) const {
-  const std::int64_t count = product(block);
+  const std::int64_t count = product(block) * call.tiles();
   thread_local std::vector<const std::byte*> values;
   values.clear();
   for (std::size_t i = 0; i < program_.inputs.size(); ++i) {
     const auto& [dtype, repeats] = program_.inputs[i];
-    values.push_back(workspace.expanded(dtype, call.inputs[i], repeats, block));
+    values.push_back(workspace.input(call, i, dtype, repeats, block));
   }
   for (const auto& [dtype, bits] : program_.immediates) values.push_back(workspace.repeated(dtype, bits.data(), count));
   for (const auto& instruction : program_.instructions) {

@@ -10,6 +10,7 @@
 #include "ir/base/error.h"
 #include "ir/numerics/convert.h"
 #include "ir/numerics/reduce.h"
+#include "ir/numerics/scalar_types.h"
 
 namespace tilestep::emu {
 namespace {
@@ -17,19 +18,28 @@ namespace {
 /// To load an index, test it against the tile's rows and form an address.
 constexpr std::int64_t issuesPerIndex = 6;
 
+const std::int64_t* checkedIndices(const Indexing& indexing, const std::byte* given, std::int64_t count,
+                                   Workspace& workspace) {
+  const auto* const indices =
+      reinterpret_cast<const std::int64_t*>(workspace.converted(indexing.indexType, given, DType::Int64, count));
+  for (const std::int64_t index : std::span(indices, indexing.strict ? count : 0)) {
+    if (index < 0 || index >= indexing.size) {
+      throw Error("index {} is out of range for an axis of size {}", index, indexing.size);
+    }
+  }
+  return indices;
+}
+
 /// Calls `visit(position among the indices, row among this tile's)` for each index that the tile holds.
 template <class Visitor>
 void forEachHeldIndex(const Indexing& indexing, const std::byte* given, std::int64_t batches, std::int64_t count,
                       std::int64_t firstRow, std::int64_t rows, const Visitor& visit) {
   Workspace workspace;
-  const auto* const indices = reinterpret_cast<const std::int64_t*>(
-      workspace.converted(indexing.indexType, given, DType::Int64, batches * count));
-  for (std::int64_t i = 0; i < batches * count; ++i) {
-    const std::int64_t index = indices[i];
-    if (indexing.strict && (index < 0 || index >= indexing.size)) {
-      throw Error("index {} is out of range for an axis of size {}", index, indexing.size);
+  const std::int64_t* const indices = checkedIndices(indexing, given, batches * count, workspace);
+  for (std::int64_t batch = 0, i = 0; batch < batches; ++batch) {
+    for (const std::int64_t end = i + count; i < end; ++i) {
+      if (indices[i] >= firstRow && indices[i] < firstRow + rows) visit(i, batch * rows + indices[i] - firstRow);
     }
-    if (index >= firstRow && index < firstRow + rows) visit(i, i / count * rows + index - firstRow);
   }
 }
 
@@ -48,6 +58,10 @@ class GatherVertex final : public Vertex {
   void run(const VertexCall& call) const override {
     const Shape& block = call.box.size;
     const std::int64_t rowBytes = block[3] * bytesOf(indexing_.dataType);
+    if (block[3] == 1 && block[1] == 1) {
+      visitWidth(rowBytes, [&]<class Bits> { gatherElements<Bits>(call); });
+      return;
+    }
     std::memset(call.outputs[0], 0, block[1] * block[2] * rowBytes);
     forEachHeldIndex(indexing_, call.inputs[1], block[1], block[2], call.box.start[0], block[0],
                      [&](std::int64_t position, std::int64_t row) {
@@ -56,6 +70,21 @@ class GatherVertex final : public Vertex {
   }
 
  private:
+  /// With no branch on whether the tile holds a row, which the host could not foresee.
+  template <class Bits>
+  void gatherElements(const VertexCall& call) const {
+    const auto* const rows = reinterpret_cast<const Bits*>(call.inputs[0]);
+    auto* const found = reinterpret_cast<Bits*>(call.outputs[0]);
+    const std::int64_t first = call.box.start[0], count = call.box.size[2];
+    const auto held = static_cast<std::uint64_t>(call.box.size[0]);
+    Workspace workspace;
+    const std::int64_t* const indices = checkedIndices(indexing_, call.inputs[1], count, workspace);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::uint64_t row = static_cast<std::uint64_t>(indices[i]) - first, mask = -std::uint64_t{row < held};
+      found[i] = rows[row & mask] & mask;
+    }
+  }
+
   Indexing indexing_;
 };
 

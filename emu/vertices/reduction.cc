@@ -59,7 +59,7 @@ class ReduceVertex final : public Vertex {
   void run(const VertexCall& call) const override {
     Workspace workspace;
     const DType wide = accumulatorOf(spec_.termType);
-    std::int64_t outer = product(call.box.size), inner = 1;
+    std::int64_t outer = product(call.box.size) * call.tiles(), inner = 1;
     thread_local Shape block;  // Allocating one for each tile would take as long as most reductions.
     block.clear();
     for (const std::int64_t loop : spec_.loopOfAxis) block.push_back(call.box.size[loop]);
@@ -75,8 +75,9 @@ class ReduceVertex final : public Vertex {
         values = fewer;
       }
     }
-    storeRounded(call, wide, values, spec_.resultType, call.outputs[0], inner);
+    workspace.storeOutput(call, wide, values, spec_.resultType, inner);
   }
+  bool runsInGangs() const override { return true; }
 
  private:
   /// Bitwise instructions take 64 bits, as float ones do.
@@ -115,19 +116,23 @@ class WindowVertex final : public Vertex {
       reach[axis] = (block[axis] - 1) * strides_[axis] + (window_[axis] - 1) * dilations_[axis] + 1;
     }
     const DType wide = accumulatorOf(dtype_);
-    const std::int64_t results = product(block), taps = product(window_);
+    const std::int64_t each = product(block), results = each * call.tiles(), taps = product(window_),
+                       read = product(reach);
     const Ints pitch = stridesOf(reach), tapOrder = stridesOf(window_), resultOrder = stridesOf(block);
-    std::vector<StridedCopy::Loop> loops(2 * block.size());
+    std::vector<StridedCopy::Loop> loops(2 * block.size() + 1, {call.tiles(), read, each});
     for (std::size_t axis = 0; axis < block.size(); ++axis) {
       loops[axis] = {window_[axis], pitch[axis] * dilations_[axis], tapOrder[axis] * results};
-      loops[block.size() + axis] = {block[axis], pitch[axis] * strides_[axis], resultOrder[axis]};
+      loops[block.size() + 1 + axis] = {block[axis], pitch[axis] * strides_[axis], resultOrder[axis]};
     }
+    const std::byte* const input =
+        workspace.converted(dtype_, workspace.input(call, 0, dtype_, read), wide, read * call.tiles());
     std::byte* const unfolded = workspace.take(wide, taps * results);
-    StridedCopy(bytesOf(wide), loops).run(workspace.converted(dtype_, call.inputs[0], wide, product(reach)), unfolded);
+    StridedCopy(bytesOf(wide), loops).run(input, unfolded);
     std::byte* const totals = workspace.take(wide, results);
     reduceMiddleAxis(combiner_, wide, unfolded, totals, 1, taps, results);
-    storeRounded(call, wide, totals, resultType_, call.outputs[0], results);
+    workspace.storeOutput(call, wide, totals, resultType_, each);
   }
+  bool runsInGangs() const override { return true; }
 
  private:
   OpKind combiner_;

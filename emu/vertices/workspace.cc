@@ -31,7 +31,10 @@ float roundedAtRandom(float value, std::uint32_t draw) {
 }  // namespace
 
 struct Workspace::Pool {
-  std::vector<std::vector<std::byte>> arrays;
+  struct alignas(64) Line {
+    std::array<std::byte, 64> bytes;
+  };
+  std::vector<std::vector<Line>> arrays;
 
   static Pool& ofThisThread() {
     thread_local Pool pool;
@@ -43,9 +46,10 @@ Workspace::Workspace() : pool_(Pool::ofThisThread()) {}
 
 std::byte* Workspace::take(DType dtype, std::int64_t count) {
   if (taken_ == pool_.arrays.size()) pool_.arrays.emplace_back();
-  std::vector<std::byte>& array = pool_.arrays[taken_++];
-  if (std::ssize(array) < count * bytesOf(dtype)) array.resize(count * bytesOf(dtype));
-  return array.data();
+  std::vector<Pool::Line>& array = pool_.arrays[taken_++];
+  const std::size_t lines = static_cast<std::size_t>(count * bytesOf(dtype)) / sizeof(Pool::Line) + 1;
+  if (array.size() < lines) array.resize(lines);
+  return reinterpret_cast<std::byte*>(array.data());
 }
 
 const std::byte* Workspace::converted(DType from, const std::byte* source, DType to, std::int64_t count) {
@@ -65,20 +69,46 @@ const std::byte* Workspace::repeated(DType dtype, const std::byte* element, std:
   return array;
 }
 
-const std::byte* Workspace::expanded(DType dtype, const std::byte* source, const std::vector<bool>& repeats,
-                                     const Shape& block) {
-  std::array<StridedCopy::Loop, maxRank + 1> loops;  // A convolution's groups take one more axis than its result has.
+const std::byte* Workspace::input(const VertexCall& call, std::size_t index, DType dtype, std::int64_t count) {
+  if (call.tiles() == 1) return call.inputs[index];
+  std::byte* const array = take(dtype, count * call.tiles());
+  const StridedCopy copy(count * bytesOf(dtype), {});
+  for (std::int64_t i = 0; i < call.tiles(); ++i)
+    copy.run(call.inputs[index] + call.gang[i], array + i * copy.runBytes());
+  return array;
+}
+
+const std::byte* Workspace::input(const VertexCall& call, std::size_t index, DType dtype,
+                                  const std::vector<bool>& repeats, std::span<const std::int64_t> block) {
+  std::array<StridedCopy::Loop, maxRank + 2> loops;  // A convolution's groups take one more axis than its result has.
   std::int64_t stored = 1, count = 1;
   for (std::size_t axis = block.size(); axis-- > 0;) {
-    loops.at(axis) = {block[axis], repeats[axis] ? 0 : stored, count};
+    loops.at(1 + axis) = {block[axis], repeats[axis] ? 0 : stored, count};
     stored *= repeats[axis] ? 1 : block[axis];
     count *= block[axis];
   }
+  const std::byte* const source = input(call, index, dtype, stored);
   if (stored == count) return source;
-  if (stored == 1) return repeated(dtype, source, count);
-  std::byte* const array = take(dtype, count);
-  StridedCopy(bytesOf(dtype), std::span(loops).first(block.size())).run(source, array);
+  if (stored * call.tiles() == 1) return repeated(dtype, source, count);
+  loops[0] = {call.tiles(), stored, count};
+  std::byte* const array = take(dtype, count * call.tiles());
+  StridedCopy(bytesOf(dtype), std::span(loops).first(1 + block.size())).run(source, array);
   return array;
+}
+
+std::byte* Workspace::output(const VertexCall& call, DType dtype, std::int64_t count) {
+  return call.tiles() == 1 ? call.outputs[0] : take(dtype, count * call.tiles());
+}
+
+void Workspace::storeOutput(const VertexCall& call, DType from, const std::byte* values, DType to, std::int64_t count) {
+  if (call.tiles() == 1) {
+    if (values != call.outputs[0] || from != to) storeRounded(call, from, values, to, call.outputs[0], count);
+    return;
+  }
+  const std::byte* const rounded = converted(from, values, to, count * call.tiles());
+  const StridedCopy copy(count * bytesOf(to), {});
+  for (std::int64_t i = 0; i < call.tiles(); ++i)
+    copy.run(rounded + i * copy.runBytes(), call.outputs[0] + call.gang[i]);
 }
 
 void storeRounded(const VertexCall& call, DType from, const std::byte* source, DType to, std::byte* target,

@@ -18,8 +18,17 @@ class Workspace {
   const std::byte* converted(DType from, const std::byte* source, DType to, std::int64_t count);
   /// `count` copies of one element.
   const std::byte* repeated(DType dtype, const std::byte* element, std::int64_t count);
-  /// `source`, which has size 1 on the axes that it `repeats` along, at the size of the whole `block`.
-  const std::byte* expanded(DType dtype, const std::byte* source, const std::vector<bool>& repeats, const Shape& block);
+
+  // For a gang, each of these arrays has one tile's elements after another's.
+  /// An input that has `count` elements on each tile.
+  const std::byte* input(const VertexCall& call, std::size_t index, DType dtype, std::int64_t count);
+  /// An input that has size 1 on the axes that it `repeats` along, at the size of the whole `block`.
+  const std::byte* input(const VertexCall& call, std::size_t index, DType dtype, const std::vector<bool>& repeats,
+                         std::span<const std::int64_t> block);
+  /// Where to make the output, of `count` elements on each tile. It is then given to `storeOutput`.
+  std::byte* output(const VertexCall& call, DType dtype, std::int64_t count);
+  /// Rounds `values` as `storeRounded` does, and gives each tile its `count` of them, unless they are there already.
+  void storeOutput(const VertexCall& call, DType from, const std::byte* values, DType to, std::int64_t count);
 
  private:
   struct Pool;

@@ -110,14 +110,8 @@ void applyToNumbers(OpKind kind, bool isBool, const Arrays<T>& arrays) {
 // clang-format on
 // NOLINTEND(readability-avoid-return-with-void-value)
 
-/// Built once for each width of vector; the loader picks the host's. Nothing is fused or reordered, so all give the
-/// same bits.
-#if defined(__x86_64__) && !defined(__clang__)
-[[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"), gnu::flatten]]
-#endif
-void applyToFloat32(OpKind kind, const Arrays<float>& arrays) {
-  applyToNumbers(kind, false, arrays);
-}
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void applyToFloat32(OpKind kind, const Arrays<float>& arrays) { applyToNumbers(kind, false, arrays); }
 
 /// Null for a function that has none.
 FunctionKernels::Function simdKernelOf(OpKind kind) {

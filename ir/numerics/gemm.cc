@@ -16,8 +16,9 @@ void multiplyPlainly(GemmShape shape, GemmStrides strides, const T* lhs, const T
     std::fill_n(result, shape.columns, T{0});
     for (std::int64_t k = 0; k < shape.inner; ++k) {
       const T factor = lhs[row * shape.inner + k];
+      const T* const right = rhs + (strides.rhsRows != nullptr ? strides.rhsRows[k] : k * strides.rhs);
       for (std::int64_t column = 0; column < shape.columns; ++column) {
-        result[column] = scalar::add(result[column], scalar::multiply(factor, rhs[k * strides.rhs + column]));
+        result[column] = scalar::add(result[column], scalar::multiply(factor, right[column]));
       }
     }
   }

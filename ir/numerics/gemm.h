@@ -16,6 +16,8 @@ struct GemmShape {
 struct GemmStrides {
   std::int64_t rhs;
   std::int64_t result;
+  /// If set, where each row of the right operand starts. Rows may overlap, as the taps of a convolution do.
+  const std::int64_t* rhsRows = nullptr;
 };
 
 /// Floating-point terms are summed in order, in runs of this length, whose sums are then added in order.

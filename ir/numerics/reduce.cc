@@ -7,34 +7,67 @@
 
 #include "ir/numerics/scalar_functions.h"
 #include "ir/numerics/scalar_types.h"
+#include "ir/numerics/simd_kernels.h"
 
 namespace tilestep {
 namespace {
 
-template <class T, class Combine>
-void reduceRows(const T* in, T* out, std::int64_t rows, std::int64_t width, const Combine& combine) {
-  if (rows > longestRunningSum) {
-    std::vector<T> rest(width);
-    reduceRows(in, out, rows / 2, width, combine);
-    reduceRows(in + rows / 2 * width, rest.data(), rows - rows / 2, width, combine);
-    std::transform(out, out + width, rest.data(), out, combine);
-  } else if (width == 1) {
-    *out = std::accumulate(in + 1, in + rows, *in, combine);
-  } else {
-    // A few columns at a time stay in registers down all the rows.
-    const auto down = [&]<std::int64_t Columns>(std::int64_t first) {
-      std::array<T, Columns> totals;
-      for (std::int64_t i = 0; i < Columns; ++i) totals[i] = in[first + i];
-      for (std::int64_t row = 1; row < rows; ++row) {
-        for (std::int64_t i = 0; i < Columns; ++i) totals[i] = combine(totals[i], in[row * width + first + i]);
-      }
-      for (std::int64_t i = 0; i < Columns; ++i) out[first + i] = totals[i];
-    };
-    std::int64_t column = 0;
-    for (; column + 16 <= width; column += 16) down.template operator()<16>(column);
-    for (; column + 4 <= width; column += 4) down.template operator()<4>(column);
-    for (; column < width; ++column) down.template operator()<1>(column);
+/// Reduces `Columns` columns at once, which stay in registers down all the rows. They lie `step` apart.
+template <std::int64_t Columns, class T, class Step, class Combine>
+void reduceColumns(const T* in, T* out, std::int64_t rows, std::int64_t width, Step step, const Combine& combine) {
+  std::array<T, Columns> totals;
+  for (std::int64_t i = 0; i < Columns; ++i) totals[i] = in[i * step];
+  for (std::int64_t row = 1; row < rows; ++row) {
+    for (std::int64_t i = 0; i < Columns; ++i) totals[i] = combine(totals[i], in[row * width + i * step]);
   }
+  std::copy_n(totals.begin(), Columns, out);
+}
+
+/// Reduces `count` columns, in groups of the largest size that they have. The last group may overlap the one before.
+template <std::int64_t Columns, class T, class Step, class Combine>
+void reduceInGroups(const T* in, T* out, std::int64_t rows, std::int64_t width, std::int64_t count, Step step,
+                    const Combine& combine) {
+  if constexpr (Columns > 1) {
+    if (count < Columns) return reduceInGroups<Columns / 2>(in, out, rows, width, count, step, combine);
+  }
+  for (std::int64_t next = 0; next < count; next += Columns) {
+    const std::int64_t first = std::min(next, count - Columns);
+    reduceColumns<Columns>(in + first * step, out + first, rows, width, step, combine);
+  }
+}
+
+/// The blocks of the source lie `pitch` apart.
+template <class T>
+void reduceRuns(OpKind combiner, const T* in, T* out, std::int64_t blocks, std::int64_t pitch, std::int64_t rows,
+                std::int64_t width) {
+  scalar::visitCombiner<T>(combiner, [=](auto combine) {
+    // Single columns are taken from several blocks at once, so that each need not wait for its last term.
+    if (width == 1) return reduceInGroups<8>(in, out, rows, 1, blocks, pitch, combine);
+    for (std::int64_t block = 0; block < blocks; ++block) {
+      reduceInGroups<16>(in + block * pitch, out + block * width, rows, width, width, std::integral_constant<int, 1>(),
+                         combine);
+    }
+  });
+}
+
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void reduceRuns(OpKind combiner, const float* in, float* out, std::int64_t blocks, std::int64_t pitch,
+                std::int64_t rows, std::int64_t width) {
+  reduceRuns<float>(combiner, in, out, blocks, pitch, rows, width);
+}
+
+template <class T>
+void reduceInHalves(OpKind combiner, const T* in, T* out, std::int64_t blocks, std::int64_t pitch, std::int64_t rows,
+                    std::int64_t width) {
+  if (rows <= longestRunningSum) {
+    reduceRuns(combiner, in, out, blocks, pitch, rows, width);
+    return;
+  }
+  std::vector<T> rest(blocks * width);
+  reduceInHalves(combiner, in, out, blocks, pitch, rows / 2, width);
+  reduceInHalves(combiner, in + rows / 2 * width, rest.data(), blocks, pitch, rows - rows / 2, width);
+  scalar::visitCombiner<T>(combiner,
+                           [&](auto combine) { std::transform(out, out + rest.size(), rest.data(), out, combine); });
 }
 
 }  // namespace
@@ -58,12 +91,8 @@ Tensor identityOf(OpKind combiner, DType dtype) {
 void reduceMiddleAxis(OpKind combiner, DType dtype, const void* source, void* target, std::int64_t outer,
                       std::int64_t count, std::int64_t inner) {
   visitNative(dtype, [&]<class T> {
-    scalar::visitCombiner<T>(combiner, [=](auto combine) {
-      for (std::int64_t block = 0; block < outer; ++block) {
-        reduceRows(static_cast<const T*>(source) + block * count * inner, static_cast<T*>(target) + block * inner,
-                   count, inner, combine);
-      }
-    });
+    reduceInHalves(combiner, static_cast<const T*>(source), static_cast<T*>(target), outer, count * inner, count,
+                   inner);
   });
 }
 

@@ -11,6 +11,15 @@
 #define TILESTEP_ISA baseline
 #endif
 
+/// Builds a plain function once for each width of vector; the loader picks the host's. Nothing is fused or reordered,
+/// so all give the same bits.
+#if defined(__x86_64__) && !defined(__clang__)
+#define TILESTEP_FOR_EACH_VECTOR_WIDTH \
+  [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"), gnu::flatten]]
+#else
+#define TILESTEP_FOR_EACH_VECTOR_WIDTH
+#endif
+
 namespace tilestep {
 
 /// Holds a block of the right operand, which should stay in the second-level cache.
@@ -20,8 +29,8 @@ struct alignas(64) GemmScratch {
 
 /// Products with at least one term in each sum.
 struct GemmKernels {
-  void (*float32)(GemmShape, GemmStrides, const float* lhs, const float* rhs, float* result, GemmScratch&);
-  void (*float64)(GemmShape, GemmStrides, const double* lhs, const double* rhs, double* result, GemmScratch&);
+  void (*float32)(GemmShape, const GemmStrides&, const float* lhs, const float* rhs, float* result, GemmScratch&);
+  void (*float64)(GemmShape, const GemmStrides&, const double* lhs, const double* rhs, double* result, GemmScratch&);
 };
 
 /// Each is worked out in float64 and rounded once, so it is within 0.51 units in the last place.

@@ -92,6 +92,14 @@ void StridedCopy::finish() {
                            : copierFor(runBytes_, !loops_.empty());
 }
 
+StridedCopy StridedCopy::repeated(Loop loop) const {
+  std::vector<Loop> loops = loops_;
+  // The innermost loop costs least for each trip, so the longer goes there.
+  loops.insert(!loops.empty() && loops.back().count < loop.count ? loops.end() : loops.begin(), loop);
+  loops.push_back({runBytes_, 1, 1});
+  return {1, loops};
+}
+
 StridedCopy StridedCopy::packing() const {
   StridedCopy copy = *this;
   std::int64_t pitch = runBytes_;

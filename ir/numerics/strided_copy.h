@@ -24,6 +24,8 @@ class StridedCopy {
   StridedCopy(std::int64_t elementBytes, const Shape& counts, const Ints& sourceStrides, const Ints& targetStrides);
 
   void run(const std::byte* source, std::byte* target) const { copier_(loops_, runBytes_, source, target); }
+  /// This copy within one more loop, whose strides are in bytes. No two trips may write the same bytes.
+  StridedCopy repeated(Loop loop) const;
   /// The copy that undoes this one.
   StridedCopy reversed() const;
   /// The copy that reads the same bytes, and writes them one after another.
