@@ -1,5 +1,6 @@
 #include "emu/machine/host_plan.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -16,6 +17,7 @@ class Coalescer {
 
   /// Each round finds one more loop around the copies.
   void coalesce(std::vector<Copy>& copies) {
+    std::ranges::sort(copies, {}, &Copy::targetOffset);
     for (std::size_t before = copies.size() + 1; copies.size() > 1 && copies.size() < before;) {
       before = copies.size();
       series_.clear();
