@@ -12,10 +12,32 @@ namespace {
 
 Tensor widened(const Tensor& x) { return converted(x, accumulatorOf(x.dtype())); }
 
-/// `x` in the type that `combiner` accumulates in.
-Tensor widenedFor(OpKind combiner, const Tensor& x) {
-  const bool rounds = isFloat(x.dtype()) && (combiner == OpKind::Add || combiner == OpKind::Mul);
-  return rounds ? converted(x, DType::Float64) : widened(x);
+DType accumulatorFor(OpKind combiner, DType dtype) {
+  const bool rounds = isFloat(dtype) && (combiner == OpKind::Add || combiner == OpKind::Mul);
+  return rounds ? DType::Float64 : accumulatorOf(dtype);
+}
+
+Tensor widenedFor(OpKind combiner, const Tensor& x) { return converted(x, accumulatorFor(combiner, x.dtype())); }
+
+/// The result has the accumulator's type, and size 1 on that axis.
+Tensor reduceAxis(OpKind combiner, const Tensor& x, std::int64_t axis) {
+  const DType wide = accumulatorFor(combiner, x.dtype());
+  Shape shape = x.shape();
+  const std::int64_t count = std::exchange(shape[axis], 1), inner = stridesOf(shape)[axis];
+  if (x.elements() == 0) return identityOf(combiner, wide).broadcastTo(shape);
+  Tensor totals = Tensor::uninitialized({wide, shape});
+  // A few blocks are widened at a time, so that they stay in the cache.
+  const std::int64_t together = std::max<std::int64_t>((1 << 13) / (count * inner), 1);
+  share(totals.elements() / inner, x.type().bytes(), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t first = begin; first < end; first += together) {
+      const std::int64_t blocks = std::min(together, end - first);
+      std::byte* const start = const_cast<std::byte*>(x.data()) + first * count * inner * bytesOf(x.dtype());
+      const Tensor terms = Tensor::borrowing({x.dtype(), {blocks, count, inner}}, start).converted(wide);
+      reduceMiddleAxis(combiner, wide, terms.data(), totals.data() + first * inner * bytesOf(wide), blocks, count,
+                       inner);
+    }
+  });
+  return totals;
 }
 
 /// `other` takes the type and shape of `x`.
@@ -39,23 +61,8 @@ Tensor meanOfRows(const Tensor& x) {
 }
 
 Tensor reduce(OpKind combiner, const Tensor& x, const Ints& axes) {
-  Tensor total = widenedFor(combiner, x);
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    Shape shape = total.shape();
-    const std::int64_t count = std::exchange(shape[*axis], 1);
-    if (count == 0) {
-      total = identityOf(combiner, total.dtype()).broadcastTo(shape);
-      continue;
-    }
-    Tensor next = Tensor::uninitialized({total.dtype(), shape});
-    const std::int64_t inner = stridesOf(shape)[*axis], rowBytes = inner * bytesOf(total.dtype());
-    share(product({shape.begin(), shape.begin() + *axis}), total.type().bytes(),
-          [&](std::int64_t begin, std::int64_t end) {
-            reduceMiddleAxis(combiner, total.dtype(), total.data() + begin * count * rowBytes,
-                             next.data() + begin * rowBytes, end - begin, count, inner);
-          });
-    total = next;
-  }
+  Tensor total = x;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) total = reduceAxis(combiner, total, *axis);
   return total.converted(x.dtype());
 }
 

@@ -25,9 +25,10 @@ std::vector<Tensor> collect(const Op& op, std::vector<Tensor> brought) {
   return results;
 }
 
-std::vector<Tensor> dispatch(const Op& op, const std::vector<Tensor>& operands, const TensorType& result) {
-  if (isCollective(op.kind)) return collect(op, operands);
-  if (isElementwise(op.kind)) return {elementwise(op.kind, operands, result)};
+std::vector<Tensor> dispatch(const Op& op, std::vector<Tensor> operands, const TensorType& result) {
+  if (isCollective(op.kind)) return collect(op, std::move(operands));
+  if (isElementwise(op.kind))
+    return {elementwise(formulaOf(op, operands.back().dtype(), result.dtype), operands, result.shape)};
   const Attributes& attributes = op.attributes;
   const auto ints = [&](std::string_view name) { return attributes.ints(name); };
   switch (op.kind) {
@@ -68,7 +69,7 @@ std::vector<Tensor> dispatch(const Op& op, const std::vector<Tensor>& operands, 
       return {gather(operands[0], operands[1], attributes.flag("strict"))};
     default:
       ensure(op.kind == OpKind::Scatter, "every primitive has a kernel");
-      return {scatter(operands[0], operands[1], operands[2],
+      return {scatter(std::move(operands[0]), operands[1], operands[2],
                       attributes.has("combiner") ? std::optional(op.combiner()) : std::nullopt,
                       attributes.flag("strict"))};
   }
@@ -76,9 +77,9 @@ std::vector<Tensor> dispatch(const Op& op, const std::vector<Tensor>& operands, 
 
 }  // namespace
 
-std::vector<Tensor> compute(const Op& op, const std::vector<Tensor>& operands, const TensorType& result) {
+std::vector<Tensor> compute(const Op& op, std::vector<Tensor> operands, const TensorType& result) {
   try {
-    return dispatch(op, operands, result);
+    return dispatch(op, std::move(operands), result);
   } catch (const Error& error) {
     throw Error("{}: {}", describe(op), error.what());
   }

@@ -8,8 +8,8 @@
 namespace tilestep::interp {
 namespace {
 
-/// Elements at a time, so few that a repeated operand is spelt out within the first-level cache.
-constexpr std::int64_t chunk = 1024;
+/// Elements at a time, so few that repeated operands and all the steps' values stay within the first-level cache.
+constexpr std::int64_t chunk = 512;
 
 /// An operand at the result's shape, read a chunk at a time. Along its last axes it is either dense or one value.
 class Reader {
@@ -63,26 +63,42 @@ class Reader {
 
 }  // namespace
 
-Tensor elementwise(OpKind kind, const std::vector<Tensor>& operands, const TensorType& result) {
-  const ElementwiseFunction function{kind, operands.back().dtype(), result.dtype};
-  Tensor values = Tensor::uninitialized(result);
-  const std::int64_t count = values.elements();
-  if (count == 0) return values;
+Tensor elementwise(const Formula& formula, const std::vector<Tensor>& operands, const Shape& shape) {
+  Tensor result = Tensor::uninitialized({formula.steps.back().function.resultType, shape});
+  const std::int64_t count = result.elements(), steps = std::ssize(formula.steps);
+  if (count == 0) return result;
   std::vector<Reader> readers;
   readers.reserve(operands.size());
-  for (const Tensor& operand : operands) readers.emplace_back(operand, result.shape);
-  share(ceilDiv(count, chunk), result.bytes(), [&](std::int64_t begin, std::int64_t end) {
-    std::array<std::array<std::uint64_t, chunk>, 3> rooms;
+  for (const Tensor& operand : operands) readers.emplace_back(operand, shape);
+  share(ceilDiv(count, chunk), steps * result.type().bytes(), [&](std::int64_t begin, std::int64_t end) {
+    // A room for each step and each operand.
+    struct alignas(64) Room {
+      std::array<std::byte, chunk * sizeof(double) + 64> bytes;
+    };
+    thread_local std::vector<Room> ofThisThread;
+    ofThisThread.resize(std::max(ofThisThread.size(), steps + readers.size()));
+    Room* const rooms = ofThisThread.data();
     for (std::int64_t index = begin; index < end; ++index) {
       const std::int64_t first = index * chunk, part = std::min(chunk, count - first);
-      std::array<const void*, 3> arrays{};
-      for (std::size_t i = 0; i < readers.size(); ++i) {
-        arrays.at(i) = readers[i].read(first, part, reinterpret_cast<std::byte*>(rooms.at(i).data()), index == begin);
+      for (std::int64_t step = 0; step < steps; ++step) {
+        const auto& [function, sources] = formula.steps[step];
+        std::array<const void*, 3> arrays{};
+        for (int i = 0; i < arityOf(function.kind); ++i) {
+          const std::int64_t source = sources.at(i);
+          arrays.at(i) = source < 0
+                             ? rooms[-1 - source].bytes.data()
+                             : readers[source].read(first, part, rooms[steps + source].bytes.data(), index == begin);
+        }
+        std::byte* const last = result.data() + first * bytesOf(result.dtype());
+        function.apply(arrays, step + 1 < steps ? rooms[step].bytes.data() : last, part);
       }
-      function.apply(arrays, values.data() + first * bytesOf(result.dtype), part);
     }
   });
-  return values;
+  return result;
+}
+
+Tensor elementwise(OpKind kind, const std::vector<Tensor>& operands, const TensorType& result) {
+  return elementwise({{{{kind, operands.back().dtype(), result.dtype}}}}, operands, result.shape);
 }
 
 Tensor converted(const Tensor& x, DType dtype) {

@@ -5,8 +5,8 @@
 
 namespace tilestep::interp {
 
-std::vector<Tensor> compute(const Visit& at, const std::vector<Tensor>& operands) {
-  if (at.op.kind != OpKind::Custom) return compute(at.op, operands, at.graph[at.op.outputs[0]].type);
+std::vector<Tensor> compute(const Visit& at, std::vector<Tensor> operands) {
+  if (at.op.kind != OpKind::Custom) return compute(at.op, std::move(operands), at.graph[at.op.outputs[0]].type);
   std::vector<Tensor> results = referenceOf(at, operands);
   for (std::size_t i = 0; i < results.size(); ++i) {
     results[i] = results[i].converted(at.graph[at.op.outputs[i]].type.dtype);
@@ -32,7 +32,7 @@ Memory::Memory(const Program& program) : remote(program.remoteBuffers) {
   }
 }
 
-std::vector<Tensor> Evaluation::perform(const Visit& at, const std::vector<Tensor>& operands) {
+std::vector<Tensor> Evaluation::perform(const Visit& at, std::vector<Tensor> operands) {
   const Op& op = at.op;
   switch (op.kind) {
     case OpKind::ReplicaIndex:
@@ -65,7 +65,7 @@ std::vector<Tensor> Evaluation::perform(const Visit& at, const std::vector<Tenso
       printValue(hooks_, op.attributes, operands[0]);
       return {};
     default:
-      return compute(at, operands);
+      return compute(at, std::move(operands));
   }
 }
 

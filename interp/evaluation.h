@@ -6,7 +6,7 @@
 namespace tilestep::interp {
 
 /// The results of any op that has no effect and calls no graph.
-std::vector<Tensor> compute(const Visit& at, const std::vector<Tensor>& operands);
+std::vector<Tensor> compute(const Visit& at, std::vector<Tensor> operands);
 /// Those of a Custom op, from its reference kernel, with floats still in float64.
 std::vector<Tensor> referenceOf(const Visit& at, const std::vector<Tensor>& operands);
 
@@ -25,7 +25,7 @@ class Evaluation : public Semantics<Tensor> {
   Evaluation(const Program& program, Memory& memory, const RunHooks& hooks)
       : program_(program), memory_(memory), hooks_(hooks) {}
 
-  std::vector<Tensor> perform(const Visit& at, const std::vector<Tensor>& operands) override;
+  std::vector<Tensor> perform(const Visit& at, std::vector<Tensor> operands) override;
   bool isTrue(const Tensor& condition) const override { return condition.item() != 0; }
   void review(const Visit& at, std::vector<Tensor>& results) override;
 

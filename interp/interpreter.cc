@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "interp/evaluation.h"
+#include "interp/formulas.h"
 #include "interp/threads.h"
 #include "ir/base/error.h"
 #include "ir/core/rewrite.h"
@@ -30,7 +31,10 @@ class Interpreter final : public Engine {
  public:
   explicit Interpreter(Program program) : program_(std::move(program)), memory_(program_) {
     decompose(program_);
-    for (Graph& graph : program_.graphs) keepBroadcastsSmall(graph);
+    for (Graph& graph : program_.graphs) {
+      keepBroadcastsSmall(graph);
+      joinElementwiseOps(graph);
+    }
   }
 
   void run(const std::string& entry, const RunHooks& hooks) override {

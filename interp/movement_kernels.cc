@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 
 #include "interp/kernels.h"
 #include "interp/threads.h"
@@ -47,27 +46,31 @@ void paste(const Tensor& part, Tensor& whole, const Ints& starts, const Ints& st
        window.strides);
 }
 
-/// Calls `visit(row of the data, row of the gathered or scattered values)` for each index that is in range.
-template <class Visitor>
-void forEachIndex(const Tensor& data, const Tensor& indices, bool strict, const Visitor& visit) {
+constexpr std::int64_t noRow = -1;
+
+/// The row of all the data that each index names, or noRow if it is out of range.
+Ints rowsOf(const Tensor& data, const Tensor& indices, bool strict) {
   const std::int64_t size = data.shape()[1], perBatch = indices.shape()[1];
-  const Ints values = indices.toInts();
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    if (values[i] >= 0 && values[i] < size) {
-      visit(i / perBatch * size + values[i], i);
-    } else if (strict) {
-      throw Error("index {} is out of range for an axis of size {}", values[i], size);
-    }
+  Ints rows = indices.toInts();
+  for (std::int64_t i = 0; std::int64_t& row : rows) {
+    const bool isInRange = row >= 0 && row < size;
+    if (!isInRange && strict) throw Error("index {} is out of range for an axis of size {}", row, size);
+    row = isInRange ? i / perBatch * size + row : noRow;
+    ++i;
   }
+  return rows;
 }
 
 }  // namespace
 
-Tensor transpose(const Tensor& x, const Ints& permutation) {
-  Tensor result = Tensor::uninitialized({x.dtype(), permuted(x.shape(), permutation)});
-  copy(x.dtype(), result.shape(), x.data(), permuted(stridesOf(x.shape()), permutation), result.data(),
-       stridesOf(result.shape()));
+Tensor pick(const Tensor& x, const Shape& shape, const Ints& strides) {
+  Tensor result = Tensor::uninitialized({x.dtype(), shape});
+  copy(x.dtype(), shape, x.data(), strides, result.data(), stridesOf(shape));
   return result;
+}
+
+Tensor transpose(const Tensor& x, const Ints& permutation) {
+  return pick(x, permuted(x.shape(), permutation), permuted(stridesOf(x.shape()), permutation));
 }
 
 Tensor slice(const Tensor& x, const Ints& starts, const Ints& sizes, const Ints& steps) {
@@ -98,29 +101,36 @@ Tensor concat(const std::vector<Tensor>& parts, std::int64_t axis, const Shape& 
 }
 
 Tensor gather(const Tensor& data, const Tensor& indices, bool strict) {
-  Tensor result = Tensor::zeros({data.dtype(), {data.shape()[0], indices.shape()[1], data.shape()[2]}});
+  const Ints rows = rowsOf(data, indices, strict);
+  Tensor result = Tensor::uninitialized({data.dtype(), {data.shape()[0], indices.shape()[1], data.shape()[2]}});
   const std::int64_t rowBytes = data.shape()[2] * bytesOf(data.dtype());
-  forEachIndex(data, indices, strict, [&](std::int64_t from, std::int64_t to) {
-    std::memcpy(result.data() + to * rowBytes, data.data() + from * rowBytes, rowBytes);
+  const std::byte* const source = data.data();
+  share(std::ssize(rows), result.type().bytes(), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      std::byte* const target = result.data() + i * rowBytes;
+      rows[i] == noRow ? std::fill_n(target, rowBytes, std::byte{})
+                       : std::copy_n(source + rows[i] * rowBytes, rowBytes, target);
+    }
   });
   return result;
 }
 
-Tensor scatter(const Tensor& data, const Tensor& indices, const Tensor& updates, std::optional<OpKind> combiner,
-               bool strict) {
+Tensor scatter(Tensor data, const Tensor& indices, const Tensor& updates, std::optional<OpKind> combiner, bool strict) {
   if (const DType wide = accumulatorOf(data.dtype()); combiner && wide != data.dtype()) {
     return scatter(data.converted(wide), indices, updates.converted(wide), combiner, strict).converted(data.dtype());
   }
-  Tensor result = Tensor::fromBytes(data.type(), data.bytes());
+  if (!data.isSoleOwner()) data = Tensor::fromBytes(data.type(), data.bytes());
   const std::int64_t width = data.shape()[2], rowBytes = width * bytesOf(data.dtype());
-  forEachIndex(data, indices, strict, [&](std::int64_t to, std::int64_t from) {
+  for (std::int64_t i = 0; const std::int64_t row : rowsOf(data, indices, strict)) {
+    const std::byte* const update = updates.data() + i++ * rowBytes;
+    if (row == noRow) continue;
     if (combiner) {
-      combineInto(*combiner, data.dtype(), result.data() + to * rowBytes, updates.data() + from * rowBytes, width);
+      combineInto(*combiner, data.dtype(), data.data() + row * rowBytes, update, width);
     } else {
-      std::memcpy(result.data() + to * rowBytes, updates.data() + from * rowBytes, rowBytes);
+      std::copy_n(update, rowBytes, data.data() + row * rowBytes);
     }
-  });
-  return result;
+  }
+  return data;
 }
 
 }  // namespace tilestep::interp

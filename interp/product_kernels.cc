@@ -21,6 +21,7 @@ constexpr std::int64_t columnsInVectors = 16;
 struct Columns {
   const std::byte* first;
   std::int64_t stride;
+  const std::int64_t* rows = nullptr;  ///< As GemmStrides::rhsRows.
 };
 
 /// Gives `count` columns of one product's right operand from `first` on, in `room` if they must be made.
@@ -54,7 +55,8 @@ Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const RightOperand
       const std::int64_t i = piece / down / across, column = piece / down % across * pieceColumns;
       const std::int64_t row = piece % down * pieceRows, count = std::min(pieceColumns, each.columns - column);
       if (piece == begin || row == 0) columns = rhs(i, column, count, room);
-      gemm(lhs.dtype(), {std::min(pieceRows, each.rows - row), each.inner, count}, {columns.stride, each.columns},
+      gemm(lhs.dtype(), {std::min(pieceRows, each.rows - row), each.inner, count},
+           {columns.stride, each.columns, columns.rows},
            lhs.data() + (i % lhsCount * each.rows + row) * each.inner * width, columns.first,
            sums.data() + ((i * each.rows + row) * each.columns + column) * width);
     }
@@ -66,6 +68,33 @@ RightOperand matricesOf(const Tensor& rhs, GemmShape each) {
   return [=](std::int64_t product, std::int64_t first, std::int64_t /*count*/, Tensor& /*room*/) {
     return Columns{rhs.data() + (product * each.inner * each.columns + first) * bytesOf(rhs.dtype()), each.columns};
   };
+}
+
+/// A convolution that does not unfold its input. It sums a window at every element from the first position to the last,
+/// and keeps those that are positions.
+Tensor convInPlace(const Tensor& input, const Tensor& filters, const Ints& strides, const Ints& dilations,
+                   std::int64_t groups, const Shape& result) {
+  const Ints pitch = stridesOf(input.shape());
+  const Shape taps(filters.shape().begin() + 1, filters.shape().end());
+  Ints rowStarts, tap(taps.size(), 0);
+  do {
+    std::int64_t& start = rowStarts.emplace_back(tap[0] * pitch[1]);
+    for (std::size_t axis = 0; axis < strides.size(); ++axis)
+      start += tap[1 + axis] * dilations[axis] * pitch[2 + axis];
+  } while (nextIndex(tap, taps));
+  Ints steps{0, 0};
+  std::int64_t span = 1;
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+    span += (result[2 + axis] - 1) * steps.emplace_back(strides[axis] * pitch[2 + axis]);
+  }
+  steps[0] = result[1] * span;
+  steps[1] = span;
+  const auto windows = [&](std::int64_t product, std::int64_t first, std::int64_t /*count*/, Tensor& /*room*/) {
+    return Columns{input.data() + (product * taps[0] * pitch[1] + first) * bytesOf(input.dtype()), 0, rowStarts.data()};
+  };
+  const Tensor all = multiplyEach(filters, groups, windows, {result[1] / groups, std::ssize(rowStarts), span}, 1,
+                                  {result[0], result[1], span});
+  return pick(all, result, steps);
 }
 
 }  // namespace
@@ -87,6 +116,12 @@ Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const I
   const Ints pitch = stridesOf(x.shape());
   if (each.columns == 0 || (product(window) == 1 && each.columns == pitch[1])) {
     return multiplyEach(filters, groups, matricesOf(input, each), each, 1, result);
+  }
+  // Moving an element takes about as long as summing 8 terms.
+  const auto moving = [&](std::int64_t rows) { return 8 * static_cast<double>(rows) * each.columns; };
+  const double wastedTerms = static_cast<double>(each.rows) * each.inner * (pitch[1] - each.columns);
+  if (product(result) > 0 && isFloat(wide) && wastedTerms + moving(each.rows) < moving(each.inner)) {
+    return convInPlace(input, filters, strides, dilations, groups, result);
   }
 
   // A column holds one position's view of the input, as [channel, window...].

@@ -28,7 +28,7 @@ class Semantics {
   virtual ~Semantics() = default;
 
   /// The results of an op that calls no graph. A collective has an operand and a result for each member of its group.
-  virtual std::vector<Value> perform(const Visit& at, const std::vector<Value>& operands) = 0;
+  virtual std::vector<Value> perform(const Visit& at, std::vector<Value> operands) = 0;
   virtual bool isTrue(const Value& condition) const = 0;
   /// Sees the results of every op, and may change them.
   virtual void review(const Visit& at, std::vector<Value>& results) = 0;
@@ -99,7 +99,17 @@ class Walk {
 
     void start() {
       next = 0;
-      for (std::size_t i = 0; i < arguments.size(); ++i) values[graph->parameters[i].index] = arguments[i];
+      for (std::size_t i = 0; i < arguments.size(); ++i) {
+        const bool isFixed = i >= graph->results.size();
+        values[graph->parameters[i].index] = isFixed ? arguments[i] : std::move(arguments[i]);
+      }
+    }
+
+    /// Lets go of the operands that no later op reads.
+    void release() {
+      for (const ValueId id : op().inputs) {
+        if (lastUse[id.index] == next) values[id.index] = {};
+      }
     }
   };
 
@@ -117,7 +127,7 @@ class Walk {
     if (progress) withinOps.emplace([&] { progress(shareDone(replica)); });
     while (!replica.frames.empty()) {
       if (progress) progress(shareDone(replica));
-      const Frame& frame = replica.frames.back();
+      Frame& frame = replica.frames.back();
       if (frame.hasEnded()) {
         if (!leave(index)) return false;
         continue;
@@ -132,7 +142,9 @@ class Walk {
         return true;
       } else {
         std::vector<Value> operands = frame.get(op.inputs);
-        finish(index, op.kind == OpKind::Loop ? std::move(operands) : semantics_.perform(frame.visit(index), operands));
+        frame.release();
+        if (op.kind != OpKind::Loop) operands = semantics_.perform(frame.visit(index), std::move(operands));
+        finish(index, std::move(operands));
       }
     }
     return false;
@@ -192,6 +204,7 @@ class Walk {
     std::vector<Value> results = frame.get(frame.graph->results);
     if (frame.trip + 1 < frame.trips) {
       ++frame.trip;
+      for (const ValueId id : frame.graph->results) frame.values[id.index] = {};
       std::ranges::move(results, frame.arguments.begin());
       frame.start();
       return true;
@@ -212,9 +225,7 @@ class Walk {
     const Op& op = frame.op();
     semantics_.review(frame.visit(index), results);
     for (std::size_t i = 0; i < op.outputs.size(); ++i) frame.values[op.outputs[i].index] = std::move(results[i]);
-    for (const ValueId id : op.inputs) {
-      if (frame.lastUse[id.index] == frame.next) frame.values[id.index] = {};
-    }
+    frame.release();
     ++frame.next;
   }
 

@@ -116,11 +116,10 @@ class Runner {
   /// Asks the host to cache the start of each operand: tiles lie too far apart for it to guess. Unless this is inlined,
   /// GCC takes it for a function with no effect.
   [[gnu::always_inline]] void prefetch(std::int64_t tile) const {
-    constexpr Bytes line{64};
+    constexpr int forReading = 0, inSecondLevel = 2;
     for (const auto [address, bytes] : operands_) {
-      const Bytes end = std::min(bytes, 8 * line);
-      for (Bytes at; at < end; at += line) __builtin_prefetch(sram_.at(tile, address + at));
-      __builtin_prefetch(sram_.at(tile, address + end));
+      __builtin_prefetch(sram_.at(tile, address), forReading, inSecondLevel);
+      __builtin_prefetch(sram_.at(tile, address + std::min(bytes, 64_bytes)), forReading, inSecondLevel);
     }
   }
 

@@ -47,7 +47,9 @@ struct Field {
     starts[0] = 0;
     std::int64_t known = 1;
     const auto repeat = [&](std::int64_t count, std::int64_t stride) {
-      for (std::int64_t i = known; i < known * count; ++i) starts[i] = starts[i - known] + stride;
+      for (std::int64_t copy = 1; copy < count; ++copy) {
+        for (std::int64_t i = 0; i < known; ++i) starts[copy * known + i] = starts[i] + copy * stride;
+      }
       known *= count;
     };
     for (std::size_t axis = axes; axis-- > 0;) repeat(taps.at(axis).count, taps.at(axis).sourceStride);

@@ -197,9 +197,9 @@ struct Product {
   }
 
   static void sumBlock(std::int64_t rows, const Patch& block, T* panels) {
-    // A block that is read once, or lies in the first-level cache as it is, is not worth copying.
+    // A block that is read only once or twice, or lies in the first-level cache as it is, is not worth copying.
     constexpr std::int64_t cached = 32 * 1024 / sizeof(T);
-    const bool isCheap = rows <= patchRows || block.panel.row(block.depth - 1) - block.panel.row(0) < cached;
+    const bool isCheap = rows <= 2 * patchRows || block.panel.row(block.depth - 1) - block.panel.row(0) < cached;
     const bool inPlace = block.columns < lanes ? hasMasks || block.columns == 1 : isCheap;
     if (!inPlace) pack(block.panel, block.depth, block.columns, panels);
     const std::int64_t widest = inPlace && rows <= fewRows ? 2 * panelColumns : panelColumns;

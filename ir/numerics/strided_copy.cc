@@ -33,7 +33,11 @@ template <std::size_t Width, bool IsExact>
       std::array<std::byte, Width + 1> element;
       std::memcpy(element.data(), source, Width);
       for (std::int64_t j = 0; j < inner.count; ++j) std::memcpy(target + j * Width, element.data(), Width);
+    } else if (IsExact && Width == 4 && inner.sourceStride == 2 * Width && inner.targetStride == Width) {
+      // Every other element, as windows take them. With constant strides this is vectorised.
+      for (std::int64_t j = 0; j < inner.count; ++j) std::memcpy(target + j * Width, source + 2 * j * Width, Width);
     } else {
+#pragma GCC unroll 4
       for (std::int64_t j = 0; j < inner.count; ++j) {
         copyRun<Width, IsExact>(bytes, source + j * inner.sourceStride, target + j * inner.targetStride);
       }
@@ -94,8 +98,10 @@ void StridedCopy::finish() {
 
 StridedCopy StridedCopy::repeated(Loop loop) const {
   std::vector<Loop> loops = loops_;
-  // The innermost loop costs least for each trip, so the longer goes there.
-  loops.insert(!loops.empty() && loops.back().count < loop.count ? loops.end() : loops.begin(), loop);
+  // A short loop is slow as the innermost.
+  constexpr std::int64_t fewTrips = 8;
+  const bool goesInside = !loops.empty() && loops.back().count < std::min(loop.count, fewTrips);
+  loops.insert(goesInside ? loops.end() : loops.begin(), loop);
   loops.push_back({runBytes_, 1, 1});
   return {1, loops};
 }

@@ -86,7 +86,7 @@ Tensor Tensor::uninitialized(TensorType type) {
 Tensor Tensor::borrowing(TensorType type, std::byte* bytes) {
   checkShape(type.shape);
   Tensor tensor;
-  tensor.data_.reset(bytes, [](std::byte* /*borrowed*/) {});
+  tensor.data_ = {std::shared_ptr<void>(), bytes};  // It has no owner.
   tensor.type_ = std::move(type);
   return tensor;
 }

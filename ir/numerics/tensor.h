@@ -37,6 +37,8 @@ class Tensor {
   bool isDeferred() const { return deferred_ != nullptr; }
   /// False if it is deferred and cannot be loaded.
   bool isAvailable() const;
+  /// Whether its bytes are its own and no other tensor has them, so that it may be written to.
+  bool isSoleOwner() const { return data_.use_count() == 1; }
   /// The same for tensors that share their bytes. It loads nothing.
   const void* identity() const { return deferred_ ? static_cast<const void*>(deferred_.get()) : data_.get(); }
   /// `function(*this)`, which is of `type`. It is deferred if this is.

@@ -49,7 +49,7 @@ class WideRun final : public interp::Evaluation {
   WideRun(const Program& program, interp::Memory& memory, const RunHooks& hooks, const Watcher& watcher)
       : Evaluation(program, memory, hooks), watcher_(watcher) {}
 
-  std::vector<Tensor> perform(const interp::Visit& at, const std::vector<Tensor>& operands) override {
+  std::vector<Tensor> perform(const interp::Visit& at, std::vector<Tensor> operands) override {
     return isEffect(at.op.kind) || operands.empty() ? Evaluation::perform(at, operands)
                                                     : computeInFloat64(at, operands);
   }

@@ -177,7 +177,7 @@ Followed Referee::source(const Tensor& value, bool isUsers) const {
   return followed;
 }
 
-std::vector<Followed> Referee::perform(const interp::Visit& at, const std::vector<Followed>& operands) {
+std::vector<Followed> Referee::perform(const interp::Visit& at, std::vector<Followed> operands) {
   if (isEffect(at.op.kind)) return performEffect(at, operands);
   if (!operands.empty()) return compute(at, operands);
   const std::string& maker = at.op.context.origin.type;

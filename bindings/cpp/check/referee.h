@@ -60,7 +60,7 @@ class Referee final : interp::Semantics<Followed> {
     std::optional<Tensor> take();
   };
 
-  std::vector<Followed> perform(const interp::Visit& at, const std::vector<Followed>& operands) override;
+  std::vector<Followed> perform(const interp::Visit& at, std::vector<Followed> operands) override;
   bool isTrue(const Followed& condition) const override { return condition.own.value.item() != 0; }
   void review(const interp::Visit& at, std::vector<Followed>& results) override;
   bool isReady(const interp::Visit& at) const override;

@@ -15,6 +15,16 @@ std::vector<Assignment> pairUp(const std::vector<View>& targets, const std::vect
   return assignments;
 }
 
+/// If a parameter is read only as the data of one gather, its shape there.
+std::optional<Shape> gatheredAs(const Graph& graph, ValueId value) {
+  const auto reads = [&](const Op& op) { return std::ranges::count(op.inputs, value) > 0; };
+  if (std::ranges::count_if(graph.ops, reads) != 1 || std::ranges::count(graph.results, value) > 0) return {};
+  const Op& reader = *std::ranges::find_if(graph.ops, reads);
+  if (reader.kind == OpKind::Reshape) return gatheredAs(graph, reader.outputs[0]);
+  if (reader.kind != OpKind::Gather || reader.inputs[1] == value) return {};
+  return graph[value].type.shape;
+}
+
 }  // namespace
 
 std::vector<View> GraphLowering::buffersFor(const Graph& graph, const std::vector<ValueId>& ids,
@@ -117,6 +127,18 @@ std::vector<View> GraphLowering::lowerLoop(const Op& op, std::vector<View> argum
   }
   emitter_.assign(pairUp(carried, arguments), "first values");
   std::ranges::copy(carried, arguments.begin());
+
+  // A sequence that each trip takes an item of is laid out for that once, and not fetched whole on every trip.
+  for (std::size_t i = carried.size(); i < arguments.size(); ++i) {
+    const std::optional<Shape> shape = gatheredAs(body, body.parameters[i]);
+    const View sequence = emitter_.storage.current(arguments[i]), whole = underRearrangements(sequence);
+    const bool isScattered = shape && whole->kind == ViewNode::Kind::Blocks &&
+                             !emitter_.device[whole->buffer].isAlwaysLive() &&
+                             reshape(sequence, *shape)->kind != ViewNode::Kind::Blocks;
+    if (!isScattered) continue;
+    arguments[i] = buffersFor(body, {body.parameters[i]}, {sequence})[0];
+    emitter_.assign({{arguments[i], sequence}}, "sequence");
+  }
 
   // The fixed operands are still held by this graph, so the body cannot overwrite them.
   const StepId steps = emitter_.sequence(body.name, [&](StepId) {
