@@ -68,20 +68,23 @@ Tensor reduce(OpKind combiner, const Tensor& x, const Ints& axes) {
 
 Tensor windowReduce(OpKind combiner, const Tensor& x, const Ints& window, const Ints& strides, const Ints& dilations,
                     const Shape& result) {
-  const Tensor wide = widenedFor(combiner, x);
-  Tensor total;
-  Ints offset(window.size(), 0);
-  do {
-    Ints starts = offset;
-    for (std::size_t axis = 0; axis < starts.size(); ++axis) starts[axis] *= dilations[axis];
-    interruptionPoint();
-    const Tensor shifted = slice(wide, starts, result, strides);
-    if (total.elements() == 0) {
-      total = shifted;
-    } else {
-      combineInto(combiner, total.dtype(), total.data(), shifted.data(), total.elements());
+  // A window is reduced one axis at a time.
+  Tensor total = widenedFor(combiner, x);
+  for (std::size_t axis = 0; axis < window.size(); ++axis) {
+    if (window[axis] == 1 && result[axis] == total.shape()[axis]) continue;
+    Ints starts(window.size(), 0), steps(window.size(), 1);
+    Shape shape = total.shape();
+    shape[axis] = result[axis];
+    steps[axis] = strides[axis];
+    Tensor along = slice(total, starts, shape, steps);
+    for (std::int64_t tap = 1; tap < window[axis]; ++tap) {
+      interruptionPoint();
+      starts[axis] = tap * dilations[axis];
+      const Tensor shifted = slice(total, starts, shape, steps);
+      combineInto(combiner, along.dtype(), along.data(), shifted.data(), along.elements());
     }
-  } while (nextIndex(offset, window));
+    total = along;
+  }
   return total.converted(x.dtype());
 }
 

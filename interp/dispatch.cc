@@ -27,8 +27,10 @@ std::vector<Tensor> collect(const Op& op, std::vector<Tensor> brought) {
 
 std::vector<Tensor> dispatch(const Op& op, std::vector<Tensor> operands, const TensorType& result) {
   if (isCollective(op.kind)) return collect(op, std::move(operands));
-  if (isElementwise(op.kind))
-    return {elementwise(formulaOf(op, operands.back().dtype(), result.dtype), operands, result.shape)};
+  if (isElementwise(op.kind)) {
+    const Formula formula = formulaOf(op, operands.back().dtype(), result.dtype);
+    return {elementwise(formula, std::move(operands), result.shape)};
+  }
   const Attributes& attributes = op.attributes;
   const auto ints = [&](std::string_view name) { return attributes.ints(name); };
   switch (op.kind) {

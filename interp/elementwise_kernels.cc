@@ -3,7 +3,7 @@
 #include "interp/kernels.h"
 #include "interp/threads.h"
 #include "ir/numerics/elementwise.h"
-#include "ir/numerics/scalar_types.h"
+#include "ir/numerics/strided_copy.h"
 
 namespace tilestep::interp {
 namespace {
@@ -32,24 +32,28 @@ class Reader {
   /// In place if it can be, and otherwise in `room`, which must be the same in each call but the `isFirst`.
   const std::byte* read(std::int64_t first, std::int64_t count, std::byte* room, bool isFirst) const {
     const std::int64_t width = bytesOf(operand_.dtype());
-    if (!repeats_ && first % run_ + count <= run_) return operand_.data() + offsetOf(first) * width;
+    if (!repeats_ && outer_.empty()) return operand_.data() + first * width;
+    if (!repeats_ && first % run_ + count <= run_)
+      return operand_.data() + (startOf(first / run_) + first % run_) * width;
     if (outer_.empty() && !isFirst) return room;
-    visitWidth(width, [&]<class Bits> {
-      for (std::int64_t done = 0, part = 0; done < count; done += part) {
-        part = std::min(count - done, run_ - (first + done) % run_);
-        const Bits* const from = reinterpret_cast<const Bits*>(operand_.data()) + offsetOf(first + done);
-        Bits* const to = reinterpret_cast<Bits*>(room) + done;
-        repeats_ ? std::fill_n(to, part, *from) : std::copy_n(from, part, to);
+    for (std::int64_t done = 0, run = first / run_, within = first % run_; done < count; ++run, within = 0) {
+      const std::int64_t part = std::min(count - done, run_ - within);
+      const std::byte* const from = operand_.data() + startOf(run) * width;
+      if (repeats_) {
+        fillElements(width, from, room + done * width, part);
+      } else {
+        std::copy_n(from + within * width, part * width, room + done * width);
       }
-    });
+      done += part;
+    }
     return room;
   }
 
  private:
-  std::int64_t offsetOf(std::int64_t element) const {
-    std::int64_t offset = repeats_ ? 0 : element % run_, rest = element / run_;
-    for (std::size_t axis = outer_.size(); axis-- > 0; rest /= outer_[axis]) {
-      offset += rest % outer_[axis] * strides_[axis];
+  std::int64_t startOf(std::int64_t run) const {
+    std::int64_t offset = 0;
+    for (std::size_t axis = outer_.size(); axis-- > 0 && run > 0; run /= outer_[axis]) {
+      offset += run % outer_[axis] * strides_[axis];
     }
     return offset;
   }
@@ -63,13 +67,16 @@ class Reader {
 
 }  // namespace
 
-Tensor elementwise(const Formula& formula, const std::vector<Tensor>& operands, const Shape& shape) {
-  Tensor result = Tensor::uninitialized({formula.steps.back().function.resultType, shape});
+Tensor elementwise(const Formula& formula, std::vector<Tensor> operands, const Shape& shape) {
+  const TensorType type{formula.steps.back().function.resultType, shape};
+  const auto spare =
+      std::ranges::find_if(operands, [&](const Tensor& x) { return x.isSoleOwner() && x.type() == type; });
+  Tensor result = spare != operands.end() ? *spare : Tensor::uninitialized(type);
   const std::int64_t count = result.elements(), steps = std::ssize(formula.steps);
   if (count == 0) return result;
   std::vector<Reader> readers;
   readers.reserve(operands.size());
-  for (const Tensor& operand : operands) readers.emplace_back(operand, shape);
+  for (Tensor& operand : operands) readers.emplace_back(std::move(operand), shape);
   share(ceilDiv(count, chunk), steps * result.type().bytes(), [&](std::int64_t begin, std::int64_t end) {
     // A room for each step and each operand.
     struct alignas(64) Room {

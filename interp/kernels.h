@@ -11,8 +11,9 @@ namespace tilestep::interp {
 
 /// An operand may also have a shape that broadcasts to the result's.
 Tensor elementwise(OpKind kind, const std::vector<Tensor>& operands, const TensorType& result);
-/// The value of the formula's last step, which has `shape`.
-Tensor elementwise(const Formula& formula, const std::vector<Tensor>& operands, const Shape& shape);
+/// The value of the formula's last step, which has `shape`. It may overwrite an operand whose bytes no other tensor
+/// has.
+Tensor elementwise(const Formula& formula, std::vector<Tensor> operands, const Shape& shape);
 /// As Tensor::converted, on all threads.
 Tensor converted(const Tensor& x, DType dtype);
 

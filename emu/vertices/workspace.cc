@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <vector>
 
 #include "ir/numerics/convert.h"
 #include "ir/numerics/scalar_functions.h"
-#include "ir/numerics/scalar_types.h"
 #include "ir/numerics/strided_copy.h"
 
 namespace tilestep::emu {
@@ -61,11 +59,7 @@ const std::byte* Workspace::converted(DType from, const std::byte* source, DType
 
 const std::byte* Workspace::repeated(DType dtype, const std::byte* element, std::int64_t count) {
   std::byte* const array = take(dtype, count);
-  visitWidth(bytesOf(dtype), [&]<class Bits> {
-    Bits bits;
-    std::memcpy(&bits, element, sizeof bits);
-    std::fill_n(reinterpret_cast<Bits*>(array), count, bits);
-  });
+  fillElements(bytesOf(dtype), element, array, count);
   return array;
 }
 

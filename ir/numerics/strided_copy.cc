@@ -1,8 +1,10 @@
 #include "ir/numerics/strided_copy.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
+
+#include "ir/numerics/scalar_types.h"
+#include "ir/numerics/simd_kernels.h"
 
 namespace tilestep {
 namespace {
@@ -22,20 +24,24 @@ void copyOnce(std::span<const Loop> /*none*/, std::size_t bytes, const std::byte
   copyRun<Width, IsExact>(bytes, source, target);
 }
 
+/// Windows take every other element so often that it is worth vectors.
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void copyEveryOtherWord(const std::byte* source, std::byte* target, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) std::memcpy(target + 4 * i, source + 8 * i, 4);
+}
+
 template <std::size_t Width, bool IsExact>
 [[gnu::noinline]] void copyNest(std::span<const Loop> loops, std::size_t bytes, const std::byte* source,
                                 std::byte* target) {
   const Loop outer = loops.size() > 1 ? loops.front() : Loop{1, 0, 0}, inner = loops.back();
+  const bool isRow = IsExact && Width > 0 && Width <= 8 && inner.targetStride == Width && inner.count >= 12;
   for (std::int64_t i = 0; i < outer.count; ++i, source += outer.sourceStride, target += outer.targetStride) {
     if (loops.size() > 2) {
       copyNest<Width, IsExact>(loops.subspan(1), bytes, source, target);
-    } else if (IsExact && Width > 0 && inner.sourceStride == 0 && inner.targetStride == Width) {
-      std::array<std::byte, Width + 1> element;
-      std::memcpy(element.data(), source, Width);
-      for (std::int64_t j = 0; j < inner.count; ++j) std::memcpy(target + j * Width, element.data(), Width);
-    } else if (IsExact && Width == 4 && inner.sourceStride == 2 * Width && inner.targetStride == Width) {
-      // Every other element, as windows take them. With constant strides this is vectorised.
-      for (std::int64_t j = 0; j < inner.count; ++j) std::memcpy(target + j * Width, source + 2 * j * Width, Width);
+    } else if (isRow && inner.sourceStride == 0) {
+      fillElements(Width, source, target, inner.count);
+    } else if (isRow && Width == 4 && inner.sourceStride == 8) {
+      copyEveryOtherWord(source, target, inner.count);
     } else {
 #pragma GCC unroll 4
       for (std::int64_t j = 0; j < inner.count; ++j) {
@@ -59,6 +65,21 @@ auto copierFor(std::size_t bytes, bool hasLoops) {
 }
 
 }  // namespace
+
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void fillElements(std::int64_t elementBytes, const std::byte* element, std::byte* target, std::int64_t count) {
+  visitWidth(elementBytes, [=]<class Bits> {
+    Bits bits;
+    std::memcpy(&bits, element, sizeof bits);
+    // The last group overlaps the one before, so that no element is left for a loop of its own.
+    constexpr std::int64_t group = 64 / sizeof bits;
+    const auto fill = [&](std::int64_t first, std::int64_t length) {
+      for (std::int64_t i = 0; i < length; ++i) std::memcpy(target + (first + i) * sizeof bits, &bits, sizeof bits);
+    };
+    if (count < group) return fill(0, count);
+    for (std::int64_t first = 0; first < count; first += group) fill(std::min(first, count - group), group);
+  });
+}
 
 StridedCopy::StridedCopy(std::int64_t elementBytes, std::span<const Loop> loops) : runBytes_(elementBytes) {
   loops_.reserve(loops.size());

@@ -8,6 +8,9 @@
 
 namespace tilestep {
 
+/// Writes `count` copies of an element of 1, 2, 4 or 8 bytes.
+void fillElements(std::int64_t elementBytes, const std::byte* element, std::byte* target, std::int64_t count);
+
 /// A nest of loops that copies elements between two arrays. Strides are in elements, and may be zero or negative.
 class StridedCopy {
  public:
