@@ -1,5 +1,8 @@
 #include "ir/onnx/model.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -18,6 +21,20 @@ void checkSize(const std::string& name, std::uintmax_t bytes) {
   if (bytes > std::numeric_limits<int>::max()) {
     throw Error("{} is over 2 GiB, which no ONNX file can be; save large models with external data", name);
   }
+}
+
+/// `start` is the first of the stream's bytes.
+std::shared_ptr<const tilestep_onnx::ModelProto> parsed(google::protobuf::io::ZeroCopyInputStream& stream,
+                                                        std::string_view start, const std::string& name) {
+  if (start.empty()) throw Error("{} is empty, not an ONNX model", name);
+  if (start.starts_with("version https://git-lfs")) {
+    throw Error("{} is a Git LFS pointer, not an ONNX model; fetch the model with git lfs pull", name);
+  }
+  auto proto = std::make_shared<tilestep_onnx::ModelProto>();
+  if (!proto->ParseFromZeroCopyStream(&stream) || !proto->has_graph()) {
+    throw Error("{} is not an ONNX model, or is cut short", name);
+  }
+  return proto;
 }
 
 Dimension dimensionOf(const tilestep_onnx::TensorShapeProto::Dimension& dimension) {
@@ -55,25 +72,24 @@ Model Model::load(const std::string& path) {
   const std::uintmax_t size = std::filesystem::file_size(path, failure);
   if (failure) throw Error("cannot read {}: {}", path, failure.message());
   checkSize(path, size);
-  std::string bytes(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
+  constexpr int blockBytes = 1 << 18;
+  std::ifstream file(path, std::ios::binary);
+  std::string start(std::min<std::uintmax_t>(size, 64), '\0');
+  if (!file.read(start.data(), std::ssize(start)).seekg(0))
     throw Error("cannot read {}: {}", path, std::strerror(errno));
-  }
-  return parse(bytes, path, std::filesystem::absolute(path).parent_path().string());
+  google::protobuf::io::IstreamInputStream stream(&file, blockBytes);
+  Model model;
+  model.proto_ = parsed(stream, start, path);
+  model.name_ = path;
+  model.folder_ = std::filesystem::absolute(path).parent_path().string();
+  return model;
 }
 
 Model Model::parse(std::string_view bytes, std::string name, std::optional<std::string> folder) {
   checkSize(name, bytes.size());
-  if (bytes.empty()) throw Error("{} is empty, not an ONNX model", name);
-  if (bytes.starts_with("version https://git-lfs")) {
-    throw Error("{} is a Git LFS pointer, not an ONNX model; fetch the model with git lfs pull", name);
-  }
-  auto proto = std::make_shared<tilestep_onnx::ModelProto>();
-  if (!proto->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !proto->has_graph()) {
-    throw Error("{} is not an ONNX model, or is cut short", name);
-  }
+  google::protobuf::io::ArrayInputStream stream(bytes.data(), static_cast<int>(bytes.size()));
   Model model;
-  model.proto_ = std::move(proto);
+  model.proto_ = parsed(stream, bytes, name);
   model.name_ = std::move(name);
   model.folder_ = std::move(folder);
   return model;

@@ -12,10 +12,9 @@ void greedySchedule(Timetable& timetable) {
     std::size_t chosen = 0;
     Cycles start = timetable.senderFree(waiting[0]);
     for (std::size_t other = 1; other < std::min(waiting.size(), lookahead) && start > now; ++other) {
-      if (const Cycles free = timetable.senderFree(waiting[other]); free < start) {
-        chosen = other;
-        start = free;
-      }
+      const Cycles free = timetable.senderFree(waiting[other]);
+      chosen = free < start ? other : chosen;
+      start = std::min(start, free);
     }
     timetable.place(box, chosen);
   });

@@ -1,7 +1,7 @@
 #include "emu/lower/exchange/schedule.h"
 
 #include <algorithm>
-#include <queue>
+#include <bit>
 #include <utility>
 
 #include "emu/lower/choices.h"
@@ -64,14 +64,22 @@ void stagger(Timetable& timetable) {
 }
 
 void serveFirstFree(Timetable& timetable, const std::function<void(std::int64_t box)>& placeOne) {
-  using Turn = std::pair<Cycles, std::int64_t>;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
-  for (std::int64_t box = 0; box < timetable.boxes(); ++box) turns.emplace(0_cycles, box);
-  while (!turns.empty()) {
-    const std::int64_t box = turns.top().second;
-    turns.pop();
+  // A tournament, in which each node holds the least turn below it. A turn has the cycle above the box's number, so
+  // that a match takes no branch.
+  constexpr std::uint64_t finished = -1;
+  const std::uint64_t leaves = std::bit_ceil<std::uint64_t>(timetable.boxes());
+  std::vector<std::uint64_t> turns(2 * leaves, finished);
+  const auto enter = [&](std::uint64_t box, std::uint64_t turn) {
+    for (std::uint64_t node = leaves + box; node > 0; node /= 2) {
+      turns[node] = turn;
+      turn = std::min(turn, turns[node ^ 1U]);
+    }
+  };
+  for (std::int64_t box = 0; box < timetable.boxes(); ++box) enter(box, box);
+  while (turns[1] != finished) {
+    const auto box = static_cast<std::int64_t>(turns[1] & (leaves - 1));
     placeOne(box);
-    if (!timetable.waiting(box).empty()) turns.emplace(timetable.listenersFree(box), box);
+    enter(box, timetable.waiting(box).empty() ? finished : timetable.listenersFree(box).count() * leaves + box);
   }
 }
 

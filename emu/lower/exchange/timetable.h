@@ -26,7 +26,8 @@ class Timetable {
         paired_(paired),
         placed_(boxes.size()),
         listening_(boxes.size()),
-        sending_(tileCount) {}
+        sending_(tileCount),
+        busFree_(tileCount + 2) {}
 
   std::int64_t tiles() const { return std::ssize(sending_); }
   std::int64_t boxes() const { return std::ssize(boxes_); }
@@ -41,9 +42,7 @@ class Timetable {
     return paired_ && message.sender != Message::self ? message.sender - message.sender % 2 : message.sender;
   }
   /// The end of the last message on that bus.
-  Cycles senderFree(const Message& message) const {
-    return message.sender == Message::self ? 0_cycles : sending_[busOf(message)].end;
-  }
+  Cycles senderFree(const Message& message) const { return busFree_[message.sender + 1]; }
   Cycles listenersFree(std::int64_t box) const { return listening_[box].end; }
 
   /// Gives waiting(box)[index] the first cycle from `notBefore` at which its sender and listeners are free, and returns
@@ -56,7 +55,10 @@ class Timetable {
     std::swap(message, waiting(box)[index]);
     message.start = std::max({notBefore, listenersFree(box), senderFree(message)});
     claim(listening_[box], message);
-    if (message.sender != Message::self) claim(sending_[busOf(message)], message);
+    if (const std::int64_t bus = busOf(message); bus != Message::self) {
+      claim(sending_[bus], message);
+      busFree_[bus + 1] = busFree_[bus + (paired_ ? 2 : 1)] = sending_[bus].end;
+    }
     ++placed_[box];
     return listening_[box].end;
   }
@@ -76,6 +78,7 @@ class Timetable {
   std::vector<std::int64_t> placed_;  ///< By box.
   std::vector<PortUse> listening_;    ///< Likewise.
   std::vector<PortUse> sending_;      ///< By tile.
+  std::vector<Cycles> busFree_;       ///< By sender, from Message::self on. Schedules ask this most.
 };
 
 /// Places every message.

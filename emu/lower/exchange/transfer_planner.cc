@@ -355,6 +355,7 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
     return PlanBuilder(target_, view->elementBytes, portBytes, keepMessages_, !onSameIpu);
   };
   PlanBuilder direct = newBuilder();
+  direct.plan.messages = std::move(spareMessages_);
   // A box that no tile could hold is not worth cutting up: the program will be refused.
   direct.plan.largestBoxBytes = Bytes{access.elements(grid.block) * view->elementBytes};
   const bool fits = direct.plan.largestBoxBytes <= 4 * target_.tile.memoryBytes + 1024_KiB;
@@ -376,6 +377,9 @@ Transfer TransferPlanner::toTiles(const View& view, const Layout& grid, const Ac
   // What is heard may be less than the box that it fills.
   if (direct.plan.rearrangement) direct.plan.largestBoxBytes = direct.plan.rearrangement->largestBoxBytes;
   if (!direct.plan.isLocal) scheduleMessages(direct.plan, target_, paired);
+  spareMessages_ = std::exchange(direct.plan.messages, {});
+  if (keepMessages_) direct.plan.messages = spareMessages_;
+  spareMessages_.clear();
   cached = direct.finish();
   return {cached, sourcesOf(view)};
 }

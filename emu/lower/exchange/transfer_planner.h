@@ -35,6 +35,7 @@ class TransferPlanner {
  private:
   const Target& target_;
   bool keepMessages_;
+  std::vector<Message> spareMessages_;  ///< Empty, with room that the host need not map again for each plan.
   std::map<Ints, std::shared_ptr<const TransferPlan>> plans_;
 };
 

@@ -1,5 +1,7 @@
 """The `tilestep` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -12,6 +14,9 @@ __all__ = ["main"]
 def main() -> None:
     """Runs the command in `sys.argv`, and exits."""
     stop_on_signals()
+    # Importing makes many objects that last, and searching them for cycles would take a tenth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from tilestep.cli._application import execute  # Slow enough for a Ctrl-C to land in it.
 
     for stream in ("stdout", "stderr"):
