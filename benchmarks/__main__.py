@@ -19,6 +19,7 @@ PAGES = {
     "collectives": "traffic.md",
     "operators": "operator-costs.md",
     "suite": "speed.md",
+    "interfaces": "speed.md",
     "speed": "speed.md",
     "gemm": "speed.md",
     "scale": "speed.md",

@@ -17,7 +17,7 @@ class Chips {
   Chips& operator=(const Chips&) = delete;
   virtual ~Chips() = default;
 
-  /// The time of a compute set or local copy, whose bytes are its tile group's business.
+  /// The time of a compute set or local copy, whose bytes are its IPU's Backlog's business.
   virtual void compute(const Step& step, std::int64_t replica, const Ended& ended) = 0;
   /// All of an on-chip exchange.
   virtual void exchange(Order& order) = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "emu/machine/agenda.h"
-#include "emu/machine/payload.h"
+#include "emu/machine/backlog.h"
 #include "ir/core/engine.h"
 #include "ir/core/run_options.h"
 
@@ -19,8 +19,7 @@ struct Run {
   FaultKeeper faults;
   Agenda agenda{"agenda", time, faults};
   ThreadTeam team;
-  /// By tile group: what its last exchange has left for its next step to finish, before anything can look.
-  std::vector<std::vector<Multicast>> multicasts = std::vector<std::vector<Multicast>>(2 * ipus());
+  std::vector<Backlog> backlogs;  ///< By IPU of the system.
   double shareDone = 0;
   std::int64_t stepsBegun = 0;
   /// What SteadyState has passed over. SystemC's time leaves it out, and recorded times take it in.
@@ -31,8 +30,8 @@ struct Run {
   std::int64_t ipuOf(std::int64_t replica, std::int64_t ipu) const { return replica * device.ipusPerReplica + ipu; }
   /// The number of a tile group within the system.
   std::int64_t groupOf(std::int64_t replica, Place place) const { return 2 * ipuOf(replica, 0) + groupIndex(place); }
-  Windows memoryOf(std::int64_t replica) const {
-    return [this, replica](Place place) { return hardware.sram(ipuOf(replica, place.ipu)); };
+  Windows memoryOf(std::int64_t replica) {
+    return [this, replica](Place place) { return backlogs[ipuOf(replica, place.ipu)].settle(); };
   }
 
   bool carriesData(const Step& step) const { return !options.timingOnly || step.steersControl; }

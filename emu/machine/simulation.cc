@@ -31,6 +31,7 @@ class Machine : public sc_core::sc_module {
         steady_(run, [this](Snapshot& snapshot) { describe(snapshot); }) {
     const DeviceProgram& device = run.device;
     for (const std::int64_t ipu : range(run.ipus())) {
+      run.backlogs.emplace_back(run, ipu);
       for (const TileSet set : {TileSet::Compute, TileSet::Io}) {
         if (device.tilesOf(set).count == 0) continue;
         groups_.emplace_back(fmt::format("ipu{}_{}", ipu, nameOf(set)).c_str(), run, *chips_, controller_, steady_,
@@ -47,6 +48,8 @@ class Machine : public sc_core::sc_module {
       waveforms->record([this] { return controller_.isFinished(); });
     }
     if (!controller_.isFinished()) sc_core::sc_start();
+    // Even after a fault, the steps that have started leave their results.
+    for (Backlog& backlog : run_.backlogs) backlog.settle();
     run_.faults.rethrow();
     if (!controller_.isFinished()) {
       throw Error("the run stopped early: a module of your own ended it, or never answered");

@@ -2,10 +2,6 @@
 
 #include <utility>
 
-#include "emu/machine/compute_sets.h"
-#include "ir/base/error.h"
-#include "ir/numerics/scalar_functions.h"
-
 namespace tilestep::emu {
 
 TileGroup::TileGroup(const sc_core::sc_module_name& name, Run& run, Chips& chips, SyncController& sync,
@@ -43,22 +39,14 @@ void TileGroup::advance() {
     }
     if (current_ != nullptr && partsKnown_ < current_->profileStepCount()) return;
     if (current_ != nullptr) leaveStep();
-    current_ = nextStep();
-    if (current_ == nullptr || !current_->is<ComputeSet>() || !run_.carriesData(*current_)) {
-      for (const Multicast& multicast : takeMulticasts()) multicast.reachAll(run_.team);
-    }
     // Probes take no time.
-    for (; current_ != nullptr && current_->is<Probe>(); current_ = nextStep()) compute(*current_);
+    while ((current_ = nextStep()) != nullptr && current_->is<Probe>()) show(*current_);
     if (current_ == nullptr) {
       sync_.leave();
     } else {
       begin(*current_);
     }
   });
-}
-
-std::vector<Multicast> TileGroup::takeMulticasts() {
-  return std::exchange(run_.multicasts[run_.groupOf(replica_, place_)], {});
 }
 
 void TileGroup::begin(const Step& step) {
@@ -71,7 +59,7 @@ void TileGroup::begin(const Step& step) {
     return;
   }
   chips_.compute(step, replica_, [this, start = run_.now()](Cycles end) { endPart(start, end); });
-  compute(step);
+  run_.backlogs[ipu_].add(step);
 }
 
 void TileGroup::endPart(Cycles start, Cycles end, bool isTaken) {
@@ -111,42 +99,10 @@ void TileGroup::enter(const Step& step) {
   cursors_.push_back({&step, 0, repeat != nullptr ? repeat->trips : std::ssize(step.children)});
 }
 
-void TileGroup::compute(const Step& step) {
-  if (!run_.carriesData(step)) return;
-  const DeviceProgram& device = run_.device;
-  const SramWindow& sram = run_.hardware.sram(ipu_);
-  const Windows own = [&](Place) { return sram; };
-  if (const auto* probe = step.as<Probe>()) {
-    if (run_.hooks.observe) run_.hooks.observe(probe->id, replica_, copyToHost(device, probe->value, own));
-    return;
-  }
-  if (const auto* copy = step.as<LocalCopy>()) {
-    for (const Transfer& transfer : copy->transfers) {
-      if (run_.carriesData(transfer))
-        ensure(!deliver(device, transfer, run_.hardware, ipu_, run_.team), "a copy stays on its tile");
-    }
-    return;
-  }
-  std::optional<std::uint64_t> seed;
-  if (run_.options.stochasticRounding) {
-    // Replicas draw alike, so that their weights stay identical.
-    const std::uint64_t count = run_.hardware.computeSetsRun[run_.groupOf(replica_, place_)]++,
-                        key = run_.options.seed + groupIndex(place_) * 0x100000001U;
-    seed = std::uint64_t{scalar::randomBits(2 * count, key >> 32U, key)} << 32U |
-           scalar::randomBits(2 * count + 1, key >> 32U, key);
-  }
-  const ComputeSet& set = *step.as<ComputeSet>();
-  std::vector<Tensor> tapped;
-  try {
-    tapped = runVertices(device, set, sram, takeMulticasts(), seed, run_.team);
-  } catch (const Error& error) {
-    const traces::Operation& op = device.description.operations[step.operation];
-    throw Error("{}: {}", tilestep::describe(Origin{op.type, op.name, op.scope, op.file, op.line}), error.what());
-  }
-  for (std::size_t i = 0; run_.hooks.observe && i < tapped.size(); ++i) {
-    run_.hooks.observe(set.taps[i].probe, replica_, tapped[i]);
-  }
-  if (run_.hardware.faults.afterCompute) run_.hardware.faults.afterCompute(step, ipu_, sram);
+void TileGroup::show(const Step& step) {
+  if (!run_.carriesData(step) || !run_.hooks.observe) return;
+  const Probe& probe = *step.as<Probe>();
+  run_.hooks.observe(probe.id, replica_, copyToHost(run_.device, probe.value, run_.memoryOf(replica_)));
 }
 
 void TileGroup::leaveStep() {

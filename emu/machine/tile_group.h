@@ -29,10 +29,9 @@ class TileGroup : public sc_core::sc_module {
   /// The next step that the group has a part in, or null at the end of the program.
   const Step* nextStep();
   void enter(const Step& step);
-  std::vector<Multicast> takeMulticasts();
   void begin(const Step& step);
-  /// The bytes of a step that needs no barrier.
-  void compute(const Step& step);
+  /// Shows the value at a probe.
+  void show(const Step& step);
   /// Notes a part of the current step, which ends now or later.
   void endPart(Cycles start, Cycles end, bool isTaken = false);
   /// Goes past the step whose last part has just ended.

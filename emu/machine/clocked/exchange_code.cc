@@ -14,7 +14,7 @@ PortInstruction instructionFor(const Transfer& transfer, const Message& message)
 
 }  // namespace
 
-ExchangeCode exchangeCodeOf(const Run& run, const Step& step, std::int64_t replica, const Buses& buses) {
+ExchangeCode exchangeCodeOf(Run& run, const Step& step, std::int64_t replica, const Buses& buses) {
   const DeviceProgram& device = run.device;
   ExchangeCode code(device.target.tile.count);
   for (const Transfer& transfer : step.as<Exchange>()->transfers) {

@@ -17,7 +17,7 @@ struct ExchangeCode {
 };
 
 /// Of an on-chip exchange.
-ExchangeCode exchangeCodeOf(const Run& run, const Step& step, std::int64_t replica, const Buses& buses);
+ExchangeCode exchangeCodeOf(Run& run, const Step& step, std::int64_t replica, const Buses& buses);
 /// Of one IPU of a replica in a link exchange.
 ExchangeCode linkCodeOf(const Run& run, const Step& step, std::int64_t ipu);
 /// The first tile sends a word, and all hear it.
