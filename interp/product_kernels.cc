@@ -6,6 +6,7 @@
 
 #include "interp/kernels.h"
 #include "interp/threads.h"
+#include "ir/numerics/convert.h"
 #include "ir/numerics/gemm.h"
 #include "ir/numerics/strided_copy.h"
 
@@ -40,10 +41,8 @@ Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const RightOperand
   if (product(result) == 0 || each.inner == 0) return Tensor::zeros({lhs.dtype(), result});
   Tensor sums = Tensor::uninitialized({lhs.dtype(), result});
   const std::int64_t width = bytesOf(lhs.dtype()), products = sums.elements() / (each.rows * each.columns);
-  // A single row packs nothing, and streams through its columns.
-  const std::int64_t wanted = columnsInPiece * (each.rows == 1 ? 4 : 1);
-  if (const std::int64_t even = std::lcm(grain, columnsInVectors); even <= wanted) grain = even;
-  const std::int64_t pieceColumns = std::max<std::int64_t>(wanted / grain, 1) * grain;
+  if (const std::int64_t even = std::lcm(grain, columnsInVectors); even <= columnsInPiece) grain = even;
+  const std::int64_t pieceColumns = std::max<std::int64_t>(columnsInPiece / grain, 1) * grain;
   const std::int64_t across = ceilDiv(each.columns, pieceColumns), down = ceilDiv(each.rows, rowsInPiece);
   const std::int64_t pieceRows = ceilDiv(each.rows, down);
   // The host sums some 16 floating-point terms in the time that it takes to move a byte.
@@ -64,9 +63,21 @@ Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const RightOperand
   return sums;
 }
 
-RightOperand matricesOf(const Tensor& rhs, GemmShape each) {
-  return [=](std::int64_t product, std::int64_t first, std::int64_t /*count*/, Tensor& /*room*/) {
-    return Columns{rhs.data() + (product * each.inner * each.columns + first) * bytesOf(rhs.dtype()), each.columns};
+/// Narrow ones are widened a piece at a time, so that the wide elements never leave the cache.
+RightOperand matricesOf(const Tensor& rhs, GemmShape each, DType wide) {
+  return [=](std::int64_t product, std::int64_t first, std::int64_t count, Tensor& room) {
+    const std::int64_t width = bytesOf(rhs.dtype());
+    const std::byte* const start = rhs.data() + (product * each.inner * each.columns + first) * width;
+    if (rhs.dtype() == wide) return Columns{start, each.columns};
+    if (room.elements() < each.inner * count) room = Tensor::uninitialized({wide, {each.inner * count}});
+    for (std::int64_t k = 0; k < each.inner; ++k) {
+      // The rows lie too far apart for the host to foresee.
+      const std::byte* const later = start + std::min(k + 4, each.inner - 1) * each.columns * width;
+      for (std::int64_t byte = 0; byte < count * width; byte += 64) __builtin_prefetch(later + byte);
+      convertElements(rhs.dtype(), start + k * each.columns * width, wide, room.data() + k * count * bytesOf(wide),
+                      count);
+    }
+    return Columns{room.data(), count};
   };
 }
 
@@ -103,7 +114,7 @@ Tensor dot(const Tensor& lhs, const Tensor& rhs) {
   const std::int64_t batch = lhs.shape()[0];
   const GemmShape each{lhs.shape()[1], lhs.shape()[2], rhs.shape()[2]};
   const DType wide = sumTypeOf(lhs.dtype(), each.inner);
-  return multiplyEach(converted(lhs, wide), batch, matricesOf(converted(rhs, wide), each), each, 1,
+  return multiplyEach(converted(lhs, wide), batch, matricesOf(rhs, each, wide), each, 1,
                       {batch, each.rows, each.columns});
 }
 
@@ -112,11 +123,12 @@ Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const I
   const Shape window(weights.shape().begin() + 2, weights.shape().end()), positions(result.begin() + 2, result.end());
   const GemmShape each{weights.shape()[0] / groups, weights.shape()[1] * product(window), product(positions)};
   const DType wide = sumTypeOf(x.dtype(), each.inner);
-  const Tensor input = converted(x, wide), filters = converted(weights, wide);
+  const Tensor filters = converted(weights, wide);
   const Ints pitch = stridesOf(x.shape());
   if (each.columns == 0 || (product(window) == 1 && each.columns == pitch[1])) {
-    return multiplyEach(filters, groups, matricesOf(input, each), each, 1, result);
+    return multiplyEach(filters, groups, matricesOf(x, each, wide), each, 1, result);
   }
+  const Tensor input = converted(x, wide);
   // Moving an element takes about as long as summing 8 terms.
   const auto moving = [&](std::int64_t rows) { return 8 * static_cast<double>(rows) * each.columns; };
   const double wastedTerms = static_cast<double>(each.rows) * each.inner * (pitch[1] - each.columns);

@@ -13,7 +13,7 @@ namespace {
 /// The arrays of one call. Each method runs a function of that many operands over them.
 template <class T>
 struct Arrays {
-  std::array<const void*, 3> operands;
+  const std::array<const void*, 3>& operands;
   void* result;
   std::int64_t count;
 
@@ -123,7 +123,7 @@ FunctionKernels::Function simdKernelOf(OpKind kind) {
 }
 
 /// float16 and bfloat16 are computed as float32, a few elements at a time, and rounded once.
-void applyWidened(const ElementwiseFunction& function, std::array<const void*, 3> operands, void* result,
+void applyWidened(const ElementwiseFunction& function, const std::array<const void*, 3>& operands, void* result,
                   std::int64_t count) {
   constexpr std::int64_t chunk = 512;
   std::array<std::array<float, chunk>, 2> wide;
@@ -142,7 +142,7 @@ void applyWidened(const ElementwiseFunction& function, std::array<const void*, 3
 
 }  // namespace
 
-void ElementwiseFunction::apply(std::array<const void*, 3> operands, void* result, std::int64_t count) const {
+void ElementwiseFunction::apply(const std::array<const void*, 3>& operands, void* result, std::int64_t count) const {
   if (kind == OpKind::Convert) {
     convertElements(operandType, operands[0], resultType, result, count);
   } else if (kind == OpKind::Select) {

@@ -15,7 +15,7 @@ struct ElementwiseFunction {
   DType resultType = DType::Float32;
 
   /// On `count` elements of dense arrays. The result may be one of the operands, if it is as wide.
-  void apply(std::array<const void*, 3> operands, void* result, std::int64_t count) const;
+  void apply(const std::array<const void*, 3>& operands, void* result, std::int64_t count) const;
   bool operator==(const ElementwiseFunction&) const = default;
 };
 

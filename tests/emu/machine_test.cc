@@ -4,6 +4,7 @@
 
 #include "emu/machine/hardware.h"
 #include "interp/interpreter.h"
+#include "ir/base/error.h"
 #include "ir/passes/probes.h"
 #include "tests/emu/harness.h"
 #include "tests/emu/random_program.h"
@@ -301,6 +302,30 @@ TEST(Numbers, StochasticRoundingIsUnbiasedAndSeeded) {
   EXPECT_NEAR(first, 0.5, 0.04);
   EXPECT_EQ(onlyOutput(body, {.seed = 1, .stochasticRounding = true}), first);
   EXPECT_NE(onlyOutput(body, {.seed = 2, .stochasticRounding = true}), first);
+}
+
+TEST(Backlog, StepsThatHaveStartedLeaveTheirResultsWhenTheHostFails) {
+  const TensorType type{DType::Int32, {64}};
+  VariableId total;
+  const Program program = streamed(
+      {},
+      [&](Builder& builder, const Values&) {
+        total = builder.program().add(Variable{"total", type, Tensor::scalar(DType::Int32, 0)});
+        const GraphId trip = builder.subgraph("trip", {}, [&](Builder& inner, const Values&) {
+          inner.write(total, inner.read(total) + inner.load(inner.program().add(Stream{"in", type})));
+          return Values{};
+        });
+        return builder.loop(trip, 5, {});
+      },
+      2);
+  emu::Emulator emulator(program, mk2With(4), {});
+  int loads = 0;
+  const auto load = [&](StreamId, std::int64_t replica) {
+    if (replica == 0 && ++loads == 4) throw Error("no more");
+    return ints({}, {1}).broadcastTo(type.shape);
+  };
+  EXPECT_EQ(errorOf([&] { emulator.run("main", {.load = load}); }), "no more");
+  EXPECT_EQ(emulator.read(total, 0), ints({}, {3}).broadcastTo(type.shape));
 }
 
 }  // namespace

@@ -118,6 +118,22 @@ TEST(Pieces, AConvolutionThatIsCutUpGivesThePlainSums) {
   }
 }
 
+TEST(Pieces, AReductionOfAnyWidthGivesThePlainSums) {
+  std::mt19937 random(5);
+  for (const std::int64_t outer : {1, 7, 9, 300}) {
+    for (const std::int64_t inner : {1, 2, 3, 7, 16, 37}) {
+      const std::int64_t count = outer == 7 ? 4100 : 5;
+      const Tensor x = noise({outer, count, inner}, random);
+      std::vector<double> sums(outer * inner);
+      for (std::int64_t i = 0; const float term : x.as<float>()) {
+        sums[i / (count * inner) * inner + i % inner] += term;
+        ++i;
+      }
+      EXPECT_EQ(interp::reduce(OpKind::Add, x, {1}).toDoubles(), sums) << outer << " " << inner;
+    }
+  }
+}
+
 TEST(Movement, TransposeSliceAndConcat) {
   EXPECT_EQ(on(twoByThree, [](Value x) { return transpose(x, {1, 0}); }), floats({3, 2}, {1, 4, 2, 5, 3, 6}));
   EXPECT_EQ(on(twoByThree, [](Value x) { return sliceAxis(x, 1, 2, 2, -2); }), floats({2, 2}, {3, 1, 6, 4}));

@@ -40,6 +40,31 @@ TEST(Gemm, SumsEveryTermOnce) {
   expectExactSums<double>();
 }
 
+TEST(Gemm, ReadsListedRowsAndWritesOnlyItsOwnColumns) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 200; ++trial) {
+    const auto from1To = [&](int limit) { return static_cast<std::int64_t>(1 + random() % limit); };
+    const GemmShape shape{from1To(trial % 2 ? 4 : 30), from1To(trial % 4 ? 9 : 300), from1To(trial % 3 ? 20 : 150)};
+    const std::int64_t stride = shape.columns + 3;
+    std::vector<float> lhs(shape.rows * shape.inner), rhs(20'000 + shape.columns), result(shape.rows * stride, 7);
+    for (auto* operand : {&lhs, &rhs}) {
+      for (float& x : *operand) x = static_cast<float>(from1To(16) - 8);
+    }
+    std::vector<std::int64_t> starts(shape.inner);
+    for (std::int64_t& start : starts) start = from1To(20'000);
+    std::vector<float> expected = result;
+    for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
+      if (i % stride >= shape.columns) continue;
+      expected[i] = 0;
+      for (std::int64_t k = 0; k < shape.inner; ++k) {
+        expected[i] += lhs[i / stride * shape.inner + k] * rhs[starts[k] + i % stride];
+      }
+    }
+    gemm(DType::Float32, shape, {0, stride, starts.data()}, lhs.data(), rhs.data(), result.data());
+    ASSERT_EQ(result, expected) << shape.rows << " x " << shape.inner << " x " << shape.columns;
+  }
+}
+
 TEST(Gemm, EqualRowsAndColumnsGiveEqualBitsWhereverTheyLie) {
   constexpr std::int64_t inner = 700;
   std::mt19937 random(2);

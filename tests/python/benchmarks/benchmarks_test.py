@@ -14,6 +14,7 @@ from benchmarks import (
     engines,
     fitting,
     gemm,
+    interfaces,
     layers,
     memory,
     models,
@@ -140,6 +141,14 @@ def test_the_engines_run_the_same_model(tmp_path):
     assert [line[1] for line in cells(found["engines"])] == list(engines.ENGINES)
     assert all(float(line[-1]) < 1e-5 for line in cells(found["engines"]))
     assert_docs_have_a_place_for(found, "speed.md")
+
+
+def test_every_interface_is_timed(tmp_path):
+    table = interfaces.table({"tiny": models.perceptron(tmp_path, layers=1, width=8, tiles=4)}, repeats=1)
+    times = [float(line[1].replace(",", "")) for line in cells(table)]
+    assert times == sorted(times, reverse=True)
+    assert len(times) == 10
+    assert_docs_have_a_place_for({"interfaces": table}, "speed.md")
 
 
 def test_the_suite_ends_with_its_mean(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
 
+import tilestep
 from onnx_import.support import DEVICES, assert_same, onnx_runtime, parse, prepare, run, single
 from tilestep import _core
 
@@ -86,3 +87,14 @@ def test_cycles_for_each_step_do_not_grow_with_the_length():
         return prepared.session.cycles / steps
 
     assert_allclose(cycles_per_step(10_000), cycles_per_step(200), rtol=0.1)
+
+
+def test_a_step_of_a_recurrent_layer_does_not_fetch_the_whole_sequence():
+    def bytes_moved(steps):
+        inputs = f"float[{steps}, 16, 256] x, float[1, 1024, 256] w, float[1, 1024, 256] r"
+        model = parse(f"g ({inputs}) => (float[{steps}, 1, 16, 256] y) {{ y = LSTM<hidden_size = 256>(x, w, r) }}")
+        session = tilestep.Session(model, timing_only=True)
+        session.run({})
+        return sum(cost.bytes for cost in session._summary().operations)
+
+    assert bytes_moved(64) < 2.1 * bytes_moved(32)
