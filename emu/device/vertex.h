@@ -69,16 +69,19 @@ inline VertexCost copyCost(const Worker& worker, std::int64_t issues) {
 struct VertexCall {
   using Tap = std::function<void(std::int64_t instruction, const std::byte*)>;
   static constexpr std::array<std::int64_t, 1> alone{0};
+  static constexpr std::uint64_t noisePerTile = std::uint64_t{1} << 40U;
 
   const Box& box;  ///< Its block of the loop nest.
   std::span<const std::byte* const> inputs;
   std::span<std::byte* const> outputs;
-  std::uint64_t* noise = nullptr;  ///< The tile's random state, if float16 results round stochastically.
+  /// The tile's random state, if float16 results round stochastically. That of each later tile is `noisePerTile` more.
+  std::uint64_t* noise = nullptr;
   /// If set, sees the result of each instruction of a fused vertex, as a debugger would see its registers.
   const Tap* tap = nullptr;
   /// A call may stand for a gang of tiles whose blocks have one size, so that the host sets up once for them all. These
-  /// say how far each one's operands lie from the first's. A gang has no noise, no tap and no start to its box.
+  /// say how many tiles on from the first each is. A gang has no tap, and no start to its box.
   std::span<const std::int64_t> gang = alone;
+  std::int64_t tileStride = 0;  ///< From one tile's operands to the next one's.
 
   std::int64_t tiles() const { return std::ssize(gang); }
 };

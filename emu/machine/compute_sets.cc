@@ -78,7 +78,7 @@ class Runner {
     Bytes bytes{1};
     for (const Operand& operand : operands_) bytes += operand.bytes;
     const std::int64_t room = gangBytes.count() / bytes.count();
-    if (set.vertex->runsInGangs() && !roundingSeed && set.taps.empty() && room >= smallestGang) {
+    if (set.vertex->runsInGangs() && set.taps.empty() && room >= smallestGang) {
       gangSize_ = std::min(room, largestGang);
     }
   }
@@ -95,7 +95,7 @@ class Runner {
       auto gang = std::ranges::find(gangs_, cursor.sizeClass(), &Gang::sizeClass);
       if (gang == gangs_.end()) gang = gangs_.insert(gang, {cursor.sizeClass(), cursor.box});
       if (gang->members.empty()) gang->first = tile;
-      gang->members.push_back((tile - gang->first) * sram_.tileStride);
+      gang->members.push_back(tile - gang->first);
       if (std::ssize(gang->members) == gangSize_) dismiss(*gang);
     }
     for (Gang& gang : gangs_) dismiss(gang);
@@ -132,15 +132,15 @@ class Runner {
     auto operand = operands_.begin();
     for (const std::byte*& input : inputs_) input = sram_.at(tile, operand++->address);
     for (std::byte*& output : outputs_) output = sram_.at(tile, operand++->address);
-    std::uint64_t noise = roundingSeed_.value_or(0) + (static_cast<std::uint64_t>(tile) << 40U);
+    std::uint64_t noise = roundingSeed_.value_or(0) + tile * VertexCall::noisePerTile;
     const VertexCall::Tap look = [&](std::int64_t instruction, const std::byte* block) {
       const auto tap = std::ranges::find(set_.taps, instruction, &Tap::instruction);
       if (tap != set_.taps.end()) {
         paste(block, {byAxis(*tap, box.start), byAxis(*tap, box.size)}, tapped_[tap - set_.taps.begin()]);
       }
     };
-    set_.vertex->run(
-        {box, inputs_, outputs_, roundingSeed_ ? &noise : nullptr, set_.taps.empty() ? nullptr : &look, gang});
+    set_.vertex->run({box, inputs_, outputs_, roundingSeed_ ? &noise : nullptr, set_.taps.empty() ? nullptr : &look,
+                      gang, sram_.tileStride});
   }
 
   const ComputeSet& set_;

@@ -92,7 +92,7 @@ class ContractionVertex final : public Vertex {
       return workspace.converted(dtype, workspace.input(call, index, dtype, count), wide, count * call.tiles());
     };
     const std::byte* input = widened(0, spec_.operandType, size.batch * size.groups * size.in * field.pitch);
-    const std::byte* weights =
+    const std::byte* const weights =
         widened(1, spec_.weightsType.value_or(spec_.operandType), size.groups * each.rows * each.inner);
     std::byte* const sums =
         spec_.resultType == wide ? workspace.output(call, wide, results) : workspace.take(wide, results * call.tiles());
@@ -111,21 +111,25 @@ class ContractionVertex final : public Vertex {
         field.picking(wide, products * size.in, field.pitch, true).run(std::exchange(input, unfolded), unfolded);
       }
     }
-    std::byte* const scratch = hasHalfPartials() ? workspace.take(wide, each.rows * (halfRun + each.columns)) : nullptr;
-    const std::int64_t weightBytes = each.rows * each.inner * width;
-    std::byte* result = target;
-    for (std::int64_t tile = 0; tile < call.tiles(); ++tile, weights += size.groups * weightBytes) {
-      for (std::int64_t item = 0; item < size.batch; ++item) {
-        for (std::int64_t group = 0; group < size.groups; ++group) {
-          if (hasHalfPartials()) {
-            multiplyWithHalfPartials(call, each, weights + group * weightBytes, input, result, scratch);
-          } else {
-            gemm(wide, each, {each.columns, each.columns, rowStarts}, weights + group * weightBytes, input, result);
+    // Sums the terms from `first` on, of every product.
+    const auto multiply = [&](std::int64_t first, std::int64_t terms, std::byte* result) {
+      const GemmStrides strides{each.columns, each.columns, rowStarts, each.inner};
+      const std::int64_t weightBytes = each.rows * each.inner * width;
+      const std::byte *lhs = weights + first * width, *rhs = input + first * each.columns * width;
+      for (std::int64_t tile = 0; tile < call.tiles(); ++tile, lhs += size.groups * weightBytes) {
+        for (std::int64_t item = 0; item < size.batch; ++item) {
+          for (std::int64_t group = 0; group < size.groups; ++group) {
+            gemm(wide, {each.rows, terms, each.columns}, strides, lhs + group * weightBytes, rhs, result);
+            rhs += inputStride * width;
+            result += each.rows * each.columns * width;
           }
-          input += inputStride * width;
-          result += each.rows * each.columns * width;
         }
       }
+    };
+    if (hasHalfPartials()) {
+      sumWithHalfPartials(call, multiply, each.inner, sums, results, workspace);
+    } else {
+      multiply(0, each.inner, target);
     }
     if (target != sums) field.picking(wide, products * each.rows, field.span, false).run(target, sums);
     scaleAndAdd(call, sums, results * call.tiles(), workspace);
@@ -159,19 +163,17 @@ class ContractionVertex final : public Vertex {
     combineInto(OpKind::Add, DType::Float32, sums, workspace.converted(dtype, terms, DType::Float32, count), count);
   }
 
-  static void multiplyWithHalfPartials(const VertexCall& call, GemmShape shape, const std::byte* lhs,
-                                       const std::byte* rhs, std::byte* result, std::byte* scratch) {
-    constexpr std::int64_t width = sizeof(float);
-    const std::int64_t count = shape.rows * shape.columns;
-    std::byte* const part = scratch + shape.rows * halfRun * width;
-    std::memset(result, 0, count * width);
-    for (std::int64_t k = 0; k < shape.inner; k += halfRun) {
-      const std::int64_t run = std::min(halfRun, shape.inner - k);
-      StridedCopy(width, {shape.rows, run}, {shape.inner, 1}, {run, 1}).run(lhs + k * width, scratch);
-      gemm(DType::Float32, {shape.rows, run, shape.columns}, scratch, rhs + k * shape.columns * width, part);
-      combineInto(OpKind::Add, DType::Float32, result, part, count);
-      storeRounded(call, DType::Float32, result, DType::Float16, part, count);
-      convertElements(DType::Float16, part, DType::Float32, result, count);
+  /// Each tile has `count` sums of that many `terms`.
+  static void sumWithHalfPartials(const VertexCall& call, const auto& multiply, std::int64_t terms, std::byte* sums,
+                                  std::int64_t count, Workspace& workspace) {
+    const std::int64_t all = count * call.tiles();
+    std::byte* const part = workspace.take(DType::Float32, all);
+    std::memset(sums, 0, all * sizeof(float));
+    for (std::int64_t first = 0; first < terms; first += halfRun) {
+      multiply(first, std::min(halfRun, terms - first), part);
+      combineInto(OpKind::Add, DType::Float32, sums, part, all);
+      storeRounded(call, DType::Float32, sums, DType::Float16, part, count);
+      convertElements(DType::Float16, part, DType::Float32, sums, all);
     }
   }
 

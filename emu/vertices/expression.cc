@@ -18,7 +18,7 @@ void applyStochastically(const VertexCall& call, const ElementwiseFunction& func
   }
   std::byte* const exact = workspace.take(DType::Float32, count);
   ElementwiseFunction{function.kind, DType::Float32, DType::Float32}.apply(wide, exact, count);
-  storeRounded(call, DType::Float32, exact, DType::Float16, result, count);
+  storeRounded(call, DType::Float32, exact, DType::Float16, result, count / call.tiles());
 }
 
 }  // namespace

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "ir/numerics/convert.h"
 #include "ir/numerics/scalar_functions.h"
+#include "ir/numerics/simd_kernels.h"
 #include "ir/numerics/strided_copy.h"
 
 namespace tilestep::emu {
@@ -24,6 +26,13 @@ float roundedAtRandom(float value, std::uint32_t draw) {
   const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(multiple) * 0x1p-24F);
   return std::bit_cast<float>(size >= infinity ? bits
                                                : (size < smallestNormal ? subnormal : normal) | (bits & signBit));
+}
+
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void roundAtRandom(const float* values, float* rounded, std::int64_t count, std::uint64_t key, std::int64_t firstDraw) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    rounded[i] = roundedAtRandom(values[i], scalar::randomBits(firstDraw + i, key >> 32U, key));
+  }
 }
 
 }  // namespace
@@ -68,7 +77,7 @@ const std::byte* Workspace::input(const VertexCall& call, std::size_t index, DTy
   std::byte* const array = take(dtype, count * call.tiles());
   const StridedCopy copy(count * bytesOf(dtype), {});
   for (std::int64_t i = 0; i < call.tiles(); ++i)
-    copy.run(call.inputs[index] + call.gang[i], array + i * copy.runBytes());
+    copy.run(call.inputs[index] + call.gang[i] * call.tileStride, array + i * copy.runBytes());
   return array;
 }
 
@@ -99,28 +108,41 @@ void Workspace::storeOutput(const VertexCall& call, DType from, const std::byte*
     if (values != call.outputs[0] || from != to) storeRounded(call, from, values, to, call.outputs[0], count);
     return;
   }
-  const std::byte* const rounded = converted(from, values, to, count * call.tiles());
+  const std::byte* rounded = values;
+  if (from != to) {
+    std::byte* const array = take(to, count * call.tiles());
+    storeRounded(call, from, values, to, array, count);
+    rounded = array;
+  }
   const StridedCopy copy(count * bytesOf(to), {});
   for (std::int64_t i = 0; i < call.tiles(); ++i)
-    copy.run(rounded + i * copy.runBytes(), call.outputs[0] + call.gang[i]);
+    copy.run(rounded + i * copy.runBytes(), call.outputs[0] + call.gang[i] * call.tileStride);
 }
 
 void storeRounded(const VertexCall& call, DType from, const std::byte* source, DType to, std::byte* target,
                   std::int64_t count) {
   if (call.noise == nullptr || from != DType::Float32 || to != DType::Float16) {
-    convertElements(from, source, to, target, count);
+    convertElements(from, source, to, target, count * call.tiles());
     return;
   }
-  const std::uint64_t key = (*call.noise)++;
-  const auto* const values = reinterpret_cast<const float*>(source);
+  const std::uint64_t firstKey = (*call.noise)++;
+  const auto* values = reinterpret_cast<const float*>(source);
   std::array<float, 256> rounded;
-  for (std::int64_t done = 0; done < count; done += std::ssize(rounded)) {
-    const std::int64_t part = std::min(count - done, std::ssize(rounded));
-    for (std::int64_t i = 0; i < part; ++i) {
-      rounded[i] = roundedAtRandom(values[done + i], scalar::randomBits(done + i, key >> 32U, key));
+  std::int64_t held = 0;
+  const auto flush = [&] {
+    convertElements(from, rounded.data(), to, target, held);
+    target += std::exchange(held, 0) * bytesOf(to);
+  };
+  for (const std::int64_t tile : call.gang) {
+    const std::uint64_t key = firstKey + tile * VertexCall::noisePerTile;
+    for (std::int64_t done = 0, part = 0; done < count; done += part, values += part) {
+      if (held == std::ssize(rounded)) flush();
+      part = std::min(count - done, std::ssize(rounded) - held);
+      roundAtRandom(values, rounded.data() + held, part, key, done);
+      held += part;
     }
-    convertElements(from, rounded.data(), to, target + done * bytesOf(to), part);
   }
+  flush();
 }
 
 }  // namespace tilestep::emu

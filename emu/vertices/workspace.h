@@ -36,7 +36,8 @@ class Workspace {
   std::size_t taken_ = 0;
 };
 
-/// Writes a vertex's results in their own type. From float32 to float16 it rounds stochastically, if the tile does.
+/// Writes `count` results for each tile of the call in their own type. From float32 to float16 it rounds
+/// stochastically, if the tile does.
 void storeRounded(const VertexCall& call, DType from, const std::byte* source, DType to, std::byte* target,
                   std::int64_t count);
 

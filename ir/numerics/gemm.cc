@@ -11,11 +11,11 @@ namespace tilestep {
 namespace {
 
 template <class T>
-void multiplyPlainly(GemmShape shape, GemmStrides strides, const T* lhs, const T* rhs, T* result) {
+void multiplyPlainly(GemmShape shape, const GemmStrides& strides, const T* lhs, const T* rhs, T* result) {
   for (std::int64_t row = 0; row < shape.rows; ++row, result += strides.result) {
     std::fill_n(result, shape.columns, T{0});
     for (std::int64_t k = 0; k < shape.inner; ++k) {
-      const T factor = lhs[row * shape.inner + k];
+      const T factor = lhs[row * std::max(strides.lhs, shape.inner) + k];
       const T* const right = rhs + (strides.rhsRows != nullptr ? strides.rhsRows[k] : k * strides.rhs);
       for (std::int64_t column = 0; column < shape.columns; ++column) {
         result[column] = scalar::add(result[column], scalar::multiply(factor, right[column]));
@@ -26,7 +26,7 @@ void multiplyPlainly(GemmShape shape, GemmStrides strides, const T* lhs, const T
 
 }  // namespace
 
-void gemm(DType dtype, GemmShape shape, GemmStrides strides, const void* lhs, const void* rhs, void* result) {
+void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* lhs, const void* rhs, void* result) {
   const GemmKernels& kernels = hostKernels().gemm;
   thread_local const auto scratch = std::make_unique<GemmScratch>();
   visitNative(dtype, [&]<class T> {

@@ -18,6 +18,7 @@ struct GemmStrides {
   std::int64_t result;
   /// If set, where each row of the right operand starts. Rows may overlap, as the taps of a convolution do.
   const std::int64_t* rhsRows = nullptr;
+  std::int64_t lhs = 0;  ///< Unless it is set, the rows follow one another.
 };
 
 /// Floating-point terms are summed in order, in runs of this length, whose sums are then added in order.
@@ -25,7 +26,7 @@ constexpr std::int64_t gemmRunLength = 256;
 
 /// result = lhs x rhs, for row-major matrices of a native dtype. An element depends only on its own row and
 /// column, and on whether the host fuses a multiplication with an addition.
-void gemm(DType dtype, GemmShape shape, GemmStrides strides, const void* lhs, const void* rhs, void* result);
+void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* lhs, const void* rhs, void* result);
 
 inline void gemm(DType dtype, GemmShape shape, const void* lhs, const void* rhs, void* result) {
   gemm(dtype, shape, {shape.columns, shape.columns}, lhs, rhs, result);

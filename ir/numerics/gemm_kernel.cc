@@ -234,7 +234,7 @@ struct Product {
                           .panel = strides.rhsRows != nullptr ? Panel{rhs + first, 0, strides.rhsRows + k}
                                                               : Panel{rhs + k * strides.rhs + first, strides.rhs},
                           .result = result + first,
-                          .lhsStride = shape.inner,
+                          .lhsStride = strides.lhs > 0 ? strides.lhs : shape.inner,
                           .resultStride = strides.result,
                           .last = 0,
                           .depth = lesser(gemmRunLength, shape.inner - k),
