@@ -46,7 +46,7 @@ RunHooks HostArrays::hooks(RunHooks others) {
   others.store = [this, fallback = std::move(others.store)](StreamId stream, std::int64_t replica,
                                                             const Tensor& value) {
     if (const auto destination = destinations_.find(stream); destination != destinations_.end()) {
-      std::ranges::copy(value.bytes(), nextItem(destination->second, stream, replica).begin());
+      std::copy_n(value.data(), value.bytes().size(), nextItem(destination->second, stream, replica).data());
     } else {
       fallback(stream, replica, value);
     }

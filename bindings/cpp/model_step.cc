@@ -169,7 +169,7 @@ Tensors ModelStep::run(Engine& engine, const Tensors& inputs, const RunHooks& ho
   for (const auto& [name, port] : step_.anchors) {
     for (std::int64_t replica = 0; port.variable && replica < options_.replicas; ++replica) {
       const Tensor item = engine.read(port.variable, replica);
-      std::ranges::copy(item.bytes(), outputs[name].data() + replica * port.type.bytes());
+      std::copy_n(item.data(), item.bytes().size(), outputs[name].data() + replica * port.type.bytes());
     }
     outputs[name] = outputs[name].converted(outputTypes_.at(name));
   }

@@ -24,7 +24,7 @@ bool Mailboxes::access(Command command, std::uint64_t address, std::span<std::by
   if (address - start + bytes.size() > buffer.size()) return false;
   const std::span<std::byte> held = buffer.subspan(address - start, bytes.size());
   const auto [from, to] = command == Command::Read ? std::pair(held, bytes) : std::pair(bytes, held);
-  if (from.data() != to.data()) std::ranges::copy(from, to.begin());
+  if (from.data() != to.data()) std::copy_n(from.data(), from.size(), to.data());
   return true;
 }
 

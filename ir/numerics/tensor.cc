@@ -1,6 +1,7 @@
 #include "ir/numerics/tensor.h"
 
 #include <algorithm>
+#include <cstring>
 #include <mutex>
 
 #include "ir/base/block_cache.h"
@@ -105,7 +106,7 @@ Tensor Tensor::fromBytes(TensorType type, std::span<const std::byte> bytes) {
     // Kernels rely on a bool being 0 or 1.
     convertElements(DType::UInt8, bytes.data(), DType::Bool, tensor.data(), tensor.elements());
   } else {
-    std::ranges::copy(bytes, tensor.data());
+    std::copy_n(bytes.data(), bytes.size(), tensor.data());
   }
   return tensor;
 }
@@ -160,7 +161,8 @@ Tensor Tensor::broadcastTo(const Shape& shape) const {
 }
 
 bool Tensor::operator==(const Tensor& other) const {
-  return type_ == other.type_ && (identity() == other.identity() || std::ranges::equal(bytes(), other.bytes()));
+  return type_ == other.type_ && (identity() == other.identity() || type_.bytes() == 0 ||
+                                  std::memcmp(data(), other.data(), type_.bytes()) == 0);
 }
 
 std::size_t Tensor::countOf(std::size_t elementBytes) const {

@@ -39,7 +39,7 @@ Tensor readField(const Field& field, const TensorType& type) {
 Tensor readEmbedded(const TensorProto& tensor, const TensorType& type) {
   if (tensor.has_raw_data()) {
     Tensor stored = storageFor(type, std::ssize(tensor.raw_data()));
-    std::ranges::copy(std::as_bytes(std::span(tensor.raw_data())), stored.data());
+    tensor.raw_data().copy(reinterpret_cast<char*>(stored.data()), std::string::npos);
     return stored;
   }
   switch (type.dtype) {

@@ -1,12 +1,17 @@
 #include "tilestep/compare.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "bindings/cpp/check/float64.h"
 #include "bindings/cpp/check/tolerances.h"
 #include "bindings/cpp/host_tensors.h"
+#include "ir/numerics/convert.h"
+#include "ir/numerics/simd_kernels.h"
 
 namespace tilestep {
 namespace {
@@ -14,23 +19,10 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 double distance(double actual, double expected) {
-  if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
-  return std::isfinite(actual) && std::isfinite(expected) ? std::abs(actual - expected) : infinity;
-}
-
-/// A double cannot tell neighbouring 64-bit integers apart, so those are subtracted as integers.
-Tensor distances(const Tensor& actual, const Tensor& expected, const Tensor& actuals, const Tensor& expecteds) {
-  Tensor result = mapped([](double lhs, double rhs) { return distance(lhs, rhs); }, actuals, expecteds);
-  if (isInteger(actual.dtype()) && isInteger(expected.dtype())) {
-    const Ints lhs = actual.toInts();
-    const Ints rhs = expected.toInts();
-    const std::span<double> errors = result.as<double>();
-    for (std::size_t i = 0; i < errors.size(); ++i) {
-      const auto gap = static_cast<std::uint64_t>(lhs[i]) - static_cast<std::uint64_t>(rhs[i]);
-      if (errors[i] < 0x1p53) errors[i] = static_cast<double>(std::min(gap, -gap));
-    }
-  }
-  return result;
+  const double gap = std::abs(actual - expected);
+  // Bitwise operators leave no branch, so that loops of this are vectorised.
+  const bool isSame = (actual == expected) | (std::isnan(actual) & std::isnan(expected));  // NOLINT(*-bool-conversion)
+  return isSame ? 0 : (gap < infinity ? gap : infinity);
 }
 
 Ints indexOf(std::int64_t position, const Shape& shape) {
@@ -40,12 +32,72 @@ Ints indexOf(std::int64_t position, const Shape& shape) {
 }
 
 double share(double error, double whole) {
-  if (error == 0) return 0;
-  return std::isinf(error) || whole == 0 ? infinity : error / whole;
+  const double ratio = error / whole;
+  return error == 0 ? 0 : (ratio < infinity ? ratio : infinity);
 }
 
-/// `boundOf` is given an element's position and its expected value. Where it allows anything at all, an infinity
-/// counts as no further out than `largest`.
+/// How near an element is to its bound or how far past it, and then its error.
+using Rank = std::pair<double, double>;
+
+double nearness(double error, double bound) { return bound == infinity ? 0 : share(error, bound); }
+
+/// Some elements of a comparison, few enough to stay in the first-level cache.
+struct Chunk {
+  static constexpr std::int64_t most = 512;
+
+  std::int64_t count = 0;
+  std::array<double, most> actuals, expecteds, errors, bounds;
+};
+
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void findErrors(Chunk& chunk) {
+  for (std::int64_t i = 0; i < chunk.count; ++i) chunk.errors[i] = distance(chunk.actuals[i], chunk.expecteds[i]);
+}
+
+/// A double cannot tell neighbouring 64-bit integers apart, so those are subtracted as integers.
+void subtractIntegers(Chunk& chunk, const Tensor& actual, const Tensor& expected, std::int64_t first) {
+  std::array<std::uint64_t, Chunk::most> lhs, rhs;
+  convertElements(actual.dtype(), actual.data() + first * bytesOf(actual.dtype()), DType::Int64, lhs.data(),
+                  chunk.count);
+  convertElements(expected.dtype(), expected.data() + first * bytesOf(expected.dtype()), DType::Int64, rhs.data(),
+                  chunk.count);
+  for (std::int64_t i = 0; i < chunk.count; ++i) {
+    if (chunk.errors[i] < 0x1p53) chunk.errors[i] = static_cast<double>(std::min(lhs[i] - rhs[i], rhs[i] - lhs[i]));
+  }
+}
+
+/// Where its bound allows anything at all, an infinity counts as no further out than `largest`.
+void excuseOverflows(Chunk& chunk, double largest) {
+  for (std::int64_t i = 0; i < chunk.count; ++i) {
+    if (chunk.errors[i] < infinity || chunk.bounds[i] <= 0) continue;
+    const double atTheEdge =
+        distance(std::clamp(chunk.actuals[i], -largest, largest), std::clamp(chunk.expecteds[i], -largest, largest));
+    if (atTheEdge <= chunk.bounds[i]) chunk.errors[i] = atTheEdge;
+  }
+}
+
+struct Extremes {
+  std::int64_t mismatches;
+  double nearness, error;
+  double magnitude;  ///< Of the finite expected values.
+};
+
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+Extremes extremesOf(const Chunk& chunk) {
+  // Numbers that are not negative are in the order of their bits, whose maximum is vectorised.
+  const auto bits = [](double value) { return std::bit_cast<std::int64_t>(value); };
+  std::int64_t mismatches = 0, nearest = 0, error = 0, magnitude = 0;
+  for (std::int64_t i = 0; i < chunk.count; ++i) {
+    const double size = std::abs(chunk.expecteds[i]);
+    mismatches += chunk.errors[i] > chunk.bounds[i] ? 1 : 0;
+    nearest = std::max(nearest, bits(nearness(chunk.errors[i], chunk.bounds[i])));
+    error = std::max(error, bits(chunk.errors[i]));
+    magnitude = std::max(magnitude, bits(size < infinity ? size : 0));
+  }
+  return {mismatches, std::bit_cast<double>(nearest), std::bit_cast<double>(error), std::bit_cast<double>(magnitude)};
+}
+
+/// `boundOf` is given an element's position and its expected value.
 template <class BoundOf>
 BoundedComparison compareBy(const Tensor& actual, const Tensor& expected, double largest, const BoundOf& boundOf) {
   if (actual.shape() != expected.shape()) {
@@ -59,36 +111,44 @@ BoundedComparison compareBy(const Tensor& actual, const Tensor& expected, double
     return {difference, boundOf(0, difference.expected)};
   }
 
-  const Tensor wideActual = actual.converted(DType::Float64), wideExpected = expected.converted(DType::Float64);
-  Tensor allErrors = distances(actual, expected, wideActual, wideExpected);
-  const std::span<const double> actuals = wideActual.as<double>(), expecteds = wideExpected.as<double>();
-  const std::span<double> errors = allErrors.as<double>();
-  std::size_t worst = 0;
-  std::pair<double, double> worstRank{0, 0};
-  double largestError = 0;
-  for (std::size_t i = 0; i < errors.size(); ++i) {
-    if (errors[i] == 0) continue;
-    const double bound = boundOf(i, expecteds[i]);
-    if (std::isinf(errors[i]) && bound > 0) {
-      const double atTheEdge =
-          distance(std::clamp(actuals[i], -largest, largest), std::clamp(expecteds[i], -largest, largest));
-      if (atTheEdge <= bound) errors[i] = atTheEdge;
+  Chunk chunk;
+  std::int64_t worst = 0;
+  Rank worstRank{-1, 0};
+  double largestError = 0, largestExpected = 0, worstBound = 0;
+  for (std::int64_t first = 0; first < difference.elements; first += Chunk::most) {
+    chunk.count = std::min(Chunk::most, difference.elements - first);
+    for (const auto& [tensor, reals] : {std::tie(actual, chunk.actuals), std::tie(expected, chunk.expecteds)}) {
+      convertElements(tensor.dtype(), tensor.data() + first * bytesOf(tensor.dtype()), DType::Float64, reals.data(),
+                      chunk.count);
     }
-    if (errors[i] > bound) ++difference.mismatches;
-    largestError = std::max(largestError, errors[i]);
-    if (const std::pair rank{std::isinf(bound) ? 0 : share(errors[i], bound), errors[i]}; rank > worstRank) {
+    for (std::int64_t i = 0; i < chunk.count; ++i) chunk.bounds[i] = boundOf(first + i, chunk.expecteds[i]);
+    findErrors(chunk);
+    if (isInteger(actual.dtype()) && isInteger(expected.dtype())) subtractIntegers(chunk, actual, expected, first);
+    Extremes extremes = extremesOf(chunk);
+    if (extremes.error == infinity) {
+      excuseOverflows(chunk, largest);
+      extremes = extremesOf(chunk);
+    }
+    difference.mismatches += extremes.mismatches;
+    largestError = std::max(largestError, extremes.error);
+    largestExpected = std::max(largestExpected, extremes.magnitude);
+    if (Rank{extremes.nearness, extremes.error} <= worstRank) continue;
+    for (std::int64_t i = 0; i < chunk.count; ++i) {
+      const Rank rank{nearness(chunk.errors[i], chunk.bounds[i]), chunk.errors[i]};
+      if (rank <= worstRank) continue;
       worstRank = rank;
-      worst = i;
+      worst = first + i;
+      worstBound = chunk.bounds[i];
+      difference.actual = chunk.actuals[i];
+      difference.expected = chunk.expecteds[i];
     }
   }
-  difference.index = indexOf(static_cast<std::int64_t>(worst), actual.shape());
-  difference.actual = actuals[worst];
-  difference.expected = expecteds[worst];
-  difference.absolute = errors[worst];
-  difference.relative = share(errors[worst], std::abs(expecteds[worst]));
-  difference.ulps = share(errors[worst], spacingAt(actual.dtype(), expecteds[worst]));
-  difference.normwise = share(largestError, largestMagnitude(expecteds));
-  return {difference, boundOf(worst, expecteds[worst])};
+  difference.index = indexOf(worst, actual.shape());
+  difference.absolute = worstRank.second;
+  difference.relative = share(difference.absolute, std::abs(difference.expected));
+  difference.ulps = share(difference.absolute, spacingAt(actual.dtype(), difference.expected));
+  difference.normwise = share(largestError, largestExpected);
+  return {difference, worstBound};
 }
 
 }  // namespace

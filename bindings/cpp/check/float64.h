@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "interp/walk.h"
+#include "ir/numerics/simd_kernels.h"
 
 namespace tilestep {
 
@@ -14,14 +15,16 @@ inline bool isArithmeticFloat(DType dtype) { return isFloat(dtype) && !isNarrow(
 /// What the op gives if float64 takes the place of every narrower arithmetic float. Operands may be in either type.
 std::vector<Tensor> computeInFloat64(const interp::Visit& at, std::vector<Tensor> operands);
 
+template <class Function, class... Spans>
+TILESTEP_FOR_EACH_VECTOR_WIDTH void mapElements(Function function, std::span<double> out, Spans... in) {
+  for (std::size_t i = 0; i < out.size(); ++i) out[i] = function(in[i]...);
+}
+
 /// `function` of each element of equally shaped float64 tensors.
 template <class Function, class... Others>
 Tensor mapped(const Function& function, const Tensor& first, const Others&... others) {
   Tensor result = Tensor::uninitialized(first.type());
-  const auto fill = [&function](std::span<double> out, const auto&... in) {
-    for (std::size_t i = 0; i < out.size(); ++i) out[i] = function(in[i]...);
-  };
-  fill(result.as<double>(), first.as<double>(), others.template as<double>()...);
+  mapElements(function, result.as<double>(), first.as<double>(), others.template as<double>()...);
   return result;
 }
 

@@ -100,7 +100,7 @@ std::map<std::string, Tensor> borrowed(const NamedArrays& arrays) {
 
 nb::object toPython(const Tensor& tensor) {
   nb::object array = numpy().attr("empty")(tensor.shape(), toPython(tensor.dtype()));
-  std::ranges::copy(tensor.bytes(), ArrayBytes(array).span().begin());
+  std::copy_n(tensor.data(), tensor.bytes().size(), ArrayBytes(array).span().data());
   return array;
 }
 
