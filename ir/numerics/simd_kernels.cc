@@ -2,19 +2,21 @@
 
 namespace tilestep {
 
-const SimdKernels& hostKernels() {
-  static const SimdKernels kernels = []() -> SimdKernels {
+std::vector<SimdKernels> runnableKernels() {
+  std::vector<SimdKernels> all{{baseline::gemmKernels, baseline::functionKernels}};
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {
-      return {avx512::gemmKernels, avx512::functionKernels};
-    }
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-      return {avx2::gemmKernels, avx2::functionKernels};
-    }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    all.push_back({avx2::gemmKernels, avx2::functionKernels});
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {
+    all.push_back({avx512::gemmKernels, avx512::functionKernels});
+  }
 #endif
-    return {baseline::gemmKernels, baseline::functionKernels};
-  }();
-  return kernels;
+  return all;
+}
+
+const SimdKernels& hostKernels() {
+  static const SimdKernels widest = runnableKernels().back();
+  return widest;
 }
 
 }  // namespace tilestep

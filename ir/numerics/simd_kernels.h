@@ -4,6 +4,7 @@
 // into the namespace of that name.
 
 #include <cstddef>
+#include <vector>
 
 #include "ir/numerics/gemm.h"
 
@@ -57,7 +58,9 @@ struct SimdKernels {
   const FunctionKernels& functions;
 };
 
-/// The widest that the host can run.
+/// Those that the host can run, with the widest last.
+std::vector<SimdKernels> runnableKernels();
+/// The widest.
 const SimdKernels& hostKernels();
 
 }  // namespace tilestep

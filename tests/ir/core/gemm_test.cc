@@ -2,8 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <memory>
 #include <random>
 #include <vector>
+
+#include "ir/numerics/simd_kernels.h"
 
 namespace tilestep {
 namespace {
@@ -40,18 +43,20 @@ TEST(Gemm, SumsEveryTermOnce) {
   expectExactSums<double>();
 }
 
-TEST(Gemm, ReadsListedRowsAndWritesOnlyItsOwnColumns) {
+TEST(Gemm, EveryInstructionSetReadsStridedOrListedRowsAndWritesOnlyItsOwnColumns) {
+  const auto scratch = std::make_unique<GemmScratch>();
   std::mt19937 random(3);
-  for (int trial = 0; trial < 200; ++trial) {
+  for (int trial = 0; trial < 300; ++trial) {
     const auto from1To = [&](int limit) { return static_cast<std::int64_t>(1 + random() % limit); };
-    const GemmShape shape{from1To(trial % 2 ? 4 : 30), from1To(trial % 4 ? 9 : 300), from1To(trial % 3 ? 20 : 150)};
+    const GemmShape shape{from1To(trial % 2 ? 4 : 30), from1To(trial % 5 ? 9 : 300), from1To(trial % 3 ? 20 : 150)};
     const std::int64_t stride = shape.columns + 3;
     std::vector<float> lhs(shape.rows * shape.inner), rhs(20'000 + shape.columns), result(shape.rows * stride, 7);
     for (auto* operand : {&lhs, &rhs}) {
       for (float& x : *operand) x = static_cast<float>(from1To(16) - 8);
     }
     std::vector<std::int64_t> starts(shape.inner);
-    for (std::int64_t& start : starts) start = from1To(20'000);
+    const bool isListed = trial % 7 < 4;
+    for (std::int64_t k = 0; k < shape.inner; ++k) starts[k] = isListed ? from1To(20'000) : 60 * k;
     std::vector<float> expected = result;
     for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
       if (i % stride >= shape.columns) continue;
@@ -60,8 +65,12 @@ TEST(Gemm, ReadsListedRowsAndWritesOnlyItsOwnColumns) {
         expected[i] += lhs[i / stride * shape.inner + k] * rhs[starts[k] + i % stride];
       }
     }
-    gemm(DType::Float32, shape, {0, stride, starts.data()}, lhs.data(), rhs.data(), result.data());
-    ASSERT_EQ(result, expected) << shape.rows << " x " << shape.inner << " x " << shape.columns;
+    for (const SimdKernels& kernels : runnableKernels()) {
+      std::vector<float> found = result;
+      kernels.gemm.float32(shape, {60, stride, isListed ? starts.data() : nullptr}, lhs.data(), rhs.data(),
+                           found.data(), *scratch);
+      ASSERT_EQ(found, expected) << shape.rows << " x " << shape.inner << " x " << shape.columns;
+    }
   }
 }
 
