@@ -25,7 +25,8 @@ foreach(folder IN LISTS folders)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE GTest::gtest_main test_support)
   tilestep_precompile_headers(${name} <gmock/gmock.h>)
-  add_test(NAME ${folder} COMMAND ${name} --gtest_brief=1)
+  # Users' modules run on SystemC's threads, whose switches of stack mislead AddressSanitizer.
+  add_test(NAME ${folder} COMMAND ${name} --gtest_brief=1 --gtest_filter=$<IF:$<CONFIG:Sanitize>,-Platform.*,*>)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 1800)
 endforeach()
 

@@ -20,7 +20,7 @@ struct FusedProgram {
   };
   struct Immediate {
     DType dtype;
-    std::array<std::byte, 8> bits;
+    alignas(8) std::array<std::byte, 8> bits;
   };
   /// How the vendor's library would do an instruction, which decides its cost and changes no value.
   struct Rate {

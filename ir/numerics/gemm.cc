@@ -33,7 +33,7 @@ void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* 
     const auto* left = static_cast<const T*>(lhs);
     const auto* right = static_cast<const T*>(rhs);
     auto* to = static_cast<T*>(result);
-    if (shape.inner > 0) {
+    if (shape.inner > 0 && shape.rows > 0) {
       if constexpr (std::is_same_v<T, float>) return kernels.float32(shape, strides, left, right, to, *scratch);
       if constexpr (std::is_same_v<T, double>) return kernels.float64(shape, strides, left, right, to, *scratch);
     }
