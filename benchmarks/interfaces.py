@@ -90,7 +90,7 @@ def time_call(interface: str, model: str, inputs: str, tiles: int, repeats: int)
 
 
 def _seconds(work: Workload, repeats: int) -> dict[str, float]:
-    given = {"model": work.model, "inputs": work.inputs, "tiles": work.tiles, "repeats": repeats}
+    given: dict[str, Any] = {"model": work.model, "inputs": work.inputs, "tiles": work.tiles, "repeats": repeats}
     command = [sys.executable, "-m", "tilestep", "run", work.model, "--inputs", work.inputs, "--tiles", work.tiles]
     return {
         engines.UNIT: call(engines.__name__, "time_runs", engine=engines.UNIT, threads_each=1, **given)[0]["warm"],

@@ -33,8 +33,9 @@ class Reader {
   const std::byte* read(std::int64_t first, std::int64_t count, std::byte* room, bool isFirst) const {
     const std::int64_t width = bytesOf(operand_.dtype());
     if (!repeats_ && outer_.empty()) return operand_.data() + first * width;
-    if (!repeats_ && first % run_ + count <= run_)
+    if (!repeats_ && first % run_ + count <= run_) {
       return operand_.data() + (startOf(first / run_) + first % run_) * width;
+    }
     if (outer_.empty() && !isFirst) return room;
     for (std::int64_t done = 0, run = first / run_, within = first % run_; done < count; ++run, within = 0) {
       const std::int64_t part = std::min(count - done, run_ - within);

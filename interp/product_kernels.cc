@@ -90,8 +90,9 @@ Tensor convInPlace(const Tensor& input, const Tensor& filters, const Ints& strid
   Ints rowStarts, tap(taps.size(), 0);
   do {
     std::int64_t& start = rowStarts.emplace_back(tap[0] * pitch[1]);
-    for (std::size_t axis = 0; axis < strides.size(); ++axis)
+    for (std::size_t axis = 0; axis < strides.size(); ++axis) {
       start += tap[1 + axis] * dilations[axis] * pitch[2 + axis];
+    }
   } while (nextIndex(tap, taps));
   Ints steps{0, 0};
   std::int64_t span = 1;

@@ -76,8 +76,9 @@ const std::byte* Workspace::input(const VertexCall& call, std::size_t index, DTy
   if (call.tiles() == 1) return call.inputs[index];
   std::byte* const array = take(dtype, count * call.tiles());
   const StridedCopy copy(count * bytesOf(dtype), {});
-  for (std::int64_t i = 0; i < call.tiles(); ++i)
+  for (std::int64_t i = 0; i < call.tiles(); ++i) {
     copy.run(call.inputs[index] + call.gang[i] * call.tileStride, array + i * copy.runBytes());
+  }
   return array;
 }
 
@@ -115,8 +116,9 @@ void Workspace::storeOutput(const VertexCall& call, DType from, const std::byte*
     rounded = array;
   }
   const StridedCopy copy(count * bytesOf(to), {});
-  for (std::int64_t i = 0; i < call.tiles(); ++i)
+  for (std::int64_t i = 0; i < call.tiles(); ++i) {
     copy.run(rounded + i * copy.runBytes(), call.outputs[0] + call.gang[i] * call.tileStride);
+  }
 }
 
 void storeRounded(const VertexCall& call, DType from, const std::byte* source, DType to, std::byte* target,

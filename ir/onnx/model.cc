@@ -75,8 +75,9 @@ Model Model::load(const std::string& path) {
   constexpr int blockBytes = 1 << 18;
   std::ifstream file(path, std::ios::binary);
   std::string start(std::min<std::uintmax_t>(size, 64), '\0');
-  if (!file.read(start.data(), std::ssize(start)).seekg(0))
+  if (!file.read(start.data(), std::ssize(start)).seekg(0)) {
     throw Error("cannot read {}: {}", path, std::strerror(errno));
+  }
   google::protobuf::io::IstreamInputStream stream(&file, blockBytes);
   Model model;
   model.proto_ = parsed(stream, start, path);

@@ -19,8 +19,9 @@ class Onlooker final : public traces::Recorder {
   void beginRun(const std::string& /*entry*/) override {}
   void record(const traces::Event& /*event*/) override { ++events; }
   void recordLinks(const std::vector<traces::LinkLoad>& loads) override {
-    for (const traces::LinkLoad& load : loads)
+    for (const traces::LinkLoad& load : loads) {
       linkLoads.insert(linkLoads.end(), {load.bytes, load.packets, load.busyCycles});
+    }
   }
   void endRun(std::int64_t /*cycles*/) override {}
   Repeater beginPeriod() override {
