@@ -24,8 +24,8 @@ class Reader {
     }
     strides_ = stridesOf(own);
     for (std::size_t axis = 0; axis < own.size(); ++axis) strides_[axis] *= own[axis] == 1 ? 0 : (repeats_ ? 1 : run_);
-    constexpr std::int64_t shortestRun =
-        16;  // Finding each of many shorter ones would take longer than spelling them out.
+    // Finding each of many shorter ones would take longer than spelling them out.
+    constexpr std::int64_t shortestRun = 16;
     if (!outer_.empty() && run_ < shortestRun) *this = Reader(operand_.broadcastTo(result), result);
   }
 

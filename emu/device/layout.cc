@@ -58,10 +58,7 @@ void Layout::boxOn(std::int64_t tile, Box& box) const {
   box.start.resize(shape.size());
   box.size.resize(shape.size());
   for (std::int64_t axis = 0; axis < rank(); ++axis) {
-    // This runs for each tile of each step, so it divides only where it must.
-    std::int64_t part =
-        block[axis] >= shape[axis] || tileStrides[axis] == 0 ? 0 : (tile - firstTile) / tileStrides[axis];
-    if (part * block[axis] >= shape[axis] && part > 0) part %= parts(axis);
+    const std::int64_t part = tileStrides[axis] == 0 ? 0 : (tile - firstTile) / tileStrides[axis] % parts(axis);
     box.start[axis] = part * block[axis];
     box.size[axis] = std::min(block[axis], shape[axis] - box.start[axis]);
   }

@@ -21,9 +21,7 @@ TransferAddresses::TransferAddresses(const DeviceProgram& device, const Transfer
 
 void Multicast::reachAll(ThreadTeam& team) const {
   team.share(std::ssize(plan->images), plan->imageBytes.count(), [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t tile = begin; tile < end; ++tile) {
-      if (plan->images[tile].bytes > 0) reach(tile);
-    }
+    for (std::int64_t tile = begin; tile < end; ++tile) reach(tile);
   });
 }
 

@@ -28,8 +28,4 @@ constexpr std::int64_t gemmRunLength = 256;
 /// column, and on whether the host fuses a multiplication with an addition.
 void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* lhs, const void* rhs, void* result);
 
-inline void gemm(DType dtype, GemmShape shape, const void* lhs, const void* rhs, void* result) {
-  gemm(dtype, shape, {shape.columns, shape.columns}, lhs, rhs, result);
-}
-
 }  // namespace tilestep

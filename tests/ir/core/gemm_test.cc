@@ -14,7 +14,8 @@ namespace {
 template <class T>
 std::vector<T> product(GemmShape shape, const std::vector<T>& lhs, const std::vector<T>& rhs) {
   std::vector<T> result(shape.rows * shape.columns, T{7});
-  gemm(std::is_same_v<T, float> ? DType::Float32 : DType::Float64, shape, lhs.data(), rhs.data(), result.data());
+  gemm(std::is_same_v<T, float> ? DType::Float32 : DType::Float64, shape, {shape.columns, shape.columns}, lhs.data(),
+       rhs.data(), result.data());
   return result;
 }
 

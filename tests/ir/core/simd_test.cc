@@ -37,11 +37,11 @@ void expectRoundedOnce(FunctionKernels::Function kernel, double (*exact)(double)
 }
 
 TEST(Simd, FunctionsAreWithinJustOverHalfAPlace) {
-  for (const FunctionKernels* kernels : {&hostKernels().functions, &baseline::functionKernels}) {
-    expectRoundedOnce(kernels->exp, [](double x) { return std::exp(x); });
-    expectRoundedOnce(kernels->sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); });
-    expectRoundedOnce(kernels->tanh, [](double x) { return std::tanh(x); });
-    expectRoundedOnce(kernels->erf, [](double x) { return std::erf(x); });
+  for (const SimdKernels& kernels : runnableKernels()) {
+    expectRoundedOnce(kernels.functions.exp, [](double x) { return std::exp(x); });
+    expectRoundedOnce(kernels.functions.sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); });
+    expectRoundedOnce(kernels.functions.tanh, [](double x) { return std::tanh(x); });
+    expectRoundedOnce(kernels.functions.erf, [](double x) { return std::erf(x); });
   }
 }
 
