@@ -4,6 +4,7 @@
 #include "interp/kernels.h"
 #include "interp/threads.h"
 #include "ir/base/interruption.h"
+#include "ir/numerics/convert.h"
 #include "ir/numerics/elementwise.h"
 #include "ir/numerics/reduce.h"
 
@@ -19,22 +20,31 @@ DType accumulatorFor(OpKind combiner, DType dtype) {
 
 Tensor widenedFor(OpKind combiner, const Tensor& x) { return converted(x, accumulatorFor(combiner, x.dtype())); }
 
-/// The result has the accumulator's type, and size 1 on that axis.
-Tensor reduceAxis(OpKind combiner, const Tensor& x, std::int64_t axis) {
+/// Reduces the windows along each axis in turn, in the accumulator's type.
+Tensor reduceEachAxis(OpKind combiner, const Tensor& x, const std::vector<AxisWindows>& windows, DType dtype) {
   const DType wide = accumulatorFor(combiner, x.dtype());
-  Shape shape = x.shape();
-  const std::int64_t count = std::exchange(shape[axis], 1), inner = stridesOf(shape)[axis];
-  if (x.elements() == 0) return identityOf(combiner, wide).broadcastTo(shape);
-  Tensor totals = Tensor::uninitialized({wide, shape});
-  // A few blocks are widened at a time, so that they stay in the cache.
-  const std::int64_t together = std::max<std::int64_t>((1 << 13) / (count * inner), 1);
-  share(totals.elements() / inner, x.type().bytes(), [&](std::int64_t begin, std::int64_t end) {
+  Shape shape;
+  for (const AxisWindows& axis : windows) shape.push_back(axis.positions());
+  if (x.elements() == 0) return identityOf(combiner, wide).converted(dtype).broadcastTo(shape);
+  // Blocks of the axes that change are taken a few at a time, so that they stay in the cache.
+  const std::size_t firstAxis = std::ranges::mismatch(shape, x.shape()).in1 - shape.begin();
+  const std::int64_t blocks = product({shape.begin(), shape.begin() + firstAxis}), terms = x.elements() / blocks;
+  const std::int64_t together = std::max<std::int64_t>((1 << 13) / terms, 1);
+  Tensor totals = Tensor::uninitialized({dtype, shape});
+  share(blocks, x.type().bytes(), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t first = begin; first < end; first += together) {
-      const std::int64_t blocks = std::min(together, end - first);
-      std::byte* const start = const_cast<std::byte*>(x.data()) + first * count * inner * bytesOf(x.dtype());
-      const Tensor terms = Tensor::borrowing({x.dtype(), {blocks, count, inner}}, start).converted(wide);
-      reduceMiddleAxis(combiner, wide, terms.data(), totals.data() + first * inner * bytesOf(wide), blocks, count,
-                       inner);
+      std::int64_t outer = std::min(together, end - first), inner = terms;
+      std::byte* const start = const_cast<std::byte*>(x.data()) + first * terms * bytesOf(x.dtype());
+      Tensor part = Tensor::borrowing({x.dtype(), {outer * terms}}, start).converted(wide);
+      for (std::size_t axis = firstAxis; axis < shape.size(); outer *= shape[axis++]) {
+        inner /= windows[axis].length;
+        if (shape[axis] == windows[axis].length) continue;
+        Tensor fewer = Tensor::uninitialized({wide, {outer * shape[axis] * inner}});
+        reduceWindows(combiner, wide, part.data(), fewer.data(), outer, windows[axis], inner);
+        part = std::move(fewer);
+      }
+      convertElements(wide, part.data(), dtype, totals.data() + first * (totals.type().bytes() / blocks),
+                      part.elements());
     }
   });
   return totals;
@@ -61,31 +71,25 @@ Tensor meanOfRows(const Tensor& x) {
 }
 
 Tensor reduce(OpKind combiner, const Tensor& x, const Ints& axes) {
+  // The last axis goes first, which leaves the threads most to share.
   Tensor total = x;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) total = reduceAxis(combiner, total, *axis);
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    std::vector<AxisWindows> windows;
+    for (const std::int64_t length : total.shape()) windows.push_back({length, 1});
+    windows[*axis].taps = x.shape()[*axis];
+    total = reduceEachAxis(combiner, total, windows, accumulatorFor(combiner, x.dtype()));
+  }
   return total.converted(x.dtype());
 }
 
 Tensor windowReduce(OpKind combiner, const Tensor& x, const Ints& window, const Ints& strides, const Ints& dilations,
                     const Shape& result) {
-  // A window is reduced one axis at a time.
-  Tensor total = widenedFor(combiner, x);
+  if (product(result) == 0) return Tensor::zeros({x.dtype(), result});
+  std::vector<AxisWindows> windows;
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    if (window[axis] == 1 && result[axis] == total.shape()[axis]) continue;
-    Ints starts(window.size(), 0), steps(window.size(), 1);
-    Shape shape = total.shape();
-    shape[axis] = result[axis];
-    steps[axis] = strides[axis];
-    Tensor along = slice(total, starts, shape, steps);
-    for (std::int64_t tap = 1; tap < window[axis]; ++tap) {
-      interruptionPoint();
-      starts[axis] = tap * dilations[axis];
-      const Tensor shifted = slice(total, starts, shape, steps);
-      combineInto(combiner, along.dtype(), along.data(), shifted.data(), along.elements());
-    }
-    total = along;
+    windows.push_back({x.shape()[axis], window[axis], strides[axis], dilations[axis]});
   }
-  return total.converted(x.dtype());
+  return reduceEachAxis(combiner, x, windows, x.dtype());
 }
 
 Tensor scan(OpKind combiner, const Tensor& x) {

@@ -14,7 +14,7 @@ namespace tilestep::interp {
 namespace {
 
 /// A piece has enough rows to repay the packing of its columns, and few enough columns to stay in the cache.
-constexpr std::int64_t rowsInPiece = 384, columnsInPiece = 256;
+constexpr std::int64_t rowsInPiece = 384, columnsInPiece = 288;
 /// Other numbers of columns leave part of a vector idle.
 constexpr std::int64_t columnsInVectors = 16;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <array>
 #include <cstddef>
 #include <functional>
@@ -9,6 +10,7 @@
 
 #include "emu/device/layout.h"
 #include "emu/target/target.h"
+#include "ir/numerics/lookahead.h"
 
 namespace tilestep::emu {
 
@@ -81,9 +83,17 @@ struct VertexCall {
   /// A call may stand for a gang of tiles whose blocks have one size, so that the host sets up once for them all. These
   /// say how many tiles on from the first each is. A gang has no tap, and no start to its box.
   std::span<const std::int64_t> gang = alone;
-  std::int64_t tileStride = 0;  ///< From one tile's operands to the next one's.
+  std::int64_t tileStride = 0;     ///< From one tile's operands to the next one's.
+  Lookahead* lookahead = nullptr;  ///< The operands of the tile that the host will take next.
+  std::any* kept = nullptr;        ///< For `setUp`.
 
   std::int64_t tiles() const { return std::ssize(gang); }
+  /// What the vertex works out from the size of its block alone. It is made once, for all the tiles that have that
+  /// size.
+  template <class SetUp, class... Arguments>
+  SetUp& setUp(const Arguments&... arguments) const {
+    return kept->has_value() ? *std::any_cast<SetUp>(kept) : kept->emplace<SetUp>(arguments...);
+  }
 };
 
 /// A kernel that runs on one tile: its arithmetic, and what that costs.

@@ -86,14 +86,15 @@ class Runner {
   void run(TileRange tiles, std::span<const Multicast> multicasts) {
     BlockCursor cursor(set_.grid, set_.origin, tiles.first);
     for (std::int64_t tile = tiles.first; tile < tiles.end(); ++tile, cursor.next()) {
-      if (tile + 1 < tiles.end()) prefetch(tile + 1);
       for (const Multicast& multicast : multicasts) multicast.reach(tile);
+      const std::uint32_t sizeClass = cursor.sizeClass();
+      auto gang = std::ranges::find(gangs_, sizeClass, &Gang::sizeClass);
+      if (gang == gangs_.end()) gang = gangs_.insert(gang, {sizeClass, cursor.box});
       if (gangSize_ == 1) {
-        call(cursor.box, tile, VertexCall::alone);
+        call(cursor.box, tile, VertexCall::alone, gang->setUp,
+             tile + 1 < tiles.end() ? lookAheadTo(tile + 1) : Lookahead());
         continue;
       }
-      auto gang = std::ranges::find(gangs_, cursor.sizeClass(), &Gang::sizeClass);
-      if (gang == gangs_.end()) gang = gangs_.insert(gang, {cursor.sizeClass(), cursor.box});
       if (gang->members.empty()) gang->first = tile;
       gang->members.push_back(tile - gang->first);
       if (std::ssize(gang->members) == gangSize_) dismiss(*gang);
@@ -106,29 +107,29 @@ class Runner {
     Bytes address;
     Bytes bytes;
   };
+  /// Tiles whose blocks have one size.
   struct Gang {
     std::uint32_t sizeClass;
     Box box;
+    std::any setUp;
     std::int64_t first = 0;
     Ints members;
   };
 
-  /// Asks the host to cache the start of each operand: tiles lie too far apart for it to guess. Unless this is inlined,
-  /// GCC takes it for a function with no effect.
-  [[gnu::always_inline]] void prefetch(std::int64_t tile) const {
-    constexpr int forReading = 0, inSecondLevel = 2;
-    for (const auto [address, bytes] : operands_) {
-      __builtin_prefetch(sram_.at(tile, address), forReading, inSecondLevel);
-      __builtin_prefetch(sram_.at(tile, address + std::min(bytes, 64_bytes)), forReading, inSecondLevel);
-    }
+  Lookahead lookAheadTo(std::int64_t tile) {
+    ranges_.clear();
+    for (const auto [address, bytes] : operands_)
+      ranges_.push_back({sram_.at(tile, address), sram_.at(tile, address + bytes)});
+    return {ranges_.data(), ranges_.data() + ranges_.size()};
   }
 
   void dismiss(Gang& gang) {
-    if (!gang.members.empty()) call(gang.box, gang.first, gang.members);
+    if (!gang.members.empty()) call(gang.box, gang.first, gang.members, gang.setUp, {});
     gang.members.clear();
   }
 
-  void call(const Box& box, std::int64_t tile, std::span<const std::int64_t> gang) {
+  void call(const Box& box, std::int64_t tile, std::span<const std::int64_t> gang, std::any& setUp,
+            Lookahead lookahead) {
     auto operand = operands_.begin();
     for (const std::byte*& input : inputs_) input = sram_.at(tile, operand++->address);
     for (std::byte*& output : outputs_) output = sram_.at(tile, operand++->address);
@@ -140,7 +141,7 @@ class Runner {
       }
     };
     set_.vertex->run({box, inputs_, outputs_, roundingSeed_ ? &noise : nullptr, set_.taps.empty() ? nullptr : &look,
-                      gang, sram_.tileStride});
+                      gang, sram_.tileStride, &lookahead, &setUp});
   }
 
   const ComputeSet& set_;
@@ -152,6 +153,7 @@ class Runner {
   std::vector<std::byte*> outputs_;
   std::int64_t gangSize_ = 1;
   std::vector<Gang> gangs_;
+  std::vector<Lookahead::Range> ranges_;
 };
 
 /// Whether a multicast can reach each tile just before its vertex runs: all its listeners have one, and none of those

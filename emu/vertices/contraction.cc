@@ -42,18 +42,14 @@ struct Field {
   }
 
   /// Where each row of [c, k...] starts.
-  const std::int64_t* rowStarts(const ProductBlock& size, Workspace& workspace) const {
-    auto* const starts = reinterpret_cast<std::int64_t*>(workspace.take(DType::Int64, size.in * size.taps));
-    starts[0] = 0;
-    std::int64_t known = 1;
+  Ints rowStarts(std::int64_t channels) const {
+    Ints starts{0};
     const auto repeat = [&](std::int64_t count, std::int64_t stride) {
-      for (std::int64_t copy = 1; copy < count; ++copy) {
-        for (std::int64_t i = 0; i < known; ++i) starts[copy * known + i] = starts[i] + copy * stride;
-      }
-      known *= count;
+      const std::size_t known = starts.size();
+      for (std::size_t i = known; i < known * count; ++i) starts.push_back(starts[i - known] + stride);
     };
     for (std::size_t axis = axes; axis-- > 0;) repeat(taps.at(axis).count, taps.at(axis).sourceStride);
-    repeat(size.in, pitch);
+    repeat(channels, pitch);
     return starts;
   }
 
@@ -62,6 +58,57 @@ struct Field {
   std::int64_t pitch = 1;  ///< The elements of the channel.
   std::int64_t span = 1;   ///< Those from the first position to the last.
   std::int64_t runs = 1;   ///< About how many unbroken pieces the positions are in.
+};
+
+/// How the host works out a block of one size: as a matrix product for each item and group.
+struct Products {
+  Products(const Shape& block, const Contraction& spec) : wide(accumulatorOf(spec.operandType)), width(bytesOf(wide)) {
+    const ProductBlock size(block);
+    const Field field(size, spec);
+    groups = size.groups;
+    count = size.batch * groups;
+    each = {size.out, size.in * size.taps, size.field};
+    inputStride = size.in * field.pitch;
+    inputs = count * inputStride;
+    results = count * size.out * size.field;
+    if (size.taps == 1 && field.pitch == size.field) return;
+    if (spec.partialsType != DType::Float16 && isFloat(wide) && isQuickerInPlace(field)) {
+      rowStarts = field.rowStarts(size.in);
+      each.columns = field.span;
+      if (field.span != size.field) keeping = field.picking(wide, count * each.rows, field.span, false);
+    } else {
+      inputStride = each.inner * each.columns;
+      unfolding = field.picking(wide, count * size.in, field.pitch, true);
+    }
+  }
+
+  /// The host can unfold the input into a matrix, or read it in place and drop the sums that fall between positions.
+  /// Either gives the same bits. Moving a run takes about as long as 48 terms.
+  bool isQuickerInPlace(const Field& field) const {
+    constexpr std::int64_t termsPerRun = 48;
+    return each.rows * each.inner * (field.span - each.columns) <= termsPerRun * field.runs * (each.inner - each.rows);
+  }
+
+  /// Sums the terms from `first` on, of every product.
+  void sum(const std::byte* weights, const std::byte* input, std::int64_t first, std::int64_t terms, std::byte* result,
+           Lookahead* lookahead) const {
+    const GemmStrides strides{each.columns, each.columns, rowStarts.empty() ? nullptr : rowStarts.data(), each.inner};
+    for (std::int64_t i = 0, group = 0; i < count; ++i, group = group + 1 < groups ? group + 1 : 0) {
+      gemm(wide, {each.rows, terms, each.columns}, strides, weights + (group * each.rows * each.inner + first) * width,
+           input + (i * inputStride + first * each.columns) * width, result + i * each.rows * each.columns * width,
+           lookahead);
+    }
+  }
+
+  DType wide;
+  std::int64_t width;
+  GemmShape each;
+  std::int64_t count, groups;
+  std::int64_t inputs, results;  ///< The elements of the block.
+  std::int64_t inputStride;      ///< From one product's right operand to the next.
+  std::optional<StridedCopy> unfolding;
+  Ints rowStarts;                      ///< If the input is read in place.
+  std::optional<StridedCopy> keeping;  ///< Picks the sums that are at positions.
 };
 
 class ContractionVertex final : public Vertex {
@@ -81,75 +128,32 @@ class ContractionVertex final : public Vertex {
   }
 
   void run(const VertexCall& call) const override {
+    const auto& products = call.setUp<Products>(call.box.size, spec_);
+    const DType wide = products.wide;
+    const auto [rows, terms, columns] = products.each;
     Workspace workspace;
-    const ProductBlock size(call.box.size);
-    const Field field(size, spec_);
-    const DType wide = accumulatorOf(spec_.operandType);
-    const std::int64_t width = bytesOf(wide), products = call.tiles() * size.batch * size.groups;
-    const std::int64_t results = size.batch * size.groups * size.out * size.field;
-    GemmShape each{size.out, size.in * size.taps, size.field};
-    const auto widened = [&](std::size_t index, DType dtype, std::int64_t count) {
-      return workspace.converted(dtype, workspace.input(call, index, dtype, count), wide, count * call.tiles());
-    };
-    const std::byte* input = widened(0, spec_.operandType, size.batch * size.groups * size.in * field.pitch);
-    const std::byte* const weights =
-        widened(1, spec_.weightsType.value_or(spec_.operandType), size.groups * each.rows * each.inner);
-    std::byte* const sums =
-        spec_.resultType == wide ? workspace.output(call, wide, results) : workspace.take(wide, results * call.tiles());
-
-    std::int64_t inputStride = size.in * field.pitch;
-    const std::int64_t* rowStarts = nullptr;
-    std::byte* target = sums;
-    if (size.taps > 1 || field.pitch != size.field) {
-      if (isQuickerInPlace(each, field)) {
-        rowStarts = field.rowStarts(size, workspace);
-        each.columns = field.span;
-        if (field.span != size.field) target = workspace.take(wide, products * each.rows * each.columns);
-      } else {
-        inputStride = each.inner * each.columns;
-        std::byte* const unfolded = workspace.take(wide, products * inputStride);
-        field.picking(wide, products * size.in, field.pitch, true).run(std::exchange(input, unfolded), unfolded);
-      }
+    const std::byte* input = workspace.converted(spec_.operandType, call.inputs[0], wide, products.inputs);
+    if (products.unfolding) {
+      std::byte* const unfolded = workspace.take(wide, products.count * products.inputStride);
+      products.unfolding->run(std::exchange(input, unfolded), unfolded);
     }
-    // Sums the terms from `first` on, of every product.
-    const auto multiply = [&](std::int64_t first, std::int64_t terms, std::byte* result) {
-      const GemmStrides strides{each.columns, each.columns, rowStarts, each.inner};
-      const std::int64_t weightBytes = each.rows * each.inner * width;
-      const std::byte *lhs = weights + first * width, *rhs = input + first * each.columns * width;
-      for (std::int64_t tile = 0; tile < call.tiles(); ++tile, lhs += size.groups * weightBytes) {
-        for (std::int64_t item = 0; item < size.batch; ++item) {
-          for (std::int64_t group = 0; group < size.groups; ++group) {
-            gemm(wide, {each.rows, terms, each.columns}, strides, lhs + group * weightBytes, rhs, result);
-            rhs += inputStride * width;
-            result += each.rows * each.columns * width;
-          }
-        }
-      }
-    };
-    if (hasHalfPartials()) {
-      sumWithHalfPartials(call, multiply, each.inner, sums, results, workspace);
+    const std::byte* const weights = workspace.converted(spec_.weightsType.value_or(spec_.operandType), call.inputs[1],
+                                                         wide, products.groups * rows * terms);
+    std::byte* const sums = spec_.resultType == wide ? call.outputs[0] : workspace.take(wide, products.results);
+    if (spec_.partialsType == DType::Float16) {
+      sumWithHalfPartials(call, products, weights, input, sums, workspace);
     } else {
-      multiply(0, each.inner, target);
+      std::byte* const all = products.keeping ? workspace.take(wide, products.count * rows * columns) : sums;
+      products.sum(weights, input, 0, terms, all, call.lookahead);
+      if (products.keeping) products.keeping->run(all, sums);
     }
-    if (target != sums) field.picking(wide, products * each.rows, field.span, false).run(target, sums);
-    scaleAndAdd(call, sums, results * call.tiles(), workspace);
-    workspace.storeOutput(call, wide, sums, spec_.resultType, results);
+    scaleAndAdd(call, sums, products.results, workspace);
+    workspace.storeOutput(call, wide, sums, spec_.resultType, products.results);
   }
-  bool runsInGangs() const override { return true; }
 
  private:
   /// The matrix unit sums this many float16 products exactly before it rounds into a partial.
   static constexpr std::int64_t halfRun = 16;
-
-  bool hasHalfPartials() const { return spec_.partialsType == DType::Float16; }
-
-  /// The host can unfold the input into a matrix, or read it in place and drop the sums that fall between positions.
-  /// Either gives the same bits. Moving a run takes about as long as 48 terms.
-  bool isQuickerInPlace(GemmShape each, const Field& field) const {
-    constexpr std::int64_t termsPerRun = 48;
-    return !hasHalfPartials() && isFloat(spec_.operandType) &&
-           each.rows * each.inner * (field.span - each.columns) <= termsPerRun * field.runs * (each.inner - each.rows);
-  }
 
   /// The sums are float32, since only products of 16-bit floats have such an epilogue.
   void scaleAndAdd(const VertexCall& call, std::byte* sums, std::int64_t count, Workspace& workspace) const {
@@ -163,17 +167,16 @@ class ContractionVertex final : public Vertex {
     combineInto(OpKind::Add, DType::Float32, sums, workspace.converted(dtype, terms, DType::Float32, count), count);
   }
 
-  /// Each tile has `count` sums of that many `terms`.
-  static void sumWithHalfPartials(const VertexCall& call, const auto& multiply, std::int64_t terms, std::byte* sums,
-                                  std::int64_t count, Workspace& workspace) {
-    const std::int64_t all = count * call.tiles();
-    std::byte* const part = workspace.take(DType::Float32, all);
-    std::memset(sums, 0, all * sizeof(float));
+  static void sumWithHalfPartials(const VertexCall& call, const Products& products, const std::byte* weights,
+                                  const std::byte* input, std::byte* sums, Workspace& workspace) {
+    const std::int64_t count = products.results, terms = products.each.inner;
+    std::byte* const part = workspace.take(DType::Float32, count);
+    std::memset(sums, 0, count * sizeof(float));
     for (std::int64_t first = 0; first < terms; first += halfRun) {
-      multiply(first, std::min(halfRun, terms - first), part);
-      combineInto(OpKind::Add, DType::Float32, sums, part, all);
+      products.sum(weights, input, first, std::min(halfRun, terms - first), part, call.lookahead);
+      combineInto(OpKind::Add, DType::Float32, sums, part, count);
       storeRounded(call, DType::Float32, sums, DType::Float16, part, count);
-      convertElements(DType::Float16, part, DType::Float32, sums, all);
+      convertElements(DType::Float16, part, DType::Float32, sums, count);
     }
   }
 

@@ -2,6 +2,7 @@
 // worst case, because the schedule is static.
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "emu/vertices/costs.h"
@@ -11,6 +12,7 @@
 #include "ir/numerics/convert.h"
 #include "ir/numerics/reduce.h"
 #include "ir/numerics/scalar_types.h"
+#include "ir/numerics/simd_kernels.h"
 
 namespace tilestep::emu {
 namespace {
@@ -18,14 +20,22 @@ namespace {
 /// To load an index, test it against the tile's rows and form an address.
 constexpr std::int64_t issuesPerIndex = 6;
 
+/// Negative indices count as large ones.
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+bool areAllBelow(const std::int64_t* indices, std::int64_t count, std::uint64_t limit) {
+  std::uint64_t outside = 0;
+  for (std::int64_t i = 0; i < count; ++i) outside |= static_cast<std::uint64_t>(indices[i]) >= limit ? 1 : 0;
+  return outside == 0;
+}
+
 const std::int64_t* checkedIndices(const Indexing& indexing, const std::byte* given, std::int64_t count,
                                    Workspace& workspace) {
   const auto* const indices =
       reinterpret_cast<const std::int64_t*>(workspace.converted(indexing.indexType, given, DType::Int64, count));
-  for (const std::int64_t index : std::span(indices, indexing.strict ? count : 0)) {
-    if (index < 0 || index >= indexing.size) {
-      throw Error("index {} is out of range for an axis of size {}", index, indexing.size);
-    }
+  const auto isOutside = [&](std::int64_t index) { return index < 0 || index >= indexing.size; };
+  if (indexing.strict && !areAllBelow(indices, count, indexing.size)) {
+    throw Error("index {} is out of range for an axis of size {}", *std::find_if(indices, indices + count, isOutside),
+                indexing.size);
   }
   return indices;
 }
@@ -58,8 +68,8 @@ class GatherVertex final : public Vertex {
   void run(const VertexCall& call) const override {
     const Shape& block = call.box.size;
     const std::int64_t rowBytes = block[3] * bytesOf(indexing_.dataType);
-    if (block[3] == 1 && block[1] == 1) {
-      visitWidth(rowBytes, [&]<class Bits> { gatherElements<Bits>(call); });
+    if (block[1] == 1 && rowBytes <= 8 && std::has_single_bit<std::uint64_t>(rowBytes)) {
+      visitWidth(rowBytes, [&]<class Bits> { gatherShortRows<Bits>(call); });
       return;
     }
     std::memset(call.outputs[0], 0, block[1] * block[2] * rowBytes);
@@ -72,16 +82,22 @@ class GatherVertex final : public Vertex {
  private:
   /// With no branch on whether the tile holds a row, which the host could not foresee.
   template <class Bits>
-  void gatherElements(const VertexCall& call) const {
-    const auto* const rows = reinterpret_cast<const Bits*>(call.inputs[0]);
-    auto* const found = reinterpret_cast<Bits*>(call.outputs[0]);
+  void gatherShortRows(const VertexCall& call) const {
+    const std::byte* const rows = call.inputs[0];
+    std::byte* const found = call.outputs[0];
     const std::int64_t first = call.box.start[0], count = call.box.size[2];
     const auto held = static_cast<std::uint64_t>(call.box.size[0]);
     Workspace workspace;
     const std::int64_t* const indices = checkedIndices(indexing_, call.inputs[1], count, workspace);
+    Lookahead::Trail trail;
     for (std::int64_t i = 0; i < count; ++i) {
+      if (i % 256 == 0) trail = call.lookahead->take(256, rows);
+      trail.fetch();
       const std::uint64_t row = static_cast<std::uint64_t>(indices[i]) - first, mask = -std::uint64_t{row < held};
-      found[i] = rows[row & mask] & mask;
+      Bits bits;
+      std::memcpy(&bits, rows + (row & mask) * sizeof bits, sizeof bits);
+      bits &= mask;
+      std::memcpy(found + i * sizeof bits, &bits, sizeof bits);
     }
   }
 

@@ -7,7 +7,6 @@
 #include "emu/vertices/expression.h"
 #include "ir/base/error.h"
 #include "ir/numerics/reduce.h"
-#include "ir/numerics/strided_copy.h"
 
 namespace tilestep::emu {
 namespace {
@@ -111,26 +110,23 @@ class WindowVertex final : public Vertex {
   void run(const VertexCall& call) const override {
     Workspace workspace;
     const Shape& block = call.box.size;
-    Shape reach = block;
-    for (std::size_t axis = 0; axis < reach.size(); ++axis) {
-      reach[axis] = (block[axis] - 1) * strides_[axis] + (window_[axis] - 1) * dilations_[axis] + 1;
-    }
+    const auto windowsAlong = [&](std::size_t axis) {
+      const std::int64_t reach = (block[axis] - 1) * strides_[axis] + (window_[axis] - 1) * dilations_[axis] + 1;
+      return AxisWindows{reach, window_[axis], strides_[axis], dilations_[axis]};
+    };
+    std::int64_t outer = call.tiles(), inner = 1;
+    for (std::size_t axis = 0; axis < block.size(); ++axis) inner *= windowsAlong(axis).length;
     const DType wide = accumulatorOf(dtype_);
-    const std::int64_t each = product(block), results = each * call.tiles(), taps = product(window_),
-                       read = product(reach);
-    const Ints pitch = stridesOf(reach), tapOrder = stridesOf(window_), resultOrder = stridesOf(block);
-    std::vector<StridedCopy::Loop> loops(2 * block.size() + 1, {call.tiles(), read, each});
-    for (std::size_t axis = 0; axis < block.size(); ++axis) {
-      loops[axis] = {window_[axis], pitch[axis] * dilations_[axis], tapOrder[axis] * results};
-      loops[block.size() + 1 + axis] = {block[axis], pitch[axis] * strides_[axis], resultOrder[axis]};
+    const std::byte* values = workspace.converted(dtype_, workspace.input(call, 0, dtype_, inner), wide, outer * inner);
+    for (std::size_t axis = 0; axis < block.size(); outer *= block[axis++]) {
+      const AxisWindows windows = windowsAlong(axis);
+      inner /= windows.length;
+      if (windows.length == block[axis]) continue;
+      std::byte* const fewer = workspace.take(wide, outer * block[axis] * inner);
+      reduceWindows(combiner_, wide, values, fewer, outer, windows, inner);
+      values = fewer;
     }
-    const std::byte* const input =
-        workspace.converted(dtype_, workspace.input(call, 0, dtype_, read), wide, read * call.tiles());
-    std::byte* const unfolded = workspace.take(wide, taps * results);
-    StridedCopy(bytesOf(wide), loops).run(input, unfolded);
-    std::byte* const totals = workspace.take(wide, results);
-    reduceMiddleAxis(combiner_, wide, unfolded, totals, 1, taps, results);
-    workspace.storeOutput(call, wide, totals, resultType_, each);
+    workspace.storeOutput(call, wide, values, resultType_, product(block));
   }
   bool runsInGangs() const override { return true; }
 

@@ -68,29 +68,51 @@ std::uint16_t narrowToBFloat16(float value) {
 }
 
 #ifdef __x86_64__
-// Float16 by the processor's own instructions, which come with AVX2, for at least one vector. The last vector may
-// overlap the one before.
+// Float16 by the processor's own instructions, which come with AVX2. There must be a vector of them, and the last
+// vector may overlap the one before.
 
-constexpr std::int64_t halvesInVector = 8;
+bool hasHalfVector(std::int64_t count) { return count >= 8 && __builtin_cpu_supports("avx2"); }
+bool hasWideHalfVector(std::int64_t count) { return count >= 16 && __builtin_cpu_supports("avx512f"); }
 
-bool hasHalfInstructions(std::int64_t count) { return count >= halvesInVector && __builtin_cpu_supports("avx2"); }
+/// With these bits cleared and its lowest one set, a NaN stays one when it loses its payload.
+constexpr std::int32_t nanPayload = 0x003fe000;
 
-[[gnu::target("avx2,f16c")]] void widenFloat16s(const std::uint16_t* source, float* target, std::int64_t count) {
-  for (std::int64_t done = 0; done < count; done += halvesInVector) {
-    const std::int64_t i = std::min(done, count - halvesInVector);
+[[gnu::target("avx2,f16c")]] void widenByEights(const std::uint16_t* source, float* target, std::int64_t count) {
+  for (std::int64_t done = 0; done < count; done += 8) {
+    const std::int64_t i = std::min(done, count - 8);
     _mm256_storeu_ps(target + i, _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source + i))));
   }
 }
 
-[[gnu::target("avx2,f16c")]] void narrowToFloat16s(const float* source, std::uint16_t* target, std::int64_t count) {
-  const __m256 payload = _mm256_castsi256_ps(_mm256_set1_epi32(0x003fe000));
-  for (std::int64_t done = 0; done < count; done += halvesInVector) {
-    const std::int64_t i = std::min(done, count - halvesInVector);
+[[gnu::target("avx512f")]] void widenBySixteens(const std::uint16_t* source, float* target, std::int64_t count) {
+  for (std::int64_t done = 0; done < count; done += 16) {
+    const std::int64_t i = std::min(done, count - 16);
+    _mm512_storeu_ps(target + i,
+                     _mm512_maskz_cvtph_ps(-1, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source + i))));
+  }
+}
+
+[[gnu::target("avx2,f16c")]] void narrowByEights(const float* source, std::uint16_t* target, std::int64_t count) {
+  const __m256 payload = _mm256_castsi256_ps(_mm256_set1_epi32(nanPayload));
+  for (std::int64_t done = 0; done < count; done += 8) {
+    const std::int64_t i = std::min(done, count - 8);
     const __m256 given = _mm256_loadu_ps(source + i), isNan = _mm256_cmp_ps(given, given, _CMP_UNORD_Q);
-    // With its lowest bit set, a NaN stays one when its payload goes.
     const __m256 lowest = _mm256_and_ps(isNan, _mm256_castsi256_ps(_mm256_set1_epi32(1)));
     const __m256 plain = _mm256_or_ps(_mm256_andnot_ps(_mm256_and_ps(isNan, payload), given), lowest);
     _mm_storeu_si128(reinterpret_cast<__m128i*>(target + i), _mm256_cvtps_ph(plain, _MM_FROUND_TO_NEAREST_INT));
+  }
+}
+
+[[gnu::target("avx512f")]] void narrowBySixteens(const float* source, std::uint16_t* target, std::int64_t count) {
+  for (std::int64_t done = 0; done < count; done += 16) {
+    const std::int64_t i = std::min(done, count - 16);
+    const __m512 given = _mm512_loadu_ps(source + i);
+    const __m512i bits = _mm512_castps_si512(given);
+    const __m512i plain =
+        _mm512_mask_or_epi32(bits, _mm512_cmp_ps_mask(given, given, _CMP_UNORD_Q),
+                             _mm512_and_si512(bits, _mm512_set1_epi32(~nanPayload)), _mm512_set1_epi32(1));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(target + i),
+                        _mm512_maskz_cvtps_ph(-1, _mm512_castsi512_ps(plain), _MM_FROUND_TO_NEAREST_INT));
   }
 }
 #endif
@@ -99,8 +121,9 @@ void widenHalves(DType from, const void* source, void* target, std::int64_t coun
   if (from != DType::Float16) {
     map<std::uint16_t, float>(source, target, count, [](auto bits) { return widenBFloat16(bits); });
 #ifdef __x86_64__
-  } else if (hasHalfInstructions(count)) {
-    widenFloat16s(static_cast<const std::uint16_t*>(source), static_cast<float*>(target), count);
+  } else if (hasHalfVector(count)) {
+    (hasWideHalfVector(count) ? widenBySixteens : widenByEights)(static_cast<const std::uint16_t*>(source),
+                                                                 static_cast<float*>(target), count);
 #endif
   } else {
     map<std::uint16_t, float>(source, target, count, [](auto bits) { return widenFloat16(bits); });
@@ -111,8 +134,9 @@ void narrowToHalves(const void* source, DType to, void* target, std::int64_t cou
   if (to != DType::Float16) {
     map<float, std::uint16_t>(source, target, count, [](float value) { return narrowToBFloat16(value); });
 #ifdef __x86_64__
-  } else if (hasHalfInstructions(count)) {
-    narrowToFloat16s(static_cast<const float*>(source), static_cast<std::uint16_t*>(target), count);
+  } else if (hasHalfVector(count)) {
+    (hasWideHalfVector(count) ? narrowBySixteens : narrowByEights)(static_cast<const float*>(source),
+                                                                   static_cast<std::uint16_t*>(target), count);
 #endif
   } else {
     map<float, std::uint16_t>(source, target, count, [](float value) { return narrowToFloat16(value); });
@@ -170,6 +194,9 @@ void convertNative(DType from, const void* source, DType to, void* target, std::
 
 void convertElements(DType from, const void* source, DType to, void* target, std::int64_t count) {
   if (count == 0) return;
+  // These two are asked for most, and often for a few elements.
+  if (from == DType::Float16 && to == DType::Float32) return widenHalves(from, source, target, count);
+  if (from == DType::Float32 && to == DType::Float16) return narrowToHalves(source, to, target, count);
   const DType carrier = isNative(from) ? carrierOf(to, from) : carrierOf(from, bytesOf(from) == 2 ? from : to);
   if (from == to) {
     std::memmove(target, source, count * bytesOf(from));

@@ -26,7 +26,10 @@ void multiplyPlainly(GemmShape shape, const GemmStrides& strides, const T* lhs, 
 
 }  // namespace
 
-void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* lhs, const void* rhs, void* result) {
+void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* lhs, const void* rhs, void* result,
+          Lookahead* lookahead) {
+  Lookahead none;
+  Lookahead& ahead = lookahead != nullptr ? *lookahead : none;
   const GemmKernels& kernels = hostKernels().gemm;
   thread_local const auto scratch = std::make_unique<GemmScratch>();
   visitNative(dtype, [&]<class T> {
@@ -34,8 +37,8 @@ void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* 
     const auto* right = static_cast<const T*>(rhs);
     auto* to = static_cast<T*>(result);
     if (shape.inner > 0 && shape.rows > 0) {
-      if constexpr (std::is_same_v<T, float>) return kernels.float32(shape, strides, left, right, to, *scratch);
-      if constexpr (std::is_same_v<T, double>) return kernels.float64(shape, strides, left, right, to, *scratch);
+      if constexpr (std::is_same_v<T, float>) return kernels.float32(shape, strides, left, right, to, *scratch, ahead);
+      if constexpr (std::is_same_v<T, double>) return kernels.float64(shape, strides, left, right, to, *scratch, ahead);
     }
     multiplyPlainly(shape, strides, left, right, to);
   });

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "ir/numerics/dtype.h"
+#include "ir/numerics/lookahead.h"
 
 namespace tilestep {
 
@@ -26,6 +27,7 @@ constexpr std::int64_t gemmRunLength = 256;
 
 /// result = lhs x rhs, for row-major matrices of a native dtype. An element depends only on its own row and
 /// column, and on whether the host fuses a multiplication with an addition.
-void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* lhs, const void* rhs, void* result);
+void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* lhs, const void* rhs, void* result,
+          Lookahead* lookahead = nullptr);
 
 }  // namespace tilestep

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <vector>
 
+#include "ir/base/interruption.h"
 #include "ir/numerics/scalar_functions.h"
 #include "ir/numerics/scalar_types.h"
 #include "ir/numerics/simd_kernels.h"
@@ -12,60 +13,80 @@
 namespace tilestep {
 namespace {
 
+/// Matrices whose columns are each reduced to one result. Steps are in elements of the source.
+struct Matrices {
+  std::int64_t count, step;
+  std::int64_t rows, rowStep;
+  std::int64_t columns, columnStep;
+};
+
+template <int Value>
+using Known = std::integral_constant<int, Value>;
+
 /// Reduces `Columns` columns at once, which stay in registers down all the rows. They lie `step` apart.
 template <std::int64_t Columns, class T, class Step, class Combine>
-void reduceColumns(const T* in, T* out, std::int64_t rows, std::int64_t width, Step step, const Combine& combine) {
+void reduceColumns(const T* in, T* out, std::int64_t rows, std::int64_t rowStep, Step step, const Combine& combine) {
   std::array<T, Columns> totals;
+  // Once GCC has unrolled these loops, it no longer makes vectors of a maximum.
+#pragma GCC unroll 1
   for (std::int64_t i = 0; i < Columns; ++i) totals[i] = in[i * step];
   for (std::int64_t row = 1; row < rows; ++row) {
-    for (std::int64_t i = 0; i < Columns; ++i) totals[i] = combine(totals[i], in[row * width + i * step]);
+#pragma GCC unroll 1
+    for (std::int64_t i = 0; i < Columns; ++i) totals[i] = combine(totals[i], in[row * rowStep + i * step]);
   }
   std::copy_n(totals.begin(), Columns, out);
 }
 
-/// Reduces `count` columns, in groups of the largest size that they have. The last group may overlap the one before.
+/// Reduces columns in groups of the largest size that they have. The last group may overlap the one before.
 template <std::int64_t Columns, class T, class Step, class Combine>
-void reduceInGroups(const T* in, T* out, std::int64_t rows, std::int64_t width, std::int64_t count, Step step,
-                    const Combine& combine) {
+void reduceInGroups(const T* in, T* out, const Matrices& all, Step step, const Combine& combine) {
   if constexpr (Columns > 1) {
-    if (count < Columns) return reduceInGroups<Columns / 2>(in, out, rows, width, count, step, combine);
+    if (all.columns < Columns) return reduceInGroups<Columns / 2>(in, out, all, step, combine);
   }
-  for (std::int64_t next = 0; next < count; next += Columns) {
-    const std::int64_t first = std::min(next, count - Columns);
-    reduceColumns<Columns>(in + first * step, out + first, rows, width, step, combine);
+  for (std::int64_t matrix = 0; matrix < all.count; ++matrix, in += all.step, out += all.columns) {
+    for (std::int64_t next = 0; next < all.columns; next += Columns) {
+      const std::int64_t first = std::min(next, all.columns - Columns);
+      reduceColumns<Columns>(in + first * step, out + first, all.rows, all.rowStep, step, combine);
+    }
   }
 }
 
-/// The blocks of the source lie `pitch` apart.
 template <class T>
-void reduceRuns(OpKind combiner, const T* in, T* out, std::int64_t blocks, std::int64_t pitch, std::int64_t rows,
-                std::int64_t width) {
+void reduceRuns(OpKind combiner, const T* in, T* out, Matrices all) {
+  // Single columns are taken from several matrices at once, so that each need not wait for its last term.
+  if (all.columns == 1) all = {1, 0, all.rows, all.rowStep, all.count, all.step};
   scalar::visitCombiner<T>(combiner, [=](auto combine) {
-    // Single columns are taken from several blocks at once, so that each need not wait for its last term.
-    if (width == 1) return reduceInGroups<8>(in, out, rows, 1, blocks, pitch, combine);
-    for (std::int64_t block = 0; block < blocks; ++block) {
-      reduceInGroups<16>(in + block * pitch, out + block * width, rows, width, width, std::integral_constant<int, 1>(),
-                         combine);
+    if (all.columnStep == 1) return reduceInGroups<16>(in, out, all, Known<1>(), combine);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (all.columnStep == 2) return reduceInGroups<16>(in, out, all, Known<2>(), combine);
     }
+    reduceInGroups<8>(in, out, all, all.columnStep, combine);
   });
 }
 
 TILESTEP_FOR_EACH_VECTOR_WIDTH
-void reduceRuns(OpKind combiner, const float* in, float* out, std::int64_t blocks, std::int64_t pitch,
-                std::int64_t rows, std::int64_t width) {
-  reduceRuns<float>(combiner, in, out, blocks, pitch, rows, width);
+void reduceRuns(OpKind combiner, const float* in, float* out, Matrices all) {
+  reduceRuns<float>(combiner, in, out, all);
+}
+
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void reduceRuns(OpKind combiner, const double* in, double* out, Matrices all) {
+  reduceRuns<double>(combiner, in, out, all);
 }
 
 template <class T>
-void reduceInHalves(OpKind combiner, const T* in, T* out, std::int64_t blocks, std::int64_t pitch, std::int64_t rows,
-                    std::int64_t width) {
-  if (rows <= longestRunningSum) {
-    reduceRuns(combiner, in, out, blocks, pitch, rows, width);
+void reduceInHalves(OpKind combiner, const T* in, T* out, const Matrices& all) {
+  if (all.rows <= longestRunningSum) {
+    reduceRuns(combiner, in, out, all);
     return;
   }
-  std::vector<T> rest(blocks * width);
-  reduceInHalves(combiner, in, out, blocks, pitch, rows / 2, width);
-  reduceInHalves(combiner, in + rows / 2 * width, rest.data(), blocks, pitch, rows - rows / 2, width);
+  interruptionPoint();
+  Matrices upper = all, lower = all;
+  upper.rows /= 2;
+  lower.rows -= upper.rows;
+  std::vector<T> rest(all.count * all.columns);
+  reduceInHalves(combiner, in, out, upper);
+  reduceInHalves(combiner, in + upper.rows * all.rowStep, rest.data(), lower);
   scalar::visitCombiner<T>(combiner,
                            [&](auto combine) { std::transform(out, out + rest.size(), rest.data(), out, combine); });
 }
@@ -88,11 +109,21 @@ Tensor identityOf(OpKind combiner, DType dtype) {
   }
 }
 
-void reduceMiddleAxis(OpKind combiner, DType dtype, const void* source, void* target, std::int64_t outer,
-                      std::int64_t count, std::int64_t inner) {
+void reduceWindows(OpKind combiner, DType dtype, const void* source, void* target, std::int64_t outer,
+                   const AxisWindows& windows, std::int64_t inner) {
+  const auto [length, taps, stride, dilation] = windows;
+  const std::int64_t positions = windows.positions();
   visitNative(dtype, [&]<class T> {
-    reduceInHalves(combiner, static_cast<const T*>(source), static_cast<T*>(target), outer, count * inner, count,
-                   inner);
+    const auto* const in = static_cast<const T*>(source);
+    auto* const out = static_cast<T*>(target);
+    if (inner == 1 || stride == 1) {
+      return reduceInHalves(combiner, in, out,
+                            {outer, length * inner, taps, dilation * inner, positions * inner, stride});
+    }
+    for (std::int64_t i = 0; i < outer; ++i) {
+      reduceInHalves(combiner, in + i * length * inner, out + i * positions * inner,
+                     {positions, stride * inner, taps, dilation * inner, inner, 1});
+    }
   });
 }
 

@@ -25,13 +25,15 @@ namespace tilestep {
 
 /// Holds a block of the right operand, which should stay in the second-level cache.
 struct alignas(64) GemmScratch {
-  std::byte bytes[256 * 1024];
+  std::byte bytes[288 * 1024];
 };
 
 /// Products with at least one term in each sum.
 struct GemmKernels {
-  void (*float32)(GemmShape, const GemmStrides&, const float* lhs, const float* rhs, float* result, GemmScratch&);
-  void (*float64)(GemmShape, const GemmStrides&, const double* lhs, const double* rhs, double* result, GemmScratch&);
+  void (*float32)(GemmShape, const GemmStrides&, const float* lhs, const float* rhs, float* result, GemmScratch&,
+                  Lookahead&);
+  void (*float64)(GemmShape, const GemmStrides&, const double* lhs, const double* rhs, double* result, GemmScratch&,
+                  Lookahead&);
 };
 
 /// Each is worked out in float64 and rounded once, so it is within 0.51 units in the last place.

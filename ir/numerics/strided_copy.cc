@@ -30,11 +30,38 @@ void copyEveryOtherWord(const std::byte* source, std::byte* target, std::int64_t
   for (std::int64_t i = 0; i < count; ++i) std::memcpy(target + 4 * i, source + 8 * i, 4);
 }
 
+/// Writes each of `count` elements `times` times over, as when a figure for each channel is spread over its positions.
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void repeatEach(std::int64_t elementBytes, const std::byte* source, std::byte* target, std::int64_t count,
+                std::int64_t times) {
+  visitWidth(elementBytes, [=]<class Bits> {
+    // Whole groups are written, and the next element's overwrite what is too much.
+    constexpr std::int64_t group = 64 / sizeof(Bits);
+    const std::int64_t end = count * times;
+    for (std::int64_t i = 0; i < count; ++i) {
+      Bits bits;
+      std::memcpy(&bits, source + i * sizeof bits, sizeof bits);
+      const auto fill = [&](std::int64_t first, std::int64_t length) {
+        for (std::int64_t j = 0; j < length; ++j) std::memcpy(target + (first + j) * sizeof bits, &bits, sizeof bits);
+      };
+      std::int64_t next = i * times;
+      for (; next < (i + 1) * times && next + group <= end; next += group) fill(next, group);
+      if (next < (i + 1) * times) fill(next, (i + 1) * times - next);
+    }
+  });
+}
+
 template <std::size_t Width, bool IsExact>
 [[gnu::noinline]] void copyNest(std::span<const Loop> loops, std::size_t bytes, const std::byte* source,
                                 std::byte* target) {
   const Loop outer = loops.size() > 1 ? loops.front() : Loop{1, 0, 0}, inner = loops.back();
-  const bool isRow = IsExact && Width > 0 && Width <= 8 && inner.targetStride == Width && inner.count >= 12;
+  const bool isDense = IsExact && Width > 0 && Width <= 8 && inner.targetStride == Width;
+  if (isDense && loops.size() == 2 && inner.sourceStride == 0 &&
+      outer == Loop{outer.count, Width, inner.count * inner.targetStride}) {
+    repeatEach(Width, source, target, outer.count, inner.count);
+    return;
+  }
+  const bool isRow = isDense && inner.count >= 12;
   for (std::int64_t i = 0; i < outer.count; ++i, source += outer.sourceStride, target += outer.targetStride) {
     if (loops.size() > 2) {
       copyNest<Width, IsExact>(loops.subspan(1), bytes, source, target);

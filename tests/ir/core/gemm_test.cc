@@ -25,7 +25,7 @@ void expectExactSums() {
   std::mt19937 random(1);
   const auto upTo = [&](int limit) { return static_cast<std::int64_t>(random() % (limit + 1)); };
   for (int trial = 0; trial < 200; ++trial) {
-    const GemmShape shape{upTo(27), upTo(trial % 4 ? 9 : 600), upTo(trial % 5 ? 70 : 300)};
+    const GemmShape shape{upTo(27), upTo(trial % 4 ? 9 : 600), upTo(trial % 5 ? 70 : 600)};
     std::vector<T> lhs(shape.rows * shape.inner), rhs(shape.inner * shape.columns), sums(shape.rows * shape.columns);
     for (auto* operand : {&lhs, &rhs}) {
       for (T& x : *operand) x = static_cast<T>(upTo(16) - 8);
@@ -68,8 +68,10 @@ TEST(Gemm, EveryInstructionSetReadsStridedOrListedRowsAndWritesOnlyItsOwnColumns
     }
     for (const SimdKernels& kernels : runnableKernels()) {
       std::vector<float> found = result;
+      Lookahead::Range next{reinterpret_cast<std::byte*>(rhs.data()), reinterpret_cast<std::byte*>(&rhs.back())};
+      Lookahead lookahead(&next, &next + 1);
       kernels.gemm.float32(shape, {60, stride, isListed ? starts.data() : nullptr}, lhs.data(), rhs.data(),
-                           found.data(), *scratch);
+                           found.data(), *scratch, lookahead);
       ASSERT_EQ(found, expected) << shape.rows << " x " << shape.inner << " x " << shape.columns;
     }
   }
@@ -84,8 +86,15 @@ TEST(Gemm, EqualRowsAndColumnsGiveEqualBitsWhereverTheyLie) {
     for (float& x : *operand) x = normal(random);
   }
   const float alone = product({1, inner, 1}, row, column)[0];
-  for (const GemmShape shape :
-       {GemmShape{1, inner, 37}, {1, inner, 4099}, {29, inner, 1}, {8, inner, 3}, {25, inner, 259}, {25, inner, 291}}) {
+  for (const GemmShape shape : {GemmShape{1, inner, 37},
+                                {1, inner, 4099},
+                                {29, inner, 1},
+                                {8, inner, 3},
+                                {25, inner, 259},
+                                {25, inner, 291},
+                                {26, inner, 14},
+                                {13, inner, 16},
+                                {16, inner, 49}}) {
     std::vector<float> lhs, rhs;
     for (std::int64_t i = 0; i < shape.rows; ++i) lhs.insert(lhs.end(), row.begin(), row.end());
     for (const float x : column) rhs.insert(rhs.end(), shape.columns, x);
