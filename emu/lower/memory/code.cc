@@ -26,7 +26,7 @@ constexpr Bytes jumpControl{8};       ///< A call, or the head of a loop or bran
 constexpr Bytes word{4};
 /// Fitted. The chip takes an instruction for each message, but the vendor's compiler aligns the blocks of neighbouring
 /// ops, so that one of its messages does the work of several of the pieces that lowering cuts a box into here.
-constexpr std::int64_t piecesPerInstruction = 12;
+constexpr std::int64_t piecesPerInstruction = 8;
 /// A tile's part in a stream copy, beside one header for each packet. Assumed.
 constexpr Bytes hostCopyCode{32};
 /// The copy vertex; assumed to be like an add's.

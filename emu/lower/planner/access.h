@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+
 #include "emu/device/layout.h"
 
 namespace tilestep::emu {
@@ -46,6 +48,21 @@ struct Access {
   std::int64_t elements(const Shape& block) const {
     std::int64_t count = 1;
     for (const AxisAccess& axis : axes) count *= axis.reach(block);
+    return count;
+  }
+
+  /// On average, how many unbroken runs a box is in, if the operand is held in blocks of size `held`.
+  double runs(const Shape& block, const Shape& shape, const Shape& held) const {
+    double count = 1;
+    bool isUnbroken = true;
+    for (std::size_t i = axes.size(); i-- > 0;) {
+      const std::int64_t length = axes[i].reach(block), step = length - axes[i].halo;
+      const std::int64_t overhang =
+          held[i] == shape[i] ? 0 : std::max<std::int64_t>(length - std::gcd(step, held[i]), 0);
+      count *=
+          isUnbroken ? 1 + static_cast<double>(overhang) / static_cast<double>(held[i]) : static_cast<double>(length);
+      isUnbroken = isUnbroken && length == held[i];
+    }
     return count;
   }
 

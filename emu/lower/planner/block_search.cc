@@ -56,6 +56,16 @@ class Descent {
     return winner;
   }
 
+  Shape bestNear(const Shape& start, std::int64_t fixedLoops) {
+    std::erase_if(cuttable_, [&](std::int64_t loop) { return loop < fixedLoops; });
+    for (const std::int64_t loop : range(fixedLoops)) tiles_ /= ceilDiv(loops_[loop], start[loop]);
+    block_ = start;
+    cost_ = costOf_(block_);
+    while (improve()) {
+    }
+    return block_;
+  }
+
  private:
   bool improve() {
     const double before = cost_;
@@ -114,6 +124,11 @@ class Descent {
 Shape searchBlock(const Shape& loops, const Ints& grains, std::int64_t tiles,
                   const std::function<double(const Shape&)>& costOf) {
   return Descent(loops, grains, tiles, costOf).best();
+}
+
+Shape improveBlock(const Shape& loops, const Ints& grains, std::int64_t tiles, const Shape& start,
+                   std::int64_t fixedLoops, const std::function<double(const Shape&)>& costOf) {
+  return Descent(loops, grains, tiles, costOf).bestNear(start, fixedLoops);
 }
 
 }  // namespace tilestep::emu

@@ -14,4 +14,8 @@ constexpr std::int64_t wholeLoop = 0;
 Shape searchBlock(const Shape& loops, const Ints& grains, std::int64_t tiles,
                   const std::function<double(const Shape&)>& costOf);
 
+/// The cheapest that it finds on the way down from `start`, whose first `fixedLoops` sizes stay.
+Shape improveBlock(const Shape& loops, const Ints& grains, std::int64_t tiles, const Shape& start,
+                   std::int64_t fixedLoops, const std::function<double(const Shape&)>& costOf);
+
 }  // namespace tilestep::emu

@@ -11,6 +11,9 @@ namespace {
 
 /// About what one more turn adds to a tile's code and vertex state.
 constexpr double codeBytesPerTurn = 256;
+/// The machine charges nothing for a run of a box, but more runs take more exchange code. So of nearly equal plans the
+/// one with longer rows wins: a run counts as part of a cycle, and all of them as less than a share of the plan's time.
+constexpr double cyclesPerRun = 0.5, mostForRuns = 0.04;
 
 }  // namespace
 
@@ -74,7 +77,7 @@ Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bo
   const std::int64_t elementBytes = isPartial ? kernel_.combination.partialBytes : resultBytes_;
   const auto outputBytes = static_cast<double>(results * elementBytes);
 
-  double fetchedBytes = 0, residentBytes = 0, portCycles = 0;
+  double fetchedBytes = 0, residentBytes = 0, portCycles = 0, runs = 0;
   bool isInPlace = kernel_.updatesFirstInput;
   for (std::size_t i = 0; i < kernel_.inputs.size(); ++i) {
     const auto& [view, access] = kernel_.inputs[i];
@@ -84,6 +87,7 @@ Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bo
     isInPlace = isInPlace || isOverwritten;
     (isResident ? residentBytes : fetchedBytes) += boxBytes;
     if (isResident) continue;
+    runs += access.runs(block, view->shape, view->shape);
     const bool paired = canPair && !access.uses(innermostCut);
     portCycles += boxBytes / (paired ? target_.exchange.pairedRate() : target_.exchange.bytesPerCycle).real();
   }
@@ -91,6 +95,7 @@ Estimator::Estimate Estimator::estimate(const Shape& block, const std::vector<bo
   // Between equal plans, the one on fewer tiles sends fewer messages.
   double cycles = exchangeCycles(portCycles) + vertex.cost(target_, block).total(target_).real() +
                   static_cast<double>(parts) / static_cast<double>(tiles_ + 1);
+  cycles += runs / (1 / cyclesPerRun + runs / (mostForRuns * cycles));
   if (portCycles > 0) cycles += regrouping_.real();
   double temporaries = fetchedBytes + (isInPlace ? 0 : outputBytes);
   const auto include = [&](Estimate later) {

@@ -40,6 +40,9 @@ struct Kernel {
   /// Whether a variable or constant that has no layout yet gets one that suits this kernel. As in PopLibs, that is not
   /// so for reductions: they read a tensor once, and leave it spread evenly for its other readers.
   bool laysOutResidents = true;
+  /// Whether the loops that are not reduced may be cut to suit input 0's layout. It pays for partials, which are many
+  /// times larger than their sums.
+  bool followsFirstInput = false;
   /// The vertex updates its output, which must start as input 0.
   bool updatesFirstInput = false;
 };

@@ -40,9 +40,9 @@ class KernelLowering {
   Budget budget() const;
   /// The kernel with its constants in buffers, and the layouts that are known so far.
   Kernel withBuffers(Kernel kernel);
-  /// By input: whether the grid needs no copy of it.
   /// The most elements of a tensor that a tile may hold without being crowded.
   std::int64_t mostOnATile(const View& view) const;
+  /// By input: whether the grid needs no copy of it.
   std::vector<bool> residentsOf(const Kernel& kernel, const Layout& grid) const;
   std::optional<Layout> gridAround(const Kernel& kernel, const Emitter::Read& input) const;
   Layout chooseGrid(const Kernel& kernel, const Shape& block) const;

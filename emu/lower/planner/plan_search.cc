@@ -15,6 +15,10 @@ constexpr Budget noBudget{boundless, boundless};
 
 /// More turns are tried for a plan that fits only if fitting has made it this much slower.
 constexpr double notablySlower = 1.1;
+/// What `aligned` will give up for each piece fewer that a tile hears.
+constexpr double cyclesPerPiece = 2;
+
+std::string nameOf(const Kernel& kernel) { return kernel.key.empty() ? kernel.vertex->name() : kernel.key; }
 
 /// The numbers that a plan depends on.
 Ints signatureOf(const Kernel& kernel, std::int64_t tiles) {
@@ -52,7 +56,7 @@ std::optional<Shape> shortened(const Kernel& kernel, Shape turn, std::int64_t lo
 }  // namespace
 
 const Plan& PlanSearch::within(const Kernel& kernel, std::int64_t tiles, Budget budget) {
-  const std::tuple key{kernel.key.empty() ? kernel.vertex->name() : kernel.key, signatureOf(kernel, tiles), budget};
+  const std::tuple key{nameOf(kernel), signatureOf(kernel, tiles), budget};
   if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
   if (budget == noBudget) return plans_[key] = cut(kernel, tiles, noBudget, kernel.loops);
 
@@ -60,6 +64,33 @@ const Plan& PlanSearch::within(const Kernel& kernel, std::int64_t tiles, Budget 
   const Plan& unbounded = within(kernel, tiles, noBudget);
   const bool fits = Estimator(target_, kernel, tiles, budget, kernel.loops).planOf(unbounded.block).fits;
   return plans_[key] = fits ? unbounded : squeeze(kernel, tiles, budget, unbounded);
+}
+
+const Shape& PlanSearch::aligned(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& block) {
+  if (!kernel.followsFirstInput || kernel.inputs.empty()) return block;
+  const View& view = kernel.inputs.front().view;
+  const Access& access = kernel.inputs.front().access;
+  if (view->kind != ViewNode::Kind::Blocks) return block;
+  const Shape& held = view->layout.block;
+  const auto [entry, isNew] =
+      alignedBlocks_.try_emplace({nameOf(kernel), signatureOf(kernel, tiles), budget, held, block}, block);
+  Shape& best = entry->second;
+  if (!isNew) return best;
+
+  const Estimator estimator(target_, kernel, tiles, budget, kernel.loops);
+  const auto costOf = [&](const Shape& trial) {
+    return estimator.costOf(trial) + cyclesPerPiece * access.runs(trial, view->shape, held);
+  };
+  Shape asHeld = block;
+  for (const std::int64_t axis : range(view->rank())) {
+    if (const std::int64_t loop = access.axes[axis].loop; loop >= kernel.reducedLoops) asHeld[loop] = held[axis];
+  }
+  for (const Shape& start : {block, asHeld}) {
+    if (partsOf(kernel.loops, start) > tiles) continue;
+    const Shape found = improveBlock(kernel.loops, kernel.grains, tiles, start, kernel.reducedLoops, costOf);
+    if (costOf(found) < costOf(best)) best = found;
+  }
+  return best;
 }
 
 Plan PlanSearch::cut(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& turn) const {

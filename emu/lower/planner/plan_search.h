@@ -14,6 +14,10 @@ class PlanSearch {
   /// The cheapest plan that is found within the budget, if every operand has to be fetched; or else the smallest.
   const Plan& within(const Kernel& kernel, std::int64_t tiles, Budget budget);
 
+  /// A block that is about as quick as `block` and sums alike, but cuts across fewer of the blocks that hold
+  /// the first input, if the kernel follows that.
+  const Shape& aligned(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& block);
+
  private:
   /// The best cut of turns of one size.
   Plan cut(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& turn) const;
@@ -21,6 +25,7 @@ class PlanSearch {
 
   const Target& target_;
   std::map<std::tuple<std::string, Ints, Budget>, Plan> plans_;
+  std::map<std::tuple<std::string, Ints, Budget, Shape, Shape>, Shape> alignedBlocks_;
 };
 
 }  // namespace tilestep::emu

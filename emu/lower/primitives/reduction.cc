@@ -37,7 +37,8 @@ Kernel reduceKernel(const Reduction& reduction, const View& x) {
                 .inputs = {{x, Access::byLoops(loopOfAxis)}},
                 .outputBytes = {bytesOf(resultType)},
                 .combination = combinationOf(combiner, partialsType, resultType),
-                .laysOutResidents = false};
+                .laysOutResidents = false,
+                .followsFirstInput = true};
   setVertices(kernel, reduction, {.inputs = {{termType, std::vector<bool>(loopOfAxis.size(), false)}}});
   return kernel;
 }
