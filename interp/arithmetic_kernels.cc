@@ -58,11 +58,24 @@ Tensor combined(OpKind kind, const Tensor& x, const Tensor& other) {
 }  // namespace
 
 Tensor finishProduct(const Op& op, const std::vector<Tensor>& operands, Tensor sums, DType result) {
+  const DType wide = sums.dtype();
+  const Shape shape = sums.shape();
+  Formula formula;
+  std::vector<Tensor> inputs;
+  inputs.push_back(std::move(sums));
+  const auto then = [&](OpKind kind, DType to) {
+    formula.steps.push_back({{kind, wide, to}, {-std::ssize(formula.steps), std::ssize(inputs) - 1}});
+  };
   if (const double scale = op.attributes.real("scale", 1); scale != 1) {
-    sums = combined(OpKind::Mul, sums, Tensor::scalar(sums.dtype(), scale));
+    inputs.push_back(Tensor::scalar(wide, scale));
+    then(OpKind::Mul, wide);
   }
-  if (operands.size() > 2) sums = combined(OpKind::Add, sums, operands[2]);
-  return converted(sums, result);
+  if (operands.size() > 2) {
+    inputs.push_back(converted(operands[2], wide));
+    then(OpKind::Add, wide);
+  }
+  if (result != wide) then(OpKind::Convert, result);
+  return formula.steps.empty() ? inputs[0] : elementwise(formula, std::move(inputs), shape);
 }
 
 Tensor meanOfRows(const Tensor& x) {

@@ -118,8 +118,9 @@ class Runner {
 
   Lookahead lookAheadTo(std::int64_t tile) {
     ranges_.clear();
-    for (const auto [address, bytes] : operands_)
+    for (const auto [address, bytes] : operands_) {
       ranges_.push_back({sram_.at(tile, address), sram_.at(tile, address + bytes)});
+    }
     return {ranges_.data(), ranges_.data() + ranges_.size()};
   }
 

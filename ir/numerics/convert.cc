@@ -13,6 +13,7 @@
 
 #include "ir/numerics/minifloat.h"
 #include "ir/numerics/scalar_types.h"
+#include "ir/numerics/simd_kernels.h"
 
 namespace tilestep {
 namespace {
@@ -215,6 +216,14 @@ void convertElements(DType from, const void* source, DType to, void* target, std
       convertElements(carrier, carried.data(), to, static_cast<std::byte*>(target) + done * bytesOf(to), part);
     }
   }
+}
+
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+bool anyFiniteBeyond(std::span<const float> values, float limit) {
+  constexpr float largest = std::numeric_limits<float>::max();
+  int found = 0;
+  for (const float value : values) found |= std::abs(value) > limit && std::abs(value) <= largest ? 1 : 0;
+  return found != 0;
 }
 
 }  // namespace tilestep

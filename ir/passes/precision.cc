@@ -7,6 +7,7 @@
 #include "ir/base/patterns.h"
 #include "ir/core/composite.h"
 #include "ir/core/emit.h"
+#include "ir/numerics/convert.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/float8_products.h"
 
@@ -201,11 +202,10 @@ Tensor narrowed(const Tensor& values, DType dtype, const std::string& name) {
   if (values.dtype() == dtype) return values;
   return values.then({dtype, values.shape()}, [dtype, name](const Tensor& loaded) {
     const float largest = largestOf(dtype);
-    const auto isBeyond = [&](float value) { return std::abs(value) > largest && std::isfinite(value); };
-    if (std::ranges::none_of(loaded.as<float>(), isBeyond)) return loaded.converted(dtype);
+    if (!anyFiniteBeyond(loaded.as<float>(), largest)) return loaded.converted(dtype);
     Tensor bounded = Tensor::fromBytes(loaded.type(), loaded.bytes());
     for (float& value : bounded.as<float>()) {
-      if (!isBeyond(value)) continue;
+      if (std::abs(value) <= largest || !std::isfinite(value)) continue;
       if (std::abs(value) < leastInfinity) {
         throw Error("'{}' holds {}, which is beyond {}; name the ops that read it with --keep-float32", name, value,
                     dtype);
