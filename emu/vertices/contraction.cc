@@ -174,9 +174,7 @@ class ContractionVertex final : public Vertex {
     std::memset(sums, 0, count * sizeof(float));
     for (std::int64_t first = 0; first < terms; first += halfRun) {
       products.sum(weights, input, first, std::min(halfRun, terms - first), part, call.lookahead);
-      combineInto(OpKind::Add, DType::Float32, sums, part, count);
-      storeRounded(call, DType::Float32, sums, DType::Float16, part, count);
-      convertElements(DType::Float16, part, DType::Float32, sums, count);
+      addAsFloat16(call, sums, part, count);
     }
   }
 

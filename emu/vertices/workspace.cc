@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <utility>
 #include <vector>
 
 #include "ir/numerics/convert.h"
+#include "ir/numerics/elementwise.h"
 #include "ir/numerics/scalar_functions.h"
 #include "ir/numerics/simd_kernels.h"
 #include "ir/numerics/strided_copy.h"
@@ -32,6 +34,15 @@ TILESTEP_FOR_EACH_VECTOR_WIDTH
 void roundAtRandom(const float* values, float* rounded, std::int64_t count, std::uint64_t key, std::int64_t firstDraw) {
   for (std::int64_t i = 0; i < count; ++i) {
     rounded[i] = roundedAtRandom(values[i], scalar::randomBits(firstDraw + i, key >> 32U, key));
+  }
+}
+
+TILESTEP_FOR_EACH_VECTOR_WIDTH
+void addAtRandom(float* sums, const float* terms, std::int64_t count, std::uint64_t key) {
+  constexpr float largestFloat16 = 65504;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const float sum = roundedAtRandom(sums[i] + terms[i], scalar::randomBits(i, key >> 32U, key));
+    sums[i] = std::abs(sum) > largestFloat16 ? sum * std::numeric_limits<float>::infinity() : sum;
   }
 }
 
@@ -145,6 +156,16 @@ void storeRounded(const VertexCall& call, DType from, const std::byte* source, D
     }
   }
   flush();
+}
+
+void addAsFloat16(const VertexCall& call, std::byte* sums, std::byte* terms, std::int64_t count) {
+  if (call.noise != nullptr) {
+    addAtRandom(reinterpret_cast<float*>(sums), reinterpret_cast<float*>(terms), count, (*call.noise)++);
+    return;
+  }
+  combineInto(OpKind::Add, DType::Float32, sums, terms, count);
+  convertElements(DType::Float32, sums, DType::Float16, terms, count);
+  convertElements(DType::Float16, terms, DType::Float32, sums, count);
 }
 
 }  // namespace tilestep::emu

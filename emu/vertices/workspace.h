@@ -41,4 +41,8 @@ class Workspace {
 void storeRounded(const VertexCall& call, DType from, const std::byte* source, DType to, std::byte* target,
                   std::int64_t count);
 
+/// Adds float32 `terms`, which it spoils, to one tile's float32 `sums`, and rounds those to float16 as storeRounded
+/// would.
+void addAsFloat16(const VertexCall& call, std::byte* sums, std::byte* terms, std::int64_t count);
+
 }  // namespace tilestep::emu

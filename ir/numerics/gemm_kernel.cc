@@ -20,6 +20,13 @@ constexpr int usualPackets = registers == 32 ? 3 : 2, mostPackets = 4, mostRows 
 // The standard library's templates are avoided here: the linker could pick this build's copy for every caller.
 constexpr std::int64_t lesser(std::int64_t a, std::int64_t b) { return a < b ? a : b; }
 
+/// The divisions of a small product would otherwise take a tenth of its time.
+constexpr std::int64_t quotient(std::uint64_t a, std::uint64_t b) {
+  if (b == 1) return static_cast<std::int64_t>(a);
+  if (a < 2 * b) return a < b ? 0 : 1;
+  return static_cast<std::int64_t>(a / b);
+}
+
 /// A patch of the result is summed in registers. It is as high as leaves some for a row of each operand.
 constexpr int heightFor(int packets) { return lesser(mostRows, (registers - 1) / packets - 1); }
 
@@ -284,15 +291,15 @@ struct Product {
     const Panel first = inPlace ? Panel{block.rhs.first, block.rhs.stride, block.rhs.rows} : Panel{panels, widest};
 
     // The rows are shared evenly, since a very low patch is slow.
-    constexpr int heights[]{0, heightFor(1), heightFor(2), heightFor(3), heightFor(4)};
-    const std::int64_t down = rows <= heights[packets] ? 1 : (rows + heights[packets] - 1) / heights[packets];
-    const std::int64_t low = down == 1 ? rows : rows / down, high = rows - low * down;
+    static constexpr std::int64_t heights[]{0, heightFor(1), heightFor(2), heightFor(3), heightFor(4)};
+    const std::int64_t down = quotient(rows + heights[packets] - 1, heights[packets]);
+    const std::int64_t low = quotient(rows, down), high = rows - low * down;
     if (block.columns <= widest) {
       if (high > 0) sum(low + 1, block, {0, 0, block.columns, high, true, first, 0});
       return sum(low, block, {high * (low + 1), 0, block.columns, down - high, true, first, 0});
     }
-    const std::int64_t whole =
-        block.columns % widest == 0 ? block.columns / widest : (block.columns - lanes - 1) / widest;
+    std::int64_t whole = quotient(block.columns, widest);
+    if (const std::int64_t over = block.columns - whole * widest; over > 0 && over <= lanes) --whole;
     for (std::int64_t i = 0, row = 0, height = 0; i < down; ++i, row += height) {
       height = i < high ? low + 1 : low;
       Patches patches{row, 0, widest, whole, false, first, inPlace ? widest : block.depth * widest};
