@@ -83,9 +83,10 @@ struct VertexCall {
   /// A call may stand for a gang of tiles whose blocks have one size, so that the host sets up once for them all. These
   /// say how many tiles on from the first each is. A gang has no tap, and no start to its box.
   std::span<const std::int64_t> gang = alone;
-  std::int64_t tileStride = 0;     ///< From one tile's operands to the next one's.
-  Lookahead* lookahead = nullptr;  ///< The operands of the tile that the host will take next.
-  std::any* kept = nullptr;        ///< For `setUp`.
+  std::int64_t tileStride = 0;  ///< From one tile's operands to the next one's.
+  /// For the host to cache: the operands of the tile that it will take next. A vertex cannot read through it.
+  Lookahead* lookahead = nullptr;
+  std::any* kept = nullptr;  ///< For `setUp`.
 
   std::int64_t tiles() const { return std::ssize(gang); }
   /// What the vertex works out from the size of its block alone. It is made once, for all the tiles that have that

@@ -26,7 +26,7 @@ struct GemmStrides {
 constexpr std::int64_t gemmRunLength = 256;
 
 /// result = lhs x rhs, for row-major matrices of a native dtype. An element depends only on its own row and
-/// column, and on whether the host fuses a multiplication with an addition.
+/// column, and on whether the host fuses a multiplication with an addition. A `lookahead` is cached meanwhile.
 void gemm(DType dtype, GemmShape shape, const GemmStrides& strides, const void* lhs, const void* rhs, void* result,
           Lookahead* lookahead = nullptr);
 
