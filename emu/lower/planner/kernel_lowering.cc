@@ -143,7 +143,7 @@ std::optional<Layout> KernelLowering::gridAround(const Kernel& kernel, const Emi
 
 Layout KernelLowering::chooseGrid(const Kernel& kernel, const Shape& block) const {
   const Storage& storage = emitter.storage;
-  const Shape& aligned = search_.aligned(kernel, emitter.tiles().count, budget(), block);
+  const Shape aligned = search_.aligned(kernel, emitter.tiles().count, budget(), block);
   const Layout planned =
       storage.uncrowded(emitter.place(), Layout::rowMajor(kernel.loops, aligned, emitter.tiles().first));
   const Estimator estimator(emitter.device.target, kernel, emitter.tiles().count, budget(), kernel.loops);

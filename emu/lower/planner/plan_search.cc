@@ -66,7 +66,7 @@ const Plan& PlanSearch::within(const Kernel& kernel, std::int64_t tiles, Budget 
   return plans_[key] = fits ? unbounded : squeeze(kernel, tiles, budget, unbounded);
 }
 
-const Shape& PlanSearch::aligned(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& block) {
+Shape PlanSearch::aligned(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& block) {
   if (!kernel.followsFirstInput || kernel.inputs.empty()) return block;
   const View& view = kernel.inputs.front().view;
   const Access& access = kernel.inputs.front().access;

@@ -16,7 +16,7 @@ class PlanSearch {
 
   /// A block that is about as quick as `block` and sums alike, but cuts across fewer of the blocks that hold
   /// the first input, if the kernel follows that.
-  const Shape& aligned(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& block);
+  Shape aligned(const Kernel& kernel, std::int64_t tiles, Budget budget, const Shape& block);
 
  private:
   /// The best cut of turns of one size.
