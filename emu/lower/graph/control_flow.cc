@@ -15,14 +15,16 @@ std::vector<Assignment> pairUp(const std::vector<View>& targets, const std::vect
   return assignments;
 }
 
-/// If a parameter is read only as the data of one gather, its shape there.
-std::optional<Shape> gatheredAs(const Graph& graph, ValueId value) {
+/// If a parameter is read only by one op, as a gather's data or as a factor of a product, its shape there.
+std::optional<Shape> shapeAsTable(const Graph& graph, ValueId value) {
   const auto reads = [&](const Op& op) { return std::ranges::count(op.inputs, value) > 0; };
   if (std::ranges::count_if(graph.ops, reads) != 1 || std::ranges::count(graph.results, value) > 0) return {};
   const Op& reader = *std::ranges::find_if(graph.ops, reads);
-  if (reader.kind == OpKind::Reshape) return gatheredAs(graph, reader.outputs[0]);
-  if (reader.kind != OpKind::Gather || reader.inputs[1] == value) return {};
-  return graph[value].type.shape;
+  if (reader.kind == OpKind::Reshape) return shapeAsTable(graph, reader.outputs[0]);
+  const bool isTable = reader.kind == OpKind::Gather
+                           ? reader.inputs[1] != value
+                           : reader.kind == OpKind::Dot && (reader.inputs[0] == value || reader.inputs[1] == value);
+  return isTable ? std::optional(graph[value].type.shape) : std::nullopt;
 }
 
 }  // namespace
@@ -128,16 +130,17 @@ std::vector<View> GraphLowering::lowerLoop(const Op& op, std::vector<View> argum
   emitter_.assign(pairUp(carried, arguments), "first values");
   std::ranges::copy(carried, arguments.begin());
 
-  // A sequence that each trip takes an item of is laid out for that once, and not fetched whole on every trip.
+  // A computed sequence that each trip takes an item of, or weights that each multiplies by, are rearranged once, and
+  // not on every trip.
   for (std::size_t i = carried.size(); i < arguments.size(); ++i) {
-    const std::optional<Shape> shape = gatheredAs(body, body.parameters[i]);
+    const std::optional<Shape> shape = shapeAsTable(body, body.parameters[i]);
     const View sequence = emitter_.storage.current(arguments[i]), whole = underRearrangements(sequence);
     const bool isScattered = shape && whole->kind == ViewNode::Kind::Blocks &&
                              !emitter_.device[whole->buffer].isAlwaysLive() &&
                              reshape(sequence, *shape)->kind != ViewNode::Kind::Blocks;
     if (!isScattered) continue;
     arguments[i] = buffersFor(body, {body.parameters[i]}, {sequence})[0];
-    emitter_.assign({{arguments[i], sequence}}, "sequence");
+    emitter_.assign({{arguments[i], sequence}}, "fixed values");
   }
 
   // The fixed operands are still held by this graph, so the body cannot overwrite them.

@@ -98,3 +98,20 @@ def test_a_step_of_a_recurrent_layer_does_not_fetch_the_whole_sequence():
         return sum(cost.bytes for cost in session._summary().operations)
 
     assert bytes_moved(64) < 2.1 * bytes_moved(32)
+
+
+def test_a_recurrent_layer_rearranges_its_widened_weights_only_once():
+    """Float16 is widened before the loop, so a step has the same work in either type."""
+
+    def bytes_of_more_steps(dtype):
+        moved = []
+        for steps in (16, 32):
+            inputs = f"{dtype}[{steps}, 1, 256] x, {dtype}[1, 1024, 256] w, {dtype}[1, 1024, 256] r"
+            model = parse(f"g ({inputs}) => ({dtype}[{steps}, 1, 1, 256] y) {{ y = LSTM<hidden_size = 256>(x, w, r) }}")
+            session = tilestep.Session(model, timing_only=True)
+            session.run({})
+            moved.append(sum(cost.bytes for cost in session._summary().operations))
+        return moved[1] - moved[0]
+
+    weights = 1024 * 256 * 4
+    assert bytes_of_more_steps("float16") < bytes_of_more_steps("float") + 4 * weights
