@@ -37,12 +37,12 @@ DType sumTypeOf(DType operand, std::int64_t terms) {
 
 /// Product i of the result takes matrix i % lhsCount of `lhs`. Columns are asked for in multiples of `grain`.
 Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const RightOperand& rhs, GemmShape each,
-                    std::int64_t grain, const Shape& result) {
+                    std::int64_t grain, const Shape& result, std::int64_t widest = columnsInPiece) {
   if (product(result) == 0 || each.inner == 0) return Tensor::zeros({lhs.dtype(), result});
   Tensor sums = Tensor::uninitialized({lhs.dtype(), result});
   const std::int64_t width = bytesOf(lhs.dtype()), products = sums.elements() / (each.rows * each.columns);
-  if (const std::int64_t even = std::lcm(grain, columnsInVectors); even <= columnsInPiece) grain = even;
-  const std::int64_t pieceColumns = std::max<std::int64_t>(columnsInPiece / grain, 1) * grain;
+  if (const std::int64_t even = std::lcm(grain, columnsInVectors); even <= widest) grain = even;
+  const std::int64_t pieceColumns = std::max<std::int64_t>(widest / grain, 1) * grain;
   const std::int64_t across = ceilDiv(each.columns, pieceColumns), down = ceilDiv(each.rows, rowsInPiece);
   const std::int64_t pieceRows = ceilDiv(each.rows, down);
   // The host sums some 16 floating-point terms in the time that it takes to move a byte.
@@ -115,8 +115,10 @@ Tensor dot(const Tensor& lhs, const Tensor& rhs) {
   const std::int64_t batch = lhs.shape()[0];
   const GemmShape each{lhs.shape()[1], lhs.shape()[2], rhs.shape()[2]};
   const DType wide = sumTypeOf(lhs.dtype(), each.inner);
+  // For a few rows, as when decoding, smaller pieces keep the widened weights in the cache.
+  const bool isMostlyWidening = rhs.dtype() != wide && each.rows <= 8;
   return multiplyEach(converted(lhs, wide), batch, matricesOf(rhs, each, wide), each, 1,
-                      {batch, each.rows, each.columns});
+                      {batch, each.rows, each.columns}, isMostlyWidening ? columnsInPiece / 3 : columnsInPiece);
 }
 
 Tensor conv(const Tensor& x, const Tensor& weights, const Ints& strides, const Ints& dilations, std::int64_t groups,
