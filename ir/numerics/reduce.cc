@@ -74,10 +74,32 @@ void reduceRuns(OpKind combiner, const double* in, double* out, Matrices all) {
   reduceRuns<double>(combiner, in, out, all);
 }
 
+/// Takes a few results at a time, so that Ctrl-C gets through.
+template <class T>
+void reduceInPieces(OpKind combiner, const T* in, T* out, const Matrices& all) {
+  constexpr std::int64_t termsInPiece = 1 << 24;
+  if (all.count * all.columns * all.rows <= termsInPiece) {
+    reduceRuns(combiner, in, out, all);
+    return;
+  }
+  // A piece is some whole matrices, or else some columns of one.
+  const std::int64_t results = termsInPiece / all.rows, matrices = std::max<std::int64_t>(results / all.columns, 1);
+  for (std::int64_t matrix = 0; matrix < all.count; matrix += matrices) {
+    for (std::int64_t column = 0; column < all.columns; column += results) {
+      interruptionPoint();
+      Matrices piece = all;
+      piece.count = std::min(matrices, all.count - matrix);
+      piece.columns = std::min(results, all.columns - column);
+      reduceRuns(combiner, in + matrix * all.step + column * all.columnStep, out + matrix * all.columns + column,
+                 piece);
+    }
+  }
+}
+
 template <class T>
 void reduceInHalves(OpKind combiner, const T* in, T* out, const Matrices& all) {
   if (all.rows <= longestRunningSum) {
-    reduceRuns(combiner, in, out, all);
+    reduceInPieces(combiner, in, out, all);
     return;
   }
   interruptionPoint();

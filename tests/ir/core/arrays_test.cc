@@ -8,6 +8,7 @@
 #include <random>
 #include <vector>
 
+#include "ir/base/interruption.h"
 #include "ir/numerics/lookahead.h"
 #include "ir/numerics/reduce.h"
 #include "ir/numerics/strided_copy.h"
@@ -62,6 +63,23 @@ TEST(ReduceWindows, SlidesAWindowThatIsSummedInHalves) {
   reduceWindows(OpKind::Add, DType::Float64, x.data(), found.data(), 1, {taps + 4, taps, 2}, 1);
   constexpr double first = taps * (taps - 1.0) / 2;
   EXPECT_EQ(found, (std::vector{first, first + 2 * taps, first + 4 * taps}));
+}
+
+TEST(ReduceWindows, OfManyTermsCanBeInterruptedAndMissesNone) {
+  constexpr std::int64_t taps = 2000;
+  for (const auto& [rows, positions] : {std::pair(2, 9000), {200, 90}}) {
+    const std::int64_t length = 2 * (positions - 1) + taps;
+    std::vector<std::int32_t> x(rows * length), found(static_cast<std::size_t>(rows) * positions), expected;
+    std::iota(x.begin(), x.end(), 0);
+    for (std::int64_t i = 0; i < std::ssize(found); ++i) {
+      expected.push_back(x[i / positions * length + 2 * (i % positions) + taps - 1]);
+    }
+    int polls = 0;
+    const Interruptible scope([&] { ++polls; });
+    reduceWindows(OpKind::Max, DType::Int32, x.data(), found.data(), rows, {length, taps, 2}, 1);
+    EXPECT_EQ(found, expected);
+    EXPECT_GE(polls, 3);
+  }
 }
 
 TEST(StridedCopy, RepeatsEachElementAndWritesNothingPastTheLast) {
