@@ -55,7 +55,7 @@ Tensor multiplyEach(const Tensor& lhs, std::int64_t lhsCount, const RightOperand
       const std::int64_t row = piece % down * pieceRows, count = std::min(pieceColumns, each.columns - column);
       if (piece == begin || row == 0) columns = rhs(i, column, count, room);
       gemm(lhs.dtype(), {std::min(pieceRows, each.rows - row), each.inner, count},
-           {columns.stride, each.columns, columns.rows},
+           {each.inner, columns.stride, each.columns, columns.rows},
            lhs.data() + (i % lhsCount * each.rows + row) * each.inner * width, columns.first,
            sums.data() + ((i * each.rows + row) * each.columns + column) * width);
     }

@@ -27,7 +27,7 @@ void Backlog::work() {
     if (step->is<ComputeSet>()) {
       compute(*step);
     } else {
-      move(*step, step->is<Exchange>() ? step->as<Exchange>()->transfers : step->as<LocalCopy>()->transfers);
+      move(*step);
     }
   }
 }
@@ -36,14 +36,14 @@ void Backlog::finishMulticasts() {
   for (const Multicast& multicast : std::exchange(multicasts_, {})) multicast.reachAll(run_.team);
 }
 
-void Backlog::move(const Step& step, const std::vector<Transfer>& transfers) {
+void Backlog::move(const Step& step) {
   finishMulticasts();
   std::int64_t firstMessage = 0;
   std::function<bool(std::int64_t)> drops;
   if (const auto& dropsMessage = run_.hardware.faults.dropsMessage; dropsMessage && step.is<Exchange>()) {
     drops = [&](std::int64_t message) { return dropsMessage(step, firstMessage + message); };
   }
-  for (const Transfer& transfer : transfers) {
+  for (const Transfer& transfer : *transfersOf(step)) {
     if (run_.carriesData(transfer)) {
       const std::optional<Multicast> rest = deliver(run_.device, transfer, run_.hardware, ipu_, run_.team, drops);
       if (rest) multicasts_.push_back(*rest);

@@ -24,7 +24,7 @@ class Backlog {
  private:
   void work();
   void compute(const Step& step);
-  void move(const Step& step, const std::vector<Transfer>& transfers);
+  void move(const Step& step);
   void finishMulticasts();
 
   Run& run_;

@@ -92,7 +92,7 @@ struct Products {
   /// Sums the terms from `first` on, of every product.
   void sum(const std::byte* weights, const std::byte* input, std::int64_t first, std::int64_t terms, std::byte* result,
            Lookahead* lookahead) const {
-    const GemmStrides strides{each.columns, each.columns, rowStarts.empty() ? nullptr : rowStarts.data(), each.inner};
+    const GemmStrides strides{each.inner, each.columns, each.columns, rowStarts.empty() ? nullptr : rowStarts.data()};
     for (std::int64_t i = 0, group = 0; i < count; ++i, group = group + 1 < groups ? group + 1 : 0) {
       gemm(wide, {each.rows, terms, each.columns}, strides, weights + (group * each.rows * each.inner + first) * width,
            input + (i * inputStride + first * each.columns) * width, result + i * each.rows * each.columns * width,

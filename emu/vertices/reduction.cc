@@ -70,7 +70,7 @@ class ReduceVertex final : public Vertex {
         inner *= size;
       } else if (size > 1) {
         std::byte* const fewer = workspace.take(wide, outer * inner);
-        reduceMiddleAxis(spec_.combiner, wide, values, fewer, outer, size, inner);
+        reduceWindows(spec_.combiner, wide, values, fewer, outer, {size, size}, inner);
         values = fewer;
       }
     }

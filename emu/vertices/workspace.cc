@@ -39,7 +39,6 @@ void roundAtRandom(const float* values, float* rounded, std::int64_t count, std:
 
 TILESTEP_FOR_EACH_VECTOR_WIDTH
 void addAtRandom(float* sums, const float* terms, std::int64_t count, std::uint64_t key) {
-  constexpr float largestFloat16 = 65504;
   for (std::int64_t i = 0; i < count; ++i) {
     const float sum = roundedAtRandom(sums[i] + terms[i], scalar::randomBits(i, key >> 32U, key));
     sums[i] = std::abs(sum) > largestFloat16 ? sum * std::numeric_limits<float>::infinity() : sum;

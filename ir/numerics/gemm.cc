@@ -15,7 +15,7 @@ void multiplyPlainly(GemmShape shape, const GemmStrides& strides, const T* lhs, 
   for (std::int64_t row = 0; row < shape.rows; ++row, result += strides.result) {
     std::fill_n(result, shape.columns, T{0});
     for (std::int64_t k = 0; k < shape.inner; ++k) {
-      const T factor = lhs[row * std::max(strides.lhs, shape.inner) + k];
+      const T factor = lhs[row * strides.lhs + k];
       const T* const right = rhs + (strides.rhsRows != nullptr ? strides.rhsRows[k] : k * strides.rhs);
       for (std::int64_t column = 0; column < shape.columns; ++column) {
         result[column] = scalar::add(result[column], scalar::multiply(factor, right[column]));

@@ -15,11 +15,11 @@ struct GemmShape {
 
 /// Elements from one row to the next, for a product of some columns of wider matrices.
 struct GemmStrides {
+  std::int64_t lhs;
   std::int64_t rhs;
   std::int64_t result;
   /// If set, where each row of the right operand starts. Rows may overlap, as the taps of a convolution do.
   const std::int64_t* rhsRows = nullptr;
-  std::int64_t lhs = 0;  ///< Unless it is set, the rows follow one another.
 };
 
 /// Floating-point terms are summed in order, in runs of this length, whose sums are then added in order.

@@ -20,13 +20,6 @@ constexpr int usualPackets = registers == 32 ? 3 : 2, mostPackets = 4, mostRows 
 // The standard library's templates are avoided here: the linker could pick this build's copy for every caller.
 constexpr std::int64_t lesser(std::int64_t a, std::int64_t b) { return a < b ? a : b; }
 
-/// The divisions of a small product would otherwise take a tenth of its time.
-constexpr std::int64_t quotient(std::uint64_t a, std::uint64_t b) {
-  if (b == 1) return static_cast<std::int64_t>(a);
-  if (a < 2 * b) return a < b ? 0 : 1;
-  return static_cast<std::int64_t>(a / b);
-}
-
 /// A patch of the result is summed in registers. It is as high as leaves some for a row of each operand.
 constexpr int heightFor(int packets) { return lesser(mostRows, (registers - 1) / packets - 1); }
 
@@ -190,7 +183,7 @@ struct Product {
   [[gnu::noinline, gnu::flatten]] static void sumEach(const Block& block, const Patches& patches) {
     const T* lhs = block.lhs + patches.row * block.lhsStride;
     T* result = block.result + patches.row * block.resultStride + patches.column;
-    Panel panel{patches.panel.first, patches.panel.stride, patches.panel.rows};
+    Panel panel = patches.panel;
     for (std::int64_t left = patches.count; left > 0; --left) {
       sumPatch<Rows, Width>(block, lhs, panel, patches.columns, result);
       lhs += patches.goDown ? Rows * block.lhsStride : 0;
@@ -288,18 +281,18 @@ struct Product {
     const int packets = packetsFor(rows, block.columns);
     const std::int64_t widest = packets * lanes;
     if (!inPlace) pack(block, widest, panels);
-    const Panel first = inPlace ? Panel{block.rhs.first, block.rhs.stride, block.rhs.rows} : Panel{panels, widest};
+    const Panel first = inPlace ? block.rhs : Panel{panels, widest};
 
     // The rows are shared evenly, since a very low patch is slow.
     static constexpr std::int64_t heights[]{0, heightFor(1), heightFor(2), heightFor(3), heightFor(4)};
-    const std::int64_t down = quotient(rows + heights[packets] - 1, heights[packets]);
-    const std::int64_t low = quotient(rows, down), high = rows - low * down;
+    const std::int64_t down = (rows + heights[packets] - 1) / heights[packets];
+    const std::int64_t low = rows / down, high = rows % down;
     if (block.columns <= widest) {
       if (high > 0) sum(low + 1, block, {0, 0, block.columns, high, true, first, 0});
       return sum(low, block, {high * (low + 1), 0, block.columns, down - high, true, first, 0});
     }
-    std::int64_t whole = quotient(block.columns, widest);
-    if (const std::int64_t over = block.columns - whole * widest; over > 0 && over <= lanes) --whole;
+    // These leave more than a packet, which nextPanel then shares out.
+    const std::int64_t whole = (block.columns - lanes - 1) / widest;
     for (std::int64_t i = 0, row = 0, height = 0; i < down; ++i, row += height) {
       height = i < high ? low + 1 : low;
       Patches patches{row, 0, widest, whole, false, first, inPlace ? widest : block.depth * widest};
@@ -329,7 +322,7 @@ struct Product {
                           .rhs = strides.rhsRows != nullptr ? Panel{rhs + first, 0, strides.rhsRows + k}
                                                             : Panel{rhs + k * strides.rhs + first, strides.rhs},
                           .result = result + first,
-                          .lhsStride = strides.lhs > 0 ? strides.lhs : shape.inner,
+                          .lhsStride = strides.lhs,
                           .resultStride = strides.result,
                           .depth = lesser(gemmRunLength, shape.inner - k),
                           .columns = columns,

@@ -25,12 +25,6 @@ struct AxisWindows {
 void reduceWindows(OpKind combiner, DType dtype, const void* source, void* target, std::int64_t outer,
                    const AxisWindows& windows, std::int64_t inner);
 
-/// The same with one window over all of the axis, whose `count` is positive.
-inline void reduceMiddleAxis(OpKind combiner, DType dtype, const void* source, void* target, std::int64_t outer,
-                             std::int64_t count, std::int64_t inner) {
-  reduceWindows(combiner, dtype, source, target, outer, {count, count}, inner);
-}
-
 /// The positions of a row's elements in stable sorted order, NaN being largest. The dtype is native.
 void sortPositions(DType dtype, const void* row, std::int32_t* positions, std::int64_t count, bool descending);
 

@@ -20,13 +20,13 @@ constexpr float leastInfinity = 1e9F;
 /// A constant of up to this many elements is a factor or a bound, and not a weight.
 constexpr std::int64_t mostFactors = 8;
 
-float largestOf(DType dtype) { return dtype == DType::Float16 ? 65504.0F : 0x1.fep127F; }
+float largestOf(DType dtype) { return dtype == DType::Float16 ? largestFloat16 : 0x1.fep127F; }
 
 /// Whether an element would overflow, or lose digits below the normal range.
 bool isOutOfRange(const Tensor& values, DType dtype) {
   return dtype == DType::Float16 && std::ranges::any_of(values.as<float>(), [](float value) {
            const float size = std::abs(value);
-           return (size > 0 && size < 0x1p-14F) || (size > largestOf(DType::Float16) && size < leastInfinity);
+           return (size > 0 && size < 0x1p-14F) || (size > largestFloat16 && size < leastInfinity);
          });
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "ir/numerics/convert.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/refusal.h"
 #include "ir/passes/reserved_names.h"
@@ -12,8 +13,6 @@ namespace tilestep::passes {
 namespace {
 
 using Tracking = AutomaticLossScaling::Tracking;
-
-constexpr double largestFloat16 = 65504;
 
 std::vector<ValueId> namedGradients(const Graph& graph, const std::vector<std::string>& names) {
   const NamedValues named(graph);

@@ -14,8 +14,8 @@ namespace {
 template <class T>
 std::vector<T> product(GemmShape shape, const std::vector<T>& lhs, const std::vector<T>& rhs) {
   std::vector<T> result(shape.rows * shape.columns, T{7});
-  gemm(std::is_same_v<T, float> ? DType::Float32 : DType::Float64, shape, {shape.columns, shape.columns}, lhs.data(),
-       rhs.data(), result.data());
+  gemm(std::is_same_v<T, float> ? DType::Float32 : DType::Float64, shape, {shape.inner, shape.columns, shape.columns},
+       lhs.data(), rhs.data(), result.data());
   return result;
 }
 
@@ -70,7 +70,7 @@ TEST(Gemm, EveryInstructionSetReadsStridedOrListedRowsAndWritesOnlyItsOwnColumns
       std::vector<float> found = result;
       Lookahead::Range next{reinterpret_cast<std::byte*>(rhs.data()), reinterpret_cast<std::byte*>(&rhs.back())};
       Lookahead lookahead(&next, &next + 1);
-      kernels.gemm.float32(shape, {60, stride, isListed ? starts.data() : nullptr}, lhs.data(), rhs.data(),
+      kernels.gemm.float32(shape, {shape.inner, 60, stride, isListed ? starts.data() : nullptr}, lhs.data(), rhs.data(),
                            found.data(), *scratch, lookahead);
       ASSERT_EQ(found, expected) << shape.rows << " x " << shape.inner << " x " << shape.columns;
     }
