@@ -292,6 +292,24 @@ TEST(Numbers, HalfPartialsLoseWhatFloatPartialsKeep) {
   EXPECT_EQ(onlyOutput(body, {.partials = Partials::Half}), 2048);
 }
 
+TEST(Numbers, HalfPartialsThatRoundAtRandomAreUnbiasedAndOverflow) {
+  const auto meanSum = [](double firstTerms, double laterTerms) {
+    const auto body = [&](Builder& main, const Values&) {
+      std::vector<double> values(16 + 1024, laterTerms);
+      std::fill_n(values.begin(), 16, firstTerms);
+      const Value x = main.constant(Tensor::fromDoubles({DType::Float16, {std::ssize(values)}}, values));
+      return Values{reduceMean(widen(matmul(x, main.fill({DType::Float16, {std::ssize(values), 64}}, 1))), {0})};
+    };
+    RunOptions options{.seed = 1, .stochasticRounding = true};
+    options.partials = Partials::Half;
+    return onlyOutput(body, options);
+  };
+  // Each of 64 runs adds 2 with a chance of a quarter, so the mean of 64 sums deviates by 0.87.
+  EXPECT_NEAR(meanSum(128, 0x1p-5), 2080, 4);
+  // The first run gives 131,072, and the others would take it back to 0.
+  EXPECT_EQ(meanSum(8192, -128), std::numeric_limits<double>::infinity());
+}
+
 TEST(Numbers, StochasticRoundingIsUnbiasedAndSeeded) {
   // Float16 steps by 2 here, so a quarter of the sums should round up.
   const auto body = [](Builder& main, const Values&) {
